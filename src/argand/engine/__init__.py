@@ -1,0 +1,5 @@
+"""Running a bound graph as compiled segments, with NumPy kernels for the nodes that have no lowering."""
+
+from argand.engine.engine import Engine
+
+__all__ = ["Engine"]

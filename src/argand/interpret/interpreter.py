@@ -1,0 +1,115 @@
+"""The interpreter, and the one place where a kernel's error gains its node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from argand.model import Graph, Node
+from argand.ops.annotations import Subgraph
+from argand.ops.call import BrokenContract
+from argand.ops.kernel import Mismatch
+from argand.ops.patterns import spec_of
+from argand.types import dtypes
+from argand.types.errors import ArgandError, Fail, InvalidArgument, RuntimeException, Unsupported
+
+
+class Runner(Protocol):
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        """A graph's outputs, given its inputs and then its captures."""
+
+
+class NodeRunner:
+    """Runs one node's NumPy kernel. `runner` makes what runs each of its subgraphs."""
+
+    def __init__(self, node: Node, runner: Callable[[Graph], Runner]) -> None:
+        assert node.call, "the model must be bound"
+        self.node, self.call = node, node.call
+        self._runners = {name: runner(graph) for name, graph in node.subgraphs.items()}
+
+    def run(self, values: MutableMapping[str, Any]) -> None:
+        """Read the node's inputs from `values`, and add its outputs."""
+        inputs = [values[name] if name else None for name in self.node.inputs]
+        subgraphs = {name: self._subgraph(name, values) for name in self._runners}
+        try:
+            outputs = self.call.run(inputs, subgraphs)
+        except ArgandError:
+            raise
+        except Exception as error:
+            if (explained := self._explained(error, inputs)) is error:
+                raise
+            raise explained from error
+        values.update(zip(self.node.outputs, outputs))
+
+    def _subgraph(self, name: str, values: MutableMapping[str, Any]) -> Subgraph:
+        graph, runner = self.node.subgraphs[name], self._runners[name]
+        captured = [values[capture] for capture in graph.captures]
+
+        def run(*inputs: Any) -> list[Any]:
+            if len(inputs) != len(graph.inputs):
+                raise ValueError(
+                    f"subgraph '{name}' has {len(graph.inputs)} inputs, and is given {len(inputs)}"
+                )
+            return runner.run([*inputs, *captured])
+
+        return as_subgraph(graph, run)
+
+    def _explained(self, error: Exception, inputs: Sequence[Any]) -> Exception:
+        given = f"Its inputs are ({', '.join(map(describe, inputs))})."
+        if isinstance(error, BrokenContract):
+            return RuntimeException(f"{self.node}: {error}. {given}")
+        if not self.call.built_in and not isinstance(error, Mismatch):
+            error.add_note(f"In {self.node}. {given}")
+            return error
+        kind = {MemoryError: Fail, NotImplementedError: Unsupported}
+        wrapper = next((ours for theirs, ours in kind.items() if isinstance(error, theirs)), InvalidArgument)
+        return wrapper(f"{self.node}: {str(error).strip().rstrip('.') or type(error).__name__}. {given}")
+
+
+class Interpreter:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._steps = list(zip((NodeRunner(node, Interpreter) for node in graph.nodes), _last_reads(graph)))
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        """The outputs, given the inputs and then the captures. They may share memory with anything."""
+        values = {**self.graph.constants, **dict(zip(self.graph.inputs + self.graph.captures, inputs))}
+        with np.errstate(all="ignore"):
+            for node, finished in self._steps:
+                node.run(values)
+                for name in finished:
+                    del values[name]
+        return [values[name] for name in self.graph.outputs]
+
+
+def _last_reads(graph: Graph) -> list[list[str]]:
+    """For each node, the values that nothing needs after it."""
+    last = {name: at for at, node in enumerate(graph.nodes) for name in (*node.outputs, *node.reads) if name}
+    finished: list[list[str]] = [[] for _ in graph.nodes]
+    for name in last.keys() - graph.outputs:
+        finished[last[name]].append(name)
+    return finished
+
+
+def as_subgraph(graph: Graph, run: Callable[..., Sequence[Any]]) -> Subgraph:
+    return Subgraph(
+        run, tuple(map(graph.specs.get, graph.inputs)), tuple(map(graph.specs.get, graph.outputs))
+    )
+
+
+def describe(value: Any) -> str:
+    """A value's type and shape, for messages."""
+    if isinstance(value, np.ndarray):
+        return f"{dtypes.name(value.dtype)}[{','.join(map(str, value.shape))}]"
+    return "none" if value is None else str(spec_of(value) or type(value).__name__)
+
+
+def owned(value: Any) -> Any:
+    """A copy that shares nothing with feeds, constants or other results, in C order."""
+    if isinstance(value, list):
+        return [owned(item) for item in value]
+    if isinstance(value, dict):
+        return {key: owned(item) for key, item in value.items()}
+    return np.array(value, order="C") if isinstance(value, np.ndarray) else value

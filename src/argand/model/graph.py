@@ -1,0 +1,115 @@
+"""A model as plain data. Values are joined by name, and a rewrite makes new objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from argand.ops.call import Call
+from argand.types.specs import Spec
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Inside a function: the value of one of the caller's attributes."""
+
+    name: str
+    kind: int
+    """ONNX's number for the attribute's type."""
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    op_type: str
+    inputs: tuple[str, ...]
+    """An empty name is an optional input or output left out."""
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    """Numbers, strings, arrays, specs, graphs, and tuples of them."""
+    domain: str = ""
+    version: int = 0
+    """The version of its domain that the model or function around it imports."""
+    name: str = ""
+    overload: str = ""
+    call: Call | None = None
+    """Its operator, once the model is bound."""
+
+    @cached_property
+    def subgraphs(self) -> dict[str, Graph]:
+        return {name: value for name, value in self.attributes.items() if isinstance(value, Graph)}
+
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        """Its inputs, and the outer values that its subgraphs use."""
+        captured = (name for graph in self.subgraphs.values() for name in graph.captures)
+        return tuple(name for name in dict.fromkeys((*self.inputs, *captured)) if name)
+
+    @property
+    def operator_name(self) -> str:
+        return f"{self.domain}::{self.op_type}" if self.domain else self.op_type
+
+    def __str__(self) -> str:
+        label = repr(self.name) if self.name else f"that makes {next(iter(self.outputs), '')!r}"
+        return f"node {label} ({self.operator_name})"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    nodes: tuple[Node, ...]
+    constants: Mapping[str, np.ndarray[Any, Any]] = field(default_factory=dict)
+    """Read-only arrays. One that is also an input is that input's default."""
+    specs: Mapping[str, Spec] = field(default_factory=dict)
+    """The declared types, and once the model is bound, the dtypes that follow from them."""
+    name: str = "graph"
+
+    @cached_property
+    def defined(self) -> frozenset[str]:
+        made = (name for node in self.nodes for name in node.outputs if name)
+        return frozenset((*self.inputs, *self.constants, *made))
+
+    @cached_property
+    def captures(self) -> tuple[str, ...]:
+        """The values that it takes from the graphs around it."""
+        used = dict.fromkeys((*(name for node in self.nodes for name in node.reads), *self.outputs))
+        return tuple(name for name in used if name not in self.defined)
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, with those of the subgraphs."""
+        for node in self.nodes:
+            yield node
+            for graph in node.subgraphs.values():
+                yield from graph.walk()
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    name: str
+    domain: str
+    body: Graph
+    opsets: Mapping[str, int]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    """Each attribute's default, or `None`."""
+    overload: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    graph: Graph
+    opsets: Mapping[str, int]
+    functions: tuple[Function, ...] = ()
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    ir_version: int = 8
+    producer: str = ""
+    producer_version: str = ""
+    domain: str = ""
+    version: int = 0
+    description: str = ""
+    graph_description: str = ""
+    fingerprint: str = ""
+    """A digest of the file and its external data; empty for a model that was not read."""

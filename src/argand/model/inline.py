@@ -1,0 +1,87 @@
+"""Function calls: finding the body that a node stands for, and making a copy of it for that node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import onnx
+
+from argand.model.graph import Function, Graph, Node, Reference
+from argand.model.read import Reader, read_function
+from argand.model.tensors import TensorReader
+from argand.model.write import write_node, write_spec
+from argand.types.errors import InvalidGraph
+from argand.types.specs import Spec
+
+
+def standard_function(node: Node, inputs: Sequence[Spec | None]) -> Function | None:
+    """The body by which ONNX itself defines a node's operator, if it has one."""
+    if not 0 < node.version < 1 << 31 or not onnx.defs.has(node.op_type, node.version, node.domain):
+        return None
+    schema: Any = onnx.defs.get_schema(node.op_type, node.version, node.domain)
+    tailored = schema.has_context_dependent_function
+    versions = (
+        schema.context_dependent_function_opset_versions if tailored else schema.function_opset_versions
+    )
+    if not versions:
+        return None
+    version = max((version for version in versions if version <= node.version), default=min(versions))
+    if tailored:
+        types = [(write_spec(spec) or onnx.TypeProto()).SerializeToString() for spec in inputs]
+        call = write_node(node).SerializeToString()
+        body = schema.get_context_dependent_function_with_opset_version(version, call, types)
+    else:
+        body = schema.get_function_with_opset_version(version)
+    if not body:
+        raise InvalidGraph(f"{node}: its attributes or input types do not suit ONNX's definition of it")
+    tensors = TensorReader(None)
+    function = read_function(onnx.FunctionProto.FromString(body), {node.domain: version}, tensors)
+    protos = {name: attribute.default_value for name, attribute in schema.attributes.items()}
+    defaults = {name: Reader({}, tensors).attribute(proto) for name, proto in protos.items() if proto.type}
+    return replace(function, attributes=defaults)
+
+
+def instantiate(function: Function, call: Node, prefix: str) -> Graph:
+    """A function's body as `call` uses it. Its own names gain `prefix`, and it makes the call's outputs."""
+    body = function.body
+    if any(call.inputs[len(body.inputs) :]) or any(call.outputs[len(body.outputs) :]):
+        raise InvalidGraph(f"{call} has more inputs or outputs than the function that it calls")
+    names = dict.fromkeys(body.inputs, "") | dict(zip(body.inputs, call.inputs))
+    repeated = []
+    for formal, actual in zip(body.outputs, call.outputs):
+        if actual and formal in names:
+            repeated.append(Node("Identity", (names[formal],), (actual,), version=function.opsets.get("", 1)))
+        elif actual:
+            names[formal] = actual
+    copy = _copy(
+        body,
+        lambda name: names.get(name, name and prefix + name),
+        {**function.attributes, **call.attributes},
+        call.name or call.op_type,
+    )
+    return replace(copy, nodes=(*copy.nodes, *repeated))
+
+
+def _copy(graph: Graph, rename: Callable[[str], str], attributes: Mapping[str, Any], path: str) -> Graph:
+    def attribute(value: Any) -> Any:
+        if isinstance(value, Graph):
+            return _copy(value, rename, attributes, path)
+        return attributes.get(value.name) if isinstance(value, Reference) else value
+
+    def node(old: Node) -> Node:
+        given = {name: new for name, value in old.attributes.items() if (new := attribute(value)) is not None}
+        inputs, outputs = tuple(map(rename, old.inputs)), tuple(map(rename, old.outputs))
+        return replace(
+            old, inputs=inputs, outputs=outputs, attributes=given, name=f"{path}/{old.name or old.op_type}"
+        )
+
+    return Graph(
+        tuple(map(rename, graph.inputs)),
+        tuple(map(rename, graph.outputs)),
+        tuple(map(node, graph.nodes)),
+        {rename(name): array for name, array in graph.constants.items()},
+        {rename(name): spec for name, spec in graph.specs.items()},
+        graph.name,
+    )

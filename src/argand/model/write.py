@@ -1,0 +1,124 @@
+"""From a `Model` back to ONNX."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, helper, numpy_helper
+
+from argand.model.graph import Function, Graph, Model, Node, Reference
+from argand.types import dtypes
+from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
+
+
+def write_model(model: Model) -> onnx.ModelProto:
+    proto = onnx.ModelProto(
+        ir_version=model.ir_version,
+        opset_import=_imports(model.opsets),
+        graph=write_graph(model.graph),
+        functions=map(_function, model.functions),
+        producer_name=model.producer,
+        producer_version=model.producer_version,
+        domain=model.domain,
+        model_version=model.version,
+        doc_string=model.description,
+    )
+    proto.graph.doc_string = model.graph_description
+    helper.set_model_props(proto, dict(model.metadata))
+    return proto
+
+
+def _imports(opsets: Mapping[str, int]) -> list[onnx.OperatorSetIdProto]:
+    return [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+
+
+def write_graph(graph: Graph) -> onnx.GraphProto:
+    made = (name for node in graph.nodes for name in node.outputs)
+    return onnx.GraphProto(
+        name=graph.name or "graph",
+        node=map(write_node, graph.nodes),
+        input=_values(graph, graph.inputs),
+        output=_values(graph, graph.outputs),
+        value_info=_values(
+            graph, [name for name in made if name not in graph.outputs and _typed(graph, name)]
+        ),
+        initializer=[numpy_helper.from_array(array, name) for name, array in graph.constants.items()],
+    )
+
+
+def _typed(graph: Graph, name: str) -> bool:
+    return name in graph.specs and "any" not in str(graph.specs[name]).partition("[")[0]
+
+
+def _values(graph: Graph, names: Iterable[str]) -> list[onnx.ValueInfoProto]:
+    return [onnx.ValueInfoProto(name=name, type=write_spec(graph.specs.get(name))) for name in names]
+
+
+def _function(function: Function) -> onnx.FunctionProto:
+    body = function.body
+    constants = [Node("Constant", (), (name,), {"value": array}) for name, array in body.constants.items()]
+    return onnx.FunctionProto(
+        name=function.name,
+        domain=function.domain,
+        overload=function.overload or None,
+        input=body.inputs,
+        output=body.outputs,
+        node=map(write_node, [*constants, *body.nodes]),
+        opset_import=_imports(function.opsets),
+        attribute=[name for name, default in function.attributes.items() if default is None],
+        attribute_proto=[_attribute(*item) for item in function.attributes.items() if item[1] is not None],
+    )
+
+
+def write_node(node: Node) -> onnx.NodeProto:
+    return onnx.NodeProto(
+        op_type=node.op_type,
+        domain=node.domain or None,
+        name=node.name or None,
+        overload=node.overload or None,
+        input=node.inputs,
+        output=node.outputs,
+        attribute=[_attribute(name, value, node) for name, value in node.attributes.items()],
+    )
+
+
+def _attribute(name: str, value: Any, node: Node | None = None) -> AttributeProto:
+    if isinstance(value, Reference):
+        return AttributeProto(name=name, ref_attr_name=value.name, type=value.kind)  # type: ignore[arg-type]
+    if not isinstance(value, tuple | list):
+        return helper.make_attribute(name, _item(value))
+    if value:
+        return helper.make_attribute(name, [_item(item) for item in value])
+    kind: Any = AttributeProto.INTS
+    if node and onnx.defs.has(node.op_type, node.version, node.domain):
+        declared = onnx.defs.get_schema(node.op_type, node.version, node.domain).attributes
+        kind = declared[name].type.value if name in declared else kind
+    return AttributeProto(name=name, type=kind)
+
+
+def _item(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return numpy_helper.from_array(value)
+    if isinstance(value, Graph):
+        return write_graph(value)
+    return write_spec(value) if isinstance(value, Spec) else value
+
+
+def write_spec(spec: Spec | None) -> onnx.TypeProto | None:
+    match spec:
+        case TensorSpec(dtype, shape):
+            return helper.make_tensor_type_proto(_code(dtype), shape)
+        case SequenceSpec(element):
+            return helper.make_sequence_type_proto(write_spec(element) or onnx.TypeProto())
+        case MapSpec(key, value):
+            return helper.make_map_type_proto(_code(key), write_spec(value) or onnx.TypeProto())
+        case OptionalSpec(element):
+            return helper.make_optional_type_proto(write_spec(element) or onnx.TypeProto())
+    return None
+
+
+def _code(dtype: dtypes.DType | None) -> int:
+    return 0 if dtype is None else dtypes.to_onnx(dtype)

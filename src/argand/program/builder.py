@@ -1,0 +1,223 @@
+"""Adding steps to the block being built, with folding, sharing of repeats, and guards."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from argand.program.graph import Array, Block, Primitive, Step, Value
+from argand.types import dims, dtypes, limits
+from argand.types.dims import Condition, Dim, Shape, Symbol, Symbolic
+from argand.types.dtypes import DType
+
+SMALL = 64
+"""Up to this many elements, a tensor may hold symbolic values, and equal constants are shared."""
+
+_GUESS = 64
+"""The hint for a size that no run has shown yet."""
+
+
+class Decline(Exception):
+    """Raised by a lowering that has no native form for this use. The NumPy kernel runs instead."""
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Primitive):
+    """Stops the run unless the condition holds.
+
+    A guard has no message: it is an assumption, and another plan may serve. A check with a message
+    is a requirement, and the input is at fault.
+    """
+
+    condition: Condition | None
+    """`None` never holds."""
+    message: str | None
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+
+@dataclass(frozen=True)
+class Sizing(Primitive):
+    """A primitive that gives values to symbols, and so stays even if its outputs are unread."""
+
+    symbols: tuple[Symbol, ...]
+
+
+@dataclass
+class Trace:
+    """What all the blocks of one program share while it is built."""
+
+    observed: Mapping[str, int] = field(default_factory=dict)
+    """The values that earlier runs gave to symbols."""
+    samples: dict[Value, Array] = field(default_factory=dict)
+    """What the small inputs hold in the run being planned."""
+    origin: str = ""
+    serials: Iterator[int] = field(default_factory=itertools.count)
+
+    def symbol(self, guess: int = _GUESS, low: int = 0, extent: Dim | None = None) -> Symbol:
+        """A new symbol whose value is set while the program runs."""
+        name = f"d{next(self.serials)}"
+        hint = min(max(self.observed.get(name, guess), low), dims.LARGEST)
+        return Symbol(name, hint, low, extent)
+
+
+class Builder:
+    def __init__(self, trace: Trace, parent: Builder | None) -> None:
+        self.trace, self.parent = trace, parent
+        self.block = Block()
+        self.seen: dict[Hashable, Any] = {}
+
+    def recall(self, key: Hashable) -> Any:
+        found = self.seen.get(key)
+        return self.parent.recall(key) if found is None and self.parent else found
+
+    def check(self, condition: Condition | None, message: str | None = None) -> None:
+        if not self.recall(key := repr(condition)):
+            self.seen[key] = True
+            self.block.steps.append(Step(Check(condition, message), (), (), self.trace.origin))
+
+
+_current: ContextVar[Builder | None] = ContextVar("builder", default=None)
+
+
+def current() -> Builder:
+    builder = _current.get()
+    if builder is None:
+        raise RuntimeError("native functions can be called only inside an operator's lowering")
+    return builder
+
+
+@contextmanager
+def building(trace: Trace | None = None) -> Iterator[Block]:
+    """Collect steps into a block: a program if given a trace, and otherwise one inside the current block."""
+    builder = Builder(trace, None) if trace else Builder(current().trace, current())
+    token = _current.set(builder)
+    try:
+        with dims.recording_guards(builder.check):
+            yield builder.block
+    finally:
+        _current.reset(token)
+
+
+def require(condition: bool | Condition, message: str) -> None:
+    """State what valid input must satisfy. If that depends on sizes, every run checks it."""
+    if isinstance(condition, Condition):
+        current().check(condition, message)
+    elif not condition:
+        raise ValueError(message)
+
+
+def assume(condition: bool | Condition) -> None:
+    """Guard on a condition, whatever the hints say of it."""
+    if isinstance(condition, Condition):
+        current().check(condition)
+    elif not condition:
+        raise ValueError("the shapes do not agree")
+
+
+def constant(contents: Any, dtype: Any = None) -> Value:
+    """A value whose contents are known: an array, a number, or (nested lists of) dimensions."""
+    array = np.asarray(contents)
+    if array.dtype == object and any(isinstance(item, Symbolic) for item in array.flat):
+        dtype = dtypes.INT64 if dtype is None else np.dtype(dtype)
+        if dtype not in (dtypes.INT64, dtypes.INT32):
+            from argand.program.elementwise import cast
+
+            return cast(constant(array), dtype)
+        key: Hashable = (dtype, array.shape, str(array.tolist()))
+    else:
+        if array.dtype == object and dtype is None:
+            array = np.array(array.tolist())
+        with np.errstate(all="ignore"):
+            array = array if dtype is None else array.astype(dtype, copy=False)
+        dtype = array.dtype
+        if array.size > SMALL or array.dtype == object:
+            return Value(dtype, array.shape, array)
+        key = (dtype, array.shape, array.tobytes())
+    builder = current()
+    if (shared := builder.recall(key)) is None:
+        shared = builder.seen[key] = Value(dtype, array.shape, array)
+    return shared
+
+
+def emit(primitive: Primitive, inputs: Sequence[Value], dtype: DType, shape: Iterable[Dim]) -> Value:
+    """Add a step with one result."""
+    return emit_many(primitive, inputs, [(dtype, tuple(shape))])[0]
+
+
+def emit_many(
+    primitive: Primitive, inputs: Sequence[Value], results: Sequence[tuple[DType, Shape]]
+) -> tuple[Value, ...]:
+    outputs = tuple(Value(dtype, _checked(shape, dtype)) for dtype, shape in results)
+    if len(outputs) == 1 and (folded := _fold(primitive, inputs, outputs[0])) is not None:
+        return (constant(folded, outputs[0].dtype),)
+    for value in (*inputs, *outputs):
+        if value.dtype not in dtypes.NATIVE:
+            raise Decline(f"{dtypes.name(value.dtype)} has no native form")
+    builder = current()
+    key = (primitive, *inputs, repr(outputs))
+    if (earlier := builder.recall(key)) is not None:
+        return earlier
+    step = Step(primitive, tuple(inputs), outputs, builder.trace.origin)
+    for value in outputs:
+        value.step = step
+    builder.block.steps.append(step)
+    builder.seen[key] = outputs
+    return outputs
+
+
+def _checked(shape: Shape, dtype: DType) -> Shape:
+    shape = tuple(map(dims.as_dim, shape))
+    if len(shape) > limits.RANK:
+        raise ValueError(f"rank {len(shape)} is past the limit of {limits.RANK}")
+    for size in shape:
+        require(size >= 0, "a size is negative")
+    if math.prod(size or 1 for size in shape if isinstance(size, int)) * dtype.itemsize > limits.TENSOR_BYTES:
+        raise MemoryError(f"a tensor of shape {list(shape)} is past the limit of {limits.TENSOR_BYTES} bytes")
+    return shape
+
+
+def _fold(primitive: Primitive, inputs: Sequence[Value], result: Value) -> Array | None:
+    known = [value.known for value in inputs if value.known is not None]
+    if len(known) < len(inputs) or not dims.is_static(result.shape):
+        return None
+    size = dims.hint(result.size)
+    if size > SMALL and any(array.dtype == object for array in known):
+        return None
+    growth = size - sum(footprint(array) for array in known)
+    if growth * result.dtype.itemsize > limits.FOLDED_BYTES:
+        return None
+    with np.errstate(all="ignore"):
+        return primitive.fold(result, *known)
+
+
+def footprint(array: Array) -> int:
+    """The number of elements that an array holds, not counting those that broadcasting repeats."""
+    return compact(array).size
+
+
+def compact(array: Array) -> Array:
+    """`array`, with size 1 on each axis that only repeats."""
+    return array[(..., *(slice(0, 1) if stride == 0 else slice(None) for stride in array.strides))]
+
+
+def prune(block: Block) -> Block:
+    """Drop the steps whose results nothing reads."""
+    needed = set(block.outputs)
+    kept = []
+    for step in reversed(block.steps):
+        if isinstance(step.primitive, Check | Sizing) or not needed.isdisjoint(step.outputs):
+            for inner in step.primitive.blocks():
+                prune(inner)
+            needed.update(step.reads())
+            kept.append(step)
+    block.steps = kept[::-1]
+    return block

@@ -1,0 +1,205 @@
+"""Matrix products and convolutions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from argand.program.builder import Decline, emit, require
+from argand.program.elementwise import cast
+from argand.program.graph import Composite, Primitive, Value
+from argand.program.movement import (
+    broadcast_shapes,
+    broadcast_to,
+    conform,
+    flip,
+    pad,
+    reshape,
+    squeeze,
+    transpose,
+    window_counts,
+)
+from argand.types import dims, dtypes
+from argand.types.dims import Dim
+
+
+@dataclass(frozen=True)
+class MatMul(Primitive):
+    """`[*batch, m, k]` by `[*batch, k, n]`."""
+
+
+@dataclass(frozen=True)
+class IntegerMatMul(Composite):
+    """`(a - a_zero) @ (b - b_zero)` in int32, for 8-bit inputs `a, b, a_zero, b_zero`.
+
+    The shapes of `a` and `b` are as for `MatMul`. Each zero broadcasts against its matrix, and is the
+    same all along `k`.
+    """
+
+    def decompose(self, a: Value, b: Value, a_zero: Value, b_zero: Value) -> Value:
+        return (cast(a, np.int32) - cast(a_zero, np.int32)) @ (cast(b, np.int32) - cast(b_zero, np.int32))
+
+
+@dataclass(frozen=True)
+class Conv(Primitive):
+    """`[batch, channels, *space]` by `[filters, channels / groups, *taps]`, padded with zeros."""
+
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    pads: tuple[tuple[Dim, Dim], ...]
+    groups: int
+
+
+@dataclass(frozen=True)
+class ConvTranspose(Composite):
+    """`[batch, channels, *space]` by `[channels, filters / groups, *taps]`, plus a bias for each filter.
+
+    `crops` are cut from each end of the full result; a negative one adds positions with the bias alone.
+    """
+
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    crops: tuple[tuple[Dim, Dim], ...]
+    groups: int
+
+    def decompose(self, x: Value, weights: Value, bias: Value) -> Value:
+        """A convolution with one filter for each phase of the stride, whose results interleave."""
+        rank, (channels, filters) = x.ndim - 2, weights.shape[:2]
+        phases: list[Dim] = []
+        spreads, pads, starts, lengths = [], [], [], []
+        for axis, (stride, dilation, (before, after)) in enumerate(
+            zip(self.strides, self.dilations, self.crops)
+        ):
+            length = (
+                stride * (x.shape[2 + axis] - 1)
+                + dilation * (weights.shape[2 + axis] - 1)
+                + 1
+                - before
+                - after
+            )
+            if stride > 1:
+                weights, dilation = _dilate(weights, 2 + axis, dilation), 1
+                weights = pad(
+                    weights, [(0, -weights.shape[2 + axis] % stride)] + [(0, 0)] * (rank - axis - 1)
+                )
+            taps = weights.shape[2 + axis] // stride
+            first, last = before // stride, (before + length - 1) // stride
+            phases += [taps, stride]
+            spreads.append(dilation)
+            pads.append((dilation * (taps - 1) - first, last + 1 - x.shape[2 + axis]))
+            starts.append(before - first * stride)
+            lengths.append(length)
+
+        weights = reshape(weights, [self.groups, channels // self.groups, filters, *phases])
+        tap_axes, phase_axes = range(3, 3 + 2 * rank, 2), range(4, 4 + 2 * rank, 2)
+        for axis in tap_axes:
+            weights = flip(weights, axis)
+        weights = transpose(weights, [0, *phase_axes, 2, 1, *tap_axes])
+        layout = weights.shape[: rank + 2]
+        weights = reshape(weights, [dims.product(layout), *weights.shape[rank + 2 :]])
+        bias = broadcast_to(reshape(bias, [self.groups, *[1] * rank, filters]), layout)
+        y = conv(x, weights, [1] * rank, spreads, pads, self.groups) + reshape(bias, [-1, *[1] * rank])
+
+        space = y.shape[2:]
+        y = reshape(y, [y.shape[0], *layout, *space])
+        interleaved = [place for axis in range(rank) for place in (3 + rank + axis, 2 + axis)]
+        y = transpose(y, [0, 1, 2 + rank, *interleaved])
+        y = reshape(y, [y.shape[0], self.groups * filters, *(n * s for n, s in zip(space, self.strides))])
+        return pad(
+            y, [(-start, start + length - size) for start, length, size in zip(starts, lengths, y.shape[2:])]
+        )
+
+
+def _dilate(x: Value, axis: int, dilation: int) -> Value:
+    """Put `dilation - 1` zeros between neighbours."""
+    if dilation == 1:
+        return x
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    rest = [(0, 0)] * len(after)
+    spaced = pad(reshape(x, [*before, size, 1, *after]), [(0, dilation - 1), *rest])
+    return pad(reshape(spaced, [*before, size * dilation, *after]), [(0, 1 - dilation), *rest])
+
+
+def matmul(a: Value, b: Value) -> Value:
+    """`np.matmul`."""
+    require(a.dtype == b.dtype, "the operands differ in dtype")
+    if a.dtype == dtypes.BOOL:
+        raise Decline("booleans have no product")
+    return _product(MatMul(), a, b, [], a.dtype)
+
+
+def integer_matmul(a: Value, b: Value, a_zero: Value, b_zero: Value) -> Value:
+    """See `IntegerMatMul`."""
+    return _product(IntegerMatMul(), a, b, [a_zero, b_zero], dtypes.INT32)
+
+
+def _product(primitive: Primitive, a: Value, b: Value, extras: list[Value], dtype: dtypes.DType) -> Value:
+    require(a.ndim >= 1 and b.ndim >= 1, "a matrix product takes no scalars")
+    vectors = [-2] * (a.ndim == 1) + [-1] * (b.ndim == 1)
+    a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    message = f"{a} and {b} do not multiply"
+    depth = b.shape[-2] if isinstance(b.shape[-2], int) else a.shape[-1]
+    a, b = (
+        conform(a, (*a.shape[:-1], depth), message),
+        conform(b, (*b.shape[:-2], depth, b.shape[-1]), message),
+    )
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = broadcast_to(a, batch + a.shape[-2:]), broadcast_to(b, batch + b.shape[-2:])
+    return squeeze(emit(primitive, [a, b, *extras], dtype, (*batch, a.shape[-2], b.shape[-1])), vectors)
+
+
+def conv(
+    x: Value,
+    weights: Value,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    pads: Sequence[tuple[Dim, Dim]],
+    groups: int = 1,
+) -> Value:
+    """See `Conv`."""
+    _check_operands(x, weights, groups, len(pads))
+    require(weights.shape[0] % groups == 0, "the filters do not divide into the groups")
+    x = conform(
+        x, (x.shape[0], weights.shape[1] * groups, *x.shape[2:]), f"{x} does not suit weights {weights}"
+    )
+    lengths = [size + before + after for size, (before, after) in zip(x.shape[2:], pads)]
+    space = window_counts(lengths, weights.shape[2:], strides, dilations)
+    primitive = Conv(tuple(strides), tuple(dilations), tuple(pads), groups)
+    return emit(primitive, [x, weights], x.dtype, (x.shape[0], weights.shape[0], *space))
+
+
+def conv_transpose(
+    x: Value,
+    weights: Value,
+    bias: Value,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    crops: Sequence[tuple[Dim, Dim]],
+    groups: int = 1,
+) -> Value:
+    """See `ConvTranspose`."""
+    _check_operands(x, weights, groups, len(crops))
+    require(len(strides) == len(dilations) == len(crops), "the window's ranks disagree")
+    require(min([*strides, *dilations]) >= 1, "strides and dilations must be positive")
+    require(weights.shape[0] % groups == 0, "the channels do not divide into the groups")
+    x = conform(x, (x.shape[0], weights.shape[0], *x.shape[2:]), f"{x} does not suit weights {weights}")
+    filters = weights.shape[1] * groups
+    bias = conform(bias, [filters], "the bias needs one element for each filter")
+    space = [
+        stride * (size - 1) + dilation * (taps - 1) + 1 - before - after
+        for size, taps, stride, dilation, (before, after) in zip(
+            x.shape[2:], weights.shape[2:], strides, dilations, crops
+        )
+    ]
+    for size in (*space, *x.shape[2:], *weights.shape[2:]):
+        require(size >= 1, "a transposed convolution takes and gives no empty axis")
+    primitive = ConvTranspose(tuple(strides), tuple(dilations), tuple(crops), groups)
+    return emit(primitive, [x, weights, bias], x.dtype, (x.shape[0], filters, *space))
+
+
+def _check_operands(x: Value, weights: Value, groups: int, rank: int) -> None:
+    require(x.ndim == weights.ndim == rank + 2 >= 3, f"{x} does not suit weights {weights}")
+    require(x.dtype == weights.dtype, "the weights differ from the input in dtype")
+    require(groups >= 1, "there must be at least one group")

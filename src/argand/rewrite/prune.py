@@ -1,0 +1,21 @@
+"""Dropping what no output depends on."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from argand.model import Graph
+
+
+def prune(graph: Graph) -> Graph:
+    needed = set(graph.outputs)
+    kept = []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs):
+            if node.subgraphs:
+                inner = {name: prune(subgraph) for name, subgraph in node.subgraphs.items()}
+                node = replace(node, attributes={**node.attributes, **inner})
+            needed.update(node.reads)
+            kept.append(node)
+    constants = {name: array for name, array in graph.constants.items() if name in needed}
+    return replace(graph, nodes=tuple(reversed(kept)), constants=constants)

@@ -1,0 +1,1 @@
+"""The API: sessions, options, values and streams."""

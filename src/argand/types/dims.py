@@ -1,0 +1,440 @@
+"""Symbolic integers: the sizes of tensors, and the indices of the loops over them.
+
+A `Dim` is an `int`, or a polynomial over symbols, floor divisions, minima and maxima, kept in one
+canonical form. It carries a *hint*, its value in the run being planned. Arithmetic is Python's. While
+guards are being recorded, a comparison that cannot be proved is settled by the hints and noted, so
+that the plan is used again only for inputs that settle it the same way.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, Union
+
+Dim: TypeAlias = Union[int, "Symbolic"]
+Shape: TypeAlias = tuple[Dim, ...]
+Monomial: TypeAlias = tuple["Atom", ...]
+Interval: TypeAlias = tuple[float, float]
+
+LARGEST = 1 << 48
+"""No symbol is further from zero, which lets a slice's "to the end" simplify away."""
+
+
+class Atom:
+    """A factor of a term. Atoms with the same key are the same."""
+
+    key: str
+    hint: int
+    interval: Interval
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Atom) and self.key == other.key
+
+    def __lt__(self, other: Atom) -> bool:
+        return self.key < other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __repr__(self) -> str:
+        return self.key
+
+    @cached_property
+    def dim(self) -> Symbolic:
+        return Symbolic({(self,): 1})
+
+
+class Symbol(Atom):
+    """A named unknown. A loop's index has an `extent`, and runs from 0 to just below it."""
+
+    def __init__(self, name: str, hint: int = 0, low: int = 0, extent: Dim | None = None) -> None:
+        self.key, self.hint, self.extent = name, hint, extent
+        self.interval = (low, LARGEST if extent is None else max(interval(extent)[1] - 1, 0))
+
+
+class Call(Atom):
+    """A floor division, minimum or maximum that does not simplify."""
+
+    def __init__(self, function: Literal["floordiv", "min", "max"], left: Dim, right: Dim) -> None:
+        self.function, self.left, self.right = function, left, right
+        self.key = f"{function}({left}, {right})"
+        self.hint = hint(_CALLS[function](hint(left), hint(right)))
+        (left_low, left_high), (right_low, right_high) = interval(left), interval(right)
+        if function != "floordiv":
+            pick = min if function == "min" else max
+            self.interval = (pick(left_low, right_low), pick(left_high, right_high))
+        elif isinstance(right, int):
+            self.interval = (left_low // right, left_high // right)
+        else:
+            reach = max(-left_low, left_high)
+            self.interval = (0 if min(left_low, right_low) >= 0 else -reach, reach)
+
+
+class Symbolic:
+    """A polynomial that is not a constant."""
+
+    __array_priority__ = 1  # So that a NumPy integer on the left defers to us.
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        self.terms = terms
+
+    @cached_property
+    def key(self) -> str:
+        parts = []
+        for monomial, factor in sorted(self.terms.items(), key=lambda term: (not term[0], term[0])):
+            number = [str(factor)] if factor != 1 or not monomial else []
+            parts.append("*".join([*number, *(atom.key for atom in monomial)]))
+        return " + ".join(parts).replace("+ -", "- ")
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        found: set[Symbol] = set()
+        for atom in self.atoms():
+            if isinstance(atom, Symbol):
+                found.add(atom)
+            elif isinstance(atom, Call):
+                found |= symbols(atom.left, atom.right)
+        return frozenset(found)
+
+    def atoms(self) -> Iterator[Atom]:
+        return (atom for monomial in self.terms for atom in monomial)
+
+    def __repr__(self) -> str:
+        return self.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __add__(self, other: Dim) -> Dim:
+        if (addend := _terms(other)) is None:
+            return NotImplemented
+        total = dict(self.terms)
+        for monomial, factor in addend.items():
+            total[monomial] = total.get(monomial, 0) + factor
+        return _polynomial(total)
+
+    def __mul__(self, other: Dim) -> Dim:
+        if (multiplier := _terms(other)) is None:
+            return NotImplemented
+        total: dict[Monomial, int] = {}
+        for left, left_factor in self.terms.items():
+            for right, right_factor in multiplier.items():
+                monomial = tuple(sorted(left + right)) if left and right else left + right
+                total[monomial] = total.get(monomial, 0) + left_factor * right_factor
+        return _polynomial(total)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __abs__(self) -> Dim:
+        return maximum(self, -self)
+
+    def __sub__(self, other: Dim) -> Dim:
+        return NotImplemented if _terms(other) is None else self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return NotImplemented if _terms(other) is None else floor_divide(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return floor_divide(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - other * (self // other)
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - self * (other // self)
+
+    def __eq__(self, other: Any) -> Any:
+        if _terms(other) is None:
+            return NotImplemented
+        return same(self, other) or (_recorder.get() is not None and compare(self - other, "=="))
+
+    def __ne__(self, other: Any) -> Any:
+        equal = self == other
+        return equal.negated() if isinstance(equal, Condition) else not equal
+
+    def __ge__(self, other: Dim) -> Any:
+        return compare(self - other, ">=")
+
+    def __le__(self, other: Dim) -> Any:
+        return compare(other - self, ">=")
+
+    def __gt__(self, other: Dim) -> Any:
+        return compare(self - other - 1, ">=")
+
+    def __lt__(self, other: Dim) -> Any:
+        return compare(other - self - 1, ">=")
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __int__(self) -> int:
+        """Tie the plan to this dimension's present value."""
+        bool(compare(self - hint(self), "=="))
+        return hint(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """`dim <relation> 0`, not provable either way. Its truth value records a guard."""
+
+    dim: Symbolic
+    relation: Literal["==", "!=", ">="]
+
+    def holds(self, values: Mapping[str, int] | None = None) -> bool:
+        value = hint(self.dim) if values is None else evaluate(self.dim, values)
+        return {"==": value == 0, "!=": value != 0, ">=": value >= 0}[self.relation]
+
+    def negated(self) -> Condition:
+        if self.relation == ">=":
+            opposite = -self.dim - 1
+            assert isinstance(opposite, Symbolic)
+            return Condition(opposite, ">=")
+        return Condition(self.dim, "!=" if self.relation == "==" else "==")
+
+    def __bool__(self) -> bool:
+        record = _recorder.get()
+        if record is None:
+            raise TypeError(f"'{self}' depends on the input, and no guard can be recorded here")
+        holds = self.holds()
+        record(self if holds else self.negated())
+        return holds
+
+    def __repr__(self) -> str:
+        return f"{self.dim} {self.relation} 0"
+
+
+_recorder: ContextVar[Callable[[Condition], None] | None] = ContextVar("guard_recorder", default=None)
+
+
+@contextmanager
+def recording_guards(record: Callable[[Condition], None]) -> Iterator[None]:
+    token = _recorder.set(record)
+    try:
+        yield
+    finally:
+        _recorder.reset(token)
+
+
+def compare(dim: Dim, relation: Literal["==", ">="]) -> bool | Condition:
+    """`dim <relation> 0`: a bool if that can be proved, and otherwise the open condition."""
+    if isinstance(dim, int):
+        return dim == 0 if relation == "==" else dim >= 0
+    if nonnegative(-dim - 1):
+        return False
+    if relation == ">=":
+        return nonnegative(dim) or Condition(dim, relation)
+    if nonnegative(dim - 1):
+        return False
+    return (nonnegative(dim) and nonnegative(-dim)) or Condition(dim, relation)
+
+
+def same(left: Dim, right: Dim) -> bool:
+    """Whether two dims are the same expression. Records no guard."""
+    if isinstance(left, Symbolic):
+        return isinstance(right, Symbolic) and left.terms == right.terms
+    return not isinstance(right, Symbolic) and left == right
+
+
+def same_shape(left: Shape, right: Shape) -> bool:
+    return len(left) == len(right) and all(map(same, left, right))
+
+
+def is_static(shape: Iterable[Dim]) -> bool:
+    return not any(isinstance(size, Symbolic) for size in shape)
+
+
+def hint(dim: Dim) -> int:
+    """The value of `dim` in the run being planned. Fit for tuning, never for correctness."""
+    if not isinstance(dim, Symbolic):
+        return dim
+    return sum(factor * math.prod(atom.hint for atom in atoms) for atoms, factor in dim.terms.items())
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    total: Dim = 1
+    for dim in dims:
+        total = total * dim
+    return total
+
+
+def symbols(*dims: Dim) -> frozenset[Symbol]:
+    return frozenset().union(*(dim.symbols for dim in dims if isinstance(dim, Symbolic)))
+
+
+def minimum(left: Dim, right: Dim) -> Dim:
+    if nonnegative(right - left):
+        return left
+    return right if nonnegative(left - right) else Call("min", *sorted((left, right), key=str)).dim
+
+
+def maximum(left: Dim, right: Dim) -> Dim:
+    if nonnegative(left - right):
+        return left
+    return right if nonnegative(right - left) else Call("max", *sorted((left, right), key=str)).dim
+
+
+def ceil_divide(left: Dim, right: Dim) -> Dim:
+    """The ceiling of `left / right`, for a positive `right`."""
+    return (left + right - 1) // right
+
+
+def floor_divide(left: Dim, right: Dim) -> Dim:
+    """`left // right`. Division by zero gives zero, here and in generated code."""
+    left, right = as_dim(left), as_dim(right)
+    if isinstance(right, int) and (right <= 0 or isinstance(left, int)):
+        return 0 if right == 0 else left // right if isinstance(left, int) else floor_divide(-left, -right)
+    quotient, rest = _long_division(left, right)
+    if nonnegative(rest) and (same(rest, 0) or nonnegative(right - rest - 1)):
+        return quotient
+    if isinstance(right, int) and isinstance(rest, Symbolic):
+        return quotient + _divide_by_integer(rest, right)
+    return quotient + Call("floordiv", rest, right).dim
+
+
+def _long_division(left: Dim, right: Dim) -> tuple[Dim, Dim]:
+    """Split `left` into a multiple of `right` and a rest, by the terms that `right`'s leading one divides."""
+    leading, leading_factor = max((_terms(right) or {}).items(), key=lambda term: (len(term[0]), term[0]))
+    quotient: Dim = 0
+    for _ in range(4):
+        part: dict[Monomial, int] = {}
+        for monomial, factor in (_terms(left) or {}).items():
+            remaining = list(monomial)
+            if all(monomial.count(atom) >= leading.count(atom) for atom in leading) and (
+                factor % leading_factor == 0 or not monomial
+            ):
+                for atom in leading:
+                    remaining.remove(atom)
+                part[tuple(remaining)] = factor // leading_factor
+        if same(step := _polynomial(part), 0):
+            break
+        quotient, left = quotient + step, left - step * right
+    return quotient, left
+
+
+def _divide_by_integer(left: Symbolic, right: int) -> Dim:
+    # (g*a + b) // (g*c) is a // c when 0 <= b < g.
+    for common in sorted({math.gcd(factor, right) for factor in left.terms.values()} - {1, right})[::-1]:
+        quotient, rest = _long_division(left, common)
+        if nonnegative(rest) and nonnegative(common - 1 - rest):
+            return floor_divide(quotient, right // common)
+    # (a // b + c) // d is (a + b*c) // (b*d).
+    for monomial, factor in left.terms.items():
+        match monomial, factor:
+            case (Call(function="floordiv", right=int(divisor)) as inner,), 1:
+                return floor_divide(inner.left + (left - inner.dim) * divisor, divisor * right)
+    return Call("floordiv", left, right).dim
+
+
+def interval(dim: Dim) -> Interval:
+    """Bounds on the value of `dim`."""
+    if not isinstance(dim, Symbolic):
+        return dim, dim
+    low: float = 0
+    high: float = 0
+    for monomial, factor in dim.terms.items():
+        ends: list[float] = [factor]
+        for atom in monomial:
+            ends = [end * bound for end in (min(ends), max(ends)) for bound in atom.interval]
+        low, high = low + min(ends), high + max(ends)
+    return low, high
+
+
+def nonnegative(dim: Dim, effort: int = 5) -> bool:
+    """Whether `dim >= 0` can be proved, by intervals and by putting bounds in place of atoms."""
+    if not isinstance(dim, Symbolic):
+        return dim >= 0
+    if interval(dim)[0] >= 0:
+        return True
+    if effort == 0 or hint(dim) < 0:
+        return False
+    for atom in sorted(set(dim.atoms()), key=lambda atom: (-len(atom.key), atom.key)):
+        if isinstance(atom, Symbol) and atom.extent is None:
+            continue
+        slope, rest = split(dim, atom)
+        low, high = interval(slope)
+        if low < 0 < high or (isinstance(slope, Symbolic) and atom in slope.atoms()):
+            continue
+        rising = low >= 0
+        match atom:
+            case Symbol(extent=extent) if extent is not None:
+                return nonnegative(rest if rising else rest + slope * (extent - 1), effort)
+            case Call(function="floordiv", left=left, right=int(divisor)):
+                bound = left - (divisor - 1) if rising else left
+                return nonnegative(rest * divisor + slope * bound + divisor - 1, effort - 1)
+            case Call(function="min" | "max" as function, left=left, right=right):
+                needed = all if rising == (function == "min") else any
+                return needed(nonnegative(rest + slope * side, effort - 1) for side in (left, right))
+    return False
+
+
+def split(dim: Dim, atom: Atom) -> tuple[Dim, Dim]:
+    """`(slope, rest)` such that `dim` is `slope * atom + rest`. Calls inside either may still use `atom`."""
+    slope: dict[Monomial, int] = {}
+    rest: dict[Monomial, int] = {}
+    for monomial, factor in (_terms(dim) or {}).items():
+        if atom in monomial:
+            place = monomial.index(atom)
+            slope[monomial[:place] + monomial[place + 1 :]] = factor
+        else:
+            rest[monomial] = factor
+    return _polynomial(slope), _polynomial(rest)
+
+
+def stride(dim: Dim, index: Symbol) -> Dim | None:
+    """How much `dim` grows with each step of `index`, or `None` if that is not steady."""
+    if index not in symbols(dim):
+        return 0
+    slope, rest = split(dim, index)
+    return None if index in symbols(slope, rest) else slope
+
+
+def substitute(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
+    if not isinstance(dim, Symbolic) or dim.symbols.isdisjoint(values):
+        return dim
+
+    def replace(atom: Atom) -> Dim:
+        if isinstance(atom, Call):
+            return _CALLS[atom.function](substitute(atom.left, values), substitute(atom.right, values))
+        assert isinstance(atom, Symbol)
+        return values.get(atom, atom.dim)
+
+    return sum(factor * product(map(replace, monomial)) for monomial, factor in dim.terms.items())
+
+
+def evaluate(dim: Dim, values: Mapping[str, int]) -> int:
+    """The value of `dim`, given those of its symbols by name."""
+    return hint(substitute(dim, {symbol: values[symbol.key] for symbol in symbols(dim)}))
+
+
+def as_dim(value: Any) -> Dim:
+    """`value` itself, with a NumPy integer made a Python one."""
+    return value if isinstance(value, Symbolic) else operator.index(value)
+
+
+def _terms(value: Any) -> Mapping[Monomial, int] | None:
+    if isinstance(value, Symbolic):
+        return value.terms
+    if isinstance(value, int) or (hasattr(value, "__index__") and getattr(value, "ndim", 0) == 0):
+        return {(): operator.index(value)}
+    return None
+
+
+def _polynomial(terms: dict[Monomial, int]) -> Dim:
+    terms = {monomial: factor for monomial, factor in terms.items() if factor}
+    return Symbolic(terms) if any(terms) else terms.get((), 0)
+
+
+_CALLS: dict[str, Callable[[Dim, Dim], Dim]] = {"floordiv": floor_divide, "min": minimum, "max": maximum}
