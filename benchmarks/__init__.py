@@ -1,0 +1,1 @@
+"""Argand beside its peers. Run `python -m benchmarks --help`."""

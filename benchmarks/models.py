@@ -1,0 +1,182 @@
+"""The benchmark models: where each comes from, and what it is fed.
+
+    model = MODELS["minilm"]
+    session = argand.InferenceSession(model.path())
+    session.run(None, model.feeds())  # or model.feeds(length=37)
+
+Files are kept in the folder that `ARGAND_BENCH_MODELS` names, by default `~/.cache/argand-models`. One that
+lies there, or in the folder that `ARGAND_TEST_MODELS` names, is used as it is. Any other is fetched.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import sources
+
+Feeds = dict[str, np.ndarray[Any, Any]]
+
+SAMPLE_RATE = 16_000
+
+
+class Unavailable(Exception):
+    """A model cannot be had on this machine."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("ARGAND_BENCH_MODELS") or Path.home() / ".cache" / "argand-models")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    about: str
+    fetch: Callable[[Path], None]
+    make_feeds: Callable[[np.random.Generator, int], Feeds]
+    length: int = 0
+    """The usual number of tokens, phonemes or samples; 0 if the model takes only one size."""
+    state: Mapping[str, str] = field(default_factory=dict)
+    """For each input that is recurrent state, the output that feeds it."""
+    tolerance: float = 5e-4
+    """How far two runtimes may differ, as a share of the largest output value."""
+
+    def feeds(self, length: int | None = None, seed: int = 0) -> Feeds:
+        if length is not None and not self.length:
+            raise ValueError(f"{self.name} takes inputs of one size only")
+        return self.make_feeds(np.random.default_rng(seed), length or self.length)
+
+    def local_path(self) -> Path | None:
+        """The file, if it is on this machine already."""
+        folders = filter(None, [os.environ.get("ARGAND_TEST_MODELS"), cache_folder()])
+        return next(filter(Path.is_file, (Path(folder, f"{self.name}.onnx") for folder in folders)), None)
+
+    def path(self) -> Path:
+        """The file, fetched if need be."""
+        return self.local_path() or self._fetched()
+
+    def _fetched(self) -> Path:
+        path = cache_folder() / f"{self.name}.onnx"
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+                self.fetch(Path(scratch, path.name))
+                return Path(scratch, path.name).replace(path)
+        except Exception as error:  # The hub, pip and the exporter each fail in ways of their own.
+            cause = f"{type(error).__name__}: {error}".splitlines()[0]
+            raise Unavailable(f"{path} is missing, and could not be fetched ({cause})") from error
+
+
+def _noise(rng: np.random.Generator, shape: tuple[int, ...], level: float = 1.0) -> np.ndarray[Any, Any]:
+    return level * rng.standard_normal(shape, np.float32)
+
+
+def _voice(rng: np.random.Generator, samples: int) -> np.ndarray[Any, Any]:
+    """A buzz with some noise, whose loudness rises and falls like syllables: [1, samples]."""
+    time = np.arange(samples) / SAMPLE_RATE
+    buzz = sum(np.sin(2 * np.pi * 140 * harmonic * time) / harmonic for harmonic in range(1, 9))
+    return (0.2 * buzz * np.cos(2 * np.pi * 2 * time) ** 2).astype(np.float32) + _noise(
+        rng, (1, samples), 0.02
+    )
+
+
+def _tokens(rng: np.random.Generator, length: int) -> Feeds:
+    ids = rng.integers(1000, 30_000, (1, length))
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
+def _image(rng: np.random.Generator, _: int) -> Feeds:
+    return {"pixel_values": _noise(rng, sources.IMAGE)}
+
+
+def _phonemes(rng: np.random.Generator, length: int) -> Feeds:
+    no_noise = np.array([0, 1, 0], np.float32)
+    return {
+        "input": rng.integers(1, 100, (1, length)),
+        "input_lengths": np.array([length]),
+        "scales": no_noise,
+    }
+
+
+def _speech_chunk(rng: np.random.Generator, _: int) -> Feeds:
+    return {
+        "input": _voice(rng, 576),
+        "state": np.zeros((2, 1, 128), np.float32),
+        "sr": np.array(SAMPLE_RATE),
+    }
+
+
+def _spectrum_frame(rng: np.random.Generator, _: int) -> Feeds:
+    caches = {"conv_cache": (2, 1, 16, 16, 33), "tra_cache": (2, 3, 1, 1, 16), "inter_cache": (2, 1, 33, 16)}
+    return {
+        "mix": _noise(rng, (1, 257, 1, 2)),
+        **{name: np.zeros(caches[name], np.float32) for name in caches},
+    }
+
+
+def _recording(rng: np.random.Generator, length: int) -> Feeds:
+    return {"waveforms": _voice(rng, length), "waveforms_lens": np.array([length])}
+
+
+_MINILM = "Xenova/all-MiniLM-L6-v2"
+_ALL = [
+    Model(
+        "minilm",
+        "sentence encoder, 128 tokens",
+        partial(sources.from_hub, _MINILM, "onnx/model.onnx"),
+        _tokens,
+        length=128,
+    ),
+    Model(
+        "minilm_int8",
+        "the same, quantised",
+        partial(sources.from_hub, _MINILM, "onnx/model_quantized.onnx"),
+        _tokens,
+        length=128,
+        # Activations are rounded to 8 bits before every product, so a difference in the last bit of a float
+        # moves some by a whole step, and the layers that follow spread it.
+        tolerance=0.1,
+    ),
+    Model("resnet50", "image classifier, 224x224", sources.export_resnet50, _image),
+    Model("mobilenet_v2", "depthwise CNN, 224x224, untrained weights", sources.export_mobilenet_v2, _image),
+    Model(
+        "piper",
+        "speech synthesis, 60 phonemes",
+        partial(
+            sources.from_hub, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+        ),
+        _phonemes,
+        length=60,
+    ),
+    Model(
+        "silero",
+        "voice detector, one chunk",
+        partial(sources.from_wheel, "silero-vad==6.3", "silero_vad/data/silero_vad.onnx"),
+        _speech_chunk,
+        state={"state": "stateN"},
+    ),
+    Model(
+        "gtcrn",
+        "speech denoiser, one frame",
+        partial(
+            sources.from_url,
+            "https://raw.githubusercontent.com/Xiaobin-Rong/gtcrn/main/stream/onnx_models/gtcrn.onnx",
+            "f648b02f2d7ff96ebcb0eec2219688a08ed12fe7e3d50f248605a90eba8cad17",
+        ),
+        _spectrum_frame,
+        state={name: f"{name}_out" for name in ("conv_cache", "tra_cache", "inter_cache")},
+    ),
+    Model(
+        "whisper_mel",
+        "log-mel front end, 30 s",
+        partial(sources.from_wheel, "onnx-asr==0.12.0", "onnx_asr/preprocessors/data/whisper80.onnx"),
+        _recording,
+        length=30 * SAMPLE_RATE,
+    ),
+]
+MODELS = {model.name: model for model in _ALL}
