@@ -1,0 +1,1 @@
+"""A module for each table, with a function `measure(report)`."""
