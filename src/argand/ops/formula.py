@@ -1,0 +1,18 @@
+"""Operators whose one formula is both the NumPy kernel and the lowering."""
+
+from typing import Any
+
+from argand import program
+from argand.ops import eager
+from argand.ops.operator import Operator
+
+
+def namespace(x: Any) -> Any:
+    """The functions that suit `x`: those of `argand.program` for a value, and their twins for an array."""
+    return program if isinstance(x, program.Value) else eager
+
+
+def formula(operator: Operator) -> Operator:
+    """Make the kernel the lowering too. It must compute through `namespace` alone."""
+    operator.lower(operator.kernels[0].function)
+    return operator
