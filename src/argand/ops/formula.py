@@ -1,10 +1,13 @@
 """Operators whose one formula is both the NumPy kernel and the lowering."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from argand import program
 from argand.ops import eager
 from argand.ops.operator import Operator
+
+Data: TypeAlias = Any
+"""An array in a kernel, and a program value in a lowering."""
 
 
 def namespace(x: Any) -> Any:

@@ -1,0 +1,61 @@
+"""Softmax and its relatives. Before opset 13 they take all the axes from `axis` on as one."""
+
+from collections.abc import Callable
+
+from argand.ops.annotations import Float, Tensor
+from argand.ops.domains import standard
+from argand.ops.formula import Data, formula, namespace
+from argand.types import dims
+
+
+@formula
+@standard.op(since=13)
+def Softmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
+    return namespace(x).softmax(x, axis)
+
+
+@formula
+@standard.op(since=13)
+def LogSoftmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
+    xp = namespace(x)
+    shifted = xp.widen(x) - xp.reduce("maximum", xp.widen(x), axis, keepdims=True)
+    # The peak's own term of 1 stays out of the sum, where it would round a small logarithm to zero.
+    at_peak = xp.equal(shifted, 0)
+    ties = xp.reduce("add", xp.cast(at_peak, shifted.dtype), axis, keepdims=True) - 1
+    others = xp.reduce("add", xp.where(at_peak, 0, xp.exp(shifted)), axis, keepdims=True)
+    return xp.cast(shifted - xp.log1p(others + ties), x.dtype)
+
+
+@formula
+@standard.op(since=13)
+def Hardmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
+    xp = namespace(x)
+    axis = xp.axis_of(axis, x.ndim)
+    if dims.same(x.shape[axis], 0):
+        return x
+    first = xp.argreduce("maximum", xp.widen(x), axis, keepdims=True)
+    return xp.cast(xp.equal(xp.positions(x.shape, axis), first), x.dtype)
+
+
+@formula
+@standard.op
+def Softmax_1(x: Tensor[Float], *, axis: int = 1) -> Tensor[Float]:
+    return _over_trailing_axes(Softmax, x, axis)
+
+
+@formula
+@standard.op
+def LogSoftmax_1(x: Tensor[Float], *, axis: int = 1) -> Tensor[Float]:
+    return _over_trailing_axes(LogSoftmax, x, axis)
+
+
+@formula
+@standard.op
+def Hardmax_1(x: Tensor[Float], *, axis: int = 1) -> Tensor[Float]:
+    return _over_trailing_axes(Hardmax, x, axis)
+
+
+def _over_trailing_axes(function: Callable[[Data], Data], x: Data, axis: int) -> Data:
+    xp = namespace(x)
+    axis = xp.axis_of(axis, x.ndim)
+    return xp.reshape(function(xp.reshape(x, [*x.shape[:axis], dims.product(x.shape[axis:])])), x.shape)
