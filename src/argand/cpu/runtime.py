@@ -1,0 +1,211 @@
+"""What generated programs call: memory for their buffers, and the thread pool. It needs only the C library."""
+
+from __future__ import annotations
+
+import enum
+
+from argand.cpu.language import (
+    Cell,
+    Module,
+    Pointer,
+    PointerTo,
+    Var,
+    call,
+    leave,
+    literal,
+    local_array,
+    loop,
+    maximum,
+    minimum,
+    otherwise,
+    repeat,
+    select,
+    when,
+)
+from argand.cpu.workspace import ALIGNMENT, Status, Word
+from argand.program.target import Target
+from argand.types import limits
+from argand.types.dtypes import INT32, INT64
+
+WORDS = PointerTo(INT64)
+MOST_THREADS = 256
+EXPORTS = ("argand_reserve", "argand_release", "argand_parallel", "argand_stop_pool")
+
+_SPINS = 8192
+"""How often an idle worker looks for work before it sleeps: about 0.2 ms, which bridges a model's kernels."""
+
+_CHUNKS_PER_THREAD = 8
+
+
+class Pool(enum.IntEnum):
+    """The words of a pool, which begins as zeros. What threads contend for has a cache line to itself."""
+
+    TICKET = 0
+    """The open job: its threads, and the ends of the range of chunks that nobody has claimed, 16 bits each."""
+    FINISHED = 16
+    FUNCTION = 32
+    FRAME = 33
+    TASKS = 34
+    CHUNKS = 35
+    BUSY = 48
+    WORKERS = 49
+    NUMBERED = 50
+    SLEEPERS = 64
+    CLOSING = 65
+    MUTEX = 80
+    CONDITION = 96
+    HANDLES = 112
+    SIZE = 112 + MOST_THREADS
+
+
+def define_runtime(module: Module, target: Target, exported: bool) -> None:
+    _define_memory(module, exported)
+    _define_claim(module)
+    _define_worker(module, target)
+    _define_parallel(module, target, exported)
+    _define_stop(module, exported)
+
+
+def _define_memory(module: Module, exported: bool) -> None:
+    # Makes a slot hold at least so many bytes, losing its contents if it must grow. Gives 0 on failure.
+    with module.function("argand_reserve", [WORDS, WORDS, INT64], INT64, exported) as (workspace, slot, size):
+        with when((size > slot[1]) | slot[0].equals(0)):
+            call("free", Pointer.at(slot[0]))
+            slot[0], slot[1] = 0, 0
+            with when(size <= limits.TENSOR_BYTES):
+                capacity = (maximum(size, 1) + (size >> 3) + ALIGNMENT) & -ALIGNMENT
+                slot[0] = call("aligned_alloc", ALIGNMENT, capacity, returns=PointerTo()).address
+                slot[1] = capacity
+            with when(slot[0].equals(0)):
+                workspace[Word.STATUS] = Status.OUT_OF_MEMORY
+        leave(slot[0])
+
+    with module.function("argand_release", [WORDS, INT64], None, exported) as (workspace, slots):
+        with loop(Word.SCRATCH, 2 * slots + Word.SLOTS, 2) as slot:
+            call("free", Pointer.at(workspace[slot]))
+            workspace[slot], workspace[slot + 1] = 0, 0
+
+
+def _has_work(ticket: Var, thread: Var | int) -> Var:
+    return ((ticket & 0xFFFF) < ((ticket >> 16) & 0xFFFF)) & ((ticket >> 32) > thread)
+
+
+def _define_claim(module: Module) -> None:
+    # Runs chunks until none is left. The caller takes them from the front and workers from the back, so
+    # each tends to meet the data that it wrote in the last kernel. A claim keeps the job's words steady.
+    with module.function("argand_claim", [WORDS, INT64]) as (pool, thread), repeat() as stop_if:
+        ticket = (pool + Pool.TICKET).load_atomically()
+        stop_if(~_has_work(ticket, thread))
+        front = thread.equals(0)
+        chunk = select(front, ticket & 0xFFFF, ((ticket >> 16) & 0xFFFF) - 1)
+        with when((pool + Pool.TICKET).swap_if(ticket, select(front, ticket + 1, ticket - (1 << 16)))):
+            tasks, chunks = pool[Pool.TASKS], pool[Pool.CHUNKS]
+            begin, end = chunk * tasks // chunks, (chunk + 1) * tasks // chunks
+            call(Pointer.at(pool[Pool.FUNCTION]), Pointer.at(pool[Pool.FRAME]), begin, end, thread)
+            (pool + Pool.FINISHED).add_atomically(1)
+
+
+def _pause(target: Target) -> None:
+    if target.triple.startswith("x86"):
+        call("llvm.x86.sse2.pause")
+    elif target.triple.startswith(("aarch64", "arm64")):
+        call("llvm.aarch64.isb", literal(15, INT32))
+
+
+def _posix(name: str, *arguments: Pointer | Var) -> Var:
+    return call(f"pthread_{name}", *arguments, returns=INT32)
+
+
+def _wake_workers(pool: Pointer) -> None:
+    _posix("mutex_lock", pool + Pool.MUTEX)
+    _posix("cond_broadcast", pool + Pool.CONDITION)
+    _posix("mutex_unlock", pool + Pool.MUTEX)
+
+
+def _define_worker(module: Module, target: Target) -> None:
+    with module.function("argand_worker", [WORDS], PointerTo()) as (pool,):
+        thread = (pool + Pool.NUMBERED).add_atomically(1) + 1
+        idle = Cell(0)
+
+        def wanted() -> Var:
+            return _has_work((pool + Pool.TICKET).load_atomically(), thread)
+
+        def closing() -> Var:
+            return (pool + Pool.CLOSING).load_atomically().differs(0)
+
+        with repeat() as stop_if:
+            with when(wanted()):
+                call("argand_claim", pool, thread)
+                idle.value = 0
+            _pause(target)
+            idle.value += 1
+            with when(idle.value > _SPINS):
+                _posix("mutex_lock", pool + Pool.MUTEX)
+                (pool + Pool.SLEEPERS).add_atomically(1)
+                with when(~wanted() & ~closing()):
+                    _posix("cond_wait", pool + Pool.CONDITION, pool + Pool.MUTEX)
+                (pool + Pool.SLEEPERS).add_atomically(-1)
+                _posix("mutex_unlock", pool + Pool.MUTEX)
+                stop_if(closing())
+                idle.value = 0
+        leave(Pointer("null"))
+
+
+def _start_workers(pool: Pointer, count: Var) -> None:
+    with when(pool[Pool.WORKERS] < count):
+        null = Pointer("null")
+        with when(pool[Pool.WORKERS].equals(0)):
+            _posix("mutex_init", pool + Pool.MUTEX, null)
+            _posix("cond_init", pool + Pool.CONDITION, null)
+        attributes = local_array(INT64, 16)
+        _posix("attr_init", attributes)
+        _posix("attr_setstacksize", attributes, literal(1 << 22))
+        with loop(pool[Pool.WORKERS], count):
+            handle = pool + Pool.HANDLES + pool[Pool.WORKERS]
+            started = _posix("create", handle, attributes, Module.address_of("argand_worker"), pool).equals(0)
+            pool[Pool.WORKERS] += started.to(INT64)
+        _posix("attr_destroy", attributes)
+
+
+def _define_parallel(module: Module, target: Target, exported: bool) -> None:
+    # Calls function(frame, begin, end, thread) over all the tasks. The caller works too, so it never waits
+    # for a worker that is late or missing, and it works alone while another run has the pool.
+    parameters = [WORDS, PointerTo(), PointerTo(), INT64]
+    with module.function("argand_parallel", parameters, None, exported) as (
+        workspace,
+        function,
+        frame,
+        tasks,
+    ):
+        pool, threads = Pointer.at(workspace[Word.POOL], INT64), workspace[Word.THREADS]
+        with when((pool + Pool.BUSY).swap_if(0, 1)):
+            _start_workers(pool, threads - 1)
+            chunks = minimum(tasks, threads * _CHUNKS_PER_THREAD)
+            pool[Pool.FUNCTION], pool[Pool.FRAME] = function.address, frame.address
+            pool[Pool.TASKS], pool[Pool.CHUNKS], pool[Pool.FINISHED] = tasks, chunks, 0
+            (pool + Pool.TICKET).store_atomically((threads << 32) | (chunks << 16))
+            with when((pool + Pool.SLEEPERS).load_atomically() > 0):
+                _wake_workers(pool)
+            call("argand_claim", pool, 0)
+            waited = Cell(0)
+            with repeat() as stop_if:
+                stop_if((pool + Pool.FINISHED).load_atomically().equals(chunks))
+                _pause(target)
+                waited.value += 1
+                with when(waited.value > _SPINS):
+                    call("sched_yield", returns=INT32)
+            (pool + Pool.BUSY).store_atomically(0)
+        with otherwise():
+            call(function, frame, 0, tasks, 0)
+
+
+def _define_stop(module: Module, exported: bool) -> None:
+    # Ends the workers of an idle pool, whose memory may then be freed.
+    with (
+        module.function("argand_stop_pool", [WORDS], None, exported) as (pool,),
+        when(pool[Pool.WORKERS] > 0),
+    ):
+        (pool + Pool.CLOSING).store_atomically(1)
+        _wake_workers(pool)
+        with loop(pool[Pool.WORKERS]) as worker:
+            _posix("join", pool[worker + Pool.HANDLES], Pointer("null"))
