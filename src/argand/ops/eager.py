@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy import (
     arange,
+    broadcast_shapes,
     broadcast_to,
     ceil,
     concatenate,
@@ -16,6 +17,7 @@ from numpy import (
     exp,
     expand_dims,
     expm1,
+    flatnonzero,
     flip,
     floor,
     full,
@@ -30,6 +32,7 @@ from numpy import (
     right_shift,
     rint,
     sqrt,
+    squeeze,
     stack,
     take,
     tanh,
@@ -39,17 +42,21 @@ from numpy import (
 from numpy.lib.stride_tricks import sliding_window_view
 
 from argand.program import Turn, axes_of, axis_of, require
+from argand.program.elementwise import COMPARISONS, numpy_function
 from argand.program.graph import Array
 from argand.program.movement import window_counts
 from argand.program.reductions import Axes, Combiner
 from argand.types import dtypes
 
 __all__ = [
+    "apply",
     "arange",
     "argreduce",
+    "argsort",
     "attention",
     "axes_of",
     "axis_of",
+    "broadcast_shapes",
     "broadcast_to",
     "cast",
     "ceil",
@@ -66,11 +73,13 @@ __all__ = [
     "expand_dims",
     "expm1",
     "extremes",
+    "flatnonzero",
     "flip",
     "floor",
     "full",
     "gather",
     "integer_matmul",
+    "integers",
     "isnan",
     "log",
     "log1p",
@@ -79,6 +88,7 @@ __all__ = [
     "mean",
     "minimum",
     "moveaxis",
+    "narrow",
     "normalize",
     "overlap_add",
     "pad",
@@ -89,11 +99,13 @@ __all__ = [
     "reshape",
     "right_shift",
     "rint",
+    "scan",
     "scatter",
     "sigmoid",
     "sizes",
     "softmax",
     "sqrt",
+    "squeeze",
     "stack",
     "take",
     "tanh",
@@ -139,7 +151,7 @@ def erf(x: Array) -> Array:
 def sigmoid(x: Array) -> Array:
     from scipy import special
 
-    return special.expit(x)
+    return 1 / (1 + np.exp(-x)) if dtypes.is_complex(x.dtype) else cast(special.expit(widen(x)), x.dtype)
 
 
 def gather(x: Array, indices: Sequence[Array]) -> Array:
@@ -149,7 +161,7 @@ def gather(x: Array, indices: Sequence[Array]) -> Array:
 def pad(x: Array, widths: Widths, fill: Any = 0) -> Array:
     widths = [(0, 0)] * (x.ndim - len(widths)) + list(widths)
     shape = [size + before + after for size, (before, after) in zip(x.shape, widths)]
-    x = x[tuple(slice(max(-a, 0), max(size + min(b, 0), 0)) for size, (a, b) in zip(x.shape, widths))]
+    x = x[(..., *(slice(max(-a, 0), max(size + min(b, 0), 0)) for size, (a, b) in zip(x.shape, widths)))]
     if list(x.shape) == shape:
         return x
     padded = np.full(shape, fill, x.dtype)
@@ -158,12 +170,10 @@ def pad(x: Array, widths: Widths, fill: Any = 0) -> Array:
 
 
 def reduce(function: Combiner, x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
-    start = (
-        {}
-        if function in ("add", "multiply") or x.dtype == bool
-        else {"initial": extremes(x.dtype)[function == "minimum"]}
-    )
-    return getattr(np, function).reduce(x, axes_of(axes, x.ndim), x.dtype, keepdims=keepdims, **start)
+    start = {} if function in ("add", "multiply") else {"initial": extremes(x.dtype)[function == "minimum"]}
+    wide = widen(x)
+    total = getattr(np, function).reduce(wide, axes_of(axes, x.ndim), wide.dtype, keepdims=keepdims, **start)
+    return cast(total, x.dtype)
 
 
 def mean(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
@@ -175,6 +185,39 @@ def mean(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
 
 def argreduce(function: str, x: Array, axis: int, keepdims: bool = False) -> Array:
     return cast((np.argmax if function == "maximum" else np.argmin)(x, axis, keepdims=keepdims), np.int64)
+
+
+def apply(function: str, *operands: Array) -> Array:
+    dtype = operands[0].dtype
+    if function in ("divide", "mod", "fmod") and dtypes.is_integer(dtype) and np.broadcast(*operands).size:
+        require(bool(operands[1].all()), "an integer is divided by zero")
+    result = numpy_function(function)(*map(widen, operands))
+    return cast(result, dtypes.BOOL if function in COMPARISONS else dtype)
+
+
+def narrow(x: Array, axis: int, start: int, count: int, step: int = 1) -> Array:
+    axis = axis_of(axis, x.ndim)
+    low, high = sorted((start, start + step * (count - 1)))
+    require(count == 0 or (count > 0 and low >= 0 and high < x.shape[axis]), "a slice leaves its axis")
+    before = (slice(None),) * axis
+    return x[(*before, slice(start, None, step))][(*before, slice(count))]
+
+
+def scan(function: Combiner, x: Array, axis: int) -> Array:
+    return cast(getattr(np, function).accumulate(widen(x), axis), x.dtype)
+
+
+def argsort(x: Array, axis: int, descending: bool = False, count: int | None = None) -> Array:
+    length = x.shape[axis]
+    require(count is None or 0 <= count <= length, f"{count} elements are asked of an axis of {length}")
+    # Sorting backwards and reading backwards keeps equal elements in their order.
+    order = np.argsort(widen(np.flip(x, axis) if descending else x), axis, kind="stable")
+    order = length - 1 - np.flip(order, axis) if descending else order
+    return order if count is None else narrow(order, axis, 0, count)
+
+
+def integers(x: Array) -> tuple[int, ...]:
+    return sizes(x)
 
 
 def softmax(x: Array, axis: int, zero_if_masked: bool = False) -> Array:
@@ -229,9 +272,12 @@ def positions(shape: Sequence[int], axis: int) -> Array:
     return np.arange(shape[axis]).reshape([size if at == axis else 1 for at, size in enumerate(shape)])
 
 
-def scatter(x: Array, indices: Sequence[Array], updates: Array) -> Array:
-    y = x.copy()
-    y[tuple(indices)] = updates
+def scatter(x: Array, indices: Sequence[Array], updates: Array, function: Combiner | None = None) -> Array:
+    y, places = x.copy(), tuple(np.broadcast_to(index, updates.shape) for index in indices)
+    if function:
+        getattr(np, function).at(y, places, updates)
+    else:
+        y[places] = updates[()]
     return y
 
 
@@ -247,6 +293,8 @@ def windows(
 
 def extremes(dtype: dtypes.DType) -> tuple[float, float]:
     """The lowest and the highest value of a dtype."""
+    if dtype == dtypes.BOOL:
+        return False, True
     return (-math.inf, math.inf) if dtypes.is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 

@@ -50,7 +50,7 @@ class Map(Primitive):
             return None
         else:
             wide = [array.astype(dtypes.widened(array.dtype), copy=False) for array in operands]
-            folded = np.asarray(_numpy_function(self.function)(*wide)).astype(result.dtype, copy=False)
+            folded = np.asarray(numpy_function(self.function)(*wide)).astype(result.dtype, copy=False)
         return np.broadcast_to(folded, inputs[0].shape)
 
     def _fold_symbolic(self, result: Value, inputs: tuple[Array, ...]) -> Array | None:
@@ -67,7 +67,7 @@ def _truncating_divide(left: Array, right: Array) -> Array:
     return (left - np.fmod(left, right)) // right if left.dtype.kind in "iu" else left / right
 
 
-def _numpy_function(name: str) -> Callable[..., Any]:
+def numpy_function(name: str) -> Callable[..., Any]:
     if name in ("erf", "sigmoid"):
         from scipy import special
 
