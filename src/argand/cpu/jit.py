@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
+import itertools
 import threading
+from collections.abc import Mapping
 
 import llvmlite.binding as llvm
 
@@ -14,13 +17,11 @@ from argand.program.target import Target
 lock = threading.RLock()
 """Held around all use of LLVM, whose target machines are not for sharing between threads."""
 
+_serials = itertools.count()
+
 
 @functools.cache
 def _machine(target: Target) -> llvm.TargetMachine:
-    return _new_machine(target)
-
-
-def _new_machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -54,38 +55,30 @@ def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
 
 
 class Library:
-    """Loaded machine code, which lives as long as this object."""
+    """Loaded machine code, which lives as long as this object. It may call the process and `imports`."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, code: bytes, imports: Mapping[str, int]) -> None:
+        self._name = f"library{next(_serials)}"
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
         with lock:
-            _load_compiler_support()
-            self._context = llvm.create_context()
-            empty = llvm.parse_assembly("", self._context)
-            # LLVM's own memory manager may put sections further apart than the small code model reaches.
-            self._engine = llvm.create_mcjit_compiler(empty, _new_machine(host_target()), use_lmm=True)
-            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            self._engine.finalize_object()
+            self._trackers = [builder.link(_linker(), self._name)]
 
     def address(self, name: str) -> int:
         with lock:
-            return self._engine.get_function_address(name) or self._engine.get_global_value_address(name)
-
-    def __del__(self) -> None:
-        if engine := getattr(self, "_engine", None):
-            engine.close()  # It must go before its context does.
+            self._trackers.append(_linker().lookup(self._name, name))
+            return self._trackers[-1][name]
 
 
-def load(code: bytes) -> Library:
-    return Library(code)
-
-
-def export(name: str, address: int) -> None:
-    """Let code that is loaded later call `address` by `name`."""
-    llvm.add_symbol(name, address)
+def load(code: bytes, imports: Mapping[str, int] | None = None) -> Library:
+    return Library(code, imports or {})
 
 
 @functools.cache
-def _load_compiler_support() -> None:
+def _linker() -> llvm.LLJIT:
     # A CPU without float16 instructions converts through the compiler's support library.
-    with contextlib.suppress(RuntimeError):
-        llvm.load_library_permanently("libgcc_s.so.1")
+    with contextlib.suppress(OSError):
+        ctypes.CDLL("libgcc_s.so.1", ctypes.RTLD_GLOBAL)
+    _machine(host_target())
+    return llvm.create_lljit_compiler(use_jit_link=True)
