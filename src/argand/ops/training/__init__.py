@@ -1,0 +1,1 @@
+"""The optimisers of ai.onnx.preview.training."""
