@@ -1,15 +1,119 @@
-"""Arithmetic on pairs of tensors, with NumPy's broadcasting."""
+"""Arithmetic, comparisons and logic on several tensors, with NumPy's broadcasting."""
 
-from argand.ops.annotations import Number, Tensor
+import functools
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from argand import program as p
+from argand.ops.annotations import Inexact, Integer, Number, Real, T, Tensor
 from argand.ops.domains import standard
+from argand.ops.formula import formula, namespace
+from argand.ops.operator import Operator
 from argand.program import Value
+from argand.types import dtypes
+
+Exponent = TypeVar("Exponent", bound=np.number)
+
+
+def _binary(name: str, function: str, element: Any, result: Any = None, swapped: bool = False) -> Operator:
+    @formula
+    @standard.op(name=name)
+    def binary(a: Tensor[element], b: Tensor[element]) -> Tensor[result or element]:  # type: ignore[valid-type]
+        xp = namespace(a)
+        return xp.apply(function, b, a) if swapped else xp.apply(function, a, b)
+
+    return binary
+
+
+def _variadic(name: str, function: str, element: Any) -> Operator:
+    @formula
+    @standard.op(name=name)
+    def variadic(first: Tensor[element], *others: Tensor[element]) -> Tensor[element]:
+        return namespace(first).cast(_combined(function, first, *others), first.dtype)
+
+    return variadic
+
+
+def _combined(function: str, *xs: Tensor) -> Tensor:
+    xp = namespace(xs[0])
+    return functools.reduce(functools.partial(xp.apply, function), map(xp.widen, xs))
+
+
+Add = _binary("Add", "add", Number)
+Sub = _binary("Sub", "subtract", Number)
+Mul = _binary("Mul", "multiply", Number)
+Div = _binary("Div", "divide", Number)
+
+Equal = _binary("Equal", "equal", T, np.bool_)
+Less = _binary("Less", "less", Real, np.bool_)
+LessOrEqual = _binary("LessOrEqual", "less_equal", Real, np.bool_)
+Greater = _binary("Greater", "less", Real, np.bool_, swapped=True)
+GreaterOrEqual = _binary("GreaterOrEqual", "less_equal", Real, np.bool_, swapped=True)
+
+And = _binary("And", "bitwise_and", np.bool_)
+Or = _binary("Or", "bitwise_or", np.bool_)
+Xor = _binary("Xor", "bitwise_xor", np.bool_)
+BitwiseAnd = _binary("BitwiseAnd", "bitwise_and", Integer)
+BitwiseOr = _binary("BitwiseOr", "bitwise_or", Integer)
+BitwiseXor = _binary("BitwiseXor", "bitwise_xor", Integer)
+
+Sum = _variadic("Sum", "add", Number)
+Max = _variadic("Max", "maximum", Real)
+Min = _variadic("Min", "minimum", Real)
+
+
+@formula
+@standard.op
+def Mean(first: Tensor[Inexact], *others: Tensor[Inexact]) -> Tensor[Inexact]:
+    return namespace(first).cast(_combined("add", first, *others) / (1 + len(others)), first.dtype)
+
+
+@formula
+@standard.op
+def Mod(a: Tensor[Real], b: Tensor[Real], *, fmod: bool = False) -> Tensor[Real]:
+    return namespace(a).apply("fmod" if fmod else "mod", a, b)
+
+
+@formula
+@standard.op
+def BitShift(
+    x: Tensor[Integer], count: Tensor[Integer], *, direction: Literal["LEFT", "RIGHT"]
+) -> Tensor[Integer]:
+    return namespace(x).apply("left_shift" if direction == "LEFT" else "right_shift", x, count)
+
+
+@formula
+@standard.op
+def Where(condition: Tensor[np.bool_], chosen: Tensor[T], other: Tensor[T]) -> Tensor[T]:
+    return namespace(condition).where(condition, chosen, other)
 
 
 @standard.op
-def Add(a: Tensor[Number], b: Tensor[Number]) -> Tensor[Number]:
-    return a + b
+def Pow(x: Tensor[Number], exponent: Tensor[Exponent]) -> Tensor[Number]:
+    if dtypes.is_integer(x.dtype) and dtypes.is_integer(exponent.dtype):
+        # The reciprocal of a power truncates to 0, unless it is that of 1 or -1.
+        power = np.power(x.astype(np.uint64), np.abs(exponent).astype(np.uint64)).astype(x.dtype)
+        return np.where((exponent < 0) & (np.abs(x) != 1), 0, power)
+    if dtypes.is_complex(exponent.dtype) and not dtypes.is_complex(x.dtype):
+        raise ValueError("a complex exponent needs a complex base; cast the base")
+    dtype = _power_dtype(x.dtype, exponent.dtype)
+    return np.power(x.astype(dtype, copy=False), exponent.astype(dtype)).astype(x.dtype, copy=False)
 
 
-@Add.lower
-def _add(a: Value, b: Value) -> Value:
-    return a + b
+@Pow.lower
+def _pow(x: Value, exponent: Value) -> Value:
+    dtype = _power_dtype(x.dtype, exponent.dtype)
+    if dtypes.is_integer(x.dtype):
+        # Only products are exact, and truncation would turn the least error of a power into a whole unit.
+        if not np.isin(p.contents(exponent), (1, 2, 3, 4)).all():
+            raise p.Decline("an integer has a native power only for the exponents 1 to 4")
+        dtype = x.dtype
+    return p.cast(p.power(p.cast(x, dtype), p.cast(exponent, dtype)), x.dtype)
+
+
+def _power_dtype(base: dtypes.DType, exponent: dtypes.DType) -> dtypes.DType:
+    if dtypes.is_integer(base):
+        return dtypes.FLOAT64
+    wide = dtypes.widened(base)
+    return wide if dtypes.is_integer(exponent) else np.promote_types(wide, dtypes.widened(exponent))

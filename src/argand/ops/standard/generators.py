@@ -1,0 +1,116 @@
+"""Operators that make a tensor from a few numbers."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from argand import program as p
+from argand.ops.annotations import Real, T, Tensor, U
+from argand.ops.domains import standard
+from argand.ops.formula import formula, namespace
+from argand.ops.standard.helpers import like_input, one_size, scalar
+from argand.program import Value, require
+from argand.program.elementwise import Map
+from argand.types import dims, dtypes
+from argand.types.dims import Dim
+
+_ZERO = np.zeros(1, np.float32)
+
+
+@formula
+@standard.op
+def ConstantOfShape(shape: Tensor[np.integer], *, value: Tensor[T] = _ZERO) -> Tensor[T]:
+    xp = namespace(shape)
+    return xp.broadcast_to(xp.constant(scalar(value, "value"), value.dtype), xp.sizes(shape))
+
+
+@standard.op
+def Range(
+    start: Tensor[Real], limit: Tensor[Real], delta: Tensor[Real], *, stash_type: int = 1
+) -> Tensor[Real]:
+    first, stop, step = (x.item() for x in _ends(start, limit, delta))
+    if dtypes.is_integer(start.dtype):
+        count = _count(first, stop, step)
+    elif step != 0 and math.isfinite(span := (float(stop) - float(first)) / float(step)):
+        count = max(math.ceil(span), 0)
+    else:
+        raise ValueError(f"a range from {first} to {stop} by {step} has no end")
+    return _progression(start, delta, count)
+
+
+@Range.lower
+def _range(start: Value, limit: Value, delta: Value, *, stash_type: int) -> Value:
+    ends = _ends(start, limit, delta)
+    if dtypes.is_integer(start.dtype):
+        whole = [p.sizes(x)[0] for x in (start, limit, delta)]
+    else:
+        whole = [size for x in ends if (size := _whole_number(x)) is not None]
+    if len(whole) == 3:
+        return _progression(start, delta, _count(*whole))
+    first, stop, step = (p.cast(x, np.float64) for x in ends)
+    span = p.ceil((stop - first) / step)
+    (count,) = p.sizes(p.cast(p.where(abs(span) < np.inf, p.clip(span, 0, dims.LARGEST), -1), np.int64))
+    require(count >= 0, "the range has no end")
+    return _progression(start, delta, count)
+
+
+def _ends(*ends: Any) -> list[Any]:
+    return [scalar(x, name) for x, name in zip(ends, ("start", "limit", "delta"))]
+
+
+def _whole_number(x: Value) -> Dim | None:
+    """A float as a dimension, if it is a whole constant or was cast from a size."""
+    if x.constant is not None:
+        return int(x.constant.item()) if float(x.constant.item()).is_integer() else None
+    # Narrow floats round the sizes of everyday tensors.
+    if x.step and x.step.primitive == Map("cast") and x.dtype not in dtypes.HALVES:
+        known = x.step.inputs[0].known
+        return None if known is None else known.item()
+    return None
+
+
+def _count(first: Dim, stop: Dim, step: Dim) -> Dim:
+    require(step != 0, "'delta' is 0")
+    distance, stride = (stop - first, step) if step > 0 else (first - stop, -step)
+    return dims.maximum(dims.ceil_divide(distance, stride), 0)
+
+
+def _progression(start: Any, delta: Any, count: Dim) -> Any:
+    xp = namespace(start)
+    wide = dtypes.INT64 if dtypes.is_integer(start.dtype) else dtypes.widened(start.dtype)
+    first, step = (xp.cast(xp.reshape(x, ()), wide) for x in (start, delta))
+    numbers = xp.cast(xp.arange(count), wide)
+    numbers = numbers if _is(step, 1) else numbers * step
+    return xp.cast(numbers if _is(first, 0) else numbers + first, start.dtype)
+
+
+def _is(x: Any, number: int) -> bool:
+    known = x.constant if isinstance(x, Value) else x
+    return known is not None and bool(known == number)
+
+
+@like_input
+@formula
+@standard.op
+def EyeLike(x: Tensor, *, dtype: type[U] | None = None, k: int = 0) -> Tensor[U]:
+    xp = namespace(x)
+    require(x.ndim == 2, "the input must be a matrix")
+    return xp.cast(xp.equal(xp.positions(x.shape, 1) - xp.positions(x.shape, 0), k), dtype or x.dtype)
+
+
+@formula
+@standard.op
+def OneHot(
+    indices: Tensor[Real], depth: Tensor[np.number], values: Tensor[T], *, axis: int = -1
+) -> Tensor[T]:
+    xp = namespace(indices)
+    classes = one_size(xp.cast(depth, np.int64) if dtypes.is_float(depth.dtype) else depth, "depth")
+    require(classes >= 1, "'depth' must be positive")
+    values = xp.conform(values, [2], "'values' must be [off_value, on_value]")
+    axis = p.axis_of(axis, indices.ndim + 1)
+    chosen = xp.expand_dims(xp.cast(indices, np.int64), axis)
+    candidates = xp.positions([classes] * chosen.ndim, axis)
+    return xp.where(
+        xp.equal(xp.where(chosen < 0, chosen + classes, chosen), candidates), values[1:], values[:1]
+    )

@@ -1,0 +1,174 @@
+"""Operators that reorder, repeat, join and cut tensors."""
+
+import itertools
+from typing import Literal
+
+import numpy as np
+
+from argand.ops.annotations import NodeInfo, T, Tensor
+from argand.ops.domains import standard
+from argand.ops.formula import formula, namespace
+from argand.ops.standard.helpers import scalar, zero_like
+from argand.program import axis_of, require
+from argand.types import dims
+from argand.types.dims import Dim
+
+Indices = Tensor[np.integer]
+
+
+@formula
+@standard.op
+def Transpose(x: Tensor[T], *, perm: list[int] | None = None) -> Tensor[T]:
+    return namespace(x).transpose(x, perm or list(reversed(range(x.ndim))))
+
+
+@formula
+@standard.op
+def Expand(x: Tensor[T], shape: Indices) -> Tensor[T]:
+    xp = namespace(x)
+    return xp.broadcast_to(x, xp.broadcast_shapes(x.shape, xp.sizes(shape)))
+
+
+@formula
+@standard.op(since=6)
+def Tile(x: Tensor[T], repeats: Indices) -> Tensor[T]:
+    xp = namespace(x)
+    counts = xp.sizes(repeats)
+    require(len(counts) == x.ndim, "'repeats' needs one count for each axis")
+    for axis, count in enumerate(counts):
+        before, (size, *after) = x.shape[:axis], x.shape[axis:]
+        copies = xp.broadcast_to(xp.expand_dims(x, axis), (*before, count, size, *after))
+        x = xp.reshape(copies, (*before, count * size, *after))
+    return x
+
+
+@formula
+@standard.op
+def Concat(first: Tensor[T], *others: Tensor[T], axis: int) -> Tensor[T]:
+    # As in ORT, the other sizes of an empty input do not matter.
+    filled = [x for x in (first, *others) if not dims.same(x.shape[axis_of(axis, x.ndim)], 0)]
+    return namespace(first).concatenate(filled or [first], axis)
+
+
+@formula
+@standard.op(promoted={"split": "split"})
+def Split(
+    x: Tensor[T],
+    split: Indices | None = None,
+    *,
+    axis: int = 0,
+    num_outputs: int | None = None,
+    node: NodeInfo,
+) -> tuple[Tensor[T], ...]:
+    xp = namespace(x)
+    length, count = x.shape[axis_of(axis, x.ndim)], len(node.wanted)
+    require(num_outputs in (None, count), f"num_outputs is {num_outputs}, and the node has {count} outputs")
+    if split is not None and not dims.same(split.size, 0):
+        sizes = xp.sizes(split)
+    elif num_outputs is None:
+        sizes = [length // count] * count
+    else:
+        chunk = dims.ceil_divide(length, count)
+        sizes = [dims.minimum(chunk, dims.maximum(length - at * chunk, 0)) for at in range(count - 1)]
+        sizes.append(length - sum(sizes))
+    require(len(sizes) == count, f"'split' has {len(sizes)} sizes, and the node has {count} outputs")
+    require(sum(sizes) == length, f"the sizes of the parts do not add up to that of axis {axis}")
+    starts = itertools.accumulate(sizes, initial=0)
+    return tuple(xp.narrow(x, axis, start, size) for start, size in zip(starts, sizes))
+
+
+@formula
+@standard.op(promoted={"starts": "starts", "ends": "ends", "axes": "axes"})
+def Slice(
+    x: Tensor[T],
+    starts: Indices,
+    ends: Indices,
+    axes: Indices | None = None,
+    steps: Indices | None = None,
+) -> Tensor[T]:
+    xp = namespace(x)
+    firsts, stops = xp.sizes(starts), xp.sizes(ends)
+    places = [axis_of(axis, x.ndim) for axis in (range(len(firsts)) if axes is None else xp.integers(axes))]
+    strides = [1] * len(firsts) if steps is None else xp.integers(steps)
+    agree = len(firsts) == len(stops) == len(places) == len(strides)
+    require(agree, "'starts', 'ends', 'axes' and 'steps' differ in length")
+    require(len(set(places)) == len(places), f"the axes {places} repeat")
+    spans = [slice(None)] * x.ndim
+    for axis, first, stop, stride in zip(places, firsts, stops, strides):
+        spans[axis] = _span(first, stop, stride, x.shape[axis])
+    return x[(*spans, ...)]
+
+
+def _span(start: Dim, stop: Dim, step: int, size: Dim) -> slice:
+    """ONNX's slice in Python's terms."""
+    if step < 0 and start < -1:
+        start = dims.maximum(start + size, 0)  # Python would start before the first element, and take none.
+    # Exporters say "to the end" with the largest integer. ORT reads it so in either direction.
+    endless = isinstance(stop, int) and (
+        stop in (2**31 - 1, 2**63 - 1) or stop * step > dims.LARGEST * abs(step)
+    )
+    return slice(start, None if endless else stop, step)
+
+
+@formula
+@standard.op
+def DepthToSpace(x: Tensor[T], *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor[T]:
+    xp = namespace(x)
+    batch, depth, height, width = _image_shape(x, blocksize)
+    channels = depth // blocksize**2
+    require(channels * blocksize**2 == depth, "the channels do not divide into blocks")
+    if mode == "DCR":
+        parts, order = (blocksize, blocksize, channels), (0, 3, 4, 1, 5, 2)
+    else:
+        parts, order = (channels, blocksize, blocksize), (0, 1, 4, 2, 5, 3)
+    blocks = xp.transpose(xp.reshape(x, (batch, *parts, height, width)), order)
+    return xp.reshape(blocks, (batch, channels, height * blocksize, width * blocksize))
+
+
+@formula
+@standard.op
+def SpaceToDepth(x: Tensor[T], *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor[T]:
+    xp = namespace(x)
+    batch, channels, height, width = _image_shape(x, blocksize)
+    for size in (height, width):
+        require(size % blocksize == 0, "the image does not divide into blocks")
+    rows, columns = height // blocksize, width // blocksize
+    blocks = xp.reshape(x, (batch, channels, rows, blocksize, columns, blocksize))
+    blocks = xp.transpose(blocks, (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
+    return xp.reshape(blocks, (batch, channels * blocksize**2, rows, columns))
+
+
+def _image_shape(x: Tensor, blocksize: int) -> tuple[int, ...]:
+    require(x.ndim == 4, "the input must be [batch, channels, height, width]")
+    require(blocksize >= 1, "blocksize must be positive")
+    return x.shape
+
+
+@formula
+@standard.op
+def Trilu(x: Tensor[T], k: Tensor[np.int64] | None = None, *, upper: bool = True) -> Tensor[T]:
+    xp = namespace(x)
+    require(x.ndim >= 2, "the input must have at least two axes")
+    diagonal = xp.positions(x.shape, x.ndim - 1) - xp.positions(x.shape, x.ndim - 2)
+    offset = 0 if k is None else scalar(k, "k")
+    return xp.where(diagonal >= offset if upper else diagonal <= offset, x, zero_like(x))
+
+
+@formula
+@standard.op
+def ReverseSequence(
+    x: Tensor[T],
+    lengths: Tensor[np.int64],
+    *,
+    batch_axis: Literal[0, 1] = 1,
+    time_axis: Literal[0, 1] = 0,
+) -> Tensor[T]:
+    xp = namespace(x)
+    require(x.ndim >= 2 and batch_axis != time_axis, "the input needs a batch axis and another for time")
+    lengths = xp.conform(lengths, [x.shape[batch_axis]], "'sequence_lens' needs one length for each sequence")
+    indices = [xp.positions(x.shape, axis) for axis in range(x.ndim)]
+    length, time = xp.reshape(lengths, indices[batch_axis].shape), indices[time_axis]
+    source = xp.where(time < length, length - 1 - time, time)
+    # A negative length reads past the end, and so is refused like one that is too long.
+    indices[time_axis] = xp.where(length < 0, x.shape[time_axis], source)
+    return xp.gather(x, indices)

@@ -1,0 +1,72 @@
+"""Pad, in all its modes."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from argand.ops.annotations import T, Tensor
+from argand.ops.domains import standard
+from argand.ops.formula import formula, namespace
+from argand.ops.standard.helpers import scalar, zero_like
+from argand.program import axis_of, require
+from argand.types import dims
+from argand.types.dims import Dim
+
+Mode: TypeAlias = Literal["constant", "reflect", "edge", "wrap"]
+
+
+@formula
+@standard.op(promoted={"pads": "pads", "value": "value"})
+def Pad(
+    x: Tensor[T],
+    pads: Tensor[np.integer],
+    value: Tensor[T] | None = None,
+    axes: Tensor[np.integer] | None = None,
+    *,
+    mode: Mode = "constant",
+) -> Tensor[T]:
+    xp = namespace(x)
+    places = range(x.ndim) if axes is None else [axis_of(axis, x.ndim) for axis in xp.integers(axes)]
+    amounts = xp.sizes(pads)
+    require(len(amounts) == 2 * len(places), f"'pads' needs {2 * len(places)} numbers, two for each axis")
+    widths = dict(zip(places, zip(amounts, amounts[len(places) :])))
+    if mode == "constant":
+        given = value is not None and not dims.same(value.size, 0)
+        fill = scalar(value, "constant_value") if given else zero_like(x)
+        return xp.pad(x, [widths.get(axis, (0, 0)) for axis in range(x.ndim)], fill)
+    for axis, (before, after) in widths.items():
+        x = _extended(x, axis, before, after, mode)
+    return x
+
+
+def _extended(x: Tensor, axis: int, before: Dim, after: Dim, mode: Mode) -> Tensor:
+    """`x` cropped where a width is negative, and then continued where one is positive."""
+    xp = namespace(x)
+    length = x.shape[axis] + dims.minimum(before, 0) + dims.minimum(after, 0)
+    x = xp.narrow(x, axis, dims.maximum(-before, 0), length)
+    before, after = dims.maximum(before, 0), dims.maximum(after, 0)
+    if dims.same(before + after, 0):
+        return x
+    require(length >= dims.minimum(before + after, 1), f"an empty axis cannot be padded in mode '{mode}'")
+    borders = [_border(x, axis, first, count, mode) for first, count in ((-before, before), (length, after))]
+    return xp.concatenate([borders[0], x, borders[1]], axis)
+
+
+def _border(x: Tensor, axis: int, first: Dim, count: Dim, mode: Mode) -> Tensor:
+    """`count` positions from `first` on, all of which lie on one side of the axis."""
+    xp = namespace(x)
+    length = x.shape[axis]
+    if dims.same(count, 0):
+        return xp.narrow(x, axis, 0, 0)
+    if mode != "edge" and dims.nonnegative(length - count - 1):
+        # A border that is known to be shorter than the axis is a plain slice of it.
+        trailing = dims.same(first, length)
+        if mode == "wrap":
+            return xp.narrow(x, axis, 0 if trailing else length - count, count)
+        return xp.narrow(x, axis, length - 2 if trailing else count, count, -1)
+    places = xp.arange(count) + first
+    if mode == "edge":
+        return xp.take(x, xp.clip(places, 0, length - 1), axis)
+    period = dims.maximum(length if mode == "wrap" else 2 * length - 2, 1)
+    places = places % period
+    return xp.take(x, places if mode == "wrap" else xp.minimum(places, period - places), axis)

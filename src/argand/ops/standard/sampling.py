@@ -1,0 +1,186 @@
+"""Operators that draw random numbers.
+
+A node with a seed has a stream of its own, which starts with the session and goes on from run to run.
+Only the NumPy kernels keep such streams.
+"""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from argand import program as p
+from argand.ops import eager
+from argand.ops.annotations import Float, Integer, NodeInfo, Tensor, U
+from argand.ops.domains import standard
+from argand.ops.formula import Data, formula, namespace
+from argand.ops.standard.helpers import like_input, scalar
+from argand.program import Value, require
+from argand.types import dtypes
+from argand.types.dims import Shape
+
+_streams: dict[int, np.random.RandomState] = {}
+"""By the identity of a node's `NodeInfo`, for as long as that lives."""
+
+
+class _Source:
+    """The random numbers of one node, as arrays or as a program's values."""
+
+    def __init__(self, x: Data, seed: float | None, node: NodeInfo) -> None:
+        native = namespace(x) is p
+        if native and seed is not None:
+            raise p.Decline("a seeded node keeps its own stream of random numbers")
+        self._generator: Any = (
+            None if native else np.random.default_rng() if seed is None else _stream(seed, node)
+        )
+
+    def uniform(self, shape: Shape) -> Any:
+        return p.uniform(shape) if self._generator is None else self._generator.random(shape)
+
+    def normal(self, shape: Shape) -> Any:
+        return p.normal(shape) if self._generator is None else self._generator.standard_normal(shape)
+
+
+def _stream(seed: float, node: NodeInfo) -> np.random.RandomState:
+    # RandomState, since NumPy promises that its streams never change.
+    if id(node) not in _streams:
+        whole = int(seed) if float(seed).is_integer() else int(np.float32(seed).view(np.uint32))
+        _streams.setdefault(id(node), np.random.RandomState(whole % 2**32))
+        weakref.finalize(node, _streams.pop, id(node), None)
+    return _streams[id(node)]
+
+
+def _drawn(numbers: Any, offset: float, scale: float, dtype: Any) -> Any:
+    xp = namespace(numbers)
+    if xp is p and np.dtype(dtype) == dtypes.FLOAT64:
+        raise p.Decline("native random numbers have the precision of float32")
+    return xp.cast(numbers if (offset, scale) == (0, 1) else numbers * scale + offset, dtype)
+
+
+@like_input
+@formula
+@standard.op(pure=False)
+def RandomUniformLike(
+    x: Tensor,
+    *,
+    low: float = 0.0,
+    high: float = 1.0,
+    dtype: type[Float] | None = None,
+    seed: float | None = None,
+    node: NodeInfo,
+) -> Tensor[Float]:
+    return _drawn(_Source(x, seed, node).uniform(x.shape), low, high - low, dtype or x.dtype)
+
+
+@like_input
+@formula
+@standard.op(pure=False)
+def RandomNormalLike(
+    x: Tensor,
+    *,
+    mean: float = 0.0,
+    scale: float = 1.0,
+    dtype: type[Float] | None = None,
+    seed: float | None = None,
+    node: NodeInfo,
+) -> Tensor[Float]:
+    return _drawn(_Source(x, seed, node).normal(x.shape), mean, scale, dtype or x.dtype)
+
+
+@standard.op(pure=False)
+def RandomUniform(
+    *,
+    shape: list[int],
+    low: float = 0.0,
+    high: float = 1.0,
+    dtype: type[Float] = np.float32,  # type: ignore[assignment]
+    seed: float | None = None,
+    node: NodeInfo,
+) -> Tensor[Float]:
+    return RandomUniformLike(
+        eager.full(shape, 0, np.bool_), low=low, high=high, dtype=dtype, seed=seed, node=node
+    )
+
+
+@RandomUniform.lower
+def _random_uniform(*, shape: list[int], **attributes: Any) -> Value:
+    return RandomUniformLike(p.full(shape, 0, np.bool_), **attributes)
+
+
+@standard.op(pure=False)
+def RandomNormal(
+    *,
+    shape: list[int],
+    mean: float = 0.0,
+    scale: float = 1.0,
+    dtype: type[Float] = np.float32,  # type: ignore[assignment]
+    seed: float | None = None,
+    node: NodeInfo,
+) -> Tensor[Float]:
+    return RandomNormalLike(
+        eager.full(shape, 0, np.bool_), mean=mean, scale=scale, dtype=dtype, seed=seed, node=node
+    )
+
+
+@RandomNormal.lower
+def _random_normal(*, shape: list[int], **attributes: Any) -> Value:
+    return RandomNormalLike(p.full(shape, 0, np.bool_), **attributes)
+
+
+@like_input
+@formula
+@standard.op(pure=False)
+def Bernoulli(
+    x: Tensor[Float], *, dtype: type[U] | None = None, seed: float | None = None, node: NodeInfo
+) -> Tensor[U]:
+    xp = namespace(x)
+    numbers = _Source(x, seed, node).uniform(x.shape)
+    return xp.cast(numbers < xp.cast(x, numbers.dtype), dtype or x.dtype)
+
+
+@formula
+@standard.op(pure=False)
+def Multinomial(
+    logits: Tensor[Float],
+    *,
+    sample_size: int = 1,
+    dtype: type[Integer] = np.int32,  # type: ignore[assignment]
+    seed: float | None = None,
+    node: NodeInfo,
+) -> Tensor[Integer]:
+    xp = namespace(logits)
+    require(logits.ndim == 2, "the input must be [batch, classes]")
+    require(logits.shape[1] >= 1, "there are no classes to draw from")
+    numbers = _Source(logits, seed, node).uniform((logits.shape[0], sample_size))
+    logits = xp.cast(logits, numbers.dtype)
+    totals = xp.scan("add", xp.exp(logits - xp.reduce("maximum", logits, 1, keepdims=True)), 1)
+    # A sample is the number of classes whose running total it has passed.
+    passed = totals[:, None, :-1] <= (numbers * totals[:, -1:])[:, :, None]
+    return xp.reduce("add", xp.cast(passed, dtype), 2)
+
+
+@formula
+@standard.op(since=10, pure=False, promoted={"ratio": "ratio"})
+def Dropout(
+    x: Tensor[Float],
+    ratio: Tensor[np.floating] | None = None,
+    training: Tensor[np.bool_] | None = None,
+    *,
+    seed: int | None = None,
+    node: NodeInfo,
+) -> tuple[Tensor[Float], Tensor[np.bool_]]:
+    xp = namespace(x)
+    if training is None or not any(xp.integers(training)):
+        return x, xp.full(x.shape, True, np.bool_)
+    numbers, wide = _Source(x, seed, node).uniform(x.shape), xp.widen(x)
+    share = xp.constant(0.5) if ratio is None else scalar(ratio, "ratio")
+    (valid,) = xp.sizes(xp.cast((share >= 0) & (share < 1), np.int64))
+    require(valid == 1, "'ratio' must be at least 0 and below 1")
+    kept = numbers >= xp.cast(share, numbers.dtype)
+    return xp.cast(xp.where(kept, wide / (1 - xp.cast(share, wide.dtype)), 0), x.dtype), kept
+
+
+@formula
+@standard.op
+def Dropout_7(x: Tensor[Float], *, ratio: float = 0.5) -> tuple[Tensor[Float], Tensor[Float]]:
+    return x, namespace(x).full(x.shape, 1, x.dtype)
