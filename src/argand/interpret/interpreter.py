@@ -9,8 +9,7 @@ import numpy as np
 
 from argand.model import Graph, Node
 from argand.ops.annotations import Subgraph
-from argand.ops.call import BrokenContract
-from argand.ops.kernel import Mismatch
+from argand.ops.kernel import BrokenContract, Mismatch
 from argand.ops.patterns import spec_of
 from argand.types import dtypes
 from argand.types.errors import ArgandError, Fail, InvalidArgument, RuntimeException, Unsupported
@@ -32,11 +31,9 @@ class NodeRunner:
     def run(self, values: MutableMapping[str, Any]) -> None:
         """Read the node's inputs from `values`, and add its outputs."""
         inputs = [values[name] if name else None for name in self.node.inputs]
-        subgraphs = {name: self._subgraph(name, values) for name in self._runners}
+        subgraphs = {name: self._subgraph(name, values) for name in self._runners} if self._runners else {}
         try:
             outputs = self.call.run(inputs, subgraphs)
-        except ArgandError:
-            raise
         except Exception as error:
             if (explained := self._explained(error, inputs)) is error:
                 raise
@@ -62,6 +59,8 @@ class NodeRunner:
             return RuntimeException(f"{self.node}: {error}. {given}")
         if not self.call.built_in and not isinstance(error, Mismatch):
             error.add_note(f"In {self.node}. {given}")
+            return error
+        if isinstance(error, ArgandError):
             return error
         kind = {MemoryError: Fail, NotImplementedError: Unsupported}
         wrapper = next((ours for theirs, ours in kind.items() if isinstance(error, theirs)), InvalidArgument)

@@ -13,9 +13,8 @@ from argand.model.graph import Function, Graph, Model, Node
 from argand.model.inline import instantiate, standard_function
 from argand.model.order import in_order
 from argand.ops.annotations import NodeInfo
-from argand.ops.call import Call, ambiguity
 from argand.ops.catalogue import Catalogue
-from argand.ops.kernel import Mismatch
+from argand.ops.kernel import BrokenContract, Mismatch
 from argand.ops.operator import Operator
 from argand.types import dtypes, limits
 from argand.types.errors import InvalidGraph, Unsupported
@@ -40,8 +39,14 @@ class _Scope:
     declared: dict[str, Spec]
     types: ChainMap[str, Spec | None]
     """Every name in reach, with what is known of its type."""
+    inputs: tuple[str, ...]
     constants: dict[str, Any] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
+
+    def weights(self, names: tuple[str, ...]) -> dict[int, Any]:
+        """By position, the arrays of those names that no feed can replace."""
+        fixed = (name in self.constants and name not in self.inputs for name in names)
+        return {at: self.constants[names[at]] for at, is_fixed in enumerate(fixed) if is_fixed}
 
     def add_constant(self, name: str, array: np.ndarray[Any, Any]) -> None:
         array.flags.writeable = False
@@ -56,7 +61,7 @@ class _Binder:
         self.count = 0
 
     def graph(self, graph: Graph, outer: ChainMap[str, Spec | None], depth: int) -> Graph:
-        scope = _Scope(dict(graph.specs), outer.new_child())
+        scope = _Scope(dict(graph.specs), outer.new_child(), graph.inputs)
         for name, array in graph.constants.items():
             scope.add_constant(name, array)
         scope.types.update(
@@ -113,19 +118,21 @@ class _Binder:
         bound = {name: self.graph(graph, scope.types, depth + 1) for name, graph in node.subgraphs.items()}
         attributes = {**node.attributes, **bound}
         declared = tuple(scope.declared.get(name) for name in node.outputs)
-        info = NodeInfo(node.name, node.version, tuple(map(bool, node.outputs)), declared)
-        call = Call(operator, attributes, info)
+        weights = {} if operator.domain.built_in else scope.weights(node.inputs)
+        wanted = tuple(map(bool, node.outputs))
+        info = NodeInfo(node.name, node.version, wanted, declared, node.inputs, node.outputs, weights)
         inputs = {at: scope.types[name] for at, name in enumerate(node.inputs) if name}
         try:
-            choices = call.candidates(inputs)
-            if len(choices) > 1 and all(dtype_of(spec) is not None for spec in inputs.values()):
-                raise ambiguity(choices, inputs)
-        except Mismatch as mismatch:
-            raise InvalidGraph(f"{node}: {mismatch}") from None
+            call, outputs = self.catalogue.call(operator, attributes, info, inputs)
+        except (Mismatch, BrokenContract) as error:
+            raise InvalidGraph(f"{node}: {error}") from None
+        except Exception as error:
+            error.add_note(
+                f"In the set-up of {node}. Its inputs are ({', '.join(map(str, inputs.values()))})."
+            )
+            raise
         scope.nodes.append(replace(node, attributes=attributes, call=call))
-        for position, name in enumerate(node.outputs):
-            options = {choice.outputs[position] for choice in choices}
-            implied = options.pop() if len(options) == 1 else None
+        for position, (name, implied) in enumerate(zip(node.outputs, outputs)):
             if name:
                 scope.types[name] = _merge(
                     declared[position], implied or _passed_on(node, bound, position, scope)
@@ -147,9 +154,9 @@ def _passed_on(node: Node, subgraphs: dict[str, Graph], position: int, scope: _S
 
 
 def _merge(declared: Spec | None, implied: Spec | None) -> Spec | None:
-    """A declaration, with its dtype corrected if the operator implies another."""
-    if isinstance(declared, TensorSpec) and (dtype := dtype_of(implied)) is not None:
-        return replace(declared, dtype=dtype)
+    """A declaration, with its dtype corrected if the operator implies another, and its shape if it has none."""
+    if isinstance(declared, TensorSpec) and isinstance(implied, TensorSpec) and implied.dtype is not None:
+        return TensorSpec(implied.dtype, implied.shape if declared.shape is None else declared.shape)
     return declared or implied
 
 

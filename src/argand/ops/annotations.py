@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -45,6 +45,18 @@ class NodeInfo:
     """For each output that the node lists, whether it has a name."""
     declared: tuple[Spec | None, ...]
     """For each of those outputs, the type that the model declares."""
+    inputs: tuple[str, ...] = ()
+    """The names of its inputs in the model."""
+    outputs: tuple[str, ...] = ()
+    constants: Mapping[int, np.ndarray[Any, Any]] = field(default_factory=dict, compare=False, repr=False)
+    """For a custom operator, the inputs that are weights of the model, by position."""
+
+    @property
+    def label(self) -> str:
+        return f"node {self.name!r}" if self.name else f"the node that makes {self.output_label(0)}"
+
+    def output_label(self, output: int) -> str:
+        return f"output {self.outputs[output]!r}" if output < len(self.outputs) else f"output {output}"
 
     def wants(self, output: int) -> bool:
         return output < len(self.wanted) and self.wanted[output]

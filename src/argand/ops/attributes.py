@@ -34,11 +34,13 @@ def converter_of(annotation: Any) -> Converter:
         return lambda value, bindings: value
     if set(alternatives(annotation)) == set(alternatives(Spec)):
         return _checking("a type", Spec, lambda spec: spec)
+    if len(members := alternatives(annotation)) > 1:
+        return _either([converter_of(member) for member in members])
     if origin is Literal:
         return _one_of(arguments)
-    if origin is type and arguments:
-        return _element_type(arguments[0])
-    if origin is Tensor:
+    if origin is type:
+        return _element_type(arguments[0] if arguments else Any)
+    if annotation is np.ndarray or origin is Tensor:
         return _tensor(arguments[0] if arguments else Any)
     if origin in (list, tuple, collections.abc.Sequence) and arguments:
         return _many(converter_of(arguments[0]), list if origin is list else tuple)
@@ -48,11 +50,34 @@ def converter_of(annotation: Any) -> Converter:
     )
 
 
+def as_stored(value: Any) -> Any:
+    """An attribute's value as a node holds it, given the value as a kernel takes it."""
+    if isinstance(value, type | np.dtype):
+        return dtypes.to_onnx(value)
+    if isinstance(value, list | tuple):
+        return tuple(map(as_stored, value))
+    value = value.item() if isinstance(value, np.generic) else value
+    return int(value) if isinstance(value, bool) else value
+
+
 def _checking(wanted: str, accepted: Any, convert: Callable[[Any], Any]) -> Converter:
     def converter(value: Any, bindings: Bindings) -> Any:
         if not isinstance(value, accepted):
             raise ValueError(wanted)
         return convert(value)
+
+    return converter
+
+
+def _either(options: list[Converter]) -> Converter:
+    def converter(value: Any, bindings: Bindings) -> Any:
+        wanted = []
+        for convert in options:
+            try:
+                return convert(value, bindings)
+            except ValueError as error:
+                wanted.append(str(error))
+        raise ValueError(", or ".join(wanted))
 
     return converter
 
@@ -86,7 +111,9 @@ def _tensor(annotation: Any) -> Converter:
     def converter(value: Any, bindings: Bindings) -> Any:
         if not isinstance(value, np.ndarray) or not element.match(value.dtype, bindings):
             raise ValueError(f"a tensor ({element})")
-        return value
+        view = value.view()
+        view.flags.writeable = False
+        return view
 
     return converter
 

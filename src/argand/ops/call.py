@@ -8,17 +8,12 @@ from typing import Any
 import numpy as np
 
 from argand.ops.annotations import NodeInfo, Subgraph
-from argand.ops.domains import BUILT_IN
-from argand.ops.kernel import Choice, Mismatch
-from argand.ops.operator import Operator
+from argand.ops.kernel import BrokenContract, Choice
+from argand.ops.operator import Operator, ambiguity
 from argand.ops.patterns import Bindings, spec_of
 from argand.program import constant
 from argand.types import dtypes
 from argand.types.specs import Spec, TensorSpec, dtype_of
-
-
-class BrokenContract(Exception):
-    """A kernel returned something that its signature rules out."""
 
 
 class Call:
@@ -31,13 +26,26 @@ class Call:
             for name, port in operator.promoted.items()
             if name in attributes
         }
-        self.built_in = operator.domain in BUILT_IN
+        self.built_in, self.stateful = operator.domain.built_in, operator.stateful
         self._chosen: dict[Hashable, Choice] = {}
 
     def candidates(self, inputs: Mapping[int, Spec | None]) -> list[Choice]:
         return self.operator.candidates(
             {**dict.fromkeys(self._promoted), **inputs}, self.attributes, self.node
         )
+
+    def settle(self, inputs: Mapping[int, Spec | None]) -> list[Spec | None]:
+        """Check the node as its model is loaded, and give what follows for its outputs' types."""
+        choices = self.candidates(inputs)
+        if len(choices) == 1:
+            return self._settled(choices[0], inputs)
+        if all(dtype_of(spec) is not None for spec in inputs.values()):
+            raise ambiguity(choices, inputs, self.node)
+        outputs = zip(*(choice.outputs for choice in choices))
+        return [options[0] if len(set(options)) == 1 else None for options in outputs]
+
+    def _settled(self, choice: Choice, inputs: Mapping[int, Spec | None]) -> list[Spec | None]:
+        return list(choice.outputs)
 
     def _completed(self, inputs: Sequence[Any], wrap: Callable[[Any], Any]) -> Sequence[Any]:
         """The inputs, with a tensor for each promoted attribute. Floats take the dtype that the kernel asks."""
@@ -60,7 +68,7 @@ class Call:
             specs = {at: spec_of(value) for at, value in enumerate(inputs) if value is not None}
             choice, *others = self.candidates(specs)
             if others:
-                raise ambiguity([choice, *others], specs)
+                raise ambiguity([choice, *others], specs, self.node)
             self._chosen[key] = choice
         return choice
 
@@ -83,7 +91,7 @@ class Call:
         )
         values = self._listed(choice, result)
         for value, spec in zip(values, choice.outputs):
-            if value is not None:
+            if hasattr(value, "dtype"):
                 _check_dtype(value.dtype, spec)
         return values
 
@@ -100,15 +108,8 @@ class Call:
         return [*result[:count], *[None] * (count - len(result))]
 
 
-def ambiguity(choices: Sequence[Choice], inputs: Mapping[int, Spec | None]) -> Mismatch:
-    listed = "".join(f"\n    {choice.kernel}   {choice.kernel.place}" for choice in choices)
-    return Mismatch(
-        f"{len(choices)} kernels accept ({', '.join(map(str, inputs.values()))}){listed}\n"
-        "The model declares no output type that tells them apart. Add one to value_info."
-    )
-
-
 def _conforming(value: Any, spec: Spec | None) -> Any:
+    """A result as an array, if it is meant to be one, and of the dtype promised."""
     if value is None or not (isinstance(spec, TensorSpec) or isinstance(value, np.generic)):
         return value
     array = np.asarray(value)

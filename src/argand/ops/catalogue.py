@@ -5,11 +5,18 @@ from __future__ import annotations
 import functools
 import importlib
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
+from argand.ops.annotations import NodeInfo
+from argand.ops.call import Call
+from argand.ops.custom import CustomCall
 from argand.ops.domains import BUILT_IN
+from argand.ops.kernel import Mismatch, OtherTypes
 from argand.ops.operator import Domain, Operator
+from argand.types.errors import InvalidArgument
+from argand.types.specs import Spec
 
 
 @functools.cache
@@ -26,13 +33,55 @@ class Catalogue:
     """The operators of one session. A user's come first, and so may override a built-in one."""
 
     def __init__(self, domains: Iterable[Domain] = ()) -> None:
-        self.domains = (*domains, *built_in_domains())
+        given = (domains,) if isinstance(domains, Domain | Operator | str) else tuple(domains)
+        for domain in given:
+            if not isinstance(domain, Domain):
+                raise InvalidArgument(f"`ops` is a list of argand.Domain objects, and {domain!r} is not one")
+        self.domains: tuple[Any, ...] = (*dict.fromkeys(given), *built_in_domains())
 
     def find(self, domain: str, name: str, version: int) -> Operator | None:
-        found = (candidate.find(name, version) for candidate in self.domains if candidate.name == domain)
-        return next(filter(None, found), None)
+        return next(iter(self._find_all(domain, name, version)), None)
+
+    def _find_all(self, domain: str, name: str, version: int) -> list[Operator]:
+        # As in ORT, a model that forgets to import a user's domain gets its newest version.
+        found = (
+            candidate.find(name, version or (0 if candidate.built_in else candidate.newest))
+            for candidate in self.domains
+            if candidate.name == domain
+        )
+        return [operator for operator in found if operator]
 
     def names(self, domain: str) -> set[str]:
         return {
             name for candidate in self.domains if candidate.name == domain for name in candidate.operators
         }
+
+    def call(
+        self,
+        first: Operator,
+        attributes: Mapping[str, Any],
+        node: NodeInfo,
+        inputs: Mapping[int, Spec | None],
+    ) -> tuple[Call, list[Spec | None]]:
+        """A node's call, and the types of its outputs, given the operator that `find` gave for it.
+
+        An operator overrides a later one of its name only for the types that it takes.
+        """
+        refusals = []
+        for operator in self._find_all(first.domain.name, first.name, node.version):
+            try:
+                _check_version(operator.domain, node.version)
+                call = (Call if operator.domain.built_in else CustomCall)(operator, attributes, node)
+                return call, call.settle(inputs)
+            except OtherTypes as refusal:
+                refusals.append(str(refusal))
+        raise Mismatch("\nThe operator that it overrides: ".join(refusals))
+
+
+def _check_version(domain: Domain, imported: int) -> None:
+    overrides = any(domain.name == built_in.name for built_in in BUILT_IN)
+    if domain.version and imported > domain.version and not overrides:
+        raise OtherTypes(
+            f"the model imports version {imported} of the domain, which is past {domain}. "
+            "If the operators mean the same in that version, raise `version`"
+        )

@@ -2,11 +2,18 @@
 
 from argand.ops.operator import Domain
 
-standard = Domain("")
-ml = Domain("ai.onnx.ml")
-preview = Domain("ai.onnx.preview")
-training = Domain("ai.onnx.preview.training")
-microsoft = Domain("com.microsoft")
-own = Domain("ai.argand")
+
+class BuiltInDomain(Domain):
+    """Its kernels are trusted not to keep or change an array, and so run with no copies."""
+
+    built_in = True
+
+
+standard = BuiltInDomain("")
+ml = BuiltInDomain("ai.onnx.ml")
+preview = BuiltInDomain("ai.onnx.preview")
+training = BuiltInDomain("ai.onnx.preview.training")
+microsoft = BuiltInDomain("com.microsoft")
+own = BuiltInDomain("ai.argand")
 
 BUILT_IN = (standard, ml, preview, training, microsoft, own)

@@ -1,18 +1,17 @@
-"""A kernel: a NumPy function, and the schema that its signature spells."""
+"""A kernel: what computes an operator for some types, and how it is fitted to a node."""
 
 from __future__ import annotations
 
 import inspect
-import typing
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 from argand.ops.annotations import NodeInfo
-from argand.ops.attributes import Converter, converter_of
-from argand.ops.patterns import Bindings, Pattern, pattern_of, without_none
-from argand.types.specs import Spec, dtype_of
+from argand.ops.attributes import Converter
+from argand.ops.patterns import Bindings, Pattern, TensorPattern
+from argand.types.specs import Spec, TensorSpec, dtype_of
 
 REQUIRED = inspect.Parameter.empty
 
@@ -21,14 +20,23 @@ class Mismatch(Exception):
     """Why a kernel does not suit a node."""
 
 
+class OtherTypes(Mismatch):
+    """The node has the kernel's form, but other types or attribute values. Another kernel may be meant."""
+
+
+class BrokenContract(Exception):
+    """A kernel or a rule did something that its operator's definition rules out."""
+
+
 @dataclass(frozen=True)
 class Port:
-    """An input or an output. A variadic one stands for any number, at the end."""
+    """An input or an output. A variadic one is last, and stands for `least` or more."""
 
     name: str
     pattern: Pattern
     optional: bool = False
     variadic: bool = False
+    least: int = 0
 
     def __str__(self) -> str:
         return f"{self.pattern}{'...' if self.variadic else '?' if self.optional else ''}"
@@ -50,68 +58,45 @@ class Choice:
     """The types that the signature promises, for each output that the node lists."""
 
 
+@dataclass(eq=False)
 class Kernel:
-    """Positional parameters are inputs, keyword-only ones are attributes, and the result is the outputs."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        self.place = f"{Path(function.__code__.co_filename).name}:{function.__code__.co_firstlineno}"
-        self.inputs: list[Port] = []
-        self.attributes: dict[str, Attribute] = {}
-        self.node_parameter: str | None = None
-        hints = typing.get_type_hints(function)
-        for name, parameter in [*inspect.signature(function).parameters.items(), ("return", None)]:
-            try:
-                if name not in hints:
-                    raise TypeError("it has no annotation")
-                if parameter is None:
-                    self.returns_tuple = typing.get_origin(hints[name]) is tuple
-                    self.outputs = _output_ports(hints[name])
-                else:
-                    self._add_parameter(parameter, hints[name])
-            except TypeError as error:
-                part = "the result" if parameter is None else f"parameter '{name}'"
-                raise TypeError(f"{function.__name__} ({self.place}), {part}: {error}") from None
-
-    def _add_parameter(self, parameter: inspect.Parameter, hint: Any) -> None:
-        hint, nullable = without_none(hint)
-        if parameter.kind is parameter.VAR_KEYWORD:
-            raise TypeError("name each attribute, rather than take them all")
-        if parameter.kind is not parameter.KEYWORD_ONLY:
-            variadic = parameter.kind is parameter.VAR_POSITIONAL
-            self.inputs.append(Port(parameter.name, pattern_of(hint), nullable, variadic))
-        elif hint is NodeInfo:
-            self.node_parameter = parameter.name
-        else:
-            self.attributes[parameter.name] = Attribute(converter_of(hint), parameter.default)
+    function: Callable[..., Any]
+    """A function of the inputs and attributes, or a class whose instances are such functions."""
+    place: str
+    inputs: list[Port] = field(default_factory=list)
+    outputs: list[Port] = field(default_factory=list)
+    returns_tuple: bool = False
+    attributes: dict[str, Attribute] = field(default_factory=dict)
+    node_parameter: str | None = None
+    state_parameter: str | None = None
+    set_up_parameters: frozenset[str] | None = None
+    """For a class, the keywords that go to its constructor."""
 
     def __str__(self) -> str:
         outputs = ", ".join(map(str, self.outputs))
         return f"({', '.join(map(str, self.inputs))}) -> {f'({outputs})' if self.returns_tuple else outputs}"
 
     def match(
-        self, inputs: Mapping[int, Spec | None], attributes: Mapping[str, Any], node: NodeInfo
+        self, inputs: Mapping[int, Spec | None], attributes: Mapping[str, Any], node: NodeInfo, strict: bool
     ) -> Choice:
-        """Fit the kernel to a node, given the types of the inputs that the node has, by position."""
+        """Fit the kernel to a node, given the types of the inputs that the node has, by position.
+
+        If `strict`, the output types that the model declares are binding. If not, they may be stale.
+        """
         bindings: Bindings = {}
-        count = max(inputs, default=-1) + 1
-        for position, port in enumerate(_spread(self.inputs, count, "inputs")):
+        for position, port in enumerate(spread(self.inputs, max(inputs, default=-1) + 1, "inputs")):
             if position not in inputs:
                 if not port.optional:
                     raise Mismatch(f"input '{port.name}' is missing")
             elif not port.pattern.match(inputs[position], bindings):
-                implied = port.pattern.resolve(bindings)
-                wanted = port.pattern if dtype_of(implied) is None else implied
-                raise Mismatch(f"input '{port.name}' is {inputs[position]}, and should be {wanted}")
-        converted = self._convert(attributes, bindings)
+                wanted = _described(port, bindings)
+                raise OtherTypes(f"input '{port.name}' is {inputs[position]}, and should be {wanted}")
+        converted = self.convert(attributes, bindings)
         if self.node_parameter:
             converted[self.node_parameter] = node
-        ports = _spread(self.outputs, len(node.wanted), "outputs")[: len(node.wanted)]
-        for port, declared in zip(ports, node.declared):
-            port.pattern.match(declared, bindings)  # Settles a variable that only outputs use.
-        return Choice(self, converted, tuple(port.pattern.resolve(bindings) for port in ports))
+        return Choice(self, converted, self._promised(node, bindings, strict))
 
-    def _convert(self, given: Mapping[str, Any], bindings: Bindings) -> dict[str, Any]:
+    def convert(self, given: Mapping[str, Any], bindings: Bindings) -> dict[str, Any]:
         if unknown := given.keys() - self.attributes.keys():
             known = ", ".join(self.attributes) or "none"
             raise Mismatch(f"there is no attribute '{min(unknown)}' (it has: {known})")
@@ -123,28 +108,64 @@ class Kernel:
             try:
                 converted[name] = None if value is None else attribute.convert(value, bindings)
             except ValueError as error:
-                raise Mismatch(f"attribute '{name}' is {value!r:.60}, and should be {error}") from None
+                raise OtherTypes(f"attribute '{name}' is {value!r:.60}, and should be {error}") from None
         return converted
 
-    def arguments(self, inputs: Sequence[Any]) -> list[Any]:
+    def _promised(self, node: NodeInfo, bindings: Bindings, strict: bool) -> tuple[Spec | None, ...]:
+        ports = spread(self.outputs, len(node.wanted), "outputs")[: len(node.wanted)]
+        for position, (port, declared) in enumerate(zip(ports, node.declared)):
+            # Matching also settles a variable that only outputs use.
+            if not port.pattern.match(declared, bindings) and strict:
+                given = _described(port, bindings)
+                raise OtherTypes(
+                    f"{node.output_label(position)} is declared {declared}, and it gives {given}"
+                )
+        promised = [port.pattern.resolve(bindings) for port in ports]
+        for position, declared in enumerate(node.declared if strict else ()):
+            if (dtype := dtype_of(declared)) is not None:
+                promised[position] = TensorSpec(dtype)
+        return tuple(promised)
+
+    def is_narrower(self, other: Kernel) -> bool:
+        """Whether its inputs take only dtypes that the other's take too, and not all of those."""
+        own, others = _accepted(self.inputs), _accepted(other.inputs)
+        return len(own) == len(others) and own != others and all(map(frozenset.issubset, own, others))
+
+    def prepare(self, attributes: Mapping[str, Any]) -> Callable[..., Any]:
+        """A function of the inputs alone, for one node. This is where a class is set up."""
+        function, keywords = self.function, dict(attributes)
+        if self.set_up_parameters is not None:
+            function = function(**{name: keywords.pop(name) for name in self.set_up_parameters})
+        return partial(function, **keywords) if keywords else function
+
+    @cached_property
+    def fixed_inputs(self) -> int:
+        return sum(not port.variadic for port in self.inputs)
+
+    def arguments(self, inputs: Sequence[Any]) -> Sequence[Any]:
         """A node's inputs, with `None` for each optional one that it leaves off the end."""
-        fixed = sum(not port.variadic for port in self.inputs)
-        return [*inputs, *[None] * (fixed - len(inputs))]
+        missing = self.fixed_inputs - len(inputs)
+        if missing < 0 and self.fixed_inputs == len(self.inputs):
+            return inputs[:missing]  # A node may end its list with empty names.
+        return [*inputs, *[None] * missing] if missing > 0 else inputs
 
 
-def _output_ports(hint: Any) -> list[Port]:
-    members = typing.get_args(hint) if typing.get_origin(hint) is tuple else (hint,)
-    variadic = members[-1:] == (...,)
-    pairs = [without_none(member) for member in members if member is not ...]
-    return [
-        Port(str(at), pattern_of(member), nullable, variadic) for at, (member, nullable) in enumerate(pairs)
-    ]
-
-
-def _spread(ports: list[Port], count: int, what: str) -> list[Port]:
+def spread(ports: list[Port], count: int, what: str) -> list[Port]:
     """A port for each of `count` positions, and for the fixed ones beyond them."""
     if ports and ports[-1].variadic:
-        return ports[:-1] + ports[-1:] * (count - len(ports) + 1)
+        fixed, least = len(ports) - 1, ports[-1].least
+        if least and count < fixed + least:
+            raise Mismatch(f"the node has {count} {what}, and the least is {fixed + least}")
+        return ports[:-1] + ports[-1:] * (count - fixed)
     if count > len(ports):
         raise Mismatch(f"the node has {count} {what}, and the most is {len(ports)}")
     return ports
+
+
+def _described(port: Port, bindings: Bindings) -> object:
+    implied = port.pattern.resolve(bindings)
+    return port.pattern if dtype_of(implied) is None else implied
+
+
+def _accepted(ports: list[Port]) -> list[frozenset[Any]]:
+    return [port.pattern.element.allowed for port in ports if isinstance(port.pattern, TensorPattern)]

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import importlib
+import pickle
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, overload
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar, TypeVar, overload
 
 from argand.ops.annotations import NodeInfo
-from argand.ops.kernel import Choice, Kernel, Mismatch
-from argand.types.specs import Spec, dtype_of
+from argand.ops.attributes import as_stored
+from argand.ops.kernel import Choice, Kernel, Mismatch, OtherTypes
+from argand.ops.patterns import spec_of
+from argand.ops.rules import check_rule
+from argand.ops.schema import kernel_of, local_names
+from argand.types import dtypes
+from argand.types.errors import InvalidArgument
+from argand.types.memory import State
+from argand.types.specs import Spec, TensorSpec, dtype_of
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -16,58 +27,144 @@ Rule = TypeVar("Rule", bound=Callable[..., Any])
 class Operator:
     """One version of an operator: its NumPy kernels, and the rules that are attached to it."""
 
+    call_on_torch: ClassVar[Callable[..., Any]]
+    """Serves calls on PyTorch's tensors. It belongs to a higher layer, so the top package sets it."""
+
     def __init__(
         self, domain: Domain, name: str, since: int, pure: bool, promoted: Mapping[str, str]
     ) -> None:
-        self.domain, self.name, self.since = domain, name, since
-        self.pure = pure
-        """Whether equal inputs always give equal outputs, so that it may be folded."""
+        self.domain, self.name, self.since, self._pure = domain, name, since, pure
         self.promoted = promoted
         """Attributes of older versions, each with the input that it became."""
-        self.kernels: list[Kernel] = []
         self.inference: Callable[..., Any] | None = None
         self.lowering: Callable[..., Any] | None = None
+        self._kernels: list[Kernel] = []
+        self._readers: list[Callable[[], Kernel]] = []
 
     def __repr__(self) -> str:
         return f"{self.domain.name}::{self.name}" if self.domain.name else self.name
 
-    def __call__(self, *inputs: Any, **attributes: Any) -> Any:
-        """Call the first kernel directly."""
-        return self.kernels[0].function(*inputs, **attributes)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.domain.find, (self.name, self.since)
 
-    def overload(self, function: Callable[..., Any]) -> Operator:
+    def __deepcopy__(self, memo: Any) -> Operator:
+        return self
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        # A model uses few of the built-in operators, so their signatures are read when first needed.
+        if len(known := self._kernels) < len(self._readers):
+            self._kernels = [*known, *(read() for read in self._readers[len(known) :])]
+        return self._kernels
+
+    @property
+    def stateful(self) -> bool:
+        return any(kernel.state_parameter for kernel in self.kernels)
+
+    @property
+    def pure(self) -> bool:
+        """Whether equal inputs always give equal outputs, so that it may be folded."""
+        return self._pure and not self.stateful
+
+    def overload(self, definition: Callable[..., Any]) -> Operator:
         """Add a kernel. Input types, attributes and declared output types choose between kernels."""
-        self.kernels.append(Kernel(function))
+        read = partial(kernel_of, definition, local_names(definition))
+        if self.domain.built_in:
+            self._readers.append(read)
+        else:
+            self._kernels.append(read())
         return self
 
     def infer(self, rule: Rule) -> Rule:
-        """Attach a rule that gives the outputs' dtypes and shapes."""
+        """Attach a rule that takes a `TensorSpec` for each input, and gives one for each output.
+
+        Sizes may be symbolic, and take Python's integer arithmetic. `None` is a size that depends on data,
+        or a dtype that the signature tells. The rule may raise to refuse its inputs.
+        """
+        check_rule(rule, self.kernels, f"the inference of {self}")
         self.inference = rule
         return rule
 
     def lower(self, rule: Rule) -> Rule:
         """Attach the native form: the kernel's signature, with program values in place of arrays.
 
-        It is given every attribute, defaults included, and may raise `Decline`.
+        It is given the attributes with their defaults, and may raise `Decline`.
         """
+        if not self.domain.built_in:
+            check_rule(rule, self.kernels, f"the native form of {self}")
+            if self.stateful:
+                raise TypeError(f"{self} takes a State, which native code cannot reach. Pass it as an input")
         self.lowering = rule
         return rule
+
+    def __call__(self, /, *inputs: Any, **attributes: Any) -> Any:
+        """Compute it, on NumPy arrays or on PyTorch tensors. A built-in one just calls its first kernel."""
+        if self.domain.built_in:
+            return self.kernels[0].function(*inputs, **attributes)
+        return self._call((), *inputs, **attributes)
+
+    def returning(self, *output_dtypes: Any) -> Callable[..., Any]:
+        """The operator as a node calls it whose outputs are declared with these dtypes."""
+        return partial(self._call, output_dtypes)
+
+    def _call(self, output_dtypes: Sequence[Any], /, *inputs: Any, **attributes: Any) -> Any:
+        if any(hasattr(value, "__torch_function__") for value in inputs):
+            return Operator.call_on_torch(self, inputs, attributes, output_dtypes)
+        specs = [spec_of(value) for value in inputs]
+        choice = self.choose(specs, attributes, self.direct_node(output_dtypes))
+        kernel = choice.kernel
+        state = {kernel.state_parameter: State()} if kernel.state_parameter else {}
+        return kernel.prepare(choice.attributes)(*kernel.arguments(inputs), **state)
+
+    def direct_node(self, output_dtypes: Sequence[Any] = (), count: int = 0) -> NodeInfo:
+        """What stands for the node when the operator is called from Python."""
+        count = len(output_dtypes) or count or min(len(kernel.outputs) for kernel in self.kernels)
+        declared = tuple(TensorSpec(dtypes.as_dtype(dtype)) for dtype in output_dtypes)
+        return NodeInfo(self.name, self.version, (True,) * count, declared or (None,) * count)
+
+    @property
+    def version(self) -> int:
+        """The newest version of its domain in which a node means this operator."""
+        later = [other.since for other in self.domain.operators[self.name] if other.since > self.since]
+        return min(later) - 1 if later else self.domain.newest
+
+    def choose(self, inputs: Sequence[Spec | None], attributes: Mapping[str, Any], node: NodeInfo) -> Choice:
+        """The one kernel for a call from Python."""
+        specs = {at: spec for at, spec in enumerate(inputs) if spec is not None}
+        stored = {name: as_stored(value) for name, value in attributes.items() if value is not None}
+        try:
+            choice, *others = self.candidates(specs, stored, node)
+        except Mismatch as mismatch:
+            raise InvalidArgument(f"{self}: {mismatch}") from None
+        if others:
+            cure = f"Choose one with {self.name}.returning(dtype)(...)."
+            raise InvalidArgument(f"{self}: {ambiguity([choice, *others], specs, node, cure)}")
+        return choice
 
     def candidates(
         self, inputs: Mapping[int, Spec | None], attributes: Mapping[str, Any], node: NodeInfo
     ) -> list[Choice]:
         """The kernels that may suit a node. Raises `Mismatch`, with each kernel's reason, if none does."""
-        choices, reasons = [], []
+        choices, refusals = [], {}
         for kernel in self.kernels:
             try:
-                choices.append(kernel.match(inputs, attributes, node))
+                choices.append(kernel.match(inputs, attributes, node, strict=not self.domain.built_in))
             except Mismatch as mismatch:
-                reasons.append(
-                    f"{kernel}   {kernel.place}: {mismatch}" if self.kernels[1:] else str(mismatch)
-                )
+                refusals[kernel] = mismatch
         if not choices:
-            raise Mismatch("\n    ".join(["no kernel suits it"] * (len(reasons) > 1) + reasons))
-        return [choice for choice in choices if _agrees(choice, node)] or choices
+            raise self._refusal(refusals)
+        choices = [choice for choice in choices if _agrees(choice, node)] or choices
+        if any(dtype_of(spec) is None for spec in inputs.values()):
+            return choices
+        return [one for one in choices if not any(other.kernel.is_narrower(one.kernel) for other in choices)]
+
+    def _refusal(self, refusals: Mapping[Kernel, Mismatch]) -> Mismatch:
+        reasons = list(refusals.values())
+        kind = OtherTypes if any(isinstance(reason, OtherTypes) for reason in reasons) else Mismatch
+        if self.domain.built_in and len(reasons) == 1:
+            return reasons[0]
+        lines = [f"{kernel}   {kernel.place}: {reason}" for kernel, reason in refusals.items()]
+        return kind("\n    ".join(["no kernel suits it", *lines]))
 
 
 def _agrees(choice: Choice, node: NodeInfo) -> bool:
@@ -75,17 +172,59 @@ def _agrees(choice: Choice, node: NodeInfo) -> bool:
     return all(given is None or declared is None or given == declared for given, declared in pairs)
 
 
-class Domain:
-    """A named set of operators. Give it to a session; there is no global registry."""
+def ambiguity(
+    choices: Sequence[Choice], inputs: Mapping[int, Spec | None], node: NodeInfo, cure: str = ""
+) -> Mismatch:
+    """The error for a node that several kernels suit."""
+    outputs = zip(*(choice.outputs for choice in choices))
+    differing = [position for position, types in enumerate(outputs) if len(set(types)) > 1]
+    if not differing:
+        cure = "They give the same types too. Narrow one's inputs, or tell them apart by a Literal attribute."
+    elif not cure:
+        cure = f"The model declares no type for {node.output_label(differing[0])}. Add it to value_info."
+    types = (TensorSpec(spec.dtype) if isinstance(spec, TensorSpec) else spec for spec in inputs.values())
+    width = max(len(str(choice.kernel)) for choice in choices)
+    listed = "".join(f"\n    {choice.kernel!s:{width}}   {choice.kernel.place}" for choice in choices)
+    count = "two" if len(choices) == 2 else len(choices)
+    return Mismatch(f"{count} kernels accept ({', '.join(map(str, types))}){listed}\n{cure}")
 
-    def __init__(self, name: str, version: int = 1) -> None:
+
+class Domain:
+    """A named set of operators. Give it to a session; there is no global registry.
+
+    `version` is the newest version of the domain that the operators implement: a model that imports a later
+    one is refused. Without it, they serve every version.
+    """
+
+    built_in = False
+
+    def __init__(self, name: str, version: int | None = None) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"a domain's name is a string such as 'com.acme', not {name!r}")
+        if version is not None and not (isinstance(version, int) and version >= 1):
+            raise ValueError(f"a domain's version is a whole number from 1, not {version!r}")
         self.name = "" if name == "ai.onnx" else name
         self.version = version
         self.operators: dict[str, list[Operator]] = {}
         """Each name's versions, oldest first."""
+        self._module = sys._getframe(1).f_globals.get("__name__", "")
+
+    def __repr__(self) -> str:
+        return f"Domain({self.name!r}{'' if self.version is None else f', version={self.version}'})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By reference, as functions are pickled."""
+        for name, value in getattr(sys.modules.get(self._module), "__dict__", {}).items():
+            if value is self:
+                return _module_variable, (self._module, name)
+        raise pickle.PicklingError(f"{self} can be pickled only if it is a global of module {self._module}")
+
+    @property
+    def newest(self) -> int:
+        return self.version or max((versions[-1].since for versions in self.operators.values()), default=1)
 
     @overload
-    def op(self, function: Callable[..., Any], /) -> Operator: ...
+    def op(self, definition: Callable[..., Any], /) -> Operator: ...
 
     @overload
     def op(
@@ -100,7 +239,7 @@ class Domain:
 
     def op(
         self,
-        function: Callable[..., Any] | None = None,
+        definition: Callable[..., Any] | None = None,
         /,
         *,
         name: str | None = None,
@@ -111,20 +250,32 @@ class Domain:
         """Make an annotated function an operator, from version `since` of the domain until a later one.
 
         It bears the function's name, less any ending such as `_11` that tells versions apart in a module.
+        A class serves too: `__init__` takes attributes, once for each node, and `__call__` takes the inputs.
         """
 
-        def define(function: Callable[..., Any]) -> Operator:
-            title = name or re.sub(r"_\d+$", "", function.__name__)
-            operator = Operator(self, title, since, pure, promoted or {}).overload(function)
-            versions = self.operators.setdefault(title, [])
-            if any(other.since == since for other in versions):
-                raise TypeError(f"{operator} is defined twice; add a kernel with @{title}.overload")
-            versions.append(operator)
-            versions.sort(key=lambda version: version.since)
-            return operator
+        def define(definition: Callable[..., Any]) -> Operator:
+            title = name or re.sub(self._ending(since), "", getattr(definition, "__name__", ""))
+            return self.add(Operator(self, title, since, pure, promoted or {}).overload(definition))
 
-        return define(function) if function else define
+        return define if definition is None else define(definition)
+
+    def _ending(self, since: int) -> str:
+        return r"_\d+$" if self.built_in else rf"_{since}$"
+
+    def add(self, operator: Operator) -> Operator:
+        if not 1 <= operator.since <= (self.version or operator.since):
+            raise ValueError(f"{operator} has since={operator.since}, which is not a version of {self}")
+        versions = self.operators.setdefault(operator.name, [])
+        if any(other.since == operator.since for other in versions):
+            raise TypeError(f"{operator} is defined twice; add a kernel with @{operator.name}.overload")
+        versions.append(operator)
+        versions.sort(key=lambda version: version.since)
+        return operator
 
     def find(self, name: str, version: int) -> Operator | None:
         suitable = [operator for operator in self.operators.get(name, ()) if operator.since <= version]
         return suitable[-1] if suitable else None
+
+
+def _module_variable(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)

@@ -156,6 +156,8 @@ def pattern_of(annotation: Any) -> Pattern:
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if origin is Tensor:
         return TensorPattern(element_of(arguments[0]) if arguments else Element())
+    if annotation is np.ndarray:
+        return TensorPattern(Element())
     if origin is list:
         return SequencePattern(pattern_of(arguments[0] if arguments else Any))
     if origin is dict:

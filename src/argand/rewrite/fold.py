@@ -12,7 +12,6 @@ from argand.interpret import Interpreter, NodeRunner
 from argand.model import Graph, Node
 from argand.program.builder import footprint
 from argand.types import limits
-from argand.types.errors import ArgandError
 
 
 def fold_constants(graph: Graph, outer: Mapping[str, Any] | None = None) -> Graph:
@@ -43,7 +42,7 @@ def evaluate(node: Node, known: Mapping[str, Any]) -> dict[str, Any] | None:
     try:
         with np.errstate(all="ignore"):
             NodeRunner(node, Interpreter).run(values)
-    except ArgandError:
+    except Exception:
         return None
     results = {name: values[name] for name in node.outputs if name}
     if not all(isinstance(array, np.ndarray) for array in results.values()):

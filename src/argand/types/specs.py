@@ -18,6 +18,10 @@ class TensorSpec:
     dtype: DType | None = None
     shape: tuple[DeclaredDim, ...] | None = None
 
+    @property
+    def ndim(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
     def __str__(self) -> str:
         element = "any" if self.dtype is None else dtypes.name(self.dtype)
         if self.shape is None:
