@@ -37,7 +37,9 @@ def standard_function(node: Node, inputs: Sequence[Spec | None]) -> Function | N
     if not body:
         raise InvalidGraph(f"{node}: its attributes or input types do not suit ONNX's definition of it")
     tensors = TensorReader(None)
-    function = read_function(onnx.FunctionProto.FromString(body), {node.domain: version}, tensors)
+    # A body in another domain may use standard operators without importing them.
+    opsets = {"": onnx.defs.onnx_opset_version(), node.domain: version}
+    function = read_function(onnx.FunctionProto.FromString(body), opsets, tensors)
     protos = {name: attribute.default_value for name, attribute in schema.attributes.items()}
     defaults = {name: Reader({}, tensors).attribute(proto) for name, proto in protos.items() if proto.type}
     return replace(function, attributes=defaults)
