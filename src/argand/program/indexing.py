@@ -125,7 +125,11 @@ def _region(x: Value, indices: Sequence[Value]) -> Region | None:
     """The region of `x` that the indices walk through in order, if they do."""
     if dims.hint(indices[0].size) > dims.hint(x.size):
         return None
-    tables = [table for index in indices if (table := _table(index)) is not None]
+    tables = [
+        np.where(table < 0, table + size, table) if isinstance(size, int) else table
+        for index, size in zip(indices, x.shape)
+        if (table := _table(index)) is not None
+    ]
     runs = [run for table in tables if (run := _progression(np.unique(table)))]
     if len(runs) < x.ndim or math.prod(map(len, runs)) != tables[0].size:
         return None

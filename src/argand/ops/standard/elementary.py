@@ -100,3 +100,8 @@ def IsInf(
     if detect_negative or detect_positive:
         return xp.equal(x, np.inf if detect_positive else -np.inf)
     return xp.full(x.shape, False, np.bool_)
+
+
+@IsInf.overload
+def _is_infinite_complex(x: Tensor[np.complexfloating]) -> Tensor[np.bool_]:
+    return np.isinf(x)

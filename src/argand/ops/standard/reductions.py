@@ -68,7 +68,12 @@ def ReduceMin(x: Tensor, axes: Axes) -> Tensor:
 
 @_reduction(Number)
 def ReduceMean(x: Tensor, axes: Axes) -> Tensor:
-    return namespace(x).mean(x, axes, keepdims=True)
+    xp, count = namespace(x), dims.product(x.shape[axis] for axis in axes)
+    if dims.nonnegative(count - 1):
+        return xp.mean(x, axes, keepdims=True)
+    # As in ORT, the mean of nothing is 0.
+    total = _sum(xp.widen(x), axes)
+    return xp.cast(xp.apply("divide", total, xp.constant(dims.maximum(count, 1), total.dtype)), x.dtype)
 
 
 @_reduction(Number)

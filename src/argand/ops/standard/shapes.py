@@ -42,7 +42,8 @@ def _meaning(asked: Shape, axis: int, shape: Shape, allowzero: bool) -> Dim:
     Asking whether a symbolic entry is either of those costs a guard, so it is asked only where it matters.
     """
     size, own = asked[axis], shape[axis] if axis < len(shape) else None
-    if not isinstance(size, int) and _divides(size, dims.product(shape)):
+    total = dims.product(shape)
+    if not isinstance(size, int) and not isinstance(total, int) and _divides(size, total):
         # It is made of the input's own sizes, so it is 0 only if the input is empty. Copying then gives 0
         # too, or leaves the elements miscounted unless an open size makes up for it.
         zero_is_copied = own is not None and (_divides(size, own) or _multiple(size, own))
