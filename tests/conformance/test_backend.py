@@ -13,8 +13,8 @@ FAILING = {
         18,
         "the expanded graph takes the logarithm of a sum that rounds to 1, and no absolute error is allowed",
     ),
-    r"attention_4d_causal_fp16_expanded": (
-        1,
+    r"attention_4d_causal_fp16(_expanded)?": (
+        2,
         "two expected values carry the rounding of a softmax in float16, which we work out in float32",
     ),
 }

@@ -161,7 +161,8 @@ def gather(x: Array, indices: Sequence[Array]) -> Array:
 def pad(x: Array, widths: Widths, fill: Any = 0) -> Array:
     widths = [(0, 0)] * (x.ndim - len(widths)) + list(widths)
     shape = [size + before + after for size, (before, after) in zip(x.shape, widths)]
-    x = x[(..., *(slice(max(-a, 0), max(size + min(b, 0), 0)) for size, (a, b) in zip(x.shape, widths)))]
+    for axis, (before, after) in enumerate(widths):
+        x = narrow(x, axis, max(-before, 0), x.shape[axis] + min(before, 0) + min(after, 0))
     if list(x.shape) == shape:
         return x
     padded = np.full(shape, fill, x.dtype)

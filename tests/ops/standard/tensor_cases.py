@@ -179,6 +179,7 @@ def movement(n):
     yield case("Pad", x, pads=[0, 1, 0, 0, 0, 2], value=1.5, opset=7)
     for mode in ("constant", "reflect", "edge", "wrap"):
         yield case("Pad", floats(4, n + 4), [2, -1, -1, 2], mode=mode)
+    yield case("Pad", floats(n, 2), [-1, 3, 2, -2])
     yield case("Pad", ints(0, 9, n + 1, 2), [7, 9], None, [0], mode="wrap")
     yield case("Pad", floats(2, 3), np.array([n, 0, 1, -1]), np.array(7, np.float32))
     for mode in ("DCR", "CRD"):

@@ -31,7 +31,7 @@ def Range(
 ) -> Tensor[Real]:
     first, stop, step = (x.item() for x in _ends(start, limit, delta))
     if dtypes.is_integer(start.dtype):
-        count = _count(first, stop, step)
+        count = _count(stop - first, step)
     elif step != 0 and math.isfinite(span := (float(stop) - float(first)) / float(step)):
         count = max(math.ceil(span), 0)
     else:
@@ -42,17 +42,26 @@ def Range(
 @Range.lower
 def _range(start: Value, limit: Value, delta: Value, *, stash_type: int) -> Value:
     ends = _ends(start, limit, delta)
-    if dtypes.is_integer(start.dtype):
-        whole = [p.sizes(x)[0] for x in (start, limit, delta)]
+    first, stop, step = map(_whole_number, ends)
+    if first is not None and stop is not None and step is not None:
+        count = _count(stop - first, step)
+    elif dtypes.is_integer(start.dtype) and _is(start, 0) and _is(delta, 1):
+        count = dims.maximum(p.sizes(limit)[0], 0)  # The same symbol as any shape that is made of `limit`.
     else:
-        whole = [size for x in ends if (size := _whole_number(x)) is not None]
-    if len(whole) == 3:
-        return _progression(start, delta, _count(*whole))
-    first, stop, step = (p.cast(x, np.float64) for x in ends)
-    span = p.ceil((stop - first) / step)
-    (count,) = p.sizes(p.cast(p.where(abs(span) < np.inf, p.clip(span, 0, dims.LARGEST), -1), np.int64))
-    require(count >= 0, "the range has no end")
+        (count,) = p.sizes(_computed_count(*ends))
+        require(count >= 0, "the range has no end")
     return _progression(start, delta, count)
+
+
+def _computed_count(start: Value, limit: Value, delta: Value) -> Value:
+    """The length of a range, or -1 if it has no end."""
+    if dtypes.is_integer(start.dtype):
+        first, stop, step = (p.cast(x, np.int64) for x in (start, limit, delta))
+        still = p.equal(step, 0)
+        return p.where(still, -1, p.maximum(-((first - stop) // p.where(still, 1, step)), 0))
+    first, stop, step = (p.cast(x, np.float64) for x in (start, limit, delta))
+    span = p.ceil((stop - first) / step)
+    return p.cast(p.where(abs(span) < np.inf, p.clip(span, 0, dims.LARGEST), -1), np.int64)
 
 
 def _ends(*ends: Any) -> list[Any]:
@@ -60,7 +69,9 @@ def _ends(*ends: Any) -> list[Any]:
 
 
 def _whole_number(x: Value) -> Dim | None:
-    """A float as a dimension, if it is a whole constant or was cast from a size."""
+    """A number as a dimension, if it is a whole constant, a size, or a float that was cast from a size."""
+    if x.known is not None and dtypes.is_integer(x.dtype):
+        return x.known.item()
     if x.constant is not None:
         return int(x.constant.item()) if float(x.constant.item()).is_integer() else None
     # Narrow floats round the sizes of everyday tensors.
@@ -70,9 +81,9 @@ def _whole_number(x: Value) -> Dim | None:
     return None
 
 
-def _count(first: Dim, stop: Dim, step: Dim) -> Dim:
-    require(step != 0, "'delta' is 0")
-    distance, stride = (stop - first, step) if step > 0 else (first - stop, -step)
+def _count(span: Dim, step: Dim) -> Dim:
+    require(step != 0, "'delta' is 0, so the range has no end")
+    distance, stride = (span, step) if step > 0 else (-span, -step)
     return dims.maximum(dims.ceil_divide(distance, stride), 0)
 
 
@@ -87,7 +98,7 @@ def _progression(start: Any, delta: Any, count: Dim) -> Any:
 
 def _is(x: Any, number: int) -> bool:
     known = x.constant if isinstance(x, Value) else x
-    return known is not None and bool(known == number)
+    return known is not None and known.size == 1 and known.item() == number
 
 
 @like_input
@@ -111,6 +122,5 @@ def OneHot(
     axis = p.axis_of(axis, indices.ndim + 1)
     chosen = xp.expand_dims(xp.cast(indices, np.int64), axis)
     candidates = xp.positions([classes] * chosen.ndim, axis)
-    return xp.where(
-        xp.equal(xp.where(chosen < 0, chosen + classes, chosen), candidates), values[1:], values[:1]
-    )
+    hot = xp.equal(xp.where(chosen < 0, chosen + classes, chosen), candidates)
+    return xp.where(hot, values[1:], values[:1])

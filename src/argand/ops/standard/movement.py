@@ -1,7 +1,7 @@
 """Operators that reorder, repeat, join and cut tensors."""
 
 import itertools
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -93,10 +93,10 @@ def Slice(
     agree = len(firsts) == len(stops) == len(places) == len(strides)
     require(agree, "'starts', 'ends', 'axes' and 'steps' differ in length")
     require(len(set(places)) == len(places), f"the axes {places} repeat")
-    spans = [slice(None)] * x.ndim
+    spans: list[Any] = [slice(None)] * x.ndim
     for axis, first, stop, stride in zip(places, firsts, stops, strides):
         spans[axis] = _span(first, stop, stride, x.shape[axis])
-    return x[(*spans, ...)]
+    return x[tuple(spans)]
 
 
 def _span(start: Dim, stop: Dim, step: int, size: Dim) -> slice:

@@ -33,10 +33,20 @@ def Pad(
     if mode == "constant":
         given = value is not None and not dims.same(value.size, 0)
         fill = scalar(value, "constant_value") if given else zero_like(x)
-        return xp.pad(x, [widths.get(axis, (0, 0)) for axis in range(x.ndim)], fill)
+        return xp.pad(
+            x, [_within(size, *widths.get(axis, (0, 0))) for axis, size in enumerate(x.shape)], fill
+        )
     for axis, (before, after) in widths.items():
         x = _extended(x, axis, before, after, mode)
     return x
+
+
+def _within(size: Dim, before: Dim, after: Dim) -> tuple[Dim, Dim]:
+    """The same widths, but a crop that runs past the axis is taken off the padding at its other end."""
+    if dims.nonnegative(-before) and dims.nonnegative(-after):
+        return before, after
+    shift = dims.maximum(-before - size, 0) - dims.maximum(-after - size, 0)
+    return before + shift, after - shift
 
 
 def _extended(x: Tensor, axis: int, before: Dim, after: Dim, mode: Mode) -> Tensor:

@@ -154,9 +154,13 @@ def Multinomial(
     numbers = _Source(logits, seed, node).uniform((logits.shape[0], sample_size))
     logits = xp.cast(logits, numbers.dtype)
     totals = xp.scan("add", xp.exp(logits - xp.reduce("maximum", logits, 1, keepdims=True)), 1)
-    # A sample is the number of classes whose running total it has passed.
-    passed = totals[:, None, :-1] <= (numbers * totals[:, -1:])[:, :, None]
-    return xp.reduce("add", xp.cast(passed, dtype), 2)
+    targets, rows, last = numbers * totals[:, -1:], xp.positions(numbers.shape, 0), logits.shape[1] - 1
+    # A binary search for the number of classes whose running total each target has passed.
+    chosen = xp.full(numbers.shape, 0, np.int64)
+    for bit in reversed(range(int(last).bit_length())):
+        trial = xp.minimum(chosen + (1 << bit), last)
+        chosen = xp.where(xp.gather(totals, [rows, trial - 1]) <= targets, trial, chosen)
+    return xp.cast(chosen, dtype)
 
 
 @formula
