@@ -1,1 +1,1 @@
-"""The command `argand`."""
+"""The command `argand`. Each of its commands is a module with one function, listed in `app`."""
