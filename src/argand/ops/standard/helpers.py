@@ -29,6 +29,13 @@ def one_size(x: Data, name: str) -> Dim:
     return namespace(x).sizes(x)[0]
 
 
+def require_all(condition: Data, message: str) -> None:
+    """`require`, of every element of a bool tensor."""
+    xp = namespace(condition)
+    (faults,) = xp.sizes(xp.reduce("add", xp.cast(~condition, np.int64)))
+    require(faults == 0, message)
+
+
 def zero_like(x: Data) -> Data:
     """What fills a gap in `x`: 0, false, or the empty string."""
     return namespace(x).constant("" if x.dtype == dtypes.STRING else np.zeros((), x.dtype), x.dtype)

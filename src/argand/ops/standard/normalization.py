@@ -103,8 +103,8 @@ def RMSNormalization(
 
 def _affine(x: Data, scale: Data, bias: Data = None) -> Data:
     xp = namespace(x)
-    y = x * broadcast_onto(xp.cast(scale, x.dtype), x, "the scale")
-    return y if bias is None else y + broadcast_onto(xp.cast(bias, x.dtype), x, "the bias")
+    y = x * broadcast_onto(xp.cast(scale, x.dtype), x.shape, "the scale")
+    return y if bias is None else y + broadcast_onto(xp.cast(bias, x.dtype), x.shape, "the bias")
 
 
 @formula

@@ -5,6 +5,8 @@ import numpy as np
 from argand.ops.annotations import Float, Number, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import Data, formula, namespace
+from argand.ops.standard.helpers import require_all
+from argand.program import Turn
 from argand.types import dims, dtypes
 
 
@@ -44,18 +46,48 @@ def Gemm(
         y = y * alpha
     if c is not None and beta != 0:
         addend = xp.cast(c, y.dtype)
-        y = y + broadcast_onto(addend if beta == 1 else addend * beta, y, "C")
+        y = y + broadcast_onto(addend if beta == 1 else addend * beta, y.shape, "C")
     return xp.cast(y, a.dtype)
 
 
-def broadcast_onto(x: Data, target: Data, name: str) -> Data:
-    """`x` in the shape of `target`, which may not grow to meet it."""
+def broadcast_onto(x: Data, shape: dims.Shape, name: str) -> Data:
+    """`x` in a shape that may not grow to meet it."""
     xp = namespace(x)
     try:
-        return xp.broadcast_to(x, target.shape)
+        return xp.broadcast_to(x, shape)
     except ValueError:
-        shape = [dims.hint(size) for size in target.shape]
-        raise ValueError(f"{name} does not broadcast to the shape {shape}") from None
+        raise ValueError(f"{name} does not broadcast to the shape {list(shape)}") from None
+
+
+@formula
+@standard.op(since=29)
+def GroupedMatMul(
+    x: Tensor[Float],
+    weights: Tensor[Float],
+    group_indices: Tensor[np.int32 | np.int64],
+    bias: Tensor[Float] | None = None,
+    *,
+    transB: bool = False,
+) -> Tensor[Float]:
+    """One product for each group, of the rows that chose it. ONNX's body copies a matrix for each row."""
+    xp = namespace(x)
+    xp.require((x.ndim, weights.ndim, group_indices.ndim) == (2, 3, 2), "the inputs need 2, 3 and 2 axes")
+    weights = xp.moveaxis(weights, 1, 2) if transB else weights
+    (groups, _, width), (rows, choices) = weights.shape, group_indices.shape
+    x = xp.conform(x, (rows, weights.shape[1]), "the input does not suit the weights or the group indices")
+    chosen = xp.reshape(group_indices, [rows * choices])
+    require_all((chosen >= 0) & (chosen < groups), "a group index is out of range")
+
+    def serve(group: dims.Dim, y: Data) -> Turn:
+        places = xp.flatnonzero(xp.equal(chosen, group))
+        part = product(xp.take(x, places // dims.maximum(choices, 1), 0), weights[group])
+        return Turn([xp.scatter(y, [places[:, None], xp.arange(width)], part)])
+
+    (y,) = xp.loop(groups, [xp.full((rows * choices, width), 0, dtypes.widened(x.dtype))], serve)
+    if bias is not None:
+        bias = xp.conform(bias, (groups, width), "the bias needs a row for each group")
+        y = y + xp.widen(xp.take(bias, chosen, 0))
+    return xp.cast(xp.reshape(y, (rows, choices, width)), x.dtype)
 
 
 @standard.op(since=11)

@@ -12,6 +12,7 @@ from argand import program
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import Data, formula, namespace
+from argand.ops.standard.helpers import require_all
 from argand.program import Turn, require
 from argand.types import dims
 from argand.types.dims import Dim
@@ -182,7 +183,7 @@ def _layer(
     states = [checked("an initial state", state, count, batch, hidden) for state in states]
     if lengths is not None:
         lengths = checked("sequence_lens", lengths, batch)
-        _check_lengths(lengths, x.shape[0])
+        require_all((lengths >= 0) & (lengths <= x.shape[0]), "sequence_lens is negative, or longer than X")
         lengths = lengths[:, None]
 
     sweeps = []
@@ -195,12 +196,6 @@ def _layer(
     *last, every = zip(*sweeps)
     outputs = [xp.stack(every, 1), *(xp.stack(state, 0) for state in last)]
     return tuple(xp.cast(xp.moveaxis(y, -2, 0) if batch_first else y, dtype) for y in outputs)
-
-
-def _check_lengths(lengths: Data, steps: Dim) -> None:
-    xp = namespace(lengths)
-    (faults,) = xp.sizes(xp.reduce("add", xp.cast((lengths < 0) | (lengths > steps), np.int64)))
-    require(faults == 0, "sequence_lens must lie between 0 and the length of the sequence")
 
 
 @formula
