@@ -1,0 +1,88 @@
+"""Cutting a signal into frames and putting it together again: an STFT and its inverse, less the FFT."""
+
+from typing import Any
+
+import numpy as np
+
+from argand import program as p
+from argand.ops.annotations import Inexact, T, Tensor
+from argand.ops.domains import own
+from argand.program import Value
+from argand.types import dims, dtypes
+from argand.types.dims import Dim
+
+
+@own.op
+def Frames(signal: Tensor[T], *, size: int, hop: int) -> Tensor[T]:
+    p.require(min(size, hop) >= 1, f"the frame length, {size}, and the step, {hop}, must be positive")
+    p.require(signal.ndim >= 1 and signal.shape[-1] >= size, f"the signal is shorter than a frame of {size}")
+    return np.lib.stride_tricks.sliding_window_view(signal, size, axis=-1)[..., ::hop, :]
+
+
+@Frames.lower
+def _frames(signal: Value, *, size: int, hop: int) -> Value:
+    return p.windows(signal, [size], [hop])
+
+
+def _samples(frames: Any, window: Any, length: Dim | None, hop: int, trim: int) -> tuple[Any, Any]:
+    """How many samples the frames span, and how many are wanted. The operands are arrays or values."""
+    p.require(
+        frames.ndim >= 2 and window.ndim == 1, "frames must be [..., count, size] and the window [size]"
+    )
+    p.require(frames.shape[-1] == window.shape[0], "the window and the frames differ in length")
+    p.require(frames.shape[-2] >= 1, "there must be at least one frame")
+    p.require(hop >= 1 and trim >= 0, "hop must be positive, and trim not negative")
+    p.require(hop <= window.shape[0], "the hop is longer than the window, which would leave gaps")
+    span = frames.shape[-1] + hop * (frames.shape[-2] - 1)
+    wanted = span - 2 * trim if length is None else length
+    p.require(trim <= span, "more samples are trimmed than the frames hold")
+    p.require(wanted >= 0, "the signal's length would be negative")
+    return span, wanted
+
+
+@own.op
+def OverlapAdd(
+    frames: Tensor[Inexact],
+    window: Tensor[np.floating],
+    length: Tensor[np.int64] | None = None,
+    *,
+    hop: int,
+    trim: int = 0,
+) -> Tensor[Inexact]:
+    span, wanted = _samples(frames, window, None if length is None else length.item(), hop, trim)
+    window = window.astype(dtypes.widened(window.dtype))
+    signal = np.zeros((*frames.shape[:-2], max(span, trim + wanted)), dtypes.widened(frames.dtype))
+    envelope = np.zeros(span, window.dtype)
+    for index in range(frames.shape[-2]):
+        place = slice(index * hop, index * hop + window.size)
+        signal[..., place] += frames[..., index, :] * window
+        envelope[place] += window**2
+    signal[..., :span] /= envelope
+    return signal[..., trim : trim + wanted].astype(frames.dtype, copy=False)
+
+
+@OverlapAdd.lower
+def _overlap_add(frames: Value, window: Value, length: Value | None, *, hop: int, trim: int) -> Value:
+    (asked,) = (None,) if length is None else p.sizes(length)
+    span, wanted = _samples(frames, window, asked, hop, trim)
+    wide = p.widen(frames)
+    window = p.cast(window, wide.dtype)
+    envelope = _overlapped(p.broadcast_to(window * window, frames.shape[-2:]), hop)
+    signal = _overlapped(wide * window, hop) / envelope
+    kept = p.narrow(signal, -1, trim, dims.minimum(wanted, span - trim))
+    signal = p.pad(kept, [(0, wanted - kept.shape[-1])])
+    return p.cast(signal, frames.dtype)
+
+
+def _overlapped(frames: Value, hop: int) -> Value:
+    """The sum of the frames, each `hop` after the last, up to a whole number of hops.
+
+    Cut every frame into `depth` blocks of `hop` samples. A block of the signal is the sum of the last block
+    of one frame, the last but one of the next, and so on, which lie `depth - 1` blocks apart.
+    """
+    *batch, count, size = frames.shape
+    depth = int(dims.ceil_divide(size, hop))
+    padded = p.pad(frames, [(depth - 1, depth - 1), (0, depth * hop - size)])
+    blocks = p.reshape(padded, [*batch, padded.shape[-2] * depth, hop])[..., depth - 1 :, :]
+    terms = p.windows(blocks, [depth, hop], [depth, 1], [max(depth - 1, 1), 1])
+    return p.reshape(p.reduce("add", terms, -2), [*batch, (count + depth - 1) * hop])

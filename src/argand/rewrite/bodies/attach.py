@@ -1,0 +1,108 @@
+"""From a model with complex values and `ai.argand` nodes to one that any runtime can load."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from argand.model import Function, Graph, Model, Node, bind
+from argand.ops import Domain
+from argand.ops.catalogue import Catalogue
+from argand.ops.domains import own
+from argand.rewrite.bodies import elementwise, fourier, linalg
+from argand.rewrite.complex import split_complex
+from argand.rewrite.complex.site import zeros_like
+from argand.rewrite.draft import OPSETS, Draft, Term
+from argand.rewrite.prune import prune
+from argand.types import dtypes
+from argand.types.errors import Unsupported
+from argand.types.specs import Spec, dtype_of
+
+_FIRST_IR_WITH_OVERLOADS = 10
+
+_BODIES: dict[str, Callable[..., list[Term]]] = {
+    "Atan2": elementwise.atan2,
+    "Hypot": elementwise.hypot,
+    "ComplexDiv": elementwise.complex_div,
+    "FFT": fourier.fft,
+    "RealFFT": fourier.real_fft,
+    "HermitianFFT": fourier.hermitian_fft,
+    "Frames": fourier.frames,
+    "OverlapAdd": fourier.overlap_add,
+    "Solve": linalg.solve,
+    "Inverse": linalg.inverse,
+    "Cholesky": linalg.cholesky,
+}
+
+
+def standard_form(model: Model, ops: Iterable[Domain] = ()) -> Model:
+    """The model as plain ONNX, given the domains of any custom operators. It must be at opset 18.
+
+    A complex input or output becomes a real one with a last axis of 2, and each `ai.argand` node calls a
+    model-local function.
+    """
+    if model.opsets.get("", OPSETS[""]) != OPSETS[""]:
+        raise Unsupported(f"the standard form is at opset {OPSETS['']}, and the model at {model.opsets['']}")
+    functions: dict[tuple[str, str], Function] = {}
+    graph = split_complex(prune(bind(model, Catalogue(ops)).graph), portable=True)
+    graph = _with_calls(graph, ChainMap(), functions)
+    return replace(
+        model,
+        graph=graph,
+        opsets={"": OPSETS[""], **{node.domain: node.version for node in graph.walk() if node.domain}},
+        functions=tuple(functions.values()),
+        ir_version=max(model.ir_version, _FIRST_IR_WITH_OVERLOADS) if functions else model.ir_version,
+    )
+
+
+def _with_calls(
+    graph: Graph, outer: ChainMap[str, Spec], functions: dict[tuple[str, str], Function]
+) -> Graph:
+    specs = outer.new_child(dict(graph.specs))
+    nodes = []
+    for node in graph.nodes:
+        if node.domain == own.name and (function := function_for(node, specs)):
+            functions.setdefault((function.name, function.overload), function)
+            inputs, outputs = (tuple(filter(None, names)) for names in (node.inputs, node.outputs))
+            node = replace(node, inputs=inputs, outputs=outputs, overload=function.overload)
+        inner = {name: _with_calls(subgraph, specs, functions) for name, subgraph in node.subgraphs.items()}
+        nodes.append(replace(node, attributes={**node.attributes, **inner}))
+    return replace(graph, nodes=tuple(nodes))
+
+
+def function_for(node: Node, specs: Mapping[str, Spec]) -> Function | None:
+    """The standard body of a bound `ai.argand` node, made for its dtypes and attributes. `Eigh` has none.
+
+    The body reads every input and returns none as it is, for ORT refuses functions that do otherwise.
+    """
+    if node.op_type not in _BODIES:
+        return None
+    assert node.call
+    given = {at: specs.get(name) for at, name in enumerate(node.inputs) if name}
+    types = [dtype for spec in given.values() if (dtype := dtype_of(spec)) is not None]
+    if len(types) < len(given):
+        raise Unsupported(f"{node}: the dtype of an input is not known. Declare it in value_info")
+    if not all(_without_trailing_gaps(node.outputs)):
+        raise Unsupported(f"{node}: an output before the last is left out. Name it")
+    choice = node.call.candidates(given)[0]
+    d = Draft()
+    inputs = [d.term(dtype, port.name) for dtype, port in zip(types, choice.kernel.inputs)]
+    wide = [d.cast(x, dtypes.widened(x.dtype)) for x in inputs]
+    results = _BODIES[node.op_type](d, *wide, **choice.attributes)
+    count = len(_without_trailing_gaps(node.outputs))
+    outputs = [d.cast(result, types[0]) for result in [*results, zeros_like(results[0])][:count]]
+    body = prune(d.scope.graph((x.name for x in inputs), (x.name for x in outputs), node.op_type))
+    settings = (f"{name}_{_spelt(value)}" for name, value in sorted(node.attributes.items()))
+    overload = "_".join([*map(dtypes.name, types), f"to_{count}", *settings])
+    return Function(node.op_type, own.name, body, {"": OPSETS[""]}, dict.fromkeys(node.attributes), overload)
+
+
+def _without_trailing_gaps(names: Sequence[str]) -> Sequence[str]:
+    return names if not names or names[-1] else _without_trailing_gaps(names[:-1])
+
+
+def _spelt(attribute: object) -> str:
+    """An attribute's value as part of an identifier."""
+    items = attribute if isinstance(attribute, tuple | list) else [attribute]
+    return "_".join(map(str, items)).replace("-", "m")

@@ -1,0 +1,155 @@
+"""Bodies of the Fourier and framing operators. None needs to know its input's rank or sizes.
+
+They use only the forward DFT, and never its `dft_length`, which misleads ORT's reuse of buffers. They
+transform in double precision: in single, ORT is off by 1e-4 unless the length is a power of two.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+
+from argand.ops.own.fourier import Norm, is_scaled
+from argand.ops.own.pair import Pair
+from argand.rewrite.draft import Draft, Term
+from argand.types import dtypes
+
+
+def _sizes(
+    d: Draft, x: Term, lengths: Term | None, axes: Sequence[int], hermitian: bool = False
+) -> list[Term]:
+    sizes = [d.size(x, axis) for axis in axes]
+    if hermitian:
+        sizes[-1] = (sizes[-1] - 1) * 2
+    if lengths is None:
+        return sizes
+    given = [d.op("Gather", lengths, [at]) for at in range(len(axes))]
+    return [d.where(d.equal(length, -1), size, length) for size, length in zip(sizes, given)]
+
+
+def _fitted(d: Draft, x: Term, axis: int, size: Term) -> Term:
+    """`x`, cut or padded with zeros to this size."""
+    x = d.op("Slice", x, [0], size, [axis])
+    return d.op("Pad", x, d.concatenate([[0], size - d.size(x, axis)], 0), None, [axis])
+
+
+def _prepared(d: Draft, z: Pair, axes: Sequence[int], sizes: Sequence[Term] | None) -> Pair:
+    for axis, size in zip(axes, sizes or ()):
+        z = z.map(functools.partial(_fitted, d, axis=axis, size=size))
+    return z.map(lambda part: d.cast(part, dtypes.FLOAT64))
+
+
+def _forward(d: Draft, z: Pair, axes: Sequence[int], onesided: bool = False) -> Pair:
+    """The unscaled transform, from the last of `axes` to the first. DFT wants a batch axis in front."""
+    if not axes:
+        return z
+    x = d.expand_dims(d.expand_dims(z.real, -1) if z.imag is None else d.interleave(z.real, z.imag), 0)
+    for turn, axis in enumerate(reversed(axes)):
+        x = d.op("DFT", x, axis=axis + 1 if axis >= 0 else axis - 1, onesided=int(onesided and turn == 0))
+    return Pair(*d.deinterleave(d.squeeze(x, 0)))
+
+
+def _finished(d: Draft, z: Pair, sizes: Sequence[Term], inverse: bool, norm: Norm, like: Term) -> list[Term]:
+    if is_scaled(inverse, norm):
+        points = d.cast(d.squeeze(functools.reduce(operator.mul, sizes), 0), dtypes.FLOAT64)
+        divisor = d.sqrt(points) if norm == "ortho" else points
+        z = z.map(lambda part: part / divisor)
+    return [d.cast(part, like.dtype) for part in z.parts]
+
+
+def fft(
+    d: Draft,
+    real: Term,
+    imag: Term,
+    lengths: Term | None = None,
+    *,
+    axes: list[int],
+    inverse: bool,
+    norm: Norm,
+) -> list[Term]:
+    sizes = _sizes(d, real, lengths, axes)
+    # Exchanging the parts, before and after, turns a forward transform into an inverse one.
+    z = _prepared(d, Pair(imag, real) if inverse else Pair(real, imag), axes, sizes if lengths else None)
+    z = _forward(d, z, axes)
+    return _finished(d, Pair(z.imag, z.real) if inverse else z, sizes, inverse, norm, real)
+
+
+def real_fft(
+    d: Draft,
+    x: Term,
+    lengths: Term | None = None,
+    *,
+    axes: list[int],
+    inverse: bool,
+    norm: Norm,
+    onesided: bool,
+) -> list[Term]:
+    sizes = _sizes(d, x, lengths, axes)
+    z = _forward(d, _prepared(d, Pair(x), axes, sizes if lengths else None), axes, onesided)
+    # A bin that is its own mirror image is real. Rounding noise there would move its angle by 2 pi.
+    mirrored = (_is_own_mirror(d, z.real, axis, size) for axis, size in zip(axes, sizes))
+    z = Pair(z.real, d.where(functools.reduce(operator.and_, mirrored), 0, z.imag))
+    return _finished(d, z.conj() if inverse else z, sizes, inverse, norm, x)
+
+
+def _is_own_mirror(d: Draft, spectrum: Term, axis: int, length: Term) -> Term:
+    bins = d.size(spectrum, axis)
+    ones = d.full(d.shape(d.shape(spectrum)), 1, dtypes.INT64)
+    position = d.op("Reshape", d.arange(bins), d.op("ScatterElements", ones, [axis], bins))
+    return d.equal(position, 0) | d.equal(position * 2, length)
+
+
+def hermitian_fft(
+    d: Draft,
+    real: Term,
+    imag: Term,
+    lengths: Term | None = None,
+    *,
+    axes: list[int],
+    inverse: bool,
+    norm: Norm,
+) -> list[Term]:
+    sizes = _sizes(d, real, lengths, axes, hermitian=True)
+    bins = [*sizes[:-1], sizes[-1] / 2 + 1]
+    # The result is real, so an inverse transform is the forward transform of the conjugate.
+    z = _prepared(d, Pair(real, -imag if inverse else imag), axes, bins if lengths else None)
+    half = _forward(d, z, axes[:-1])
+    last = (sizes[-1] - 1) / 2
+    mirror = half.map(lambda part: d.op("Slice", part, last, [0], axes[-1:], [-1])).conj()
+    whole = Pair(*(d.concatenate(parts, axes[-1]) for parts in zip(half.parts, mirror.parts)))
+    return _finished(d, Pair(_forward(d, whole, axes[-1:]).real), sizes, inverse, norm, real)
+
+
+def _grid(d: Draft, count: Term, step: int | Term, offsets: Term) -> Term:
+    """`count` rows, each of which is `offsets` moved on by one more step."""
+    return d.expand_dims(d.arange(count) * step, -1) + offsets
+
+
+def frames(d: Draft, signal: Term, *, size: int, hop: int) -> list[Term]:
+    count = (d.size(signal, -1) - size + hop) / hop
+    return [d.op("Gather", signal, _grid(d, count, hop, d.op("Range", 0, size, 1)), axis=-1)]
+
+
+def overlap_add(
+    d: Draft, frames: Term, window: Term, length: Term | None = None, *, hop: int, trim: int
+) -> list[Term]:
+    window = d.cast(window, frames.dtype)
+    squares = d.op("Expand", window * window, d.op("Shape", frames, start=-2))
+    signal = _overlapped(d, frames * window, hop) / _overlapped(d, squares, hop)
+    span = d.size(frames, -1) + (d.size(frames, -2) - 1) * hop
+    if length is None:
+        return [d.op("Slice", signal, [trim], span - trim, [-1])]
+    return [_fitted(d, d.op("Slice", signal, [trim], span, [-1]), -1, d.op("Reshape", length, [1]))]
+
+
+def _overlapped(d: Draft, frames: Term, hop: int) -> Term:
+    """A sum of gathered blocks of `hop` samples, as in the operator's lowering."""
+    batch, count, size = d.op("Shape", frames, end=-2), d.size(frames, -2), d.size(frames, -1)
+    depth = (size + (hop - 1)) / hop
+    widths = d.concatenate([depth - 1, [0], depth - 1, depth * hop - size], 0)
+    padded = d.op("Pad", frames, widths, None, [-2, -1])
+    blocks = d.op("Reshape", padded, d.concatenate([batch, d.size(padded, -2) * depth, [hop]], 0))
+    total = count + depth - 1
+    terms = d.op("Gather", blocks, _grid(d, total, depth, (d.arange(depth) + 1) * (depth - 1)), axis=-2)
+    return d.op("Reshape", d.reduce("add", terms, -2), d.concatenate([batch, total * hop], 0))

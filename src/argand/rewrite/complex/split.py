@@ -1,0 +1,264 @@
+"""The pass itself: walking a graph and its subgraphs, and joining parts where a node has no rule."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from argand.model import Graph, Node
+from argand.ops.domains import own
+from argand.ops.own.pair import Pair
+from argand.rewrite.complex.rules import RULES, constant_parts, part_dtype
+from argand.rewrite.complex.site import NoRule, Operand, Site, Zeros, dense
+from argand.rewrite.draft import Draft, Term
+from argand.rewrite.prune import prune
+from argand.types import dtypes
+from argand.types.errors import Unsupported
+from argand.types.specs import TensorSpec, dtype_of
+
+Values: TypeAlias = ChainMap[str, Any]
+"""For each name of the old graph, its term or pair in the new one."""
+
+_FIRST_WITH_BROADCASTING = 7
+"""Before this version, elementwise operators had attributes that said how to line up their operands."""
+
+
+def split_complex(graph: Graph, portable: bool = False) -> Graph:
+    """A bound graph that computes on real tensors only, as far as there are rules for its operators.
+
+    Its complex inputs and outputs stay complex, and so do those of a node that has no rule. With `portable`,
+    the former become real with a last axis of 2, and the latter is an error.
+    """
+    graphs = list(_nested(graph))
+    if not any(_is_complex(dtype_of(spec)) for inner in graphs for spec in inner.specs.values()):
+        return graph
+    names = {name for inner in graphs for name in inner.defined} | {node.name for node in graph.walk()}
+    return prune(_Splitter(Draft(names), portable).whole_graph(graph, ChainMap()))
+
+
+def _nested(graph: Graph) -> Iterator[Graph]:
+    yield graph
+    for node in graph.walk():
+        yield from node.subgraphs.values()
+
+
+def _is_complex(dtype: dtypes.DType | None) -> bool:
+    return dtype is not None and dtypes.is_complex(dtype)
+
+
+def _declared_shape(graph: Graph, name: str) -> Any:
+    spec = graph.specs.get(name)
+    return spec.shape if isinstance(spec, TensorSpec) else None
+
+
+@dataclass(frozen=True, eq=False)
+class _Whole(Pair):
+    """The parts of a value that also exists as a complex tensor, and so need not be joined."""
+
+    whole: Any = None
+
+
+class _Splitter:
+    def __init__(self, draft: Draft, portable: bool) -> None:
+        self.draft, self.portable = draft, portable
+
+    def whole_graph(self, graph: Graph, outer: Values) -> Graph:
+        """The graph with the inputs and outputs that it had."""
+        with self.draft.nested() as scope:
+            values = self._enter(graph, outer)
+            values.update({name: self._input(graph, name) for name in graph.inputs})
+            self._nodes(graph, values)
+            outputs = [self._output(graph, name, values[name]) for name in dict.fromkeys(graph.outputs)]
+        renamed = dict(zip(dict.fromkeys(graph.outputs), outputs))
+        return scope.graph(graph.inputs, map(renamed.__getitem__, graph.outputs), graph.name)
+
+    def _enter(self, graph: Graph, outer: Values) -> Values:
+        scope, values = self.draft.scope, outer.new_child()
+        scope.specs.update(graph.specs)
+        scope.constants.update(graph.constants)
+        for name, array in graph.constants.items():
+            values[name] = whole = Term(self.draft, name, array.dtype, array)
+            if dtypes.is_complex(array.dtype):
+                parts = constant_parts(self.draft, array)
+                values[name] = _Whole(parts.real, parts.imag, whole)
+        return values
+
+    def _input(self, graph: Graph, name: str) -> Term | Pair:
+        term = Term(self.draft, name, dtype_of(graph.specs.get(name)))
+        if not (self.portable and _is_complex(term.dtype)):
+            return self._separated(term)
+        if name in graph.constants:
+            default = graph.constants[name]
+            self.draft.scope.constants[name] = np.stack([default.real, default.imag], axis=-1)
+        return Pair(*self.draft.deinterleave(self._interleaved(graph, name, part_dtype(term.dtype))))
+
+    def _interleaved(self, graph: Graph, name: str, dtype: dtypes.DType) -> Term:
+        shape = _declared_shape(graph, name)
+        return self.draft.term(dtype, name, None if shape is None else (*shape, 2))
+
+    def _output(self, graph: Graph, name: str, value: Term | Pair) -> str:
+        """Make sure that a value exists as one tensor, and give its name."""
+        d = self.draft
+        d.origin = ""
+        if name in graph.inputs:
+            return name
+        if not isinstance(value, Pair):
+            result, target = value, Term(d, name, value.dtype)
+        elif self.portable:
+            d.scope.constants.pop(name, None)
+            result = d.interleave(*dense(value).parts)
+            target = self._interleaved(graph, name, result.dtype)
+        else:
+            result = self._joined(value)
+            target = Term(d, name, result.dtype)
+        if name not in graph.defined:
+            return result.name
+        if result.name != name:
+            d.add("Identity", [result], [target])
+        return name
+
+    def _separated(self, term: Term) -> Term | Pair:
+        if not _is_complex(term.dtype):
+            return term
+        dtype = part_dtype(term.dtype)
+        real, imag = (self.draft.op(part, term, dtype=dtype, domain=own.name) for part in ("Real", "Imag"))
+        return _Whole(real, imag, term)
+
+    def _joined(self, value: Term | Pair) -> Term:
+        if isinstance(value, Term):
+            return value
+        if isinstance(value, _Whole):
+            return value.whole
+        real = dense(value).real
+        parts = [real] if value.imag is None else [real, value.imag]
+        dtype = np.result_type(real.dtype, np.complex64)
+        return self.draft.op("Complex", *parts, dtype=dtype, domain=own.name)
+
+    def _nodes(self, graph: Graph, values: Values) -> None:
+        for node in graph.nodes:
+            self.draft.origin = node.name or node.op_type
+            inputs = [values[name] if name else None for name in node.inputs]
+            site = Site(self.draft, node, inputs, [dtype_of(graph.specs.get(name)) for name in node.outputs])
+            results = None
+            with suppress(NoRule):
+                results = self._by_rule(site, values)
+            made = zip(node.outputs, self._unchanged(site, values) if results is None else results)
+            values.update({name: result for name, result in made if name})
+
+    def _by_rule(self, site: Site, values: Values) -> Sequence[Operand]:
+        node = site.node
+        if not (node.call and node.call.built_in) or (
+            not node.domain and node.version < _FIRST_WITH_BROADCASTING
+        ):
+            raise NoRule
+        if node.operator_name in ("If", "Loop", "Scan"):
+            return self._control(site, values)
+        rule = RULES.get(node.domain, {}).get(node.op_type)
+        vanishing = node.domain == own.name and any(isinstance(x, Zeros) for x in site.inputs)
+        if rule is None or not (_touches_complex(site) or (vanishing and node.op_type == "FFT")):
+            raise NoRule
+        results = rule(site)
+        return results if isinstance(results, Sequence) else [results]
+
+    def _unchanged(self, site: Site, values: Values) -> list[Term | Pair]:
+        node = site.node
+        if self.portable and _touches_complex(site):
+            raise Unsupported(
+                f"{node} takes or gives a complex tensor, which other runtimes refuse, and Argand has no rule "
+                "that splits this use of it. Apply it to the real and the imaginary part separately"
+            )
+        inputs = tuple(self._joined(value).name if value else "" for value in site.inputs)
+        inner = {name: self.whole_graph(graph, values) for name, graph in node.subgraphs.items()}
+        self.draft.scope.nodes.append(replace(node, inputs=inputs, attributes={**node.attributes, **inner}))
+        terms = [Term(self.draft, name, dtype) for name, dtype in zip(node.outputs, site.dtypes)]
+        return [self._separated(term) if term.name else term for term in terms]
+
+    def _control(self, site: Site, values: Values) -> list[Operand]:
+        """If, Loop or Scan, with two operands for each complex one, on the node and on its subgraphs."""
+        d, node = self.draft, site.node
+        given = () if node.op_type == "If" else site.inputs
+        bodies = {name: self._parted_graph(graph, given, values) for name, graph in node.subgraphs.items()}
+        results = [outputs[len(outputs) - len(node.outputs) :] for _, outputs in bodies.values()]
+        scanned = node.attributes.get("num_scan_inputs", 0)
+        carried = given[2:] if node.op_type == "Loop" else given[: len(given) - scanned]
+        kinds = _widths(results[0])
+        if (
+            len(kinds) != len(node.outputs)
+            or kinds != _widths(results[-1])
+            or kinds[: len(carried)] != _widths(carried)
+        ):
+            raise NoRule
+        attributes = {**node.attributes, **{name: graph for name, (graph, _) in bodies.items()}}
+        if scanned:
+            attributes |= _scan_attributes(node, _widths(given[len(carried) :]), kinds[len(carried) :])
+        outputs: list[Operand] = [
+            dense(result).map(lambda part: d.term(part.dtype))
+            if isinstance(result, Pair)
+            else Term(d, name, dtype)
+            for result, name, dtype in zip(results[0], node.outputs, site.dtypes)
+        ]
+        d.add(node.op_type, _flat(site.inputs), _flat(outputs), attributes, version=node.version)
+        return outputs
+
+    def _parted_graph(
+        self, graph: Graph, given: Sequence[Operand], outer: Values
+    ) -> tuple[Graph, list[Operand]]:
+        """A subgraph that takes and gives parts, and its outputs."""
+        d = self.draft
+        if len(given) != len(graph.inputs):
+            raise NoRule
+
+        def port(name: str, z: Pair) -> Pair:
+            return Pair(*(d.term(z.parts[0].dtype, shape=_declared_shape(graph, name)) for _ in range(2)))
+
+        with d.nested() as scope:
+            values = self._enter(graph, outer)
+            for name, value in zip(graph.inputs, given):
+                dtype = dtype_of(graph.specs.get(name))
+                values[name] = port(name, value) if isinstance(value, Pair) else self._real_input(name, dtype)
+            inputs = _flat([values[name] for name in graph.inputs])
+            self._nodes(graph, values)
+            outputs: list[Operand] = []
+            for name in graph.outputs:
+                if isinstance(value := values[name], Pair):
+                    outputs.append(result := port(name, value))
+                    for part, target in zip(dense(value).parts, result.parts):
+                        d.add("Identity", [part], [target])
+                else:
+                    outputs.append(Term(d, self._output(graph, name, value), value.dtype))
+                    values[name] = outputs[-1]
+        names = ([term.name for term in terms if term] for terms in (inputs, _flat(outputs)))
+        return scope.graph(next(names), next(names), graph.name), outputs
+
+    def _real_input(self, name: str, dtype: dtypes.DType | None) -> Term:
+        if _is_complex(dtype):
+            raise NoRule
+        return Term(self.draft, name, dtype)
+
+
+def _touches_complex(site: Site) -> bool:
+    return any(isinstance(x, Pair) for x in site.inputs) or any(map(_is_complex, site.dtypes))
+
+
+def _widths(operands: Sequence[Operand]) -> list[int]:
+    return [2 if isinstance(x, Pair) else 1 for x in operands]
+
+
+def _flat(operands: Sequence[Operand]) -> list[Term | None]:
+    return [term for x in operands for term in (dense(x).parts if isinstance(x, Pair) else [x])]
+
+
+def _scan_attributes(node: Node, inputs: Sequence[int], outputs: Sequence[int]) -> dict[str, Any]:
+    """The attributes that count or list a Scan's operands, given the number of tensors that each has become."""
+    changed: dict[str, Any] = {"num_scan_inputs": sum(inputs)}
+    for side, widths in (("input", inputs), ("output", outputs)):
+        for name in node.attributes.keys() & {f"scan_{side}_axes", f"scan_{side}_directions"}:
+            if len(node.attributes[name]) != len(widths):
+                raise NoRule
+            changed[name] = tuple(np.repeat(node.attributes[name], widths).tolist())
+    return changed

@@ -1,0 +1,235 @@
+"""Writing graph nodes as formulas. Functions that `argand.program` also has bear the same names here."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from argand.model import Graph, Node
+from argand.ops import NodeInfo
+from argand.ops.call import Call
+from argand.ops.catalogue import Catalogue
+from argand.ops.domains import own
+from argand.types import dtypes
+from argand.types.dtypes import DType
+from argand.types.specs import Spec, TensorSpec
+
+OPSETS = {"": 18, own.name: own.version}
+"""The versions that drafts are written in."""
+
+_FIXED_DTYPES = dict.fromkeys(
+    ["Equal", "Less", "LessOrEqual", "IsNaN", "IsInf"], dtypes.BOOL
+) | dict.fromkeys(["Shape", "Size", "ArgMax"], dtypes.INT64)
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A value of a draft. Its operators add nodes, and a plain number beside it takes its dtype."""
+
+    draft: Draft
+    name: str
+    dtype: Any
+    """`None` if it is not known, or the value is not a tensor."""
+    constant: np.ndarray[Any, Any] | None = None
+
+    def __add__(self, other: Any) -> Term:
+        return self.draft.apply("Add", self, other)
+
+    def __radd__(self, other: Any) -> Term:
+        return self.draft.apply("Add", other, self)
+
+    def __sub__(self, other: Any) -> Term:
+        return self.draft.apply("Sub", self, other)
+
+    def __rsub__(self, other: Any) -> Term:
+        return self.draft.apply("Sub", other, self)
+
+    def __mul__(self, other: Any) -> Term:
+        return self.draft.apply("Mul", self, other)
+
+    def __rmul__(self, other: Any) -> Term:
+        return self.draft.apply("Mul", other, self)
+
+    def __truediv__(self, other: Any) -> Term:
+        return self.draft.apply("Div", self, other)
+
+    def __rtruediv__(self, other: Any) -> Term:
+        return self.draft.apply("Div", other, self)
+
+    def __neg__(self) -> Term:
+        return self.draft.apply("Neg", self)
+
+    def __abs__(self) -> Term:
+        return self.draft.apply("Abs", self)
+
+    def __and__(self, other: Term) -> Term:
+        return self.draft.apply("And", self, other)
+
+    def __or__(self, other: Term) -> Term:
+        return self.draft.apply("Or", self, other)
+
+    def __lt__(self, other: Any) -> Term:
+        return self.draft.apply("Less", self, other)
+
+    def __gt__(self, other: Any) -> Term:
+        return self.draft.apply("Less", other, self)
+
+    def __ge__(self, other: Any) -> Term:
+        return self.draft.apply("LessOrEqual", other, self)
+
+
+@dataclass
+class Scope:
+    """One graph of a draft."""
+
+    nodes: list[Node] = field(default_factory=list)
+    constants: dict[str, Any] = field(default_factory=dict)
+    specs: dict[str, Spec] = field(default_factory=dict)
+    shared: dict[Any, Term] = field(default_factory=dict)
+
+    def graph(self, inputs: Iterable[str], outputs: Iterable[str], name: str) -> Graph:
+        return Graph(tuple(inputs), tuple(outputs), tuple(self.nodes), self.constants, self.specs, name)
+
+
+class Draft:
+    """A bound graph being written, whose new names avoid those `taken`."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.scope = Scope()
+        self.origin = ""
+        """What the names of new nodes begin with, so that a message leads back to the model."""
+        self._taken = set(taken)
+        self._serials = itertools.count()
+        self._catalogue = Catalogue()
+
+    @contextmanager
+    def nested(self) -> Iterator[Scope]:
+        """Write to a subgraph for a while."""
+        outer, origin, self.scope = self.scope, self.origin, Scope()
+        try:
+            yield self.scope
+        finally:
+            self.scope, self.origin = outer, origin
+
+    def term(self, dtype: DType | None, name: str = "", shape: Any = None) -> Term:
+        """A value that is yet to be made. It gets a new name unless it is given one."""
+        name = name or self._fresh("part")
+        if dtype is not None:
+            self.scope.specs[name] = TensorSpec(dtype, shape)
+        return Term(self, name, dtype)
+
+    def _fresh(self, stem: str) -> str:
+        return next(name for serial in self._serials if (name := f"{stem}_{serial}") not in self._taken)
+
+    def constant(self, contents: Any, dtype: Any = None) -> Term:
+        array = np.array(contents, dtype, order="C")
+        array.flags.writeable = False
+        key = (array.dtype, array.shape, array.tobytes()) if array.size <= 8 else id(array)
+        if key not in self.scope.shared:
+            name = self.term(array.dtype, self._fresh("constant"), array.shape).name
+            self.scope.constants[name] = array
+            self.scope.shared[key] = Term(self, name, array.dtype, array)
+        return self.scope.shared[key]
+
+    def add(
+        self,
+        op_type: str,
+        inputs: Sequence[Term | None],
+        outputs: Sequence[Term | None],
+        attributes: Mapping[str, Any] | None = None,
+        domain: str = "",
+        version: int | None = None,
+    ) -> None:
+        """Add a node of a built-in operator."""
+        attributes, version = attributes or {}, version or OPSETS[domain]
+        operator = self._catalogue.find(domain, op_type, version)
+        assert operator, f"{op_type} is not built in"
+        name = self._fresh(f"{self.origin}/{op_type}" if self.origin else op_type)
+        declared = tuple(self.scope.specs.get(term.name) if term else None for term in outputs)
+        call = Call(operator, attributes, NodeInfo(name, version, tuple(map(bool, outputs)), declared))
+        reads, makes = (tuple(term.name if term else "" for term in terms) for terms in (inputs, outputs))
+        self.scope.nodes.append(Node(op_type, reads, makes, attributes, domain, version, name, call=call))
+
+    def op(self, op_type: str, *inputs: Any, dtype: Any = None, domain: str = "", **attributes: Any) -> Term:
+        """A node with one output, by default of its first input's dtype. Lists are int64 constants."""
+        terms = [x if x is None or isinstance(x, Term) else self.constant(x, np.int64) for x in inputs]
+        result = self.term(_FIXED_DTYPES.get(op_type, terms[0].dtype) if dtype is None else np.dtype(dtype))
+        self.add(op_type, terms, [result], attributes, domain)
+        return result
+
+    def apply(self, op_type: str, *operands: Any, domain: str = "") -> Term:
+        """An operator on operands of one dtype."""
+        return self.op(op_type, *self._alike(operands), domain=domain)
+
+    def _alike(self, operands: Sequence[Any]) -> list[Term]:
+        dtype = next(x.dtype for x in operands if isinstance(x, Term))
+        return [x if isinstance(x, Term) else self.constant(x, dtype) for x in operands]
+
+    def cast(self, x: Term, dtype: Any) -> Term:
+        if x.dtype is not None and x.dtype == dtype:
+            return x
+        if x.constant is not None and x.constant.ndim == 0 and x.constant.dtype.kind in "biuf":
+            return self.constant(x.constant, dtype)
+        return self.op("Cast", x, dtype=dtype, to=dtypes.to_onnx(dtype))
+
+    def where(self, condition: Term, chosen: Any, other: Any) -> Term:
+        operands = self._alike([chosen, other])
+        return self.op("Where", condition, *operands, dtype=operands[0].dtype)
+
+    def equal(self, left: Any, right: Any) -> Term:
+        return self.apply("Equal", left, right)
+
+    def sqrt(self, x: Term) -> Term:
+        return self.op("Sqrt", x)
+
+    def signed_like(self, magnitude: Term, x: Term) -> Term:
+        """`magnitude` with the sign of `x`. It is a product, because ORT's Where loses the sign of a zero."""
+        return magnitude * self.where(self.signbit(x), self.constant(-1, x.dtype), 1)
+
+    def signbit(self, x: Term) -> Term:
+        return x + 1 / x < 0
+
+    def full(self, shape: Term, fill: Any, dtype: Any) -> Term:
+        return self.op("ConstantOfShape", shape, dtype=dtype, value=np.full(1, fill, dtype))
+
+    def shape(self, x: Term) -> Term:
+        return self.op("Shape", x)
+
+    def size(self, x: Term, axis: int) -> Term:
+        """The size of one axis, as a vector of one element."""
+        return self.op("Gather", self.shape(x), [axis])
+
+    def arange(self, count: Term) -> Term:
+        return self.op("Range", 0, self.squeeze(count, 0), 1)
+
+    def expand_dims(self, x: Term, axis: int) -> Term:
+        return self.op("Unsqueeze", x, [axis])
+
+    def squeeze(self, x: Term, axis: int) -> Term:
+        return self.op("Squeeze", x, [axis])
+
+    def concatenate(self, xs: Sequence[Any], axis: int) -> Term:
+        return self.op("Concat", *xs, axis=axis)
+
+    def interleave(self, real: Term, imag: Term) -> Term:
+        """Parts as one tensor with a last axis of 2."""
+        return self.concatenate([self.expand_dims(real, -1), self.expand_dims(imag, -1)], -1)
+
+    def deinterleave(self, pairs: Term) -> tuple[Term, Term]:
+        return self.op("Gather", pairs, 0, axis=-1), self.op("Gather", pairs, 1, axis=-1)
+
+    def narrow(self, x: Term, axis: int, start: Term, count: Any) -> Term:
+        """`count` positions of one axis from `start`, which is a vector of one element."""
+        return self.op("Slice", x, start, start + count, [axis])
+
+    def reduce(self, function: str, x: Term, axis: int, keepdims: bool = False) -> Term:
+        op_type = {"add": "ReduceSum", "multiply": "ReduceProd"}[function]
+        return self.op(op_type, x, [axis], keepdims=int(keepdims))
+
+    def argreduce(self, function: str, x: Term, axis: int, keepdims: bool = False) -> Term:
+        return self.op({"maximum": "ArgMax"}[function], x, axis=axis, keepdims=int(keepdims))
