@@ -14,7 +14,7 @@ from benchmarks.models import MODELS
 from benchmarks.report import Report
 from benchmarks.runtimes import MODULES, installed
 
-TABLES = ["models"]
+TABLES = ["models", "peak", "startup", "lengths", "growth", "fft", "workloads", "streaming", "avx2"]
 
 
 def main() -> int:

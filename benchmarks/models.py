@@ -36,7 +36,6 @@ def cache_folder() -> Path:
 @dataclass(frozen=True)
 class Model:
     name: str
-    about: str
     fetch: Callable[[Path], None]
     make_feeds: Callable[[np.random.Generator, int], Feeds]
     length: int = 0
@@ -125,16 +124,16 @@ def _recording(rng: np.random.Generator, length: int) -> Feeds:
 
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _ALL = [
+    # Sentence encoder, 128 tokens.
     Model(
         "minilm",
-        "sentence encoder, 128 tokens",
         partial(sources.from_hub, _MINILM, "onnx/model.onnx"),
         _tokens,
         length=128,
     ),
+    # The same, quantised.
     Model(
         "minilm_int8",
-        "the same, quantised",
         partial(sources.from_hub, _MINILM, "onnx/model_quantized.onnx"),
         _tokens,
         length=128,
@@ -142,27 +141,29 @@ _ALL = [
         # moves some by a whole step, and the layers that follow spread it.
         tolerance=0.1,
     ),
-    Model("resnet50", "image classifier, 224x224", sources.export_resnet50, _image),
-    Model("mobilenet_v2", "depthwise CNN, 224x224, untrained weights", sources.export_mobilenet_v2, _image),
+    # Image classifier, 224x224.
+    Model("resnet50", sources.export_resnet50, _image),
+    # Depthwise CNN, 224x224, untrained weights.
+    Model("mobilenet_v2", sources.export_mobilenet_v2, _image),
+    # Speech synthesis, 60 phonemes.
     Model(
         "piper",
-        "speech synthesis, 60 phonemes",
         partial(
             sources.from_hub, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
         ),
         _phonemes,
         length=60,
     ),
+    # Voice detector, one chunk.
     Model(
         "silero",
-        "voice detector, one chunk",
         partial(sources.from_wheel, "silero-vad==6.3", "silero_vad/data/silero_vad.onnx"),
         _speech_chunk,
         state={"state": "stateN"},
     ),
+    # Speech denoiser, one frame.
     Model(
         "gtcrn",
-        "speech denoiser, one frame",
         partial(
             sources.from_url,
             "https://raw.githubusercontent.com/Xiaobin-Rong/gtcrn/main/stream/onnx_models/gtcrn.onnx",
@@ -171,9 +172,9 @@ _ALL = [
         _spectrum_frame,
         state={name: f"{name}_out" for name in ("conv_cache", "tra_cache", "inter_cache")},
     ),
+    # Log-mel front end, 30 s.
     Model(
         "whisper_mel",
-        "log-mel front end, 30 s",
         partial(sources.from_wheel, "onnx-asr==0.12.0", "onnx_asr/preprocessors/data/whisper80.onnx"),
         _recording,
         length=30 * SAMPLE_RATE,

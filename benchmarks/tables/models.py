@@ -11,8 +11,9 @@ from benchmarks.runtimes import Run, installed, open_model
 def measure(report: Report) -> None:
     report.table(
         "Published models",
-        "Time per run. A ratio above 1 means that Argand is faster. The difference is from ORT's result, as a "
-        "share of the largest value. OpenVINO computes in float32.",
+        "Time per run. A ratio above 1 means that Argand is faster. The difference is from ORT's result, as "
+        "a share of the largest value. OpenVINO computes in float32. mobilenet_v2 has seeded, untrained "
+        "weights.",
         ["Model", "Threads", "Argand", "ORT", "OpenVINO", "vs ORT", "vs OpenVINO", "Difference"],
     )
     for model in report.models():
