@@ -1,6 +1,6 @@
 """The built-in domains. The modules of each family fill them in."""
 
-from argand.ops.operator import Domain
+from argand.ops.operator import Domain, Operator
 
 
 class BuiltInDomain(Domain):
@@ -8,12 +8,16 @@ class BuiltInDomain(Domain):
 
     built_in = True
 
+    def find(self, name: str, version: int) -> Operator | None:
+        """A version newer than this one is not guessed at: the model's own functions serve instead."""
+        return None if version > (self.version or version) else super().find(name, version)
+
 
 standard = BuiltInDomain("")
 ml = BuiltInDomain("ai.onnx.ml")
 preview = BuiltInDomain("ai.onnx.preview")
 training = BuiltInDomain("ai.onnx.preview.training")
 microsoft = BuiltInDomain("com.microsoft")
-own = BuiltInDomain("ai.argand")
+own = BuiltInDomain("ai.argand", version=1)
 
 BUILT_IN = (standard, ml, preview, training, microsoft, own)

@@ -19,7 +19,7 @@ from argand.types import dtypes
 from argand.types.dtypes import DType
 from argand.types.specs import Spec, TensorSpec
 
-OPSETS = {"": 18, own.name: own.version}
+OPSETS = {"": 18, own.name: own.newest}
 """The versions that drafts are written in."""
 
 _FIXED_DTYPES = dict.fromkeys(
