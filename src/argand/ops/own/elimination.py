@@ -29,7 +29,7 @@ class Elimination:
         return self.p.expand_dims(self.p.squeeze(column, self.axis + 1), self.axis)
 
     def gauss_jordan(self, matrix: Pair, index: Any) -> Pair:
-        """Make column `index` that of the identity, pivoting on its largest entry at or below the diagonal."""
+        """Clear column `index`, pivoting on its largest entry from the diagonal down."""
         p = self.p
         first, *others = map(abs, self._column(matrix, index).parts)
         sizes = p.where(self.rows >= index, sum(others, first), -1)

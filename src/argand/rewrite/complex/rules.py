@@ -157,7 +157,7 @@ def _complex(site: Site) -> Pair:
     return Pair(None, imag) if _is_zero_beside(real, imag) else _added(Pair(real), Pair(None, imag))
 
 
-def _fft(site: Site) -> Sequence[Term]:
+def real_transform(site: Site) -> Sequence[Term]:
     """The transform of a signal whose imaginary part is known to be zero takes half the work."""
     real, imag, *lengths = map(site.operand, range(len(site.inputs)))
     if not _is_zero_beside(imag, real):
@@ -181,7 +181,7 @@ _FIRST_IS_DATA = (
         "Split",
     ),
     *("Gather", "GatherElements", "GatherND", "Compress", "Trilu", "ReverseSequence", "CenterCropPad"),
-    *("DepthToSpace", "SpaceToDepth", "Col2Im", "Resize", "AveragePool", "GlobalAveragePool"),
+    *("DepthToSpace", "SpaceToDepth", "Col2Im", "Resize"),
     *("Neg", "ReduceSum", "ReduceMean", "CumSum"),
 )
 _ELEMENTARY = (
@@ -224,7 +224,7 @@ _OWN: dict[str, Rule] = {
     "Complex": _complex,
     "Real": lambda site: dense(*site.pairs()).real,
     "Imag": lambda site: dense(*site.pairs()).imag,
-    "FFT": _fft,
+    "FFT": real_transform,
     "Frames": _linear(0),
     "OverlapAdd": _linear(0),
 }

@@ -53,7 +53,7 @@ class Site:
             raise NoRule
         return pairs
 
-    def repeat(self, changes: Mapping[int, Term | None], dtype: DType, **attributes: Any) -> list[Term]:
+    def repeat(self, changes: Mapping[int, Term | None], dtype: DType, /, **attributes: Any) -> list[Term]:
         """The outputs of a copy of the node, in which some inputs and attributes are changed."""
         inputs: list[Any] = [changes.get(at, x) for at, x in enumerate(self.inputs)]
         if any(isinstance(x, Pair) for x in inputs):

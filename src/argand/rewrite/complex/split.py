@@ -10,11 +10,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from argand.model import Graph, Node
+from argand.model import Graph
 from argand.ops.domains import own
 from argand.ops.own.pair import Pair
-from argand.rewrite.complex.rules import RULES, constant_parts, part_dtype
-from argand.rewrite.complex.site import NoRule, Operand, Site, Zeros, dense
+from argand.rewrite.complex.control import flattened, split_control
+from argand.rewrite.complex.rules import RULES, constant_parts, part_dtype, real_transform
+from argand.rewrite.complex.site import NoRule, Operand, Site, dense
 from argand.rewrite.draft import Draft, Term
 from argand.rewrite.prune import prune
 from argand.types import dtypes
@@ -47,6 +48,11 @@ def _nested(graph: Graph) -> Iterator[Graph]:
         yield from node.subgraphs.values()
 
 
+def _distinct(graph: Graph) -> list[str]:
+    """Its outputs, each once."""
+    return list(dict.fromkeys(graph.outputs))
+
+
 def _is_complex(dtype: dtypes.DType | None) -> bool:
     return dtype is not None and dtypes.is_complex(dtype)
 
@@ -73,9 +79,8 @@ class _Splitter:
             values = self._enter(graph, outer)
             values.update({name: self._input(graph, name) for name in graph.inputs})
             self._nodes(graph, values)
-            outputs = [self._output(graph, name, values[name]) for name in dict.fromkeys(graph.outputs)]
-        renamed = dict(zip(dict.fromkeys(graph.outputs), outputs))
-        return scope.graph(graph.inputs, map(renamed.__getitem__, graph.outputs), graph.name)
+            made = {name: self._output(graph, name, values[name]) for name in _distinct(graph)}
+        return scope.graph(graph.inputs, (made[name] for name in graph.outputs), graph.name)
 
     def _enter(self, graph: Graph, outer: Values) -> Values:
         scope, values = self.draft.scope, outer.new_child()
@@ -152,15 +157,13 @@ class _Splitter:
 
     def _by_rule(self, site: Site, values: Values) -> Sequence[Operand]:
         node = site.node
-        if not (node.call and node.call.built_in) or (
-            not node.domain and node.version < _FIRST_WITH_BROADCASTING
-        ):
+        assert node.call, "the model must be bound"
+        if not node.call.built_in or (not node.domain and node.version < _FIRST_WITH_BROADCASTING):
             raise NoRule
         if node.operator_name in ("If", "Loop", "Scan"):
-            return self._control(site, values)
+            return split_control(site, lambda graph, given: self._parted_graph(graph, given, values))
         rule = RULES.get(node.domain, {}).get(node.op_type)
-        vanishing = node.domain == own.name and any(isinstance(x, Zeros) for x in site.inputs)
-        if rule is None or not (_touches_complex(site) or (vanishing and node.op_type == "FFT")):
+        if rule is None or not (_touches_complex(site) or rule is real_transform):
             raise NoRule
         results = rule(site)
         return results if isinstance(results, Sequence) else [results]
@@ -169,8 +172,8 @@ class _Splitter:
         node = site.node
         if self.portable and _touches_complex(site):
             raise Unsupported(
-                f"{node} takes or gives a complex tensor, which other runtimes refuse, and Argand has no rule "
-                "that splits this use of it. Apply it to the real and the imaginary part separately"
+                f"{node} takes or gives a complex tensor, which other runtimes refuse, and there is no rule "
+                "that splits this use of it. Say it in terms of the real and the imaginary part"
             )
         inputs = tuple(self._joined(value).name if value else "" for value in site.inputs)
         inner = {name: self.whole_graph(graph, values) for name, graph in node.subgraphs.items()}
@@ -178,87 +181,43 @@ class _Splitter:
         terms = [Term(self.draft, name, dtype) for name, dtype in zip(node.outputs, site.dtypes)]
         return [self._separated(term) if term.name else term for term in terms]
 
-    def _control(self, site: Site, values: Values) -> list[Operand]:
-        """If, Loop or Scan, with two operands for each complex one, on the node and on its subgraphs."""
-        d, node = self.draft, site.node
-        given = () if node.op_type == "If" else site.inputs
-        bodies = {name: self._parted_graph(graph, given, values) for name, graph in node.subgraphs.items()}
-        results = [outputs[len(outputs) - len(node.outputs) :] for _, outputs in bodies.values()]
-        scanned = node.attributes.get("num_scan_inputs", 0)
-        carried = given[2:] if node.op_type == "Loop" else given[: len(given) - scanned]
-        kinds = _widths(results[0])
-        if (
-            len(kinds) != len(node.outputs)
-            or kinds != _widths(results[-1])
-            or kinds[: len(carried)] != _widths(carried)
-        ):
-            raise NoRule
-        attributes = {**node.attributes, **{name: graph for name, (graph, _) in bodies.items()}}
-        if scanned:
-            attributes |= _scan_attributes(node, _widths(given[len(carried) :]), kinds[len(carried) :])
-        outputs: list[Operand] = [
-            dense(result).map(lambda part: d.term(part.dtype))
-            if isinstance(result, Pair)
-            else Term(d, name, dtype)
-            for result, name, dtype in zip(results[0], node.outputs, site.dtypes)
-        ]
-        d.add(node.op_type, _flat(site.inputs), _flat(outputs), attributes, version=node.version)
-        return outputs
-
     def _parted_graph(
         self, graph: Graph, given: Sequence[Operand], outer: Values
     ) -> tuple[Graph, list[Operand]]:
-        """A subgraph that takes and gives parts, and its outputs."""
-        d = self.draft
+        """A subgraph that takes and gives two tensors for each complex value, and its outputs."""
         if len(given) != len(graph.inputs):
             raise NoRule
-
-        def port(name: str, z: Pair) -> Pair:
-            return Pair(*(d.term(z.parts[0].dtype, shape=_declared_shape(graph, name)) for _ in range(2)))
-
-        with d.nested() as scope:
+        with self.draft.nested() as scope:
             values = self._enter(graph, outer)
-            for name, value in zip(graph.inputs, given):
-                dtype = dtype_of(graph.specs.get(name))
-                values[name] = port(name, value) if isinstance(value, Pair) else self._real_input(name, dtype)
-            inputs = _flat([values[name] for name in graph.inputs])
+            inputs = [self._parted_input(graph, name, value) for name, value in zip(graph.inputs, given)]
+            values.update(zip(graph.inputs, inputs))
             self._nodes(graph, values)
-            outputs: list[Operand] = []
-            for name in graph.outputs:
-                if isinstance(value := values[name], Pair):
-                    outputs.append(result := port(name, value))
-                    for part, target in zip(dense(value).parts, result.parts):
-                        d.add("Identity", [part], [target])
-                else:
-                    outputs.append(Term(d, self._output(graph, name, value), value.dtype))
-                    values[name] = outputs[-1]
-        names = ([term.name for term in terms if term] for terms in (inputs, _flat(outputs)))
-        return scope.graph(next(names), next(names), graph.name), outputs
+            made = {name: self._parted_output(graph, name, values[name]) for name in _distinct(graph)}
+        outputs: list[Operand] = [made[name] for name in graph.outputs]
+        reads, gives = ([term.name for term in flattened(side) if term] for side in (inputs, outputs))
+        return scope.graph(reads, gives, graph.name), outputs
 
-    def _real_input(self, name: str, dtype: dtypes.DType | None) -> Term:
-        if _is_complex(dtype):
+    def _ports(self, graph: Graph, name: str, z: Pair) -> Pair:
+        return Pair(
+            *(self.draft.term(z.parts[0].dtype, shape=_declared_shape(graph, name)) for _ in range(2))
+        )
+
+    def _parted_input(self, graph: Graph, name: str, given: Operand) -> Term | Pair:
+        if isinstance(given, Pair):
+            return self._ports(graph, name, given)
+        if _is_complex(dtype := dtype_of(graph.specs.get(name))):
             raise NoRule
         return Term(self.draft, name, dtype)
 
+    def _parted_output(self, graph: Graph, name: str, value: Term | Pair) -> Term | Pair:
+        if isinstance(value, Term):
+            return Term(self.draft, self._output(graph, name, value), value.dtype)
+        ports = self._ports(graph, name, value)
+        for part, port in zip(dense(value).parts, ports.parts):
+            self.draft.add("Identity", [part], [port])
+        return ports
+
 
 def _touches_complex(site: Site) -> bool:
+    """Whether a node takes or gives a complex value."""
     return any(isinstance(x, Pair) for x in site.inputs) or any(map(_is_complex, site.dtypes))
-
-
-def _widths(operands: Sequence[Operand]) -> list[int]:
-    return [2 if isinstance(x, Pair) else 1 for x in operands]
-
-
-def _flat(operands: Sequence[Operand]) -> list[Term | None]:
-    return [term for x in operands for term in (dense(x).parts if isinstance(x, Pair) else [x])]
-
-
-def _scan_attributes(node: Node, inputs: Sequence[int], outputs: Sequence[int]) -> dict[str, Any]:
-    """The attributes that count or list a Scan's operands, given the number of tensors that each has become."""
-    changed: dict[str, Any] = {"num_scan_inputs": sum(inputs)}
-    for side, widths in (("input", inputs), ("output", outputs)):
-        for name in node.attributes.keys() & {f"scan_{side}_axes", f"scan_{side}_directions"}:
-            if len(node.attributes[name]) != len(widths):
-                raise NoRule
-            changed[name] = tuple(np.repeat(node.attributes[name], widths).tolist())
-    return changed
