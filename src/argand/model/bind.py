@@ -108,6 +108,11 @@ class _Binder:
             raise InvalidGraph(f"{node}: the model imports no version of domain {node.domain or 'ai.onnx'!r}")
         if node.op_type in names:
             raise Unsupported(f"{node}: the operator does not exist at version {node.version} of its domain")
+        if node.domain == "com.microsoft.nchwc":
+            raise Unsupported(
+                f"{node}: ONNX Runtime saved this model in a memory layout for one kind of processor. Use the "
+                "original, or save it again with graph_optimization_level set to ORT_ENABLE_EXTENDED"
+            )
         close = difflib.get_close_matches(node.op_type, names, 1, 0.8)
         raise Unsupported(
             f"{node}: unknown operator. {f'Is it {close[0]}? If not, define' if close else 'Define'} it "
@@ -154,7 +159,7 @@ def _passed_on(node: Node, subgraphs: dict[str, Graph], position: int, scope: _S
 
 
 def _merge(declared: Spec | None, implied: Spec | None) -> Spec | None:
-    """A declaration, with its dtype corrected if the operator implies another, and its shape if it has none."""
+    """A declaration, with the dtype that the operator implies, and that shape if it has none."""
     if isinstance(declared, TensorSpec) and isinstance(implied, TensorSpec) and implied.dtype is not None:
         return TensorSpec(implied.dtype, implied.shape if declared.shape is None else declared.shape)
     return declared or implied

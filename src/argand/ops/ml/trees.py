@@ -49,7 +49,7 @@ def _numbered_forest(
     how: Aggregate,
     dtype: Any,
 ) -> Forest:
-    """Trees whose nodes refer to each other by a tree's id and a node's id. Each tree lists its root first."""
+    """Trees whose nodes are known by a pair of ids. Each tree lists its root first."""
     trees, ids, features, thresholds, modes, if_true, if_false, missing_is_true = _columns(
         "nodes_", *nodes, missing or [0] * len(nodes[0])
     )

@@ -1,4 +1,4 @@
-"""Matrix products and convolutions of quantised tensors."""
+"""Matrix products of quantised tensors."""
 
 from typing import Any, TypeVar
 

@@ -1,0 +1,95 @@
+"""Convolutions of 8-bit tensors."""
+
+from typing import Any
+
+import numpy as np
+
+from argand.ops.annotations import Tensor
+from argand.ops.domains import standard
+from argand.ops.formula import Data, formula, namespace
+from argand.ops.standard.convolution import check_groups, per_channel, taps_of
+from argand.ops.standard.helpers import scalar
+from argand.ops.standard.quantization import Quantized, centred, quantized, spread
+from argand.ops.standard.quantized_products import Left, Right
+from argand.ops.standard.window import AutoPad, Ints, Window, window_over
+from argand.types import dims
+
+_EXACT_DEPTH = (1 << 24) // (255 * 255)
+"""A sum of this many 8-bit products is exact in float32."""
+
+
+@formula
+@standard.op(since=10)
+def ConvInteger(
+    x: Tensor[Left],
+    w: Tensor[Right],
+    x_zero_point: Tensor[Left] | None = None,
+    w_zero_point: Tensor[Right] | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor[np.int32]:
+    xp = namespace(x)
+    window = window_over(x.shape[2:], taps_of(w, kernel_shape), strides, dilations, pads, auto_pad)
+    check_groups(x, w, group)
+    x_zero = xp.constant(0, x.dtype) if x_zero_point is None else scalar(x_zero_point, "x_zero_point")
+    w_zero = xp.constant(0, w.dtype) if w_zero_point is None else spread(w_zero_point, w.shape, 0)
+    if dims.product(w.shape[1:]) > _EXACT_DEPTH:
+        return _by_patches(x, w, x_zero, w_zero, window, group)
+    y = xp.conv(centred(x, x_zero), centred(w, w_zero), window.strides, window.dilations, window.pads, group)
+    return xp.cast(y, np.int32)
+
+
+def _by_patches(x: Data, w: Data, x_zero: Data, w_zero: Data, window: Window, groups: int) -> Data:
+    """For each group, an integer product of `[positions, taps * channels]` and its filters."""
+    xp, batch, space = namespace(x), x.shape[0], window.counts()
+    filters, channels, depth = w.shape[0] // groups, w.shape[1], dims.product(w.shape[1:])
+    patches = xp.windows(xp.pad(x, window.pads, x_zero), window.taps, window.strides, window.dilations)
+    patches = xp.reshape(patches, [batch, groups, channels, *space, *window.taps])
+    patches = xp.reshape(xp.moveaxis(patches, 2, -1), [batch, groups, dims.product(space), depth])
+    matrices = xp.moveaxis(xp.reshape(xp.moveaxis(w, 1, -1), [groups, filters, depth]), 1, 2)
+    w_zero = xp.reshape(w_zero, [groups, 1, filters]) if w_zero.ndim else w_zero
+    y = xp.integer_matmul(patches, matrices, x_zero, w_zero)
+    return xp.reshape(xp.moveaxis(y, 2, 3), [batch, w.shape[0], *space])
+
+
+@formula
+@standard.op(since=10)
+def QLinearConv(
+    x: Tensor[Left],
+    x_scale: Tensor[np.float32],
+    x_zero_point: Tensor[Left],
+    w: Tensor[Right],
+    w_scale: Tensor[np.float32],
+    w_zero_point: Tensor[Right],
+    y_scale: Tensor[np.float32],
+    y_zero_point: Tensor[Quantized],
+    bias: Tensor[np.int32] | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    channels_last: bool = False,
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor[Quantized]:
+    """`channels_last` is for com.microsoft's operator of this name."""
+    xp = namespace(x)
+    geometry: dict[str, Any] = {
+        "auto_pad": auto_pad,
+        "dilations": dilations,
+        "pads": pads,
+        "strides": strides,
+    }
+    x = xp.moveaxis(x, -1, 1) if channels_last else x
+    sums = ConvInteger(x, w, x_zero_point, w_zero_point, group=group, kernel_shape=kernel_shape, **geometry)
+    if bias is not None:
+        sums = sums + per_channel(bias, sums, "the bias")
+    ratio = scalar(x_scale, "x_scale") * spread(w_scale, sums.shape, 1) / scalar(y_scale, "y_scale")
+    y = quantized(xp.cast(sums, np.float32) * ratio, scalar(y_zero_point, "y_zero_point"), y_zero_point.dtype)
+    return xp.moveaxis(y, 1, -1) if channels_last else y
