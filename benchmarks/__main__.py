@@ -10,11 +10,23 @@ import sys
 from pathlib import Path
 
 from benchmarks import chart
+from benchmarks.families import FAMILIES
 from benchmarks.models import MODELS
 from benchmarks.report import Report
 from benchmarks.runtimes import MODULES, installed
 
-TABLES = ["models", "peak", "startup", "lengths", "growth", "fft", "workloads", "streaming", "avx2"]
+TABLES = [
+    "models",
+    "families",
+    "peak",
+    "startup",
+    "lengths",
+    "growth",
+    "fft",
+    "workloads",
+    "streaming",
+    "avx2",
+]
 
 
 def main() -> int:
@@ -46,7 +58,7 @@ def _arguments() -> argparse.Namespace:
     if not set(arguments.models) <= MODELS.keys():
         from benchmarks.workloads import WORKLOADS
 
-        _check_names(parser, arguments.models, [*MODELS, *WORKLOADS])
+        _check_names(parser, arguments.models, [*MODELS, *FAMILIES, *WORKLOADS])
     if arguments.chart and "models" not in (arguments.tables or TABLES):
         parser.error("--chart draws the models table, so ask for that too")
     return arguments

@@ -28,8 +28,9 @@ def NonMaxSuppression(
     boxes, scores = eager.widen(boxes), eager.widen(scores)
     first, second = boxes[..., :2], boxes[..., 2:]
     if center_point_box:
-        first, second = first - second / 2, first + second / 2
-    low, high = np.minimum(first, second), np.maximum(first, second)
+        low, high = first - second / 2, first + second / 2
+    else:
+        low, high = np.minimum(first, second), np.maximum(first, second)
     eligible = (
         np.full(scores.shape, True) if score_threshold is None else scores > _first(score_threshold, -np.inf)
     )

@@ -19,7 +19,7 @@ _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 
 
 class _Operand(NamedTuple):
-    """A tensor with a label for each axis: a letter, or for an axis of the ellipsis its place from the end."""
+    """A tensor with a label for each axis: a letter, or in the ellipsis a place counted from the end."""
 
     data: Data
     labels: Sequence[str]

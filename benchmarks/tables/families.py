@@ -1,0 +1,35 @@
+"""Published models of many families, which must give ORT's results at two sizes."""
+
+from functools import partial
+
+from argand.cli.measure import difference, duration, race
+from benchmarks.families import FAMILIES
+from benchmarks.models import Model
+from benchmarks.report import Report, ratio
+from benchmarks.runtimes import open_model
+
+
+def measure(report: Report) -> None:
+    report.table(
+        "Other families",
+        f"Time per run, threads: {report.threads[0]}. The difference is from ORT's result, as a share of the "
+        "largest value, at the timed size and at another.",
+        ["Model", "Argand", "ORT", "vs ORT", "Difference"],
+    )
+    for name in report.chosen(FAMILIES):
+        with report.case(name):
+            _compare(report, FAMILIES[name])
+
+
+def _compare(report: Report, model: Model) -> None:
+    runs = {runtime: open_model(runtime, model.path(), report.threads[0]) for runtime in ("Argand", "ORT")}
+    usual, other = model.feeds(), model.feeds(model.length * 3 // 4)
+    gap = max(difference(runs["Argand"](feeds), runs["ORT"](feeds)) for feeds in (usual, other))
+    times = race({runtime: partial(run, usual) for runtime, run in runs.items()}, report.seconds)
+    report.row(
+        model.name,
+        duration(times["Argand"]),
+        duration(times["ORT"]),
+        ratio(times["ORT"] / times["Argand"]),
+        report.agreement(model.name, gap, model.tolerance),
+    )
