@@ -180,7 +180,7 @@ def reduce(function: Combiner, x: Array, axes: Axes = None, keepdims: bool = Fal
 def mean(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
     # NumPy sums a strided axis one element after another, which float32 is too short for.
     places = axes_of(axes, x.ndim)
-    total = np.add.reduce(widen(x), places, np.result_type(widen(x), np.float64), keepdims=keepdims)
+    total = widen(x).sum(places, np.result_type(widen(x), np.float64), keepdims=keepdims)
     return cast(total / math.prod(x.shape[axis] for axis in places), x.dtype)
 
 
@@ -288,7 +288,7 @@ def windows(
     dilations = dilations or [1] * len(sizes)
     window_counts(x.shape[x.ndim - len(sizes) :], sizes, strides, dilations)
     spans = [dilation * (size - 1) + 1 for size, dilation in zip(sizes, dilations)]
-    every = sliding_window_view(x, tuple(spans), tuple(range(-len(sizes), 0)))  # type: ignore[call-overload]
+    every: Any = sliding_window_view(x, tuple(spans), tuple(range(-len(sizes), 0)))
     return every[(..., *(slice(None, None, step) for step in (*strides, *dilations)))]
 
 
@@ -345,7 +345,7 @@ def overlap_add(patches: Array, strides: Sequence[int], dilations: Sequence[int]
     taps = patches.shape[2 : 2 + rank]
     spans = [stride * (count - 1) + 1 for stride, count in zip(strides, patches.shape[2 + rank :])]
     lengths = [span + dilation * (count - 1) for span, dilation, count in zip(spans, dilations, taps)]
-    total = np.zeros((*patches.shape[:2], *lengths), patches.dtype)
+    total: Any = np.zeros((*patches.shape[:2], *lengths), patches.dtype)
     for tap in np.ndindex(*taps):
         starts = [at * dilation for at, dilation in zip(tap, dilations)]
         place = [slice(start, start + span, stride) for start, span, stride in zip(starts, spans, strides)]

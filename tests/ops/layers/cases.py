@@ -1,6 +1,6 @@
 """Seeded random nodes, and the checks that every family of layers puts them through.
 
-A recipe takes a `Draw` and gives a `Case`. Drawn again with `growth`, it gives the same node on larger inputs.
+A recipe takes a `Draw` and gives a `Case`. With `growth`, it gives the same node on larger inputs.
 """
 
 from dataclasses import dataclass, field

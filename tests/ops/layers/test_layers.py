@@ -9,7 +9,7 @@ from tests.ops.layers.cases import agrees_with_ort, lowers_faithfully, takes_eve
 from tests.support import compiled
 
 RECIPES = {name: recipe for name, recipe in inspect.getmembers(recipes, inspect.isfunction) if name[0] != "_"}
-NUMPY_ONLY = {"col2im", "max_roi_pool", "non_max_suppression"}
+NUMPY_ONLY = {"max_roi_pool", "non_max_suppression"}
 LOWERED = sorted(RECIPES.keys() - NUMPY_ONLY)
 
 

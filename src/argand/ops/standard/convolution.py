@@ -107,6 +107,7 @@ def _crops(
     return crops
 
 
+@formula
 @standard.op(since=18)
 def Col2Im(
     columns: Tensor[T],
@@ -117,16 +118,33 @@ def Col2Im(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[T]:
-    window = window_over(eager.sizes(image_shape), eager.sizes(block_shape), strides, dilations, pads)
+    xp = namespace(columns)
+    window = window_over(xp.sizes(image_shape), xp.sizes(block_shape), strides, dilations, pads)
     counts, block = window.counts(), dims.product(window.taps)
-    require(
-        columns.ndim == 3 and columns.shape[1] % block == 0 and columns.shape[2] == dims.product(counts),
-        f"the input should be [batch, channels * {block}, {dims.product(counts)}]",
-    )
+    require(columns.ndim == 3, "the input needs three axes")
     shape = (columns.shape[0], columns.shape[1] // block, *window.taps, *counts)
-    total = eager.overlap_add(eager.widen(columns).reshape(shape), window.strides, window.dilations)
+    message = "the input needs a block for each channel, by a column for each place of the block"
+    columns = xp.conform(columns, (shape[0], shape[1] * block, dims.product(counts)), message)
+    total = _overlap_add(xp.reshape(xp.widen(columns), shape), window)
     widths = [
-        (-int(before), int(before + length - size))
+        (-before, before + length - size)
         for (before, _), length, size in zip(window.pads, window.lengths, total.shape[2:])
     ]
-    return eager.cast(eager.pad(total, widths), columns.dtype)
+    return xp.cast(xp.pad(total, widths), columns.dtype)
+
+
+def _overlap_add(patches: Data, window: Window) -> Data:
+    """The sum of `[batch, channels, *taps, *positions]`, each in its place in the padded image."""
+    xp = namespace(patches)
+    if xp is eager:
+        return eager.overlap_add(patches, window.strides, window.dilations)
+    at = [xp.positions(patches.shape, axis) for axis in range(patches.ndim)]
+    places = [
+        tap * dilation + position * stride
+        for tap, position, dilation, stride in zip(
+            at[2:], at[2 + window.rank :], window.dilations, window.strides
+        )
+    ]
+    padded = [before + length + after for length, (before, after) in zip(window.lengths, window.pads)]
+    zeros = xp.full([*patches.shape[:2], *padded], 0, patches.dtype)
+    return xp.scatter(zeros, [*at[:2], *places], patches, "add")

@@ -78,7 +78,7 @@ def GroupedMatMul(
     chosen = xp.reshape(group_indices, [rows * choices])
     require_all((chosen >= 0) & (chosen < groups), "a group index is out of range")
 
-    def serve(group: dims.Dim, y: Data) -> Turn:
+    def serve(group: Data, y: Data) -> Turn:
         places = xp.flatnonzero(xp.equal(chosen, group))
         part = product(xp.take(x, places // dims.maximum(choices, 1), 0), weights[group])
         return Turn([xp.scatter(y, [places[:, None], xp.arange(width)], part)])

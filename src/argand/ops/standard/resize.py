@@ -1,5 +1,7 @@
-"""Resizing, one axis after another. Coordinates are worked out in float32, as ORT's are, unless the data
-is wider."""
+"""Resizing, one axis after another.
+
+Coordinates are worked out in float32, as ORT's are, except to blend data of a wider dtype.
+"""
 
 from __future__ import annotations
 
@@ -197,7 +199,7 @@ def _size(whole: Data) -> Dim:
 
 def _changes(axis: _Axis, rank: int) -> bool:
     # A batch or a channel axis whose size comes as data keeps it in practice, which is worth a guard.
-    if axis.number < rank - 2 and axis.scale is None and not axis.crop:
+    if axis.number < min(2, rank - 1) and axis.scale is None and not axis.crop:
         return bool(axis.resized != axis.length)
     return axis.factor() != 1
 
@@ -215,7 +217,7 @@ def _resize(
     xp = namespace(x)
     axes = [axis for axis in axes if _changes(axis, x.ndim)]
     for axis in axes:
-        require(axis.length * dims.LARGEST >= axis.resized, "an empty axis cannot grow")
+        require(axis.length >= dims.minimum(axis.resized, 1), "an empty axis cannot grow")
     if mode == "nearest" or not axes:
         return reduce(lambda y, axis: _nearest(y, axis, transformation, rounding), reversed(axes), x)
     y = xp.cast(x, interpolation.blending_dtype(x.dtype))

@@ -156,7 +156,7 @@ def RoiAlign(
         ]
         columns = [Tap(*(part[:, None] for part in tap)) for tap in taps(left, right, bins[1], x.shape[3])]
         terms = corners(x, [images[region], xp.positions((channels, 1, 1, 1, 1), 0)], [rows, columns])
-        samples = reduce(xp.maximum, terms) if mode == "max" else sum(terms)
+        samples: Data = reduce(xp.maximum, terms) if mode == "max" else sum(terms)
         number = dims.product(samples.shape[3:])
         if mode == "avg":
             return Turn([], [xp.reduce("add", samples, (3, 4)) / dims.maximum(number, 1)])
