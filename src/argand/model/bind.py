@@ -11,6 +11,7 @@ import numpy as np
 
 from argand.model.graph import Function, Graph, Model, Node
 from argand.model.inline import instantiate, standard_function
+from argand.model.leniency import warn_of_faults
 from argand.model.order import in_order
 from argand.ops.annotations import NodeInfo
 from argand.ops.catalogue import Catalogue
@@ -136,6 +137,7 @@ class _Binder:
                 f"In the set-up of {node}. Its inputs are ({', '.join(map(str, inputs.values()))})."
             )
             raise
+        warn_of_faults(node, inputs)
         scope.nodes.append(replace(node, attributes=attributes, call=call))
         for position, (name, implied) in enumerate(zip(node.outputs, outputs)):
             if name:

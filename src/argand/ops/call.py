@@ -48,7 +48,7 @@ class Call:
         return list(choice.outputs)
 
     def _completed(self, inputs: Sequence[Any], wrap: Callable[[Any], Any]) -> Sequence[Any]:
-        """The inputs, with a tensor for each promoted attribute. Floats take the dtype that the kernel asks."""
+        """The inputs, with a tensor for each promoted attribute, in the dtype that the kernel asks."""
         if not self._promoted:
             return inputs
         completed = [*inputs, *[None] * (max(self._promoted) + 1 - len(inputs))]

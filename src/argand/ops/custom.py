@@ -12,6 +12,7 @@ import numpy as np
 from argand.ops.annotations import NodeInfo, Subgraph
 from argand.ops.call import Call
 from argand.ops.inference import Inference
+from argand.ops.isolation import detached, sealed, unchanging
 from argand.ops.kernel import BrokenContract, Choice, Kernel, Port, spread
 from argand.ops.operator import Operator
 from argand.ops.patterns import Bindings, spec_of
@@ -44,7 +45,7 @@ class CustomCall(Call):
         return self._functions[choice.kernel]
 
     def run(self, inputs: Sequence[Any], subgraphs: Mapping[str, Subgraph]) -> list[Any]:
-        inputs = list(map(_unchanging, self._completed(inputs, np.asarray)))
+        inputs = list(map(unchanging, self._completed(inputs, np.asarray)))
         choice = self.choose(inputs)
         kernel = choice.kernel
         function = self._functions.get(kernel) or self._set_up(choice)
@@ -54,7 +55,7 @@ class CustomCall(Call):
             keywords = {**subgraphs, kernel.state_parameter: memory.recall(self)}
         result = function(*kernel.arguments(inputs), **keywords)
         if not kernel.returns_tuple and len(expected) == 1 and _is_plainly(result, expected[0]):
-            return [_sealed(result)]
+            return [sealed(result)]
         return self._checked(choice, result, expected)
 
     def _inferred(self, choice: Choice, inputs: Sequence[Any]) -> Sequence[Spec | None]:
@@ -74,7 +75,7 @@ class CustomCall(Call):
         return Inference.of(self.operator.inference, choice, self.node)(specs)
 
     def _checked(self, choice: Choice, result: Any, expected: Sequence[Spec | None]) -> list[Any]:
-        """The results as arrays of the node's own, or as program values, once they prove to be as promised."""
+        """The results as arrays of our own, or as program values, once they prove to be as promised."""
         if isinstance(result, tuple) and not choice.kernel.returns_tuple:
             raise BrokenContract("it returned a tuple, and its signature says one output")
         ports = spread(choice.kernel.outputs, len(expected), "outputs")
@@ -84,7 +85,9 @@ class CustomCall(Call):
             if not self.node.wanted[position]:
                 values.append(None)
                 continue
-            values.append(value := _detached(value, isinstance(spec, TensorSpec)))
+            if isinstance(spec, TensorSpec) and not isinstance(value, Value | None):
+                value = np.asarray(value)
+            values.append(value := detached(value))
             if fault := _fault(value, spec, ports[position], bindings):
                 raise BrokenContract(f"for {self.node.output_label(position)} it returned {fault}")
         return values
@@ -138,40 +141,6 @@ def _is_plainly(result: Any, spec: Spec | None) -> bool:
         and result.dtype is spec.dtype is not dtypes.STRING
         and (spec.shape is None or spec.shape == result.shape)
     )
-
-
-def _sealed(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    copy = array.copy()
-    copy.setflags(False)
-    return copy
-
-
-def _unchanging(value: Any) -> Any:
-    """An input that a kernel can neither change nor see changed.
-
-    A feed is the caller's to reuse, and most other arrays may be views of one. Only an array whose memory
-    is read-only to its very owner, such as a weight or another such kernel's result, goes uncopied.
-    """
-    if not isinstance(value, np.ndarray):
-        return _detached(value, False) if isinstance(value, list | dict) else value
-    owner: Any = value
-    while isinstance(owner, np.ndarray) and not owner.flags.writeable:
-        owner = owner.base
-    return value if owner is None or type(owner) is bytes else _sealed(value)
-
-
-def _detached(value: Any, is_tensor: bool) -> Any:
-    """A copy that shares nothing with what the kernel may keep."""
-    if value is None or isinstance(value, Value):
-        return value
-    if is_tensor or isinstance(value, np.ndarray | np.generic):
-        array = np.asarray(value)
-        return _sealed(array.astype(dtypes.STRING) if array.dtype.kind in "UST" else array)
-    if isinstance(value, list):
-        return [_detached(item, False) for item in value]
-    if isinstance(value, dict):
-        return {key: _detached(item, False) for key, item in value.items()}
-    return value
 
 
 def _fault(value: Any, spec: Spec | None, port: Port, bindings: Bindings) -> str | None:

@@ -94,7 +94,7 @@ def _normalised(spec: Any) -> Spec | None:
     shape = tuple(int(size) if isinstance(size, np.integer) else size for size in spec.shape)
     if any(isinstance(size, float) or (isinstance(size, int) and size < 0) for size in shape):
         raise BrokenContract(
-            f"its inference gives the shape {list(shape)}. A size is a whole number from 0, or None if unknown"
+            f"its inference gives the shape {list(shape)}. A size is a whole number from 0, or None"
         )
     return TensorSpec(dtype, tuple(None if isinstance(size, str) else size for size in shape))
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, TypeVar, overload
 
 from argand.ops.annotations import NodeInfo
 from argand.ops.attributes import as_stored
+from argand.ops.isolation import detached
 from argand.ops.kernel import Choice, Kernel, Mismatch, OtherTypes
 from argand.ops.patterns import spec_of
 from argand.ops.rules import check_rule
@@ -22,6 +23,9 @@ from argand.types.memory import State
 from argand.types.specs import Spec, TensorSpec, dtype_of
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+STANDARD_VERSION = 18
+"""The opset of the models that Argand writes."""
 
 
 class Operator:
@@ -110,6 +114,7 @@ class Operator:
     def _call(self, output_dtypes: Sequence[Any], /, *inputs: Any, **attributes: Any) -> Any:
         if any(hasattr(value, "__torch_function__") for value in inputs):
             return Operator.call_on_torch(self, inputs, attributes, output_dtypes)
+        inputs = tuple(map(detached, inputs))
         specs = [spec_of(value) for value in inputs]
         choice = self.choose(specs, attributes, self.direct_node(output_dtypes))
         kernel = choice.kernel
@@ -221,7 +226,8 @@ class Domain:
 
     @property
     def newest(self) -> int:
-        return self.version or max((versions[-1].since for versions in self.operators.values()), default=1)
+        least = (self.version or 1) if self.name else STANDARD_VERSION
+        return max([least, *(versions[-1].since for versions in self.operators.values())])
 
     @overload
     def op(self, definition: Callable[..., Any], /) -> Operator: ...

@@ -102,6 +102,11 @@ class Value:
     def __mod__(self, other: Operand) -> Value:
         return _apply("mod", self, other)
 
+    def __pow__(self, exponent: Operand) -> Value:
+        from argand.program.elementwise import power
+
+        return power(self, exponent)
+
     def __neg__(self) -> Value:
         return _apply("negative", self)
 

@@ -1,0 +1,131 @@
+"""A user's operator, called on PyTorch's tensors: computed by its NumPy body, or written as its node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch._subclasses.fake_tensor import is_fake
+from torch.fx.experimental.symbolic_shapes import optimization_hint
+
+from argand.ops.attributes import as_stored
+from argand.ops.inference import Inference
+from argand.ops.kernel import BrokenContract, Choice
+from argand.ops.operator import Operator
+from argand.pytorch.arrays import numpy_dtype, to_array, to_tensor
+from argand.pytorch.nodes import emit_custom, exporting
+from argand.types import dtypes
+from argand.types.errors import RuntimeException, Unsupported
+from argand.types.specs import TensorSpec
+
+
+def call(
+    operator: Operator, inputs: Sequence[Any], attributes: Mapping[str, Any], output_dtypes: Sequence[Any]
+) -> Any:
+    tensors = [value if value is None or torch.is_tensor(value) else _as_tensor(value) for value in inputs]
+    attributes = {name: _without_torch(value) for name, value in attributes.items()}
+    output_dtypes = [_without_torch(dtype) for dtype in output_dtypes]
+    if exporting():
+        return _exported(operator, tensors, attributes, output_dtypes)
+    if any(map(is_fake, tensors)):
+        raise Unsupported(f"{operator} needs its inputs' values. Only argand.export can capture it")
+    return _Computed.apply(operator, attributes, output_dtypes, *tensors)
+
+
+class _Computed(torch.autograd.Function):
+    """As a function of autograd, it fails in a backward pass rather than silently cut the gradient."""
+
+    @staticmethod
+    def forward(context: Any, operator: Operator, attributes: Any, output_dtypes: Any, *tensors: Any) -> Any:
+        context.operator = operator
+        arrays = [None if tensor is None else to_array(tensor) for tensor in tensors]
+        result = operator.returning(*output_dtypes)(*arrays, **attributes)
+        device = next(tensor.device for tensor in tensors if tensor is not None)
+        if isinstance(result, tuple | list):
+            return tuple(None if array is None else _as_tensor(array).to(device) for array in result)
+        return _as_tensor(result).to(device)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> Any:
+        raise Unsupported(f"{context.operator} has no gradient. Detach its inputs to train the rest")
+
+
+def _exported(
+    operator: Operator, tensors: Sequence[Any], attributes: Mapping[str, Any], output_dtypes: Sequence[Any]
+) -> Any:
+    if operator.version != operator.domain.newest:
+        raise Unsupported(f"{operator} since {operator.since} has a later version, and only that is exported")
+    specs = [None if x is None else TensorSpec(numpy_dtype(x.dtype), tuple(x.shape)) for x in tensors]
+    choice = operator.choose(specs, attributes, operator.direct_node(output_dtypes))
+    outputs = _inferred(operator, specs, attributes, output_dtypes) if operator.inference else []
+    if not outputs or not all(spec and spec.dtype is not None and spec.shape is not None for spec in outputs):
+        tried = _tried(operator, specs, attributes, output_dtypes)
+        shapes = {at: spec.shape for at, spec in enumerate(outputs) if spec and spec.shape is not None}
+        outputs = [TensorSpec(spec.dtype, shapes.get(at, spec.shape)) for at, spec in enumerate(tried)]
+    forms = [(_torch_dtype(spec.dtype), spec.shape) for spec in outputs]
+    results = emit_custom(operator, tensors, forms, _stored(choice))
+    return tuple(results) if choice.kernel.returns_tuple else results[0]
+
+
+def _inferred(
+    operator: Operator, specs: Sequence[Any], attributes: Mapping[str, Any], output_dtypes: Sequence[Any]
+) -> list[Any]:
+    def inference(count: int = 0) -> Inference:
+        assert operator.inference
+        node = operator.direct_node(output_dtypes, count)
+        return Inference.of(operator.inference, operator.choose(specs, attributes, node), node)
+
+    try:
+        # Only the rule knows how many outputs a variadic operator has.
+        return inference(len(inference().listed(specs)))(specs)
+    except BrokenContract as error:
+        raise RuntimeException(f"{operator}: {error}") from None
+
+
+def _tried(
+    operator: Operator, specs: Sequence[Any], attributes: Mapping[str, Any], output_dtypes: Sequence[Any]
+) -> list[TensorSpec]:
+    """The outputs' dtypes and ranks, learnt by running the body. Its sizes may depend on the data."""
+    ones = [
+        spec and np.ones([optimization_hint(size, 8) for size in spec.shape], spec.dtype) for spec in specs
+    ]
+    try:
+        result = operator.returning(*output_dtypes)(*ones, **attributes)
+    except Exception as error:
+        error.add_note(f"{operator} was tried on ones, to learn its outputs. Give it @{operator.name}.infer.")
+        raise
+    arrays = map(np.asarray, result if isinstance(result, tuple | list) else [result])
+    return [TensorSpec(dtypes.as_dtype(array.dtype), (None,) * array.ndim) for array in arrays]
+
+
+def _stored(choice: Choice) -> dict[str, Any]:
+    """The node's attributes. Defaults are written too, so that the file keeps its meaning if they change."""
+    values = {name: choice.attributes[name] for name in choice.kernel.attributes}
+    return {name: as_stored(value) for name, value in values.items() if value is not None}
+
+
+def _without_torch(value: Any) -> Any:
+    if isinstance(value, torch.dtype):
+        return numpy_dtype(value)
+    if isinstance(value, list | tuple):
+        return [_without_torch(item) for item in value]
+    if is_fake(value):
+        raise Unsupported("an attribute is fixed in the file. Give it as a NumPy array, or make it an input")
+    if isinstance(value, torch.SymInt):
+        return int(value)
+    return to_array(value) if torch.is_tensor(value) else value
+
+
+def _torch_dtype(dtype: dtypes.DType) -> torch.dtype:
+    found = getattr(torch, dtype.name, None)
+    if not isinstance(found, torch.dtype):
+        raise Unsupported(f"PyTorch has no tensors of {dtypes.name(dtype)}")
+    return found
+
+
+def _as_tensor(value: Any) -> torch.Tensor:
+    array = np.asarray(value)
+    _torch_dtype(dtypes.as_dtype(array.dtype))
+    return to_tensor(array)
