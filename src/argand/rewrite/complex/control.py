@@ -10,7 +10,8 @@ import numpy as np
 from argand.model import Graph, Node
 from argand.ops.own.pair import Pair
 from argand.rewrite.complex.site import NoRule, Operand, Site, dense
-from argand.rewrite.draft import Term
+from argand.rewrite.draft import Draft, Term
+from argand.types.dtypes import DType
 
 Parted: TypeAlias = Callable[[Graph, Sequence[Operand]], tuple[Graph, list[Operand]]]
 """Splits a subgraph whose inputs are like these operands, and gives its outputs too."""
@@ -30,12 +31,16 @@ def split_control(site: Site, parted: Parted) -> list[Operand]:
     attributes = {**node.attributes, **{name: graph for name, (graph, _) in bodies.items()}}
     if scanned:
         attributes |= _scan_attributes(node, _widths(given[len(carried) :]), widths[len(carried) :])
-    outputs: list[Operand] = [
-        result.map(lambda part: d.term(part.dtype)) if isinstance(result, Pair) else Term(d, name, dtype)
-        for result, name, dtype in zip(results[0], node.outputs, site.dtypes)
-    ]
+    outputs = [_output(d, *facts) for facts in zip(results[0], node.outputs, site.dtypes)]
     d.add(node.op_type, flattened(site.inputs), flattened(outputs), attributes, version=node.version)
     return outputs
+
+
+def _output(d: Draft, result: Any, name: str, declared: DType | None) -> Operand:
+    """An output of the node, given the subgraph's. A real one keeps its name and declaration."""
+    if isinstance(result, Pair):
+        return result.map(lambda part: d.term(part.dtype))
+    return d.term(result.dtype, name) if declared is None else Term(d, name, declared)
 
 
 def flattened(operands: Sequence[Operand]) -> list[Term | None]:
