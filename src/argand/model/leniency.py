@@ -12,7 +12,7 @@ from argand.types.specs import Spec, dtype_of
 
 def warn_of_faults(node: Node, inputs: Mapping[int, Spec | None]) -> None:
     """Warn if other runtimes would refuse a node, given its inputs' types by position."""
-    if node.operator_name == "ScatterND" and dtype_of(inputs.get(1)) == dtypes.INT32:
+    if node.operator_name == "ScatterND" and node.version < 29 and dtype_of(inputs.get(1)) == dtypes.INT32:
         warnings.warn(
             f"{node} has int32 indices, as in PyTorch's export of istft, and ONNX allows only int64. Argand "
             "runs it, but ONNX Runtime will not. `argand portable` mends the file",
