@@ -13,8 +13,12 @@ FAILING = {
         18,
         "the expanded graph takes the logarithm of a sum that rounds to 1, and no absolute error is allowed",
     ),
-    r"attention_4d_causal_fp16(_expanded)?": (
-        2,
+    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        1,
+        "it counts the overhang that ceil_mode adds as padding, which ORT and PyTorch do not",
+    ),
+    r"attention_4d_causal_fp16_expanded": (
+        1,
         "two expected values carry the rounding of a softmax in float16, which we work out in float32",
     ),
 }

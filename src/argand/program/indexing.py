@@ -19,9 +19,13 @@ from argand.program.movement import (
     axis_of,
     broadcast_shapes,
     broadcast_to,
+    moveaxis,
+    narrow,
     overwrite,
     positions,
     reshape,
+    transpose,
+    windows,
 )
 from argand.program.reductions import Combiner
 from argand.types import dims, dtypes
@@ -68,7 +72,7 @@ def gather(x: Value, indices: Sequence[Value]) -> Value:
 
 
 def take(x: Value, indices: Value, axis: int) -> Value:
-    """`np.take`. Evenly spaced known indices become a slice."""
+    """`np.take`. Evenly spaced known indices become a slice, or windows."""
     axis = axis_of(axis, x.ndim)
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     before = (slice(None),) * axis
@@ -80,8 +84,25 @@ def take(x: Value, indices: Value, axis: int) -> Value:
     chosen = reshape(indices, (*(1,) * axis, *indices.shape, *(1,) * (x.ndim - axis - 1)))
     if x.known is not None and indices.constant is not None and dims.hint(dims.product(shape)) <= SMALL:
         return constant(np.take(x.known, indices.constant, axis), x.dtype)
+    is_table = x.known is None and indices.ndim == 2
+    if (
+        is_table
+        and indices.constant is not None
+        and (view := _sliding(x, indices.constant, axis)) is not None
+    ):
+        return view
     kept = [positions(shape, at) for at in range(len(shape)) if not axis <= at < axis + indices.ndim]
     return gather(x, [*kept[:axis], chosen, *kept[axis:]])
+
+
+def _sliding(x: Value, table: Array, axis: int) -> Value | None:
+    """`take` as a view, if a matrix of indices spells out sliding windows, as PyTorch's `unfold` does."""
+    starts, taps = _progression(table[:, :1].ravel()), _progression(table[:1].ravel())
+    if not starts or not taps or not np.array_equal(table, np.add.outer(starts, taps) - starts.start):
+        return None
+    covered = narrow(moveaxis(x, axis, -1), -1, starts.start, int(table[-1, -1]) + 1 - starts.start)
+    order = [*range(axis), x.ndim - 1, x.ndim, *range(axis, x.ndim - 1)]
+    return transpose(windows(covered, [len(taps)], [starts.step], [taps.step]), order)
 
 
 def scatter(x: Value, indices: Sequence[Value], updates: Value, function: Combiner | None = None) -> Value:

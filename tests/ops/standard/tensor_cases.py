@@ -196,6 +196,7 @@ def indexing(n):
     yield case("Gather", table, ints(-6, 6, 2, n))
     for indices in (-1, [0, 2], [[3, 0], [1, 1]]):
         yield case("Gather", x, indices, axis=2)
+    yield case("Gather", floats(n, 9, 2), [[1, 4, 7], [2, 5, 8]], axis=1)
     yield case("GatherElements", table, ints(-6, 6, n, 3, dtype=np.int32))
     yield case("GatherND", table, ints(-4, 4, n, 2))
     yield case("GatherND", floats(n, 4, 2), ints(0, 4, n, 3, 1), batch_dims=1)

@@ -13,6 +13,7 @@ from argand.ops.standard.selection import NonZero
 from argand.ops.standard.shapes import Reshape, ShapeOf
 from argand.program.builder import Check, Trace, building
 from argand.program.indexing import Measure, Scatter
+from argand.program.movement import View
 from argand.types import dims, dtypes
 
 BATCH, LENGTH = dims.Symbol("batch", 2).dim, dims.Symbol("length", 9).dim
@@ -76,3 +77,9 @@ def test_a_scatter_at_constant_indices_is_a_plain_write(indices):
     updates = p.Value(dtypes.FLOAT32, (2, 4))
     _, primitives = lowered(lambda x: ScatterND(x, p.constant(indices), updates), (2, 3, 4))
     assert not [each for each in primitives if isinstance(each, Scatter)]
+
+
+def test_a_gather_of_sliding_windows_is_a_view():
+    result, primitives = lowered(lambda x: Gather(x, p.constant([[1, 3], [2, 4], [3, 5]]), axis=1), (2, 6, 4))
+    assert result.shape == (2, 3, 2, 4)
+    assert all(isinstance(each, View) for each in primitives)
