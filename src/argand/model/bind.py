@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from argand.model.gradient import gradient_function
 from argand.model.graph import Function, Graph, Model, Node
 from argand.model.inline import instantiate, standard_function
 from argand.model.leniency import warn_of_faults
@@ -104,6 +105,8 @@ class _Binder:
         local = self.functions.get((node.domain, node.op_type, node.overload))
         if function := local or standard_function(node, [scope.types.get(name) for name in node.inputs]):
             return function
+        if node.operator_name == "ai.onnx.preview.training::Gradient":
+            return gradient_function(node, scope.nodes, scope.constants)
         names = self.catalogue.names(node.domain)
         if not node.version:
             raise InvalidGraph(f"{node}: the model imports no version of domain {node.domain or 'ai.onnx'!r}")
@@ -111,8 +114,8 @@ class _Binder:
             raise Unsupported(f"{node}: the operator does not exist at version {node.version} of its domain")
         if node.domain == "com.microsoft.nchwc":
             raise Unsupported(
-                f"{node}: ONNX Runtime saved this model in a memory layout for one kind of processor. Use the "
-                "original, or save it again with graph_optimization_level set to ORT_ENABLE_EXTENDED"
+                f"{node}: ONNX Runtime saved this model in a memory layout for one kind of processor. "
+                "Use the original, or save it again with graph_optimization_level set to ORT_ENABLE_EXTENDED"
             )
         close = difflib.get_close_matches(node.op_type, names, 1, 0.8)
         raise Unsupported(

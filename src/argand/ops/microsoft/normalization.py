@@ -18,8 +18,8 @@ Single: TypeAlias = Tensor[np.float32]
 
 def _residual(x: Data, skip: Data, bias: Data) -> Data:
     xp = namespace(x)
-    total = xp.widen(x) + broadcast_onto(xp.widen(skip), x, "skip")
-    return total if bias is None else total + broadcast_onto(xp.widen(bias), x, "the bias")
+    total = xp.widen(x) + broadcast_onto(xp.widen(skip), x.shape, "skip")
+    return total if bias is None else total + broadcast_onto(xp.widen(bias), x.shape, "the bias")
 
 
 def _with_statistics(y: Data, total: Data, epsilon: float, centered: bool) -> tuple[Data, Data, Data, Data]:

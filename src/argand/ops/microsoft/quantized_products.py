@@ -65,7 +65,7 @@ def QGemm(
     xp = namespace(a)
     a, b = xp.transpose(a, [1, 0] if transA else [0, 1]), xp.transpose(b, [1, 0] if transB else [0, 1])
     sums = MatMulInteger(a, b, a_zero_point, b_zero_point)
-    steps = xp.cast(sums if c is None else sums + broadcast_onto(c, sums, "C"), np.float32)
+    steps = xp.cast(sums if c is None else sums + broadcast_onto(c, sums.shape, "C"), np.float32)
     scale = product_scale(a, alpha * a_scale, b, b_scale)
     if y_scale is None or y_zero_point is None:
         return steps * scale
@@ -103,7 +103,7 @@ def DynamicQuantizeLSTM(
     hidden_size: int | None = None,
     input_forget: bool = False,
 ) -> tuple[Tensor[np.float32], Tensor[np.float32], Tensor[np.float32]]:
-    """Only the weights are quantised here. ORT rounds the activations too, by groups that follow its threads."""
+    """Only the weights are quantised here. ORT rounds the activations too."""
     weights = _recurrent_weights(w, w_scale, w_zero_point), _recurrent_weights(r, r_scale, r_zero_point)
     return LSTM(
         *(x, *weights, bias, sequence_lens, initial_h, initial_c, peepholes),

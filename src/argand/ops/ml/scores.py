@@ -63,9 +63,8 @@ def transformed(scores: Any, transform: Transform) -> Any:
 def two_classes(score: Any, transform: Transform, probability: bool) -> Any:
     """Both classes' scores, given a column with the positive one's: a probability, or else a margin."""
     xp = namespace(score)
-    both = xp.concatenate([1 - score if probability else -score, score], 1)
-    applies = transform == "PROBIT" or (transform == "LOGISTIC" and not probability)
-    return transformed(both, transform) if applies else both
+    both = xp.concatenate([1 - score if probability and transform != "LOGISTIC" else -score, score], 1)
+    return transformed(both, transform) if transform in ("LOGISTIC", "PROBIT") else both
 
 
 def _probit(probability: Any) -> Any:

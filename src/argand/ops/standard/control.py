@@ -34,7 +34,13 @@ def If(condition: Tensor[np.bool_], *, then_branch: Subgraph, else_branch: Subgr
 
 @If.lower
 def _if(condition: Value, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Value, ...]:
-    return p.branch(condition, then_branch, else_branch)
+    return p.branch(condition, lambda: _tensors(then_branch()), lambda: _tensors(else_branch()))
+
+
+def _tensors(values: Sequence[Any]) -> Sequence[Value]:
+    if not all(isinstance(value, Value) for value in values):
+        raise p.Decline("a sequence or an empty optional passes through control flow")
+    return values
 
 
 def _only(x: Tensor, what: str) -> Any:
@@ -96,10 +102,10 @@ def _loop(limit: Value | None, condition: Value | None, *initial: Value, body: S
         count = p.where(p.reshape(condition, []), count, 0)
 
     def turn(index: Dim, *carried: Value) -> p.Turn:
-        verdict, *results = body(*_counters(p, body, index, len(carried)), *carried)
+        verdict, *results = _tensors(body(*_counters(p, body, index, len(carried)), *carried))
         return p.Turn(results[: len(carried)], results[len(carried) :], verdict)
 
-    return p.loop(dims.minimum(p.sizes(count)[0], dims.LARGEST), initial, turn)
+    return p.loop(dims.minimum(p.sizes(count)[0], dims.LARGEST), _tensors(initial), turn)
 
 
 def _each(values: Sequence[int] | None, count: int, name: str) -> Sequence[int]:

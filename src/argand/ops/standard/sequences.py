@@ -1,5 +1,6 @@
 """Sequences, which are lists of arrays, and optionals, which are a value or `None`."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -7,24 +8,34 @@ import numpy as np
 from argand import program as p
 from argand.ops.annotations import Integer, Subgraph, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula
+from argand.ops.formula import Data, formula, namespace
+from argand.ops.standard.helpers import scalar
 from argand.program import Value
-from argand.types import interrupt
+from argand.types import dims, interrupt
 from argand.types.specs import Spec
 
-
-def _place(position: Tensor, length: int, last: int) -> int:
-    """A position counted from the front. `last` is the largest that is allowed."""
-    if position.size != 1 or not -length <= position.item() <= last:
-        raise ValueError(f"position {position.tolist()} is out of range for a sequence of {length}")
-    return position.item() + (length if position.item() < 0 else 0)
+_LONGEST_NATIVE = 256
+"""In a lowering a sequence is a list of values, each with code of its own."""
 
 
+def _place(position: Data, length: int, last: int) -> int:
+    """A position counted from the front, by default the `last` that is allowed."""
+    if position is None:
+        place = last
+    else:
+        (place,) = namespace(position).integers(scalar(position, "position"))
+    if not -length <= place <= last:
+        raise ValueError(f"position {place} is out of range for a sequence of {length}")
+    return place + length if place < 0 else place
+
+
+@formula
 @standard.op(since=11)
 def SequenceEmpty(*, dtype: type[T] = np.float32) -> list[Tensor[T]]:  # type: ignore[assignment]
     return []
 
 
+@formula
 @standard.op(since=11)
 def SequenceConstruct(*tensors: Tensor[T]) -> list[Tensor[T]]:
     return list(tensors)
@@ -35,50 +46,66 @@ def SequenceLength(sequence: list[Any]) -> Tensor[np.int64]:
     return np.array(len(sequence), np.int64)
 
 
+@SequenceLength.lower
+def _length(sequence: list[Value]) -> Value:
+    return p.constant(len(sequence), np.int64)
+
+
+@formula
 @standard.op(since=11)
 def SequenceAt(sequence: list[Tensor[T]], position: Tensor[Integer]) -> Tensor[T]:
     return sequence[_place(position, len(sequence), len(sequence) - 1)]
 
 
+@formula
 @standard.op(since=11)
 def SequenceInsert(
     sequence: list[Tensor[T]], tensor: Tensor[T], position: Tensor[Integer] | None = None
 ) -> list[Tensor[T]]:
-    place = len(sequence) if position is None else _place(position, len(sequence), len(sequence))
+    place = _place(position, len(sequence), len(sequence))
     return [*sequence[:place], tensor, *sequence[place:]]
 
 
+@formula
 @standard.op(since=11)
 def SequenceErase(sequence: list[Tensor[T]], position: Tensor[Integer] | None = None) -> list[Tensor[T]]:
-    place = _place(np.array(-1) if position is None else position, len(sequence), len(sequence) - 1)
+    place = _place(position, len(sequence), len(sequence) - 1)
     return [*sequence[:place], *sequence[place + 1 :]]
 
 
+@formula
 @standard.op(since=11)
 def SplitToSequence(
     x: Tensor[T], split: Tensor[Integer] | None = None, *, axis: int = 0, keepdims: bool = True
 ) -> list[Tensor[T]]:
-    axis = p.axis_of(axis, x.ndim)
-    length, before = x.shape[axis], (slice(None),) * axis
-    if split is None and not keepdims:
-        return [x[(*before, at, ...)] for at in range(length)]
+    xp = namespace(x)
+    length = x.shape[xp.axis_of(axis, x.ndim)]
     if split is None or split.ndim == 0:
-        step = 1 if split is None else int(split)
-        if step < 1:
-            raise ValueError(f"split is {step}, and should be positive")
-        return [x[(*before, slice(start, start + step))] for start in range(0, length, step)]
-    if split.ndim != 1 or (split < 0).any() or split.sum() != length:
-        raise ValueError(f"split is {split.tolist()}, and should be sizes that add up to {length}")
-    return [x[(*before, slice(end - size, end))] for size, end in zip(split, np.cumsum(split))]
+        (step,) = (1,) if split is None else xp.integers(split)
+        xp.require(step >= 1, f"split is {step}, and should be positive")
+        count = dims.ceil_divide(length, step)
+        if xp is p and not (isinstance(count, int) and count <= _LONGEST_NATIVE):
+            raise p.Decline("the sequence is long, or its length varies")
+        sizes = [dims.minimum(step, length - at * step) for at in range(count)]
+    else:
+        sizes = xp.sizes(split)
+        for size in sizes:
+            xp.require(size >= 0, "a size in split is negative")
+        xp.require(sum(sizes) == length, "the sizes in split do not add up to the length of the axis")
+    parts = [xp.narrow(x, axis, end - size, size) for size, end in zip(sizes, itertools.accumulate(sizes))]
+    return [xp.squeeze(part, axis) for part in parts] if split is None and not keepdims else parts
 
 
+@formula
 @standard.op(since=11)
 def ConcatFromSequence(sequence: list[Tensor[T]], *, axis: int, new_axis: bool = False) -> Tensor[T]:
     if not sequence:
         raise ValueError("the sequence is empty, so the result has no shape")
-    return np.stack(sequence, axis) if new_axis else np.concatenate(sequence, axis)
+    xp = namespace(sequence[0])
+    return xp.stack(sequence, axis) if new_axis else xp.concatenate(sequence, axis)
 
 
+@formula
 @standard.op(since=17)
 def SequenceMap(sequence: list[Tensor], *others: Any, body: Subgraph) -> tuple[list[Tensor], ...]:
     if any(isinstance(other, list) and len(other) != len(sequence) for other in others):

@@ -152,6 +152,5 @@ def TfIdfVectorizer(
     if mode == "IDF":
         counts = np.minimum(counts, 1)
     if mode != "TF" and len(factors):
-        # ORT, and so every converter, lists the weights by column rather than by place in the pool.
-        counts *= np.pad(factors, (0, counts.shape[1]), constant_values=1)[: counts.shape[1]]
+        counts[:, columns] *= factors
     return counts if x.ndim == 2 else counts[0]
