@@ -59,6 +59,8 @@ CASES = [
     ("SpaceToDepth", [cplx(1, 1, 4, 6)], {"blocksize": 2}),
     ("ReverseSequence", [A, [1, 2, 3, 4, 2, 1]], {}),
     ("Resize", [A, "", "", [8, 9]], {"mode": "linear"}),
+    ("CenterCropPad", [A, [2, 8]], {}),
+    ("Col2Im", [cplx(1, 4, 4), [3, 3], [2, 2]], {}),
     ("EyeLike", [A], {"k": 1}),
     ("ConstantOfShape", [np.int64([2, 3])], {"value": numpy_helper.from_array(np.complex64([1 - 2j]))}),
     ("own.Frames", [A], {"size": 3, "hop": 2}),
@@ -80,10 +82,10 @@ def complex_nodes(graph):
     return {node.op_type for node in graph.nodes if not names.isdisjoint(node.inputs + node.outputs)}
 
 
-def check_split(sheet, tolerance=1e-5, left=()):
-    model = sheet.model()
+def check_split(sheet, tolerance=1e-5, opset=18):
+    model = sheet.model(opset=opset)
     graph = split_complex(bound(model))
-    assert complex_nodes(graph) <= {"Real", "Imag", "Complex", "Identity", *left}
+    assert complex_nodes(graph) <= {"Real", "Imag", "Complex", "Identity"}
     expected = interpreted(model, sheet.feeds)
     assert_close(Interpreter(graph).run([sheet.feeds[name] for name in graph.inputs]), expected, tolerance)
     return expected
@@ -162,6 +164,12 @@ def test_the_sign_of_zero_chooses_the_side_of_a_cut(op):
     sheet = Sheet().case(op, np.complex64(sides))
     (expected,) = check_split(sheet)
     assert_close(plain_on_ort(sheet.model(), sheet.feeds), [paired(expected)])
+
+
+def test_operators_of_later_opsets():
+    z = np.complex64([1 + 2j, complex(1, np.nan), complex(-np.inf, 1)])
+    sheet = Sheet().case("IsNaN", z).case("IsInf", z, detect_positive=0).case("CumProd", A, 1, exclusive=1)
+    check_split(sheet, opset=26)
 
 
 def test_large_arguments_give_finite_results():

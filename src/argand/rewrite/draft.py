@@ -157,7 +157,9 @@ class Draft:
 
     def op(self, op_type: str, *inputs: Any, dtype: Any = None, domain: str = "", **attributes: Any) -> Term:
         """A node with one output, by default of its first input's dtype. Lists are int64 constants."""
-        terms = [x if x is None or isinstance(x, Term) else self.constant(x, np.int64) for x in inputs]
+        terms: list[Any] = [
+            x if x is None or isinstance(x, Term) else self.constant(x, np.int64) for x in inputs
+        ]
         result = self.term(_FIXED_DTYPES.get(op_type, terms[0].dtype) if dtype is None else np.dtype(dtype))
         self.add(op_type, terms, [result], attributes, domain)
         return result

@@ -1,5 +1,7 @@
 """Each `ai.argand` operator: its kernel against PyTorch, and its lowering and standard body against that."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -7,9 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import argand
+from argand.model import bind, read_model
+from argand.ops.catalogue import Catalogue
 from argand.types.errors import ArgandError
 from tests.complex_support import Sheet, cplx, plain, plain_on_ort, real
-from tests.support import assert_close, compiled, interpreted
+from tests.support import assert_close, compiled, interpreted, on_ort
 
 EDGES = np.float32([0.0, -0.0, 1, -1, 1e-25, -3e20, np.inf, -np.inf, np.nan])
 WINDOW = np.hanning(14)[1:-1].astype(np.float32)
@@ -211,3 +215,19 @@ def test_bad_operands_are_named(op, inputs, attributes, message):
     sheet = Sheet().case(f"own.{op}", *inputs, **attributes)
     with pytest.raises(ArgandError, match=f"{op}.*{message}"):
         compiled(sheet.model(), sheet.feeds)
+
+
+def test_a_later_version_of_the_domain_runs_by_its_bodies():
+    sheet = sheet_of(transforms, np.float32)
+    model = plain(sheet.model())
+    next(entry for entry in model.opset_import if entry.domain == "ai.argand").version = 2
+    assert "DFT" in {
+        node.op_type for node in bind(read_model(model.SerializeToString()), Catalogue()).graph.nodes
+    }
+    assert_close(interpreted(model, sheet.feeds), interpreted(sheet.model(), sheet.feeds))
+
+
+def test_a_file_of_version_1_keeps_its_meaning():
+    """The file applies every operator that has a body to constants. ORT runs the bodies stored with it."""
+    path = str(Path(__file__).with_name("version_1.onnx"))
+    assert_close(interpreted(path, {}), on_ort(path, {}))

@@ -95,7 +95,7 @@ def lower_fft(
     inverse: bool = False,
     norm: Norm = "backward",
 ) -> list[Value]:
-    sizes, axes = _extent(real, axes, _listed(lengths))
+    sizes, axes = _extent(real, axes, _listed(lengths, axes))
     spectrum = _along([p.widen(real), p.widen(imag)], axes, sizes, inverse)
     return [p.cast(_scaled(part, sizes, inverse, norm), real.dtype) for part in spectrum]
 
@@ -110,7 +110,7 @@ def lower_real_fft(
     norm: Norm = "backward",
     onesided: bool = True,
 ) -> list[Value]:
-    sizes, axes = _extent(x, axes, _listed(lengths))
+    sizes, axes = _extent(x, axes, _listed(lengths, axes))
     real, imag = p.rfft(_fitted(p.widen(x), axes[-1], sizes[-1]), axes[-1])
     if not onesided:
         count = (sizes[-1] - 1) // 2
@@ -131,7 +131,7 @@ def lower_hermitian_fft(
     inverse: bool = False,
     norm: Norm = "backward",
 ) -> Value:
-    sizes, axes = _extent(real, axes, _listed(lengths), hermitian=True)
+    sizes, axes = _extent(real, axes, _listed(lengths, axes), hermitian=True)
     half = [
         _fitted(p.widen(part), axes[-1], sizes[-1] // 2 + 1) for part in (real, imag if inverse else -imag)
     ]
@@ -140,8 +140,8 @@ def lower_hermitian_fft(
     return p.cast(_scaled(signal, sizes, inverse, norm), real.dtype)
 
 
-def _listed(lengths: Value | None) -> Sequence[Dim] | None:
-    return None if lengths is None else p.sizes(lengths)
+def _listed(lengths: Value | None, axes: Sequence[int]) -> Sequence[Dim] | None:
+    return None if lengths is None else p.sizes(p.reshape(lengths, [len(axes)]))
 
 
 def _along(z: Sequence[Value], axes: Sequence[int], sizes: Sequence[Dim], inverse: bool) -> Sequence[Value]:

@@ -7,9 +7,9 @@ import numpy as np
 from argand import program as p
 from argand.ops.annotations import Inexact, T, Tensor
 from argand.ops.domains import own
+from argand.ops.standard.helpers import one_size
 from argand.program import Value
 from argand.types import dims, dtypes
-from argand.types.dims import Dim
 
 
 @own.op
@@ -24,7 +24,7 @@ def _frames(signal: Value, *, size: int, hop: int) -> Value:
     return p.windows(signal, [size], [hop])
 
 
-def _samples(frames: Any, window: Any, length: Dim | None, hop: int, trim: int) -> tuple[Any, Any]:
+def _samples(frames: Any, window: Any, length: Any, hop: int, trim: int) -> tuple[Any, Any]:
     """How many samples the frames span, and how many are wanted. The operands are arrays or values."""
     p.require(
         frames.ndim >= 2 and window.ndim == 1, "frames must be [..., count, size] and the window [size]"
@@ -34,7 +34,7 @@ def _samples(frames: Any, window: Any, length: Dim | None, hop: int, trim: int) 
     p.require(hop >= 1 and trim >= 0, "hop must be positive, and trim not negative")
     p.require(hop <= window.shape[0], "the hop is longer than the window, which would leave gaps")
     span = frames.shape[-1] + hop * (frames.shape[-2] - 1)
-    wanted = span - 2 * trim if length is None else length
+    wanted = span - 2 * trim if length is None else one_size(length, "length")
     p.require(trim <= span, "more samples are trimmed than the frames hold")
     p.require(wanted >= 0, "the signal's length would be negative")
     return span, wanted
@@ -49,7 +49,7 @@ def OverlapAdd(
     hop: int,
     trim: int = 0,
 ) -> Tensor[Inexact]:
-    span, wanted = _samples(frames, window, None if length is None else length.item(), hop, trim)
+    span, wanted = _samples(frames, window, length, hop, trim)
     window = window.astype(dtypes.widened(window.dtype))
     signal = np.zeros((*frames.shape[:-2], max(span, trim + wanted)), dtypes.widened(frames.dtype))
     envelope = np.zeros(span, window.dtype)
@@ -63,8 +63,7 @@ def OverlapAdd(
 
 @OverlapAdd.lower
 def _overlap_add(frames: Value, window: Value, length: Value | None, *, hop: int, trim: int) -> Value:
-    (asked,) = (None,) if length is None else p.sizes(length)
-    span, wanted = _samples(frames, window, asked, hop, trim)
+    span, wanted = _samples(frames, window, length, hop, trim)
     wide = p.widen(frames)
     window = p.cast(window, wide.dtype)
     envelope = _overlapped(p.broadcast_to(window * window, frames.shape[-2:]), hop)

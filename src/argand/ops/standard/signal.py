@@ -10,6 +10,7 @@ from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
 from argand.ops.own import fourier
 from argand.ops.own.framing import Frames
+from argand.ops.standard.helpers import one_size
 from argand.program import Value
 from argand.types import dtypes
 from argand.types.dims import Dim
@@ -86,12 +87,13 @@ def _signals(signal: Any) -> list[Any]:
     return [signal] if signal.ndim == 2 else _components(signal)
 
 
-def _frame_size(samples: Dim, window: Any, frame_length: Dim | None) -> Any:
+def _frame_size(samples: Dim, window: Any, frame_length: Any) -> Any:
+    length = None if frame_length is None else one_size(frame_length, "frame_length")
     if window is None:
-        return samples if frame_length is None else frame_length
+        return samples if length is None else length
     p.require(window.ndim == 1, "the window must be a vector")
-    if frame_length is not None:
-        p.require(window.shape[0] == frame_length, "frame_length differs from the window's length")
+    if length is not None:
+        p.require(window.shape[0] == length, "frame_length differs from the window's length")
     return window.shape[0]
 
 
@@ -114,8 +116,8 @@ def STFT(
     onesided: bool = True,
 ) -> Tensor[Float]:
     signals = _signals(signal.astype(dtypes.widened(signal.dtype), copy=False))
-    size = _frame_size(signal.shape[1], window, None if frame_length is None else frame_length.item())
-    frames = [Frames(part, size=size, hop=frame_step.item()) for part in signals]
+    size = _frame_size(signal.shape[1], window, frame_length)
+    frames = [Frames(part, size=size, hop=int(one_size(frame_step, "frame_step"))) for part in signals]
     if window is not None:
         frames = [part * window.astype(part.dtype) for part in frames]
     return np.stack(_spectra(_ARRAYS, frames, onesided), axis=-1).astype(signal.dtype, copy=False)
@@ -126,9 +128,8 @@ def _stft(
     signal: Value, frame_step: Value, window: Value | None, frame_length: Value | None, *, onesided: bool
 ) -> Value:
     signals = _signals(p.widen(signal))
-    (hop,), (length,) = p.sizes(frame_step), (None,) if frame_length is None else p.sizes(frame_length)
-    size = _frame_size(signal.shape[1], window, length)
-    frames = [p.windows(part, [size], [hop]) for part in signals]
+    size = _frame_size(signal.shape[1], window, frame_length)
+    frames = [p.windows(part, [size], [one_size(frame_step, "frame_step")]) for part in signals]
     if window is not None:
         frames = [part * p.widen(window) for part in frames]
     return p.stack([p.cast(part, signal.dtype) for part in _spectra(_VALUES, frames, onesided)], -1)

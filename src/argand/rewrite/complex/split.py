@@ -112,19 +112,14 @@ class _Splitter:
         d.origin = ""
         if name in graph.inputs:
             return name
-        if not isinstance(value, Pair):
-            result, target = value, Term(d, name, value.dtype)
-        elif self.portable:
-            d.scope.constants.pop(name, None)
-            result = d.interleave(*dense(value).parts)
-            target = self._interleaved(graph, name, result.dtype)
-        else:
-            result = self._joined(value)
-            target = Term(d, name, result.dtype)
         if name not in graph.defined:
-            return result.name
-        if result.name != name:
-            d.add("Identity", [result], [target])
+            return self._joined(value).name
+        if isinstance(value, Pair) and self.portable:
+            d.scope.constants.pop(name, None)
+            pairs = d.interleave(*dense(value).parts)
+            d.add("Identity", [pairs], [self._interleaved(graph, name, pairs.dtype)])
+        elif (result := self._joined(value, name)).name != name:
+            d.add("Identity", [result], [Term(d, name, result.dtype)])
         return name
 
     def _separated(self, term: Term) -> Term | Pair:
@@ -134,15 +129,17 @@ class _Splitter:
         real, imag = (self.draft.op(part, term, dtype=dtype, domain=own.name) for part in ("Real", "Imag"))
         return _Whole(real, imag, term)
 
-    def _joined(self, value: Term | Pair) -> Term:
+    def _joined(self, value: Term | Pair, name: str = "") -> Term:
+        """The value as one tensor, which gets `name` if it has to be made."""
         if isinstance(value, Term):
             return value
         if isinstance(value, _Whole):
             return value.whole
-        real = dense(value).real
-        parts = [real] if value.imag is None else [real, value.imag]
-        dtype = np.result_type(real.dtype, np.complex64)
-        return self.draft.op("Complex", *parts, dtype=dtype, domain=own.name)
+        d, parts = self.draft, value.parts if value.real else dense(value).parts
+        dtype = np.result_type(parts[0].dtype, np.complex64)
+        whole = Term(d, name, dtype) if name else d.term(dtype)
+        d.add("Complex", parts, [whole], domain=own.name)
+        return whole
 
     def _nodes(self, graph: Graph, values: Values) -> None:
         for node in graph.nodes:
