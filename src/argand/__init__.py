@@ -1,6 +1,6 @@
 """Argand: an ONNX inference runtime in pure Python that compiles models to native code."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from argand import native
 from argand.checking import check_operator
@@ -8,6 +8,9 @@ from argand.ops import Domain, NodeInfo, Operator, Subgraph, Tensor
 from argand.session.session import GraphOptimizationLevel, InferenceSession, SessionOptions
 from argand.types.memory import State
 from argand.types.specs import TensorSpec
+
+if TYPE_CHECKING:
+    from argand.pytorch.export import export as export
 
 __all__ = [
     "Domain",
@@ -22,6 +25,15 @@ __all__ = [
     "check_operator",
     "native",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`argand.export` needs PyTorch, so it is imported on first use, and `import *` leaves it out."""
+    if name != "export":
+        raise AttributeError(f"module 'argand' has no attribute {name!r}")
+    from argand.pytorch import load_export
+
+    return load_export()
 
 
 def _call_on_torch(*arguments: Any) -> Any:

@@ -1,0 +1,211 @@
+"""An ONNX graph under construction. Each node is simplified, folded or shared as it is added."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import ChainMap, Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from argand.model import Graph, Model, Node, bind
+from argand.ops.catalogue import Catalogue
+from argand.pytorch.nodes import OPSET, OWN_DOMAIN
+from argand.rewrite.fold import evaluate
+from argand.rewrite.prune import prune
+from argand.types import dtypes
+from argand.types.errors import ArgandError
+from argand.types.specs import TensorSpec
+
+RANDOM = frozenset(
+    {"Bernoulli", "Dropout", "Multinomial"}
+    | {f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")}
+)
+
+
+def worth_folding(input_bytes: int, output_bytes: int) -> bool:
+    """Whether a constant is better stored than computed. The spectrum of a padded filter just is."""
+    return output_bytes <= 2.1 * input_bytes + (1 << 16)
+
+
+class Builder:
+    def __init__(self, reserved: Iterable[str]) -> None:
+        self.nodes: list[Node] = []
+        self.constants: dict[str, np.ndarray[Any, Any]] = {}
+        self.specs: dict[str, TensorSpec] = {}
+        """What is known of each value. Two sizes are equal if their labels are."""
+        self.opsets = {"": OPSET}
+        self.pinned: set[str] = set()
+        """Large constants with several readers, which folding would store twice."""
+        self.hint = "value"
+        """The stem of the next values' names."""
+        self.place = ""
+        """The source line that the next nodes come from."""
+        self._makers: dict[str, Node] = {}
+        self._made: ChainMap[Hashable, tuple[str, ...]] = ChainMap()
+        self._by_content: dict[Hashable, str] = {}
+        self._declared: set[str] = set()
+        self._taken = set(reserved)
+        self._counts: Counter[str] = Counter()
+        self._catalogue = Catalogue()
+
+    def fresh(self, stem: str | None = None) -> str:
+        name = stem = stem or self.hint
+        while name in self._taken:
+            self._counts[stem] += 1
+            name = f"{stem}_{self._counts[stem]}"
+        self._taken.add(name)
+        return name
+
+    def weight(self, array: np.ndarray[Any, Any], stem: str | None = None) -> str:
+        name = self.fresh(stem)
+        self.constants[name] = array
+        self.specs[name] = TensorSpec(array.dtype, array.shape)
+        return name
+
+    def constant(self, array: np.ndarray[Any, Any]) -> str:
+        """Like `weight`, but equal arrays are stored once."""
+        key = _identity(array)
+        if key not in self._by_content:
+            self._by_content[key] = self.weight(array, f"{self.hint}.constant")
+        return self._by_content[key]
+
+    def foldable(self, name: str) -> bool:
+        return name in self.constants and name not in self.pinned
+
+    def maker(self, name: str, op_type: str) -> Node | None:
+        node = self._makers.get(name)
+        return node if node and node.op_type == op_type and node.domain in ("", OWN_DOMAIN) else None
+
+    def add(self, node: Node, specs: Sequence[TensorSpec]) -> tuple[str, ...]:
+        """The names of values equal to a node's outputs. The node's own `outputs` are not looked at."""
+        node = self._merged(node)
+        if same := self._bypass(node, specs[0]):
+            return (same,)
+        if node.subgraphs or node.op_type in RANDOM:
+            return self.append(node, specs)
+        attributes = tuple((name, _identity(value)) for name, value in sorted(node.attributes.items()))
+        key = (node.domain, node.op_type, node.inputs, attributes, len(specs))
+        if key not in self._made:
+            self._made[key] = self._folded(node, len(specs)) or self.append(node, specs)
+        return self._made[key]
+
+    def append(self, node: Node, specs: Sequence[TensorSpec], declare: bool = False) -> tuple[str, ...]:
+        """Add a node just as it is. With `declare`, the file will state its outputs' types."""
+        outputs = tuple(self.fresh() for _ in specs)
+        version = self.opsets.setdefault(node.domain, node.version)
+        name = f"{outputs[0]} ({self.place})" if self.place else outputs[0]
+        node = replace(node, outputs=outputs, name=name, version=version)
+        self.nodes.append(node)
+        self.specs.update(zip(outputs, specs))
+        if declare:
+            self._declared.update(outputs)
+        else:
+            self._makers.update(dict.fromkeys(outputs, node))
+        return outputs
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Gather the nodes of a subgraph, which may read the values made so far."""
+        outer = self.nodes, self._made
+        self.nodes, self._made = [], self._made.new_child()
+        try:
+            yield
+        finally:
+            self.nodes, self._made = outer
+
+    def subgraph(self, inputs: Sequence[str], outputs: Sequence[str]) -> Graph:
+        return self._graph(inputs, {self.fresh(f"{self.hint}.result"): name for name in outputs})
+
+    def finish(self, inputs: Sequence[str], outputs: Mapping[str, str]) -> Graph:
+        """The main graph. `outputs` gives, for the name of each output, the value that it is."""
+        return prune(replace(self._graph(inputs, outputs), constants=self.constants, name="main"))
+
+    def _graph(self, inputs: Sequence[str], outputs: Mapping[str, str]) -> Graph:
+        made = {name for node in self.nodes for name in node.outputs}
+        made -= {name for node in self.nodes for graph in node.subgraphs.values() for name in graph.captures}
+        renamed = {value: name for name, value in reversed(list(outputs.items())) if value in made}
+
+        def rename(names: Sequence[str]) -> tuple[str, ...]:
+            return tuple(renamed.get(name, name) for name in names)
+
+        nodes = [
+            replace(node, inputs=rename(node.inputs), outputs=rename(node.outputs)) for node in self.nodes
+        ]
+        nodes += [
+            Node("Identity", rename([value]), (name,), version=OPSET)
+            for name, value in outputs.items()
+            if renamed.get(value) != name
+        ]
+        specs = {name: self.specs[name] for name in (*inputs, *sorted(self._declared & made))}
+        specs |= {name: self.specs[value] for name, value in outputs.items()}
+        return Graph(tuple(inputs), tuple(outputs), tuple(nodes), {}, specs, self.hint)
+
+    def _merged(self, node: Node) -> Node:
+        """A node that does the work of this one and the one before it, or does the same more plainly."""
+        if node.op_type == "CastLike" and (dtype := self.specs[node.inputs[1]].dtype) is not None:
+            return replace(
+                node, op_type="Cast", inputs=node.inputs[:1], attributes={"to": dtypes.to_onnx(dtype)}
+            )
+        if node.op_type == "Transpose" and (before := self.maker(node.inputs[0], "Transpose")):
+            first, second = before.attributes.get("perm"), node.attributes.get("perm")
+            if first and second:
+                order = tuple(first[axis] for axis in second)
+                return replace(node, inputs=before.inputs, attributes={"perm": order})
+        return node
+
+    def _bypass(self, node: Node, result: TensorSpec) -> str | None:
+        """An existing value that a node would only copy."""
+        sources = list(node.inputs[:1])
+        match node.op_type:
+            case "Identity":
+                return sources[0]
+            case "Transpose":
+                order = list(node.attributes.get("perm", (1, 0)))
+                return sources[0] if order == sorted(order) else None
+            case "Concat":
+                return None if node.inputs[1:] else sources[0]
+            case "Cast":
+                return sources[0] if self.specs[sources[0]].dtype == result.dtype is not None else None
+            case "Real" | "Imag" if joined := self.maker(sources[0], "Complex"):
+                sources = list(joined.inputs[:1] if node.op_type == "Real" else joined.inputs[1:])
+            case "Reshape" | "Squeeze" | "Unsqueeze":
+                while before := next(filter(None, (self.maker(sources[-1], op) for op in _RESHAPES)), None):
+                    sources.append(before.inputs[0])
+            case "Expand" | "Tile":
+                pass
+            case _:
+                return None
+        known = result.shape is not None and None not in result.shape
+        return next((name for name in sources if known and self.specs[name] == result), None)
+
+    def _folded(self, node: Node, count: int) -> tuple[str, ...] | None:
+        if not all(map(self.foldable, node.reads)):
+            return None
+        known = {name: self.constants[name].view() for name in node.reads}
+        node = replace(node, outputs=tuple(f"#{at}" for at in range(count)))
+        try:
+            alone = bind(Model(Graph((), node.outputs, (node,), known), self.opsets), self._catalogue).graph
+        except ArgandError:
+            return None
+        results = evaluate(alone.nodes[0], known) if len(alone.nodes) == 1 else None
+        if not results or not worth_folding(_bytes(known), _bytes(results)):
+            return None
+        return tuple(map(self.constant, results.values()))
+
+
+_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
+
+
+def _bytes(arrays: Mapping[str, np.ndarray[Any, Any]]) -> int:
+    return sum(array.nbytes for array in arrays.values())
+
+
+def _identity(value: Any) -> Hashable:
+    """A key that two attributes or constants share only if they are equal bit for bit."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+    return repr(value)

@@ -1,0 +1,211 @@
+"""Capturing a module as a graph of PyTorch's operators, with flat inputs and outputs and no mutation."""
+
+from __future__ import annotations
+
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.fx.experimental._config as shape_config
+from torch import Tensor
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.overrides import TorchFunctionMode
+
+from argand.model.signature import Constant, Tree, join
+from argand.pytorch import dynamic, places
+from argand.pytorch.nodes import Export
+from argand.pytorch.rules import fourier, recurrent
+from argand.pytorch.sizes import SYMBOLIC
+from argand.pytorch.structure import Arguments, flatten
+from argand.types.errors import ArgandError, InvalidArgument, Unsupported
+
+RESULT = "output"
+"""The path of what the module returns."""
+
+# Functions that PyTorch cannot trace at a dynamic size, or not as one operator.
+_STAND_INS: dict[Any, Callable[..., Any]] = {
+    torch.stft: fourier.stft,
+    torch.istft: fourier.istft,
+    Tensor.stft: fourier.stft,
+    Tensor.istft: fourier.istft,
+    torch.fft.fftfreq: fourier.fftfreq,
+    torch.fft.rfftfreq: fourier.rfftfreq,
+    torch.lstm: recurrent.lstm,
+    torch.gru: recurrent.gru,
+    torch.rnn_tanh: recurrent.rnn_tanh,
+    torch.rnn_relu: recurrent.rnn_relu,
+}
+_SCALAR_DTYPES = dict(zip(SYMBOLIC, (torch.int64, torch.float64, torch.bool)))
+
+
+@dataclass(frozen=True)
+class Captured:
+    program: ExportedProgram
+    """It takes the arguments' tensors, and returns those of `result`, in order."""
+    result: Tree
+
+
+def capture(module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis], export: Export) -> Captured:
+    call = _Call(module, arguments, axes)
+    examples = tuple(fresh_copy(tensor) for tensor in arguments.tensors.values())
+    shapes = {"tensors": tuple(dynamic.hints(axes, list(arguments.tensors)))} if axes else None
+    export.capturing = True
+    try:
+        # An example of size 1 must not fix an axis, as PyTorch otherwise lets it.
+        with torch.no_grad(), shape_config.patch(backed_size_oblivious=True), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The tensor attributes? ")
+            warnings.filterwarnings("ignore", category=FutureWarning)
+            program = torch.export.export(
+                _Holder(module, call), examples, dynamic_shapes=shapes, strict=False
+            )
+            _refuse_hidden_state(program, call.reassigned)
+            if _mutates(program):
+                program = program.run_decompositions({})
+    except ArgandError:
+        raise
+    except Exception as error:
+        place = places.of_frames(traceback.extract_tb(error.__traceback__))
+        raise Unsupported(
+            f"PyTorch cannot capture the module.{places.quoted(place)}\n{_cause(error)}"
+        ) from error
+    finally:
+        export.capturing = False
+    return Captured(program, call.result)
+
+
+def fresh_copy(tensor: Tensor) -> Tensor:
+    """A plain tensor of its own. PyTorch would take one tensor that is given twice for one input."""
+    return tensor.detach().resolve_conj().resolve_neg().clone(memory_format=torch.contiguous_format)
+
+
+def weight_name(target: str) -> str:
+    """A parameter's or a buffer's name as the user's module has it."""
+    return target.removeprefix("module.")
+
+
+@contextmanager
+def evaluating(module: Any) -> Iterator[None]:
+    """Put a module in evaluation mode for a while."""
+    modes = {part: part.training for part in _parts(module).values()}
+    try:
+        if modes:
+            module.eval()
+        yield
+    finally:
+        for part, training in modes.items():
+            part.training = training
+
+
+def _parts(module: Any) -> dict[str, torch.nn.Module]:
+    return dict(module.named_modules()) if isinstance(module, torch.nn.Module) else {}
+
+
+class _Call:
+    """The user's call, as one that takes and returns only tensors."""
+
+    def __init__(self, module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis]) -> None:
+        self._module, self._arguments, self._axes = module, arguments, axes
+        self.result: Tree = Constant()
+        self.reassigned: set[str] = set()
+        """The plain tensor attributes that the call replaced."""
+
+    def __call__(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        inputs = dict(zip(self._arguments.tensors, tensors))
+        dynamic.relate(self._axes, inputs)
+        args, kwargs = self._arguments.rebuild(tensors)
+        before = _tensor_attributes(self._module)
+        with _Interceptor(self._axes, inputs):
+            result = self._module(*args, **kwargs)
+        dynamic.require_free(self._axes, inputs, None)
+        after = _tensor_attributes(self._module)
+        self.reassigned = {name for name, old in before.items() if after.get(name) is not old}
+        found: dict[str, Any] = {}
+        self.result = flatten(result, RESULT, found)
+        return tuple(_as_output(path, value) for path, value in found.items())
+
+
+class _Holder(torch.nn.Module):
+    """What PyTorch is given: the call, with the module in which it is to find parameters and buffers."""
+
+    def __init__(self, module: Any, call: _Call) -> None:
+        super().__init__()
+        self.module, self.call = module, call
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return self.call(tensors)
+
+
+class _Interceptor(TorchFunctionMode):
+    """Sees each of the module's calls to PyTorch: notes its line, and puts a stand-in in its place."""
+
+    def __init__(self, axes: Sequence[dynamic.Axis], inputs: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self._axes, self._inputs = axes, inputs
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.compiler.is_dynamo_compiling():  # It traces this very method, in the body of a torch.cond.
+            return function(*args, **(kwargs or {}))
+        place = places.current()
+        with torch.fx.traceback.annotate({places.ANNOTATION: place}):
+            result = _STAND_INS.get(function, function)(*args, **(kwargs or {}))
+        dynamic.require_free(self._axes, self._inputs, place)
+        return result
+
+
+def _as_output(path: str, value: Any) -> Tensor:
+    if isinstance(value, SYMBOLIC):
+        return torch.scalar_tensor(value, dtype=_SCALAR_DTYPES[type(value)])  # type: ignore[arg-type]
+    if not isinstance(value, Tensor):
+        raise InvalidArgument(
+            f"the module's {path!r} is a {type(value).__name__}. It may return tensors, numbers, strings, "
+            "None, and dicts, lists, tuples, named tuples and dataclasses of those"
+        )
+    return value
+
+
+def _tensor_attributes(module: Any) -> dict[str, Tensor]:
+    return {
+        join(prefix, name): value
+        for prefix, part in _parts(module).items()
+        for name, value in vars(part).items()
+        if isinstance(value, Tensor)
+    }
+
+
+def _refuse_hidden_state(program: ExportedProgram, reassigned: set[str]) -> None:
+    placeholders = program.graph.find_nodes(op="placeholder")
+    for spec, node in zip(program.graph_signature.input_specs, placeholders):
+        name = weight_name(spec.target or "")
+        if spec.kind is InputKind.CONSTANT_TENSOR and name in reassigned and node.users:
+            raise Unsupported(
+                f"the module reads its attribute {name!r} and then replaces it, which the file would forget."
+                f"{places.quoted(places.of_node(next(iter(node.users))))}\n"
+                "Make it a buffer with register_buffer, and it becomes state"
+            )
+
+
+def _mutates(program: ExportedProgram) -> bool:
+    """Whether the graph writes to a tensor. If not, a second tracing is saved, and operators stay whole."""
+    graphs = [part.graph for part in program.graph_module.modules() if isinstance(part, torch.fx.GraphModule)]
+    return any(map(_writes, (node for graph in graphs for node in graph.nodes)))
+
+
+def _writes(node: torch.fx.Node) -> bool:
+    if not isinstance(node.target, torch._ops.OpOverload) or node.target is torch.ops.aten.detach_.default:
+        return False
+    # These update their running statistics, though their schemas do not say so.
+    if node.target in (torch.ops.aten.batch_norm.default, torch.ops.aten.instance_norm.default):
+        return bool(node.args[5] and node.args[3] is not None)
+    return node.target._schema.is_mutable
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, GuardOnDataDependentSymNode):
+        return "It branches on the values in a tensor. Use torch.where or torch.cond"
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10) * 2)[0]}"

@@ -1,0 +1,179 @@
+"""Comparing an exported file with the module itself, and finding the operator to blame if they differ."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor, fx
+from torch._ops import OpOverload
+from torch.fx.experimental.symbolic_shapes import optimization_hint
+
+from argand.interpret import Interpreter
+from argand.model import Graph, Model, bind, read_model
+from argand.model.signature import Group, Leaf, Tree
+from argand.ops import Domain
+from argand.ops.catalogue import Catalogue
+from argand.pytorch.arrays import as_pairs, to_array, to_tensor
+from argand.pytorch.builder import RANDOM
+from argand.pytorch.capture import fresh_copy, weight_name
+from argand.pytorch.convert import Converted
+from argand.pytorch.nodes import DEFERRED
+from argand.pytorch.state import next_name
+from argand.pytorch.structure import Arguments, entries_of
+from argand.pytorch.walk import describe
+from argand.types import dtypes
+from argand.types.errors import ArgandError, Fail, InvalidArgument
+from argand.types.specs import TensorSpec
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+_NARROW_TOLERANCE = {dtypes.FLOAT16: 1e-2, dtypes.BFLOAT16: 8e-2}
+"""Ten units in the last place. PyTorch and ONNX round such values at different points."""
+
+_NEGLIGIBLE = 1e-6
+"""The error allowed in a result that PyTorch gives as all zeros."""
+
+
+def check_file(
+    path: Path,
+    module: Any,
+    arguments: Arguments,
+    converted: Converted,
+    domains: Sequence[Domain],
+    tolerance: float,
+) -> None:
+    buffers = {name: weight_name(target) for target, name in converted.buffers.items()}
+    feeds = {path: to_array(tensor) for path, tensor in arguments.tensors.items()}
+    feeds |= {name: to_array(module.get_buffer(target)).copy() for name, target in buffers.items()}
+    expected = _eager(module, arguments, converted, buffers)
+    try:
+        actual = _run(read_model(path), {name: as_pairs(array) for name, array in feeds.items()}, domains)
+    except ArgandError as error:
+        raise Fail(f"the exported model fails on the example: {error}") from error
+    random = _random_values(converted.model.graph)
+    for name, array in expected.items():
+        if fault := _difference(actual[name], as_pairs(array), math.inf if name in random else tolerance):
+            raise Fail(
+                f"the exported model's {name!r} {fault}, so no file was written.\n"
+                f"{_blame(converted, feeds, domains, tolerance)}"
+            )
+
+
+def _eager(
+    module: Any, arguments: Arguments, converted: Converted, buffers: Mapping[str, str]
+) -> dict[str, Array]:
+    """What each of the file's outputs should be."""
+    args, kwargs = arguments.rebuild([fresh_copy(tensor) for tensor in arguments.tensors.values()])
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), _on_copies(module, buffers.values()):
+        try:
+            result = module(*args, **kwargs)
+        except Exception as error:
+            raise InvalidArgument(f"the module itself fails on the example: {error}") from error
+        expected = {next_name(name): to_array(module.get_buffer(target)) for name, target in buffers.items()}
+    return expected | dict(_outputs(converted.signature.result, result))
+
+
+def _outputs(tree: Tree, value: Any) -> Iterator[tuple[str, Array]]:
+    if isinstance(tree, Leaf):
+        yield tree.name, to_array(value) if isinstance(value, Tensor) else np.asarray(value)
+    elif isinstance(tree, Group):
+        _, entries = entries_of(value) or (None, {})
+        if set(entries) != set(tree.entries):
+            raise Fail(f"the module returned the entries {list(tree.entries)}, and then {list(entries)}")
+        for key, entry in tree.entries.items():
+            yield from _outputs(entry, entries[key])
+
+
+@contextmanager
+def _on_copies(module: Any, buffers: Iterable[str]) -> Iterator[None]:
+    """Let a module update copies of its buffers, so that an export leaves it as it was."""
+    owners = [(module.get_submodule(path), name) for path, _, name in (x.rpartition(".") for x in buffers)]
+    originals = [getattr(owner, name) for owner, name in owners]
+    for (owner, name), original in zip(owners, originals):
+        setattr(owner, name, original.clone())
+    try:
+        yield
+    finally:
+        for (owner, name), original in zip(owners, originals):
+            setattr(owner, name, original)
+
+
+def _run(model: Model, feeds: Mapping[str, Array], domains: Sequence[Domain]) -> dict[str, Array]:
+    graph = bind(model, Catalogue(domains)).graph
+    with np.errstate(all="ignore"):
+        return dict(zip(graph.outputs, Interpreter(graph).run([feeds[name] for name in graph.inputs])))
+
+
+def _random_values(graph: Graph) -> set[str]:
+    """The values that depend on chance, of which only the dtype and the shape can be checked."""
+    random: set[str] = set()
+    for node in graph.nodes:
+        inner = [node, *(other for subgraph in node.subgraphs.values() for other in subgraph.walk())]
+        if any(other.op_type in RANDOM for other in inner) or not random.isdisjoint(node.reads):
+            random.update(node.outputs)
+    return random
+
+
+def _difference(actual: Array, expected: Array, tolerance: float) -> str | None:
+    """How a result is wrong, as the rest of a sentence."""
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        given, wanted = (TensorSpec(array.dtype, array.shape) for array in (actual, expected))
+        return f"is a {given}, where PyTorch gives a {wanted}"
+    if tolerance == math.inf:
+        return None
+    if not dtypes.is_float(expected.dtype):
+        wrong = np.count_nonzero(actual != expected)
+        return f"differs from PyTorch's in {wrong} of {expected.size} elements" if wrong else None
+    tolerance = max(tolerance, _NARROW_TOLERANCE.get(expected.dtype, 0))
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    finite = np.isfinite(expected)
+    if not np.isfinite(actual[finite]).all() or not np.array_equal(actual[~finite], expected[~finite], True):
+        return "has other NaNs or infinities than PyTorch's"
+    error, largest = (
+        np.abs(array).max(initial=0) for array in (actual[finite] - expected[finite], expected[finite])
+    )
+    if error > max(tolerance * largest, _NEGLIGIBLE * (largest == 0)):
+        return f"differs from PyTorch's by {error:.3g}, where its largest value is {largest:.3g}"
+    return None
+
+
+def _blame(
+    converted: Converted, feeds: Mapping[str, Array], domains: Sequence[Domain], tolerance: float
+) -> str:
+    """Give each operator the inputs that it had in the file, and see whether PyTorch makes the same of them."""
+    values = _run(replace(converted.model, graph=converted.everything), feeds, domains)
+    random = _random_values(converted.everything)
+
+    def value_of(node: fx.Node) -> Any:
+        if node in converted.traced:
+            return to_tensor(np.asarray(values[converted.traced[node]]))
+        return optimization_hint(node.meta["val"])
+
+    for node, name in converted.traced.items():
+        maker = node.args[0] if node.target is operator.getitem else node
+        assert isinstance(maker, fx.Node)
+        if not isinstance(maker.target, OpOverload) or maker.target is DEFERRED or name in random:
+            continue
+        try:
+            args, kwargs = fx.map_arg((maker.args, maker.kwargs), value_of)
+            result = maker.target(*args, **kwargs)
+        except Exception:  # An operator that cannot be run on its own cannot be blamed.
+            continue
+        expected = to_array(result if maker is node else result[node.args[1]])
+        if _difference(as_pairs(np.asarray(values[name])), as_pairs(expected), tolerance):
+            return (
+                f"The first operator to differ is {describe(maker)}\n"
+                "If its result is not unique, as eigenvectors and ties are not, pass check=False"
+            )
+    return (
+        "No one operator differs. Either the module amplifies rounding errors, and needs a higher `tolerance`, "
+        "or it depends on something that changes between calls and is not a tensor"
+    )

@@ -1,0 +1,201 @@
+"""From a captured program to a model with a signature, in which complex dtypes are still ordinary ones."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import torch
+import torch.fx.experimental._config as shape_config
+from torch import Tensor, fx
+from torch._dispatch.python import enable_python_dispatcher
+from torch._guards import detect_fake_mode
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+from argand.model import Graph, Model
+from argand.model.signature import Leaf, Signature, StatePair, leaves, with_signature
+from argand.pytorch import dynamic
+from argand.pytorch.arrays import as_pairs, to_array
+from argand.pytorch.builder import Builder
+from argand.pytorch.capture import Captured, weight_name
+from argand.pytorch.nodes import Export
+from argand.pytorch.sizes import relabel
+from argand.pytorch.state import Pairing, can_feed, next_name, output_names
+from argand.pytorch.structure import Arguments, map_leaves
+from argand.pytorch.translate import Translator
+from argand.pytorch.walk import Walker, live_nodes
+from argand.types.errors import InvalidArgument, Unsupported
+from argand.types.specs import Spec, TensorSpec
+
+_SHARED_WEIGHT_BYTES = 1 << 24
+"""Past this, a weight with several readers, such as a tied embedding, is not also stored transposed."""
+
+
+@dataclass(frozen=True)
+class Converted:
+    model: Model
+    signature: Signature
+    buffers: Mapping[str, str]
+    """For each buffer that the module updates, the name of its input."""
+    traced: Mapping[fx.Node, str]
+    """The value that each of the program's tensors became."""
+    everything: Graph
+    """The graph with all of those values as outputs, in which to look for a wrong one."""
+
+
+class Conversion:
+    def __init__(
+        self, captured: Captured, arguments: Arguments, axes: Sequence[dynamic.Axis], export: Export
+    ) -> None:
+        self._program, self._result = captured.program, captured.result
+        self._arguments, self._axes = arguments, axes
+        self._placeholders = self._program.graph.find_nodes(op="placeholder")
+        examples = [node.meta.get("val") for node in self._program.graph.nodes]
+        self._fake_mode = detect_fake_mode(examples) or FakeTensorMode(shape_env=ShapeEnv())
+        self._builder = Builder(arguments.tensors)
+        self._translator = export.translator = Translator(self._builder, self._fake_mode)
+        self._inputs: dict[str, Tensor] = {}
+        self._buffers: dict[str, str] = {}
+
+    def run(self, state: Any) -> Converted:
+        walker = Walker(self._translator, partial(dynamic.require_free, self._axes, self._inputs))
+        weights = self._weights()
+        initial = {target: as_pairs(weights[target]) for target in self._updated_buffers()}
+        with self._translating():
+            results = walker.run(self._program.graph_module, self._bind_inputs(weights))
+            outputs, updates = self._sorted(results)
+            traced = {
+                node: self._translator.name_of(value)
+                for node, value in walker.values.items()
+                if isinstance(value, Tensor) and node.graph is self._program.graph
+            }
+
+        labels = dynamic.names(self._axes, self._inputs)
+        assert self._fake_mode.shape_env
+        dynamic.warn_of_branches(self._fake_mode.shape_env, labels)
+        pairs = self._pairs(state, outputs, labels)
+        inputs = [*self._inputs, *self._buffers.values()]
+        names = output_names(self._result, pairs, [*inputs, *map(next_name, self._buffers.values())])
+        outputs = {names[path]: value for path, value in outputs.items()}
+        outputs |= {next_name(self._buffers[target]): value for target, value in updates.items()}
+        graph = self._builder.finish(inputs, outputs)
+
+        read = {name for node in graph.nodes for name in node.reads}.union(self._buffers.values())
+        graph = replace(graph, inputs=tuple(name for name in inputs if name in read))
+        carried = [StatePair(source, names[target]) for source, target in pairs.items() if source in read]
+        carried += [
+            StatePair(name, next_name(name), initial[target] if initial[target].any() else None)
+            for target, name in self._buffers.items()
+        ]
+        signature = self._signature(graph, names, carried)
+        graph = replace(graph, specs={name: _relabelled(spec, labels) for name, spec in graph.specs.items()})
+        model = Model(graph, self._builder.opsets, producer="argand", producer_version=version("argand"))
+        made = tuple(dict.fromkeys(traced.values()))
+        everything = Graph(tuple(inputs), made, tuple(self._builder.nodes), self._builder.constants)
+        return Converted(with_signature(model, signature), signature, self._buffers, traced, everything)
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        # In inference mode, an operator such as `linear` reaches the translator before it is decomposed.
+        with (
+            torch.inference_mode(),
+            enable_python_dispatcher(),
+            shape_config.patch(backed_size_oblivious=True),
+            self._fake_mode,
+        ):
+            yield
+
+    def _weights(self) -> dict[str, Any]:
+        stored = {**self._program.state_dict, **self._program.constants}
+        return {target: to_array(tensor) for target, tensor in stored.items() if isinstance(tensor, Tensor)}
+
+    def _updated_buffers(self) -> list[str]:
+        return list(self._program.graph_signature.buffers_to_mutate.values())
+
+    def _bind_inputs(self, weights: Mapping[str, Any]) -> list[Tensor]:
+        paths, tensors, updated = iter(self._arguments.tensors), [], self._updated_buffers()
+        for spec, node in zip(self._program.graph_signature.input_specs, self._placeholders):
+            if spec.kind is InputKind.USER_INPUT:
+                name = next(paths)
+            elif spec.target in updated:
+                name = self._buffers[spec.target] = self._builder.fresh(weight_name(spec.target))
+            elif spec.target in weights:
+                name = self._builder.weight(weights[spec.target], weight_name(spec.target))
+                if (
+                    weights[spec.target].nbytes > _SHARED_WEIGHT_BYTES
+                    and len({x.target for x in node.users}) > 1
+                ):
+                    self._builder.pinned.add(name)
+            else:
+                raise Unsupported(f"the module holds {spec.target or spec.arg.name!r}, which is not a tensor")
+            tensors.append(self._translator.tensor(name, node.meta["val"]))
+            if spec.kind is InputKind.USER_INPUT:
+                self._inputs[name] = tensors[-1]
+        # Sizes are read from inputs that are needed anyway, so that one that is ignored need not be given.
+        live = set(live_nodes(self._program.graph))
+        for _, tensor in sorted(zip(self._placeholders, tensors), key=lambda pair: pair[0] not in live):
+            self._translator.sizes.learn_shape(self._translator.name_of(tensor), tensor.shape)
+        return tensors
+
+    def _sorted(self, results: Sequence[Tensor]) -> tuple[dict[str, str], dict[str, str]]:
+        """The values of the result's paths, and the new values of the buffers."""
+        paths = (leaf.name for leaf in leaves(self._result))
+        outputs, updates, written = {}, {}, {}
+        for spec, tensor in zip(self._program.graph_signature.output_specs, results):
+            value, target = self._translator.name_of(tensor), spec.target or ""
+            if spec.kind is OutputKind.USER_OUTPUT:
+                outputs[next(paths)] = value
+            elif spec.kind is OutputKind.BUFFER_MUTATION:
+                updates[target] = value
+                old, new = self._builder.specs[self._buffers[target]], self._builder.specs[value]
+                if not can_feed(new, old):
+                    raise Unsupported(
+                        f"buffer {weight_name(target)!r} is a {old}, and a call makes it a {new}"
+                    )
+            elif spec.kind is OutputKind.USER_INPUT_MUTATION:
+                written[dict(zip(self._program.graph_signature.user_inputs, self._inputs))[target]] = value
+            else:
+                raise Unsupported(
+                    f"the module changes {weight_name(target)!r}. Make it a buffer, to be state"
+                )
+        for path in (path for path, value in written.items() if value not in outputs.values()):
+            warnings.warn(
+                f"the module writes to its argument {path!r}. The file will not: return it, if the caller needs it",
+                stacklevel=4,
+            )
+        if not outputs and not updates:
+            raise InvalidArgument("the module returns no tensor, so there is nothing to export")
+        return outputs, updates
+
+    def _pairs(self, state: Any, outputs: Mapping[str, str], labels: Mapping[str, str]) -> dict[str, str]:
+        self._builder.specs.update({path: self._translator.spec(x) for path, x in self._inputs.items()})
+        values = {path: path for path in self._inputs}, outputs
+        inputs, results = (
+            {path: _relabelled(self._builder.specs[name], labels) for path, name in side.items()}
+            for side in values
+        )
+        pairing = Pairing(self._arguments.tree, self._result, inputs, results)
+        return pairing.found() if state is None else pairing.given(state)
+
+    def _signature(self, graph: Graph, names: Mapping[str, str], state: Sequence[StatePair]) -> Signature:
+        trees = {str(name): tree for name, tree in self._arguments.described(graph.inputs).items()}
+        positional = {name: trees.pop(name) for name in self._arguments.positional_names()}
+        result = map_leaves(
+            self._result, lambda x, _: replace(x, name=names[x.name]) if isinstance(x, Leaf) else x
+        )
+        return Signature(positional, trees, result, tuple(state))
+
+
+def _relabelled(spec: Spec, labels: Mapping[str, str]) -> TensorSpec:
+    assert isinstance(spec, TensorSpec)
+    shape = spec.shape and tuple(
+        relabel(size, labels) if isinstance(size, str) else size for size in spec.shape
+    )
+    return replace(spec, shape=shape)

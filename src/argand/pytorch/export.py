@@ -1,0 +1,57 @@
+"""`argand.export`: capture, translate, split complex values, write, check."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from argand.model.save import staged
+from argand.pytorch.capture import capture, evaluating
+from argand.pytorch.check import check_file
+from argand.pytorch.convert import Conversion
+from argand.pytorch.dynamic import dynamic_axes
+from argand.pytorch.nodes import new_export
+from argand.pytorch.structure import Arguments
+from argand.rewrite import standard_form
+from argand.types.errors import InvalidArgument
+
+
+def export(
+    module: Callable[..., Any],
+    args: Any,
+    path: str | os.PathLike[str],
+    dynamic_shapes: Any = None,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    state: Mapping[str, str | int] | None = None,
+    check: bool = True,
+    tolerance: float = 1e-3,
+) -> Path:
+    """Write a PyTorch module, in evaluation mode, or a function of tensors as standard ONNX.
+
+    Args:
+        args: A tuple of example arguments, or the only one. They may be complex and nested.
+        dynamic_shapes: The axes that may vary, as for `torch.export.export`. A key may also be a path, and a
+            dim a name: `{"state.h": {0: "batch"}}`.
+        kwargs: Example keyword arguments. A dict at the end of `args` is an argument like any other.
+        state: Which result feeds which argument at the next step, as in `{"h": "output.1"}`. By default a dict
+            argument is paired with the returned dict of the same keys and shapes.
+        check: Whether to run the file on the example, and keep it only if it agrees with the module.
+        tolerance: The error that the check allows, as a share of each output's largest value.
+    """
+    if not callable(module):
+        raise InvalidArgument(f"export takes a torch.nn.Module or a function, not a {type(module).__name__}")
+    path = Path(path)
+    if path.is_dir() or not path.parent.is_dir():
+        raise InvalidArgument(f"cannot write {str(path)!r}. Name a file in a folder that exists")
+    arguments = Arguments(module, args if type(args) is tuple else (args,), kwargs or {})
+    axes = dynamic_axes(dynamic_shapes, arguments)
+    with evaluating(module), new_export() as shared:
+        converted = Conversion(capture(module, arguments, axes, shared), arguments, axes, shared).run(state)
+        domains = [operator.domain for operator in shared.operators]
+        with staged(standard_form(converted.model, domains), path) as draft:
+            if check:
+                check_file(draft, module, arguments, converted, domains, tolerance)
+    return path

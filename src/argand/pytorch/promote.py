@@ -1,0 +1,52 @@
+"""PyTorch mixes dtypes, and ONNX does not: each operand is converted before its operator is written."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+
+from argand.pytorch.nodes import translator
+from argand.pytorch.sizes import SYMBOLIC
+
+
+def operand(value: Any, dtype: torch.dtype) -> Tensor:
+    """A tensor or a number, as a tensor of this dtype."""
+    return value.to(dtype) if isinstance(value, Tensor) else translator().scalar(value, dtype)
+
+
+def promoted(
+    op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """An operator's arguments in the dtype that PyTorch computes it in."""
+    args, kwargs = list(args), dict(kwargs)
+    if rule := _table().get_rule(op.overloadpacket):
+        plan = rule.preview_type_promotion(tuple(args), kwargs)
+        for at, dtype in plan.args_dtypes.items():
+            args[at] = _converted(args[at], dtype, op._schema.arguments[at])
+        for parameter in op._schema.arguments:
+            if dtype := plan.kwargs_dtypes.get(parameter.name):
+                kwargs[parameter.name] = _converted(kwargs[parameter.name], dtype, parameter)
+    elif op.namespace == "prims" and torch.Tag.pointwise in op.tags:
+        dtype = [arg.dtype for arg in args if isinstance(arg, Tensor)][-1]
+        args = [arg if isinstance(arg, Tensor) else operand(arg, dtype) for arg in args]
+    return args, kwargs
+
+
+def _converted(value: Any, dtype: torch.dtype, parameter: torch.Argument) -> Any:
+    if isinstance(value, list | tuple):
+        return [_converted(item, dtype, parameter) for item in value]
+    if isinstance(value, (Tensor, *SYMBOLIC)) or "Tensor" in str(parameter.type):
+        return operand(value, dtype)
+    return torch._prims_common.dtype_to_type(dtype)(value)
+
+
+@cache
+def _table() -> Any:
+    from torch.onnx._internal.fx.passes.type_promotion import TypePromotionTable
+
+    return TypePromotionTable()

@@ -1,0 +1,171 @@
+"""Slices, shifts, diagonals and padding. These rules serve real and complex tensors alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from argand.pytorch.nodes import Form, Size, emit
+from argand.pytorch.promote import operand
+from argand.pytorch.rules.parts import own
+from argand.pytorch.rules.table import aten, prims, rule
+from argand.pytorch.sizes import fixed, same, same_shape
+
+_END = 2**63 - 1
+
+
+def resized(x: Tensor, axis: int, size: Size) -> Form:
+    """The form of a tensor, with another size on one axis."""
+    shape = list(x.shape)
+    shape[axis] = size
+    return Form(x.dtype, shape)
+
+
+def cut(x: Tensor, axis: int, start: Size, size: Size) -> Tensor:
+    """A slice that is known to lie within its tensor, so that PyTorch need assume nothing about sizes."""
+    end = _END if same(start + size, x.shape[axis]) else start + size
+    return slice_(resized(x, axis, size), x, axis, start, end)
+
+
+@rule(aten.slice.Tensor)
+def slice_(
+    out: Form | Tensor,
+    x: Tensor,
+    axis: int = 0,
+    start: Size | None = None,
+    end: Size | None = None,
+    step: Size = 1,
+) -> Tensor:
+    start, end = 0 if start is None else start, _END if end is None else end
+    if same(start, 0) and same(step, 1) and (same(end, _END) or same(end, x.shape[axis])):
+        return x
+    return emit("Slice", x, [start], [end], [axis], *([] if same(step, 1) else [[step]]), like=out)
+
+
+@rule(aten.narrow.default)
+def narrow(out: Tensor, x: Tensor, axis: int, start: Size, size: Size) -> Tensor:
+    return cut(x, axis, start + x.shape[axis] if (fixed(start) or 0) < 0 else start, size)
+
+
+@rule(aten.select.int)
+def select(out: Tensor, x: Tensor, axis: int, index: Size) -> Tensor:
+    if same(x.shape[axis], 1):
+        return x.squeeze(axis)
+    return emit("Gather", x, operand(index, torch.int64), like=out, axis=axis)
+
+
+@rule(aten.slice_scatter)
+def slice_scatter(
+    out: Tensor,
+    x: Tensor,
+    new: Tensor,
+    axis: int = 0,
+    start: Size | None = None,
+    end: Any = None,
+    step: Size = 1,
+) -> Tensor:
+    if not same(step, 1):
+        return NotImplemented
+    if same_shape(new.shape, x.shape):
+        return new
+    before = aten.slice(x, axis, 0, 0 if start is None else start)
+    stop = before.shape[axis] + new.shape[axis]
+    return emit_concat(out, [before, new.to(x.dtype), cut(x, axis, stop, x.shape[axis] - stop)], axis)
+
+
+def emit_concat(out: Form | Tensor, pieces: Sequence[Tensor], axis: int) -> Tensor:
+    return emit("Concat", *(x for x in pieces if not same(x.shape[axis], 0)), like=out, axis=axis)
+
+
+@rule(aten.select_scatter)
+def select_scatter(out: Tensor, x: Tensor, new: Tensor, axis: int, index: Size) -> Tensor:
+    return slice_scatter(out, x, new.unsqueeze(axis), axis, index)
+
+
+@rule(aten.roll)
+def roll(out: Tensor, x: Tensor, shifts: Sequence[Size], axes: Sequence[int] = ()) -> Tensor:
+    if not axes:
+        return x.flatten().roll(shifts, 0).reshape(x.shape)
+    for shift, axis in zip(shifts, axes):
+        if not same(x.shape[axis], 0):
+            x = rotated(x, axis, -shift % x.shape[axis])
+    return x
+
+
+def rotated(x: Tensor, axis: int, first: Size) -> Tensor:
+    """A tensor turned round on an axis, so that it starts at index `first`."""
+    return emit_concat(x, [cut(x, axis, first, x.shape[axis] - first), cut(x, axis, 0, first)], axis)
+
+
+@rule(prims.rev)
+def reverse(out: Tensor, x: Tensor, axes: Sequence[int]) -> Tensor:
+    return x.flip(axes)
+
+
+@rule(aten.diagonal.default, aten.diagonal_copy)
+def diagonal(out: Tensor, x: Tensor, offset: int = 0, first: int = 0, second: int = 1) -> Tensor:
+    """Every (columns + 1)th element of the flattened matrix."""
+    matrices = x.movedim((first, second), (-2, -1))
+    columns = matrices.shape[-1]
+    start, step = offset if offset >= 0 else -offset * columns, columns + 1
+    return slice_(out, matrices.flatten(-2), -1, start, start + out.shape[-1] * step, step)
+
+
+@rule(aten.diagonal_scatter)
+def diagonal_scatter(
+    out: Tensor, x: Tensor, new: Tensor, offset: int = 0, first: int = 0, second: int = 1
+) -> Tensor:
+    matrices = x.movedim((first, second), (-2, -1))
+    rows, columns = torch.arange(matrices.shape[-2])[:, None], torch.arange(matrices.shape[-1])
+    place = (rows + min(offset, 0)).clamp(0, new.shape[-1] - 1)
+    merged = torch.where(columns - rows == offset, new[..., place], matrices)
+    return merged.movedim((-2, -1), (first, second))
+
+
+@rule(aten.unfold, aten.unfold_copy)
+def unfold(out: Tensor, x: Tensor, axis: int, size: int, step: int) -> Tensor:
+    if not x.ndim:
+        return x.reshape(out.shape)
+    signal = x.movedim(axis, -1)
+    framed = Form(x.dtype, (*signal.shape[:-1], out.shape[axis % x.ndim], size))
+    return own("Frames", signal, like=framed, size=size, hop=step).movedim(-2, axis % x.ndim)
+
+
+@rule(aten.pad)
+def pad(
+    out: Form | Tensor, x: Tensor, widths: Sequence[Size], mode: str = "constant", value: Any = None
+) -> Tensor:
+    """`widths` holds what comes before and after, for the last axis first."""
+    if all(same(width, 0) for width in widths):
+        return x
+    if mode == "circular":
+        for axis, before, after in zip(range(-1, -x.ndim - 1, -1), widths[::2], widths[1::2]):
+            x = _wrapped(x, axis, before, after)
+        return x
+    untouched = [0] * (x.ndim - len(widths) // 2)
+    pads = [*untouched, *widths[-2::-2], *untouched, *widths[::-2]]
+    fill = (
+        [] if value is None or (isinstance(value, int | float) and not value) else [operand(value, x.dtype)]
+    )
+    return emit("Pad", x, pads, *fill, like=out, mode="edge" if mode == "replicate" else mode)
+
+
+def _wrapped(x: Tensor, axis: int, before: Size, after: Size) -> Tensor:
+    trimmed = [min(fixed(width) or 0, 0) for width in (before, after)]
+    x = cut(x, axis, -trimmed[0], x.shape[axis] + sum(trimmed))
+    size, before, after = x.shape[axis], before - trimmed[0], after - trimmed[1]
+    pieces = [cut(x, axis, size - before, before), x, cut(x, axis, 0, after)]
+    return emit_concat(resized(x, axis, before + size + after), pieces, axis)
+
+
+@rule(aten.constant_pad_nd)
+def constant_pad(out: Tensor, x: Tensor, widths: Sequence[Size], value: Any = 0) -> Tensor:
+    return pad(out, x, widths, "constant", value)
+
+
+rule(aten.reflection_pad1d, aten.reflection_pad2d, aten.reflection_pad3d)(partial(pad, mode="reflect"))
+rule(aten.replication_pad1d, aten.replication_pad2d, aten.replication_pad3d)(partial(pad, mode="replicate"))

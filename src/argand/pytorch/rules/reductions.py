@@ -1,0 +1,104 @@
+"""Products, norms, variances and running results along axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from argand.pytorch.nodes import Form, Subgraph, emit, emit_all
+from argand.pytorch.rules.table import aten, complex_rule, prims, rule
+
+
+@complex_rule(aten.prod)
+def product(out: Tensor, z: Tensor, axis: int | None = None, keep: bool = False, **_: Any) -> Tensor:
+    axes = list(range(z.ndim)) if axis is None else [axis]
+    return emit("ReduceProd", z.to(out.dtype), axes, like=out, keepdims=keep) if z.ndim else z
+
+
+@complex_rule(aten.linalg_vector_norm)
+def vector_norm(
+    out: Tensor, z: Tensor, order: Any = 2, axes: Any = None, keep: bool = False, **_: Any
+) -> Tensor:
+    return torch.linalg.vector_norm(z.abs().to(out.dtype), order, axes, keep)
+
+
+@rule(prims.var)
+def variance(out: Tensor, x: Tensor, axes: Sequence[int] | None, correction: Any = 1, **_: Any) -> Tensor:
+    axes = list(axes or range(x.ndim))
+    centred = x - x.mean(axes, keepdim=True)
+    squares = centred.real**2 + centred.imag**2 if x.is_complex() else centred * centred
+    count = math.prod(x.shape[axis] for axis in axes)
+    return squares.sum(axes) / torch.sym_max(count - (1 if correction is None else correction), 0)
+
+
+def _on_truth(reduce: Callable[..., Tensor], out: Tensor, z: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return reduce(z != 0, *args, **kwargs)
+
+
+for _reduction in (aten.any, aten.all, aten.nonzero, aten.count_nonzero):
+    complex_rule(_reduction)(partial(_on_truth, _reduction))
+
+
+def running(
+    step: Callable[..., Sequence[Tensor]], starts: Sequence[Tensor], xs: Sequence[Tensor]
+) -> list[Tensor]:
+    """Every state that `step(*state, *x)` passes through, as `x` goes along the first axis of `xs`."""
+
+    def body(*inputs: Tensor) -> list[Tensor]:
+        return list(step(*inputs)) * 2
+
+    slices = [Form(x.dtype, x.shape[1:]) for x in xs]
+    stacked = [Form(start.dtype, (xs[0].shape[0], *start.shape)) for start in starts]
+    graph = Subgraph(body, [*starts, *slices])
+    outputs = emit_all("Scan", *starts, *xs, like=[*starts, *stacked], body=graph, num_scan_inputs=len(xs))
+    return outputs[len(starts) :]
+
+
+@rule(aten.cumprod)
+def cumulative_product(out: Tensor, x: Tensor, axis: int, **_: Any) -> Tensor:
+    if not x.ndim:
+        return x
+    factors = x.to(out.dtype).movedim(axis, 0)
+    (products,) = running(
+        lambda so_far, factor: [so_far * factor], [factors.new_ones(factors.shape[1:])], [factors]
+    )
+    return products.movedim(0, axis)
+
+
+def _cumulative_extreme(beats: Callable[..., Tensor], outs: Any, x: Tensor, axis: int) -> list[Tensor]:
+    def step(best: Tensor, place: Tensor, value: Tensor, index: Tensor) -> list[Tensor]:
+        wins = beats(value, best) | (value != value)
+        return [torch.where(wins, value, best), torch.where(wins, index, place)]
+
+    values = x.movedim(axis, 0)
+    starts = [values[0], torch.zeros(values.shape[1:], dtype=torch.int64)]
+    return [y.movedim(0, axis) for y in running(step, starts, [values, torch.arange(values.shape[0])])]
+
+
+rule(aten.cummax)(partial(_cumulative_extreme, torch.ge))
+rule(aten.cummin)(partial(_cumulative_extreme, torch.le))
+
+
+@rule(aten.median.default)
+def overall_median(out: Tensor, x: Tensor) -> Tensor:
+    return x.flatten().median(0)[0]
+
+
+@rule(aten.median.dim)
+def median(outs: Any, x: Tensor, axis: int, keep: bool = False) -> list[Tensor]:
+    values, indices = kth_smallest(outs, x, (x.shape[axis] + 1) // 2, axis, keep)
+    return [
+        values.masked_fill(x.isnan().any(axis, keep), math.nan) if x.is_floating_point() else values,
+        indices,
+    ]
+
+
+@rule(aten.kthvalue)
+def kth_smallest(outs: Any, x: Tensor, k: int, axis: int = -1, keep: bool = False) -> list[Tensor]:
+    picked = [y.select(axis, -1) for y in x.topk(k, axis, largest=False)]
+    return [y.unsqueeze(axis) for y in picked] if keep else picked

@@ -1,0 +1,182 @@
+"""PyTorch's symbolic numbers as ONNX nodes.
+
+A size is computed from its simplified expression, straight from the inputs' shapes, and only once.
+Every number here is a vector of one element, so that shapes need nothing but a Concat.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import sympy
+import torch
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+from argand.model import Node
+from argand.pytorch.builder import Builder
+from argand.pytorch.nodes import OPSET, Size
+from argand.types import dtypes
+from argand.types.dtypes import BOOL, FLOAT64, INT64, DType
+from argand.types.errors import Unsupported
+from argand.types.specs import TensorSpec
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+# By the names of SymPy's and PyTorch's classes.
+_ARITHMETIC = {"Add": "Add", "Mul": "Mul", "Max": "Max", "Min": "Min", "Mod": "Mod", "PythonMod": "Mod"}
+_ARITHMETIC |= {"PowByNatural": "Pow", "CleanDiv": "Div", "And": "And", "Or": "Or"}
+_ON_FLOATS = {"IntTrueDiv": "Div", "FloatTrueDiv": "Div", "FloatPow": "Pow", "Pow": "Pow", "Abs": "Abs"}
+_ON_FLOATS |= {"FloorToInt": "Floor", "floor": "Floor", "CeilToInt": "Ceil", "ceiling": "Ceil"}
+_ON_FLOATS |= {"RoundToInt": "Round", "ToFloat": "Identity", "TruncToInt": "Identity"}
+_ON_FLOATS |= {f"OpaqueUnaryFn_{name}": name.title() for name in ("sqrt", "exp", "log", "sin", "cos", "tanh")}
+_RELATIONS = {"==": "Equal", "<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual"}
+
+
+def expression(number: Any) -> sympy.Basic:
+    return number.node.expr if isinstance(number, SYMBOLIC) else sympy.sympify(number)
+
+
+def same(first: Size, second: Size) -> bool:
+    """Whether two sizes are equal for every input. Unlike `==`, this assumes nothing."""
+    return bool(expression(first) == expression(second))
+
+
+def same_shape(first: Sequence[Size], second: Sequence[Size]) -> bool:
+    return len(first) == len(second) and all(map(same, first, second))
+
+
+def fixed(size: Size) -> int | None:
+    """A size's value, if it is the same for every input."""
+    return int(value) if (value := expression(size)).is_Integer else None
+
+
+class Sizes:
+    def __init__(self, builder: Builder, environment: ShapeEnv) -> None:
+        self._builder, self._environment = builder, environment
+        self._axes: dict[sympy.Basic, tuple[str, int]] = {}
+        self._scalars: dict[sympy.Basic, str] = {}
+        self.labels: dict[str, sympy.Basic] = {}
+        """The expression behind each label in a spec."""
+
+    def label(self, size: Size) -> int | str:
+        if (value := fixed(size)) is not None:
+            return value
+        self.labels[text := str(expression(size))] = expression(size)
+        return text
+
+    def learn_shape(self, name: str, shape: Sequence[Size]) -> None:
+        """Note a value whose shape tells of symbols not seen before: an input, or the result of `nonzero`."""
+        for axis, size in enumerate(map(expression, shape)):
+            if size.free_symbols and not size.free_symbols <= {*self._axes, *self._scalars}:
+                self._axes.setdefault(size, (name, axis))
+
+    def learn_scalar(self, name: str, number: Any) -> None:
+        """Note a vector of one element that holds a number read from data."""
+        self._scalars[expression(number)] = name
+
+    def vector(self, sizes: Sequence[Any]) -> str:
+        pieces = []
+        for constant, run in groupby(map(expression, sizes), lambda size: size.is_Integer):
+            if constant:
+                pieces.append(self._builder.constant(np.array([int(size) for size in run], INT64)))
+            else:
+                pieces += [self._value(size, INT64) for size in run]
+        if not pieces:
+            return self._builder.constant(np.zeros(0, INT64))
+        return self._node("Concat", pieces, INT64, (len(sizes),), axis=0)
+
+    def scalar(self, number: Any, dtype: DType) -> str:
+        return self._node("Squeeze", [self._value(expression(number), dtype)], dtype, ())
+
+    def _node(
+        self,
+        op_type: str,
+        inputs: Sequence[str],
+        dtype: DType,
+        shape: tuple[int, ...] = (1,),
+        **attributes: Any,
+    ) -> str:
+        node = Node(op_type, tuple(inputs), (), attributes, version=OPSET)
+        return self._builder.add(node, [TensorSpec(dtype, shape)])[0]
+
+    def _value(self, term: Any, dtype: DType) -> str:
+        if not term.free_symbols:
+            number = bool(term) if term.is_Boolean else int(term) if term.is_Integer else float(term)
+            return self._builder.constant(np.array([number]).astype(dtype))
+        return self._node("Cast", [self._compute(term)], dtype, to=dtypes.to_onnx(dtype))
+
+    def _compute(self, term: Any) -> str:
+        if term in self._axes:
+            name, axis = self._axes[term]
+            return self._node("Shape", [name], INT64, start=axis, end=axis + 1)
+        if term in self._scalars:
+            return self._scalars[term]
+        if term.is_Symbol:
+            return self._solved(term)
+        if term.is_Relational:
+            return self._relation(term)
+        kind, dtype = type(term).__name__, _dtype(term)
+        if kind == "FloorDiv":
+            return self._floor_division(*term.args)
+        if kind == "Pow" and term.exp.is_Integer and term.exp > 0:
+            return self._chain("Mul", [term.base] * int(term.exp), dtype)
+        if kind in _ARITHMETIC:
+            return self._chain(_ARITHMETIC[kind], term.args, dtype)
+        if kind in _ON_FLOATS:
+            result = self._node(_ON_FLOATS[kind], [self._value(part, FLOAT64) for part in term.args], FLOAT64)
+            return self._node("Cast", [result], dtype, to=dtypes.to_onnx(dtype))
+        if kind == "OpaqueUnaryFn_log2":
+            logarithm = self._node("Log", [self._value(term.args[0], FLOAT64)], FLOAT64)
+            exact = self._node("Div", [logarithm, self._value(sympy.log(2), FLOAT64)], FLOAT64)
+            # Rounding to float32 makes the logarithm of a power of two a whole number, as `ceil` needs.
+            return self._node("Cast", [exact], dtypes.FLOAT32, to=dtypes.to_onnx(dtypes.FLOAT32))
+        if kind == "Not":
+            return self._node("Not", [self._value(term.args[0], BOOL)], BOOL)
+        if kind == "Piecewise":
+            (value, condition), *rest = term.args
+            options = [self._value(option, dtype) for option in (value, sympy.Piecewise(*rest))]
+            return self._node("Where", [self._value(condition, BOOL), *options], dtype)
+        raise Unsupported(f"it needs the number {term}, and {kind} of a dynamic size has no translation")
+
+    def _chain(self, op_type: str, terms: Sequence[Any], dtype: DType) -> str:
+        values = [self._value(term, dtype) for term in terms]
+        return reduce(lambda left, right: self._node(op_type, [left, right], dtype), values)
+
+    def _floor_division(self, dividend: Any, divisor: Any) -> str:
+        top, bottom = self._value(dividend, INT64), self._value(divisor, INT64)
+        if not all(self._environment.bound_sympy(term).lower >= 0 for term in (dividend, divisor)):
+            # ONNX's Div rounds towards zero.
+            top = self._node("Sub", [top, self._node("Mod", [top, bottom], INT64)], INT64)
+        return self._node("Div", [top, bottom], INT64)
+
+    def _relation(self, term: Any) -> str:
+        if term.rel_op == "!=":
+            return self._node("Not", [self._relation(sympy.Eq(*term.args, evaluate=False))], BOOL)
+        dtype = FLOAT64 if FLOAT64 in map(_dtype, term.args) else INT64
+        return self._node(_RELATIONS[term.rel_op], [self._value(side, dtype) for side in term.args], BOOL)
+
+    def _solved(self, symbol: sympy.Symbol) -> str:
+        """A symbol that shapes hold only in a form such as `2 * half + 1`."""
+        for size in self._axes:
+            if size.free_symbols == {symbol} and (line := size.as_poly(symbol)) and line.degree() == 1:
+                slope, offset = (self._value(number, INT64) for number in line.all_coeffs())
+                return self._node(
+                    "Div", [self._node("Sub", [self._compute(size), offset], INT64), slope], INT64
+                )
+        raise Unsupported(f"it needs the size {symbol}, which no tensor's shape tells")
+
+
+def _dtype(term: Any) -> DType:
+    if term.is_Relational or isinstance(term, sympy.logic.boolalg.BooleanFunction):
+        return BOOL
+    return INT64 if term.is_integer else FLOAT64
+
+
+def relabel(text: str, names: Mapping[str, str]) -> str:
+    """An expression's text, with the user's names in place of PyTorch's symbols."""
+    return names.get(text) or re.sub(r"\b[a-z]+\d+\b", lambda found: names.get(found[0], found[0]), text)

@@ -1,0 +1,77 @@
+"""Going through a captured graph, node by node, with a translator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import fx
+from torch._ops import OperatorBase
+from torch.utils._python_dispatch import _pop_mode_temporarily
+
+from argand.pytorch import places
+from argand.pytorch.translate import Translator
+from argand.types.errors import ArgandError, Unsupported
+
+
+class NodeFailure(Unsupported):
+    """An operator cannot be exported. The message already says which, and where."""
+
+
+def live_nodes(graph: fx.Graph) -> list[fx.Node]:
+    """The nodes that an output depends on. That leaves out PyTorch's assertions."""
+    needed = {graph.output_node()}
+    for node in reversed(graph.nodes):
+        if node in needed:
+            needed.update(node.all_input_nodes)
+    return [node for node in graph.nodes if node in needed]
+
+
+def describe(node: fx.Node) -> str:
+    """A node's operator and the types that it is given, and on further lines, the user's source."""
+    tensors = [value for other in node.all_input_nodes if torch.is_tensor(value := other.meta.get("val"))]
+    types = ", ".join(f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}" for x in tensors)
+    operator = "this call" if getattr(node.target, "namespace", "") == "argand_export" else node.target
+    return f"{operator} of ({types}){places.quoted(places.of_node(node))}"
+
+
+class Walker:
+    def __init__(self, translator: Translator, after_node: Callable[[places.Place | None], None]) -> None:
+        self._translator, self._after_node = translator, after_node
+        self.values: dict[fx.Node, Any] = {}
+
+    def run(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
+        values = self.values
+        values.update(zip(module.graph.find_nodes(op="placeholder"), inputs))
+        for node in live_nodes(module.graph):
+            if node.op == "get_attr":
+                found = fx.graph_module._get_attr(module, str(node.target))
+                values[node] = partial(self._body, found) if isinstance(found, fx.GraphModule) else found
+            elif node.op == "call_function":
+                values[node] = self._call(node, *fx.map_arg((node.args, node.kwargs), values.__getitem__))
+        return fx.map_arg(module.graph.output_node().args[0], values.__getitem__)
+
+    def _body(self, module: fx.GraphModule, *inputs: Any) -> Any:
+        """A subgraph, as the rule of a branch or a loop calls it."""
+        with _pop_mode_temporarily():
+            return self.run(module, inputs)
+
+    def _call(self, node: fx.Node, args: Any, kwargs: Any) -> Any:
+        builder, place = self._translator.builder, places.of_node(node)
+        if not isinstance(node.target, OperatorBase):  # Indexing a tuple, or arithmetic on sizes.
+            return node.target(*args, **kwargs)  # type: ignore[operator]
+        builder.hint, builder.place = node.name, place.brief if place else ""
+        try:
+            result = self._translator.call(node.target, args, kwargs, node.meta.get("val"))
+        except NodeFailure:
+            raise
+        except Exception as error:
+            cause = error if isinstance(error, ArgandError) else f"{type(error).__name__}: {error}"
+            raise NodeFailure(
+                f"cannot export {describe(node)}\n{cause}.\n"
+                "Write it with other operators, or define it as one of your own with argand.Domain"
+            ) from error
+        self._after_node(place)
+        return result
