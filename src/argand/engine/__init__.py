@@ -1,5 +1,6 @@
 """Running a bound graph as compiled segments, with NumPy kernels for the nodes that have no lowering."""
 
+from argand.engine.cpu import CpuBackend
 from argand.engine.engine import Engine
 
-__all__ = ["Engine"]
+__all__ = ["CpuBackend", "Engine"]

@@ -6,8 +6,7 @@ import enum
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from argand.cpu import CpuBackend
-from argand.engine import Engine
+from argand.engine import CpuBackend, Engine
 from argand.interpret import Interpreter, owned
 from argand.model import Source, bind, read_model
 from argand.ops import Domain
