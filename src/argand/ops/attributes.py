@@ -12,7 +12,7 @@ import numpy as np
 from argand.ops.annotations import Subgraph, Tensor
 from argand.ops.patterns import Bindings, alternatives, element_of
 from argand.types import dtypes
-from argand.types.specs import Spec
+from argand.types.specs import Spec, TensorSpec
 
 Converter: TypeAlias = Callable[[Any, Bindings], Any]
 """Takes a node's value and gives the kernel's, or raises `ValueError` to say what it should have been."""
@@ -30,6 +30,8 @@ def converter_of(annotation: Any) -> Converter:
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if origin in _PLAIN:
         return _checking(*_PLAIN[origin])
+    if origin is TensorSpec:
+        return _checking("a tensor's type", TensorSpec, lambda spec: spec)
     if origin is Any or origin is Subgraph:
         return lambda value, bindings: value
     if set(alternatives(annotation)) == set(alternatives(Spec)):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from argand.ops.annotations import NodeInfo, Subgraph
-from argand.ops.kernel import BrokenContract, Choice
+from argand.ops.kernel import BrokenContract, Choice, Kernel
 from argand.ops.operator import Operator, ambiguity
 from argand.ops.patterns import Bindings, spec_of
 from argand.program import constant
@@ -28,6 +28,7 @@ class Call:
         }
         self.built_in, self.stateful = operator.domain.built_in, operator.stateful
         self._chosen: dict[Hashable, Choice] = {}
+        self._functions: dict[Kernel, Callable[..., Any]] = {}
 
     def candidates(self, inputs: Mapping[int, Spec | None]) -> list[Choice]:
         return self.operator.candidates(
@@ -72,13 +73,15 @@ class Call:
             self._chosen[key] = choice
         return choice
 
+    def _set_up(self, choice: Choice) -> Callable[..., Any]:
+        return self._functions.setdefault(choice.kernel, choice.kernel.prepare(choice.attributes))
+
     def run(self, inputs: Sequence[Any], subgraphs: Mapping[str, Subgraph]) -> list[Any]:
         """One value for each output that the node lists."""
         inputs = self._completed(inputs, np.asarray)
         choice = self.choose(inputs)
-        result = choice.kernel.function(
-            *choice.kernel.arguments(inputs), **{**choice.attributes, **subgraphs}
-        )
+        function = self._functions.get(choice.kernel) or self._set_up(choice)
+        result = function(*choice.kernel.arguments(inputs), **subgraphs)
         return [_conforming(value, spec) for value, spec in zip(self._listed(choice, result), choice.outputs)]
 
     def lower(self, inputs: Sequence[Any], subgraphs: Mapping[str, Subgraph]) -> list[Any]:

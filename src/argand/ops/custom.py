@@ -13,7 +13,7 @@ from argand.ops.annotations import NodeInfo, Subgraph
 from argand.ops.call import Call
 from argand.ops.inference import Inference
 from argand.ops.isolation import detached, sealed, unchanging
-from argand.ops.kernel import BrokenContract, Choice, Kernel, Port, spread
+from argand.ops.kernel import BrokenContract, Choice, Port, spread
 from argand.ops.operator import Operator
 from argand.ops.patterns import Bindings, spec_of
 from argand.ops.rules import applied
@@ -28,7 +28,6 @@ _REMEMBERED_SHAPES = 64
 class CustomCall(Call):
     def __init__(self, operator: Operator, attributes: Mapping[str, Any], node: NodeInfo) -> None:
         super().__init__(operator, attributes, node)
-        self._functions: dict[Kernel, Callable[..., Any]] = {}
         self._setting_up = threading.Lock()
         self._expected: dict[Hashable, Sequence[Spec | None]] = {}
 
@@ -40,9 +39,7 @@ class CustomCall(Call):
 
     def _set_up(self, choice: Choice) -> Callable[..., Any]:
         with self._setting_up:
-            if choice.kernel not in self._functions:
-                self._functions[choice.kernel] = choice.kernel.prepare(choice.attributes)
-        return self._functions[choice.kernel]
+            return self._functions.get(choice.kernel) or super()._set_up(choice)
 
     def run(self, inputs: Sequence[Any], subgraphs: Mapping[str, Subgraph]) -> list[Any]:
         inputs = list(map(unchanging, self._completed(inputs, np.asarray)))

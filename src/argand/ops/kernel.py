@@ -136,7 +136,7 @@ class Kernel:
         function, keywords = self.function, dict(attributes)
         if self.set_up_parameters is not None:
             function = function(**{name: keywords.pop(name) for name in self.set_up_parameters})
-        return partial(function, **keywords) if keywords else function
+        return partial(function, **keywords)
 
     @cached_property
     def fixed_inputs(self) -> int:

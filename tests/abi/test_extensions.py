@@ -1,0 +1,70 @@
+"""onnxruntime-extensions' own library gives on Argand what it gives on ORT."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnxruntime_extensions import get_library_path
+from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
+
+import argand
+from tests.support import assert_close, one_node
+
+pytestmark = pytest.mark.slow
+
+SENTENCES = [
+    "The quick brown fox doesn't jump over 12 lazy dogs.",
+    "Naïve cafés serve crème brûlée, and 寿司 too!",
+    "  Tokenizers   split unbelievable words\tinto pieces",
+]
+
+
+def texts(*items):
+    return np.array(items, object)
+
+
+def bert():
+    trained = BertWordPieceTokenizer()
+    trained.train_from_iterator(SENTENCES, vocab_size=120, min_frequency=1, show_progress=False)
+    vocabulary = trained.get_vocab()
+    return {"vocab_file": "\n".join(sorted(vocabulary, key=vocabulary.get)), "do_lower_case": 1}
+
+
+def gpt2():
+    trained = ByteLevelBPETokenizer()
+    trained.train_from_iterator(SENTENCES, 320, 1, show_progress=False, special_tokens=["<|endoftext|>"])
+    model = json.loads(trained.to_str())["model"]
+    return {"vocab": json.dumps(model["vocab"]), "merges": "\n".join(map(" ".join, model["merges"]))}
+
+
+CASES = {
+    "BERT": ("BertTokenizer", [texts(SENTENCES[0])], 3, bert),
+    "BERT pair with offsets": ("BertTokenizer", [texts(*SENTENCES[1:])], 4, bert),
+    "GPT-2": ("GPT2Tokenizer", [texts(*SENTENCES)], 2, gpt2),
+    "GPT-2 ids alone": ("GPT2Tokenizer", [texts("unseen words 🙂")], 1, gpt2),
+    "upper": ("StringUpper", [texts(*SENTENCES)], 1, dict),
+    "lower": ("StringLower", [texts(*SENTENCES)], 1, dict),
+    "length": ("StringLength", [texts(*SENTENCES)], 1, dict),
+    "concat": ("StringConcat", [texts(*SENTENCES), texts("a", "", "ü")], 1, dict),
+    "equal": ("StringEqual", [texts("a", "b"), texts("a", "c")], 1, dict),
+    "join": ("StringJoin", [texts(SENTENCES, SENTENCES), texts("|"), np.array([1])], 1, dict),
+    "split": ("StringSplit", [texts(*SENTENCES), texts(" "), np.array([True])], 3, dict),
+    "hash": ("StringToHashBucket", [texts(*SENTENCES), np.array([1000])], 1, dict),
+    "replace": ("StringRegexReplace", [texts(*SENTENCES), texts(r"(\w)o"), texts(r"<\1>")], 1, dict),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_agrees_with_ort(case):
+    name, inputs, outputs, attributes = CASES[case]
+    model, feeds = one_node(name, inputs, outputs, domain="ai.onnx.contrib", **attributes())
+
+    def run(runtime):
+        options = runtime.SessionOptions()
+        options.register_custom_ops_library(get_library_path())
+        return runtime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+
+    ours = run(argand)
+    assert ours[0].size > 1
+    assert_close(ours, run(onnxruntime))

@@ -1,0 +1,143 @@
+"""Signatures are read as schemas, here with annotations as strings."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from typing import Literal, TypeVar
+
+import numpy as np
+import pytest
+
+import argand
+from argand import NodeInfo, State, Tensor
+from argand.ops.catalogue import built_in_domains
+from argand.types.errors import InvalidArgument
+
+MODULE_OPS = argand.Domain("test")
+
+
+@MODULE_OPS.op
+def Same(x: Tensor) -> Tensor:
+    return x
+
+
+def test_type_variables_made_inside_functions():
+    Outer = TypeVar("Outer", np.int8, np.uint8)
+
+    def define():
+        Inner = TypeVar("Inner", np.float16, str)
+
+        @argand.Domain("test").op
+        def Function(a: Tensor[Outer], b: Tensor[Inner] | None = None) -> tuple[Tensor[Inner], ...]: ...
+
+        @argand.Domain("test").op
+        class Class:
+            def __call__(self, *a: Tensor[Outer]) -> tuple[Tensor[Inner], *tuple[Tensor[Outer], ...]]: ...
+
+        return Function, Class
+
+    assert [str(operator.kernels[0]) for operator in define()] == [
+        "(uint8|int8, string|float16?) -> (string|float16...)",
+        "(uint8|int8...) -> (string|float16, uint8|int8...)",
+    ]
+
+
+def test_a_decorated_function_keeps_its_schema():
+    def Wrapped(x: Tensor[np.int8]) -> Tensor[np.int8]: ...
+
+    operator = argand.Domain("test").op(functools.wraps(Wrapped)(lambda *inputs: None))
+    assert (operator.name, str(operator.kernels[0])) == ("Wrapped", "(int8) -> int8")
+
+
+def unannotated(x) -> Tensor: ...
+def no_result(x: Tensor): ...
+def attribute_as_input(x: Tensor, scale: float) -> Tensor: ...
+def python_dtype(x: Tensor[float]) -> Tensor: ...
+def undefined(x: Tensor[Missing]) -> Tensor: ...  # noqa: F821
+def odd_attribute(x: Tensor, *, table: dict[str, int]) -> Tensor: ...
+def wrong_default(x: Tensor, *, mode: Literal["a", "b"] = "c") -> Tensor: ...
+def input_default(x: Tensor = 1) -> Tensor: ...
+def any_attributes(x: Tensor, **attributes: int) -> Tensor: ...
+def no_outputs(x: Tensor) -> tuple[()]: ...
+
+
+class StateAtSetUp:
+    def __init__(self, state: State): ...
+    def __call__(self, x: Tensor) -> Tensor: ...
+
+
+class NotCallable: ...
+
+
+@pytest.mark.parametrize(
+    ("definition", "message"),
+    [
+        (unannotated, r"unannotated \(test_schema.py:\d+\), parameter 'x': it has no annotation"),
+        (no_result, "the result: it has no annotation"),
+        (attribute_as_input, "'scale': a float cannot be an input. Put it after a `\\*`"),
+        (python_dtype, "is not a dtype; use one such as np.float32"),
+        (undefined, "name 'Missing' is not defined"),
+        (odd_attribute, "'table': .* is not an attribute's type"),
+        (wrong_default, "its default is 'c', and should be one of 'a', 'b'"),
+        (input_default, "can only be None"),
+        (any_attributes, "name each attribute"),
+        (no_outputs, "at least one output"),
+        (StateAtSetUp, "'state' of __init__: a State belongs to one run"),
+        (NotCallable, "a function or a class with __call__"),
+        ("Name", "a function or a class"),
+    ],
+)
+def test_a_bad_signature_fails_at_decoration(definition, message):
+    with pytest.raises(TypeError, match=message):
+        argand.Domain("test").op(definition)
+
+
+@pytest.mark.parametrize("attach", ["infer", "lower"])
+def test_a_rule_must_fit_the_kernel(attach):
+    @argand.Domain("test").op
+    def Scale(x: Tensor, bias: Tensor | None = None, *, scale: float, axis: int = 0) -> Tensor: ...
+
+    def with_node(x, bias, *, about: NodeInfo): ...
+
+    for fitting in (lambda x, bias: x, lambda *xs, scale: 0, lambda x, bias, **all: x, with_node):
+        getattr(Scale, attach)(fitting)
+    for unfitting in (lambda x: x, lambda x, bias, *, scael: x, lambda x, bias, third: x):
+        with pytest.raises(TypeError, match=r"does not fit it: .* takes \(x, bias, \*, scale, axis\)"):
+            getattr(Scale, attach)(unfitting)
+
+
+def test_versions_are_checked_at_decoration():
+    ops, function = argand.Domain("test", version=2), Same.kernels[0].function
+    ops.op(function)
+    with pytest.raises(TypeError, match=r"defined twice; add a kernel with @Same\.overload"):
+        ops.op(function)
+    with pytest.raises(ValueError, match=r"since=3, which is not a version of Domain\('test', version=2\)"):
+        ops.op(since=3)(function)
+
+
+def test_a_module_level_domain_pickles_by_reference():
+    assert pickle.loads(pickle.dumps([MODULE_OPS, Same])) == [MODULE_OPS, Same]
+    with pytest.raises(pickle.PicklingError, match="only if it is a global"):
+        pickle.dumps(argand.Domain("test"))
+
+
+def test_a_call_from_python_chooses_as_a_node_would():
+    @argand.Domain("test").op
+    def Decode(x: Tensor[np.uint8], *, gain: float = 2) -> Tensor[np.float32]:
+        return x * np.float32(gain)
+
+    @Decode.overload
+    def _(x: Tensor[np.uint8], *, gain: float = 2) -> Tensor[np.int8]:
+        return x.view(np.int8)
+
+    x = np.uint8([255])
+    assert (Decode.returning(np.float32)(x).item(), Decode.returning(np.int8)(x).item()) == (510, -1)
+    with pytest.raises(InvalidArgument, match=r"Decode\.returning"):
+        Decode(x)
+
+
+def test_every_built_in_signature_is_a_schema():
+    versions = [each for domain in built_in_domains() for each in domain.operators.values()]
+    assert len(versions) > 150
+    assert all(operator.kernels for each in versions for operator in each)

@@ -1,0 +1,161 @@
+"""Native forms of users' operators, and the helper that checks them."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import ml_dtypes
+import numpy as np
+import pytest
+from onnx import helper
+
+import argand
+from argand import Tensor, TensorSpec, native
+from argand.types.errors import RuntimeException
+from tests.support import assert_close, make_model, one_node
+
+X = np.random.default_rng(0).standard_normal((3, 8)).astype(np.float32)
+F = TypeVar("F", np.float32, np.float16, ml_dtypes.bfloat16)
+
+
+def snake(lowering=None, rule=None):
+    calls = []
+
+    @argand.Domain("test").op
+    def Snake(x: Tensor[F], *, alpha: float = 2) -> Tensor[F]:
+        calls.append(x)
+        wide = x.astype(np.float32)
+        return (wide + np.sin(alpha * wide) ** 2 / alpha).astype(x.dtype)
+
+    Snake.lower(lowering or right)
+    if rule:
+        Snake.infer(rule)
+    return Snake, calls
+
+
+def right(x, *, alpha):
+    wide = native.widen(x)
+    return native.cast(wide + native.sin(alpha * wide) ** 2 / alpha, x.dtype)
+
+
+def session_of(operator):
+    return argand.InferenceSession(
+        one_node("Snake", [X], domain="test", dynamic=True)[0], ops=[operator.domain]
+    )
+
+
+def test_a_native_form_needs_no_python_at_run_time():
+    operator, calls = snake(rule=lambda x: x)
+    nodes = [
+        helper.make_node("Neg", ["x"], ["a"]),
+        helper.make_node("Snake", ["a"], ["b"], domain="test", alpha=0.5),
+        helper.make_node("Relu", ["b"], ["y"]),
+    ]
+    model = make_model(nodes, {"x": X}, ["y"], dynamic=True, domains={"test": 1})
+    session = argand.InferenceSession(model, ops=[operator.domain])
+    for x in (X, X[:2, :5]):
+        assert_close(session.run(None, {"x": x}), [np.maximum(-x + 2 * np.sin(-x / 2) ** 2, 0)])
+    assert not calls
+
+
+def test_a_changed_native_form_is_not_served_from_the_cache():
+    for factor in (2, 3):
+        operator, _ = snake(lambda x, factor=factor: x * factor)
+        assert_close(session_of(operator).run(None, {"x0": X}), [X * factor])
+
+
+def test_inference_still_refuses_inputs():
+    def rule(x):
+        if x.shape[-1] % 2:
+            raise ValueError("the width must be even")
+        return x
+
+    operator, calls = snake(rule=rule)
+    session = session_of(operator)
+    session.run(None, {"x0": X})
+    with pytest.raises(ValueError, match="the width must be even"):
+        session.run(None, {"x0": X[:, :3]})
+    assert not calls
+
+
+def declines(x):
+    raise native.Decline("not today")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_native_form_may_decline():
+    operator, _ = snake(declines)
+    session = session_of(operator)
+    assert_close(session.run(None, {"x0": X}), [operator(X)])
+    assert "not today" in session.explain()
+
+
+@pytest.mark.parametrize(
+    ("lowering", "error", "message"),
+    [
+        (lambda x: x.sum(), AttributeError, r"'sum'\nIn the native form of test::Snake, at the node that"),
+        (lambda x: x + native.cast(x, np.int8), TypeError, "operands need one dtype"),
+        (lambda x: native.cast(x, np.int8), RuntimeException, "native form of .* returned int8"),
+        (lambda x: x[0], RuntimeException, "and its inference says"),
+        (lambda x: X, RuntimeException, "returned a ndarray, and should return a native Value"),
+    ],
+)
+def test_a_bug_in_a_native_form_is_reported(lowering, error, message):
+    operator, _ = snake(lowering, lambda x: x)
+    with pytest.raises(error, match=message):
+        session_of(operator).run(None, {"x0": X})
+
+
+def test_an_error_that_the_input_might_have_caused_is_a_warning():
+    operator, _ = snake(lambda x: native.transpose(x, [0, 1, 2]))
+    with pytest.warns(UserWarning, match="native form of test::Snake.* Its NumPy body runs instead"):
+        assert_close(session_of(operator).run(None, {"x0": X}), [operator(X)])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
+def test_the_check_passes_a_sound_operator(dtype):
+    operator, calls = snake(rule=lambda x: x)
+    argand.check_operator(operator, [X.astype(dtype)], {"alpha": 0.5})
+    assert calls
+
+
+@pytest.mark.parametrize(
+    ("lowering", "rule", "message"),
+    [
+        (
+            lambda x, alpha: right(x, alpha=alpha) * 1.001,
+            None,
+            r"native form and NumPy body differ in \d+ of",
+        ),
+        (lambda x: x[1:], None, r"differ in output 0: float32\[2,8\] and float32\[3,8\]"),
+        (right, lambda x: TensorSpec(shape=x.shape[::-1]), r"its inference says float32\[8,3\]"),
+        (declines, None, "(?s)native form is not used.*not today"),
+    ],
+)
+def test_the_check_finds_each_disagreement(lowering, rule, message):
+    with pytest.raises(RuntimeException, match=message):
+        argand.check_operator(snake(lowering, rule)[0], [X])
+
+
+def test_the_check_finds_an_operator_that_is_not_pure():
+    @argand.Domain("test").op
+    def Noise(x: Tensor) -> Tensor[np.float64]:
+        return np.random.default_rng().random(x.shape)
+
+    with pytest.raises(RuntimeException, match="pure=False"):
+        argand.check_operator(Noise, [X])
+
+
+def test_the_check_takes_weights_and_declared_types():
+    @argand.Domain("test").op
+    def Take(x: Tensor, axis: Tensor[np.int64]) -> Tensor[F]:
+        return x.sum(axis.item()).astype(np.float16)
+
+    Take.lower(lambda x, axis: native.cast(native.reduce("add", x, native.contents(axis).item()), np.float16))
+    argand.check_operator(Take, [X, np.int64(1)], constant=[1], returning=[np.float16])
+    with pytest.raises(RuntimeException, match="should return float32"):
+        argand.check_operator(Take, [X, np.int64(1)], constant=[1], returning=[np.float32])
+
+
+def test_the_guide_names_all_of_native():
+    guide = (Path(__file__).parents[1] / "docs/custom-operators.md").read_text()
+    assert [name for name in native.__all__ if f"`{name}" not in guide] == []
