@@ -1,12 +1,14 @@
 """What all tests share: a private code cache, repeatable property tests, outside models, strict skips."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import hypothesis
 import pytest
 
 from benchmarks.models import MODELS, Unavailable
+from tests.exported import exported_workload
 
 # The mark of a skip that no installation could prevent: for want of a GPU, say, or of AVX-512.
 UNSERVABLE = "unservable:"
@@ -49,6 +51,14 @@ def model_path(request):
     return path
 
 
+@pytest.fixture(scope="session")
+def workload(tmp_path_factory):
+    """`workload("logmel", dynamic=True)` is a PyTorch workload's file, with feeds and expected outputs."""
+    folder = tmp_path_factory.getbasetemp()
+    shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    return partial(exported_workload, shared / "workloads")
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--fail-on-skip", action="store_true", help=f"fail any skip whose reason lacks {UNSERVABLE!r}"
@@ -58,7 +68,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "model_path" in getattr(item, "fixturenames", ()):
+        if {"model_path", "workload"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.slow)
 
 
