@@ -9,7 +9,7 @@ from tests.conformance.suite import cases, check
 # The names of the cases that fail, as patterns, each with how many it covers and why they fail.
 FAILING = {
     r"bernoulli.*": (6, "they expect one particular draw, from a generator that no runtime is told of"),
-    r"logsoftmax_small_log_probability_.*_expanded.*": (
+    r"logsoftmax_small_log_probability_.*_expanded(_ver18)?": (
         18,
         "the expanded graph takes the logarithm of a sum that rounds to 1, and no absolute error is allowed",
     ),

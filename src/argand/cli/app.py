@@ -6,6 +6,7 @@ import importlib.metadata
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -17,7 +18,7 @@ from argand.cli.export import export
 from argand.cli.run import run
 from argand.types.errors import ArgandError
 
-COMMANDS = [
+COMMANDS: list[Callable[..., None]] = [
     demo,
     run,
     bench,

@@ -65,9 +65,10 @@ _RULES: dict[str, Sequence[Callable[..., str]]] = {
         lambda op, g, y, a, b: op.summed_to(op("Einsum", g, b, equation="...ik,...jk->...ij"), a),
         lambda op, g, y, a, b: op.summed_to(op("Einsum", a, g, equation="...ij,...ik->...jk"), b),
     ],
-} | {
-    name: [lambda op, g, y, x, *rest: op("Reshape", g, op("Shape", x), allowzero=1)]
-    for name in ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
+    **{
+        name: [lambda op, g, y, x, *rest: op("Reshape", g, op("Shape", x), allowzero=1)]
+        for name in ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
+    },
 }
 
 
@@ -79,7 +80,8 @@ def gradient_function(
     inputs = (*xs, *node.attributes.get("zs", ()))
     if not xs or not y or len(inputs) != len(node.inputs):
         raise InvalidGraph(f"{node} needs attributes 'xs' and 'y', and an input for each of 'xs' and 'zs'")
-    forward, needed = [], {y} - set(inputs)
+    forward: list[Node] = []
+    needed = {y} - set(inputs)
     for step in reversed(earlier):
         if not needed.isdisjoint(step.outputs):
             forward.insert(0, replace(step, call=None))

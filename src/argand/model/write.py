@@ -94,7 +94,7 @@ def _attribute(name: str, value: Any, node: Node | None = None) -> AttributeProt
         return helper.make_attribute(name, [_item(item) for item in value])
     kind: Any = AttributeProto.INTS
     if node and onnx.defs.has(node.op_type, node.version, node.domain):
-        declared = onnx.defs.get_schema(node.op_type, node.version, node.domain).attributes
+        declared: Any = onnx.defs.get_schema(node.op_type, node.version, node.domain).attributes
         kind = declared[name].type.value if name in declared else kind
     return AttributeProto(name=name, type=kind)
 

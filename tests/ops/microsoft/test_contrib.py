@@ -250,5 +250,5 @@ def test_a_length_past_the_cache_is_refused():
 
 def test_a_machine_specific_layout_says_how_to_save_again():
     model, _ = one_node("ReorderInput", [floats(1, 8, 2, 2)], domain="com.microsoft.nchwc")
-    with pytest.raises(NotImplementedError, match="save it again with .* ORT_ENABLE_EXTENDED"):
+    with pytest.raises(NotImplementedError, match=r"save it again with .* ORT_ENABLE_EXTENDED"):
         argand.InferenceSession(model)

@@ -34,7 +34,8 @@ SCAN = """g (float[2] h, float[2, T] x) => (float[2] last, float[2, T] ys) {
 BATCHED_SCAN = """g (int64[2] n, float[2, 1] h, float[2, 3, 1] x) => (float[2, 1] last, float[2, 3, 1] ys) {
     last, ys = Scan (n, h, x) <num_scan_inputs = 1, directions = [1],
         body = b (float[1] s, float[1] v) => (float[1] t, float[1] y) { t = Add (s, v)  y = Mul (s, v) }> }"""
-CHUNKS = """g (float[N, 5] x) => (float[N, M] y, int64 n) <int64 two = {2}, int64 back = {-1}, int64 first = {0}> {
+CHUNKS = """g (float[N, 5] x) => (float[N, M] y, int64 n)
+    <int64 two = {2}, int64 back = {-1}, int64 first = {0}> {
     parts = SplitToSequence <axis = 1> (x, two)  last = SequenceAt (parts, back)
     fewer = SequenceErase (parts)  turned = SequenceInsert (fewer, last, first)
     y = ConcatFromSequence <axis = 1> (turned)  n = SequenceLength (fewer) }"""

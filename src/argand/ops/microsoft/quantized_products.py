@@ -104,7 +104,7 @@ def DynamicQuantizeLSTM(
     input_forget: bool = False,
 ) -> tuple[Tensor[np.float32], Tensor[np.float32], Tensor[np.float32]]:
     """Only the weights are quantised here. ORT rounds the activations too."""
-    weights = _recurrent_weights(w, w_scale, w_zero_point), _recurrent_weights(r, r_scale, r_zero_point)
+    weights = [_recurrent_weights(w, w_scale, w_zero_point), _recurrent_weights(r, r_scale, r_zero_point)]
     return LSTM(
         *(x, *weights, bias, sequence_lens, initial_h, initial_c, peepholes),
         activation_alpha=activation_alpha,

@@ -107,7 +107,7 @@ def TreeEnsembleRegressor(
     target_weights_as_tensor: Tensor | None = None,
 ) -> Tensor[np.float32]:
     xp, features = namespace(x), _working(x)
-    tests = nodes_featureids, _either(nodes_values, nodes_values_as_tensor), nodes_modes
+    tests: tuple[Any, ...] = nodes_featureids, _either(nodes_values, nodes_values_as_tensor), nodes_modes
     nodes = nodes_treeids, nodes_nodeids, *tests, nodes_truenodeids, nodes_falsenodeids
     votes = target_treeids, target_nodeids, target_ids, _either(target_weights, target_weights_as_tensor)
     listing = nodes, nodes_missing_value_tracks_true, votes, n_targets, aggregate_function, features.dtype
@@ -151,7 +151,7 @@ def TreeEnsembleClassifier(
 
     def prepare() -> tuple[Forest, bool, bool]:
         binary = len(labels) == 2 and len(set(class_ids)) == 1
-        tests = nodes_featureids, _either(nodes_values, nodes_values_as_tensor), nodes_modes
+        tests: tuple[Any, ...] = nodes_featureids, _either(nodes_values, nodes_values_as_tensor), nodes_modes
         nodes = nodes_treeids, nodes_nodeids, *tests, nodes_truenodeids, nodes_falsenodeids
         votes = class_treeids, class_nodeids, [0] * len(class_ids) if binary else class_ids, weights
         count = 1 if binary else len(labels)

@@ -84,7 +84,7 @@ def SplitToSequence(
         (step,) = (1,) if split is None else xp.integers(split)
         xp.require(step >= 1, f"split is {step}, and should be positive")
         count = dims.ceil_divide(length, step)
-        if xp is p and not (isinstance(count, int) and count <= _LONGEST_NATIVE):
+        if not isinstance(count, int) or (xp is p and count > _LONGEST_NATIVE):
             raise p.Decline("the sequence is long, or its length varies")
         sizes = [dims.minimum(step, length - at * step) for at in range(count)]
     else:
