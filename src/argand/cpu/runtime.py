@@ -1,4 +1,4 @@
-"""What generated programs call: memory for their buffers, and the thread pool. It needs only the C library."""
+"""What generated programs call: memory for buffers, and the thread pool. It needs only the C library."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ from argand.cpu.language import (
     select,
     when,
 )
-from argand.cpu.workspace import ALIGNMENT, Status, Word
+from argand.cpu.workspace import Status, Word
+from argand.program.schedule import ALIGNMENT
 from argand.program.target import Target
 from argand.types import limits
 from argand.types.dtypes import INT32, INT64
@@ -32,7 +33,7 @@ MOST_THREADS = 256
 EXPORTS = ("argand_reserve", "argand_release", "argand_parallel", "argand_stop_pool")
 
 _SPINS = 8192
-"""How often an idle worker looks for work before it sleeps: about 0.2 ms, which bridges a model's kernels."""
+"""How often an idle worker looks for work before it sleeps: about 0.2 ms, enough between kernels."""
 
 _CHUNKS_PER_THREAD = 8
 
@@ -41,7 +42,7 @@ class Pool(enum.IntEnum):
     """The words of a pool, which begins as zeros. What threads contend for has a cache line to itself."""
 
     TICKET = 0
-    """The open job: its threads, and the ends of the range of chunks that nobody has claimed, 16 bits each."""
+    """The open job: its threads, and the ends of the range of unclaimed chunks, 16 bits each."""
     FINISHED = 16
     FUNCTION = 32
     FRAME = 33
@@ -80,10 +81,12 @@ def _define_memory(module: Module, exported: bool) -> None:
                 workspace[Word.STATUS] = Status.OUT_OF_MEMORY
         leave(slot[0])
 
-    with module.function("argand_release", [WORDS, INT64], None, exported) as (workspace, slots):
-        with loop(Word.SCRATCH, 2 * slots + Word.SLOTS, 2) as slot:
-            call("free", Pointer.at(workspace[slot]))
-            workspace[slot], workspace[slot + 1] = 0, 0
+    with (
+        module.function("argand_release", [WORDS, INT64], None, exported) as (workspace, slots),
+        loop(Word.SCRATCH, 2 * slots + Word.SLOTS, 2) as slot,
+    ):
+        call("free", Pointer.at(workspace[slot]))
+        workspace[slot], workspace[slot + 1] = 0, 0
 
 
 def _has_work(ticket: Var, thread: Var | int) -> Var:

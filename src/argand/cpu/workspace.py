@@ -36,5 +36,3 @@ class Status(enum.IntEnum):
 
 UNSET = -(1 << 63)
 """The value of a symbol that this run has not reached."""
-
-ALIGNMENT = 64

@@ -1,6 +1,6 @@
 """Running a bound graph as compiled segments, with NumPy kernels for the nodes that have no lowering."""
 
 from argand.engine.cpu import CpuBackend
-from argand.engine.engine import Engine
+from argand.engine.engine import CompilerWarning, Engine
 
-__all__ = ["CpuBackend", "Engine"]
+__all__ = ["CompilerWarning", "CpuBackend", "Engine"]

@@ -1,21 +1,193 @@
-"""The engine."""
+"""Choosing, for the inputs at hand, a plan that serves them, and making one if there is none."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from argand.engine import signatures
+from argand.engine.segment import Segment
+from argand.engine.signatures import Signature
 from argand.interpret import Interpreter, owned
 from argand.model import Graph
-from argand.program.backend import Backend
+from argand.plan import Cut, lower
+from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work
+from argand.program.builder import SMALL, Decline
+
+MOST_PLANS = 32
+"""Once a graph has this many plans, inputs that none of them serves run on NumPy."""
+
+_FIXED_PLANS = 2
+"""How many shapes get a plan of their own, with every size baked in, before sizes are left open."""
+
+_LARGE_GRAPH = 1000
+"""A graph of more nodes takes so long to compile that its first plan already leaves sizes open."""
+
+_REMEMBERED_SHAPES = 256
+
+
+class CompilerWarning(RuntimeWarning):
+    """The compiler failed on a graph that may well be sound."""
+
+
+@dataclass(eq=False)
+class _Plan:
+    signature: Signature
+    cut: Cut
+    key: str
+    segment: Segment | None = None
+    """`None` until it is read from the disk cache."""
+
+    @property
+    def note(self) -> Any:
+        return [self.signature, dataclasses.asdict(self.cut)]
 
 
 class Engine:
+    """Runs a bound graph. `identity` is a digest of it for the disk cache, or empty to keep nothing."""
+
     def __init__(self, graph: Graph, backend: Backend, identity: str = "") -> None:
-        self._interpreter = Interpreter(graph)
+        self._graph, self._backend, self._identity = graph, backend, identity
+        self._names = (*graph.inputs, *graph.captures)
+        self._recent: dict[Any, Callable[[Sequence[Any]], list[Any]]] = {}
+        self._latest: Segment | None = None
+        self._inner: dict[str, Engine] = {}
+        self._lock = threading.Lock()
+        self.compilations = 0
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
-        return owned(self._interpreter.run(inputs))
+        """The caller's own outputs, given the graph's inputs and then its captures. Thread-safe."""
+        try:
+            shapes = tuple([(x.dtype, x.shape) for x in inputs])
+        except AttributeError:
+            shapes = signatures.exact(inputs)  # type: ignore[assignment]
+        try:
+            if run := self._recent.get(shapes):
+                try:
+                    return run(inputs)
+                except GuardFailed:
+                    pass
+            return self._search(inputs, shapes)
+        except Fault:
+            pass
+        return self._interpret(inputs)
+
+    def work(self) -> list[Work]:
+        """The kernels and NumPy nodes of the plan that was chosen last."""
+        return self._latest.work() if self._latest else []
 
     def explain(self) -> str:
-        return ""
+        return "\n".join(f"{what}: {', '.join(nodes)}" if nodes else what for what, nodes, _ in self.work())
+
+    def prepare(self, inputs: Sequence[Any]) -> None:
+        """Plan for inputs like these, as far as can be done without running."""
+        self._latest = next(self._segments(inputs, {}), self._latest)
+
+    def _search(self, inputs: Sequence[Any], shapes: Any) -> list[Any]:
+        observed: dict[str, int] = {}
+        for segment in self._segments(inputs, observed):
+            self._latest = segment
+            try:
+                outputs = segment.run(inputs)
+            except GuardFailed as failure:
+                observed.update(failure.observed)
+                continue
+            if len(self._recent) >= _REMEMBERED_SHAPES:
+                self._recent.clear()
+            self._recent[shapes] = segment.run
+            return outputs
+        self._latest = self._segment(
+            self._all_interpreted(f"none of the graph's {MOST_PLANS} plans fits"), None
+        )
+        return self._interpret(inputs)
+
+    def _interpret(self, inputs: Sequence[Any]) -> list[Any]:
+        return owned(self._interpreter.run(inputs))
+
+    @cached_property
+    def _interpreter(self) -> Interpreter:
+        return Interpreter(self._graph)
+
+    def _segments(self, inputs: Sequence[Any], observed: Mapping[str, int]) -> Iterator[Segment]:
+        """The plans to try, in order: those that exist, then new ones, made with what `observed` gains."""
+        given = signatures.exact(inputs)
+        tried: set[_Plan] = set()
+        while True:
+            with self._lock:
+                fitting = [p for p in self._plans if p not in tried and signatures.serves(p.signature, given)]
+                if fitting:
+                    plan = max(fitting, key=lambda plan: signatures.is_fixed(plan.signature))
+                    if not plan.segment and not self._recall(plan):
+                        self._build(plan, inputs, observed)
+                elif len(self._plans) < MOST_PLANS:
+                    plan = _Plan(self._signature_for(given, tried), Cut(), self._key(len(self._plans)))
+                    self._build(plan, inputs, observed)
+                    self._plans.append(plan)
+                else:
+                    return
+            tried.add(plan)
+            assert plan.segment
+            yield plan.segment
+
+    def _signature_for(self, given: Signature, tried: set[_Plan]) -> Signature:
+        earlier = [plan.signature for plan in self._plans]
+        if tried:  # A guard failed, so the sizes that were open should stay so.
+            return max((plan.signature for plan in tried), key=signatures.is_fixed)
+        if len(earlier) < _FIXED_PLANS and sum(1 for _ in self._graph.walk()) <= _LARGE_GRAPH:
+            return given
+        return signatures.generalised(given, earlier, [self._graph.specs.get(name) for name in self._names])
+
+    def _key(self, number: int) -> str:
+        return self._identity and f"{self._identity}#{number}"
+
+    @cached_property
+    def _plans(self) -> list[_Plan]:
+        """At first, those that the disk cache lists."""
+        plans: list[_Plan] = []
+        while self._identity and (note := self._backend.recall_note(key := self._key(len(plans)))):
+            signature = tuple(form and (form[0], tuple(form[1])) for form in note[0])
+            plans.append(_Plan(signature, Cut(**note[1]), key))
+        return plans
+
+    def _recall(self, plan: _Plan) -> bool:
+        executable = self._backend.recall(plan.key, plan.note) if plan.cut.outputs else None
+        if executable or not plan.cut.outputs:
+            plan.segment = self._segment(plan.cut, executable)
+        return plan.segment is not None
+
+    def _build(self, plan: _Plan, inputs: Sequence[Any], observed: Mapping[str, int]) -> None:
+        native = [(name, form, x) for name, form, x in zip(self._names, plan.signature, inputs) if form]
+        values = {name: signatures.value_of(form, x) for name, form, x in native}
+        samples = {name: x for name, _, x in native if x.dtype.kind in "iu" and x.size <= SMALL}
+        executable = None
+        self.compilations += 1
+        try:
+            program, plan.cut = lower(self._graph, values, samples, observed)
+            executable = self._backend.compile(program) if plan.cut.outputs else None
+        except Decline as reason:
+            plan.cut = self._all_interpreted(str(reason))
+        except Exception as error:
+            failure = f"the compiler failed ({type(error).__name__}: {error})"
+            warnings.warn(f"{failure}, so the graph runs on NumPy; please report this", CompilerWarning, 2)
+            plan.cut = self._all_interpreted(failure)
+        else:
+            if plan.key:
+                self._backend.keep(plan.key, plan.note, executable)
+        plan.segment = self._segment(plan.cut, executable)
+
+    def _all_interpreted(self, reason: str) -> Cut:
+        return Cut(interpreted=[(place, reason) for place in range(len(self._graph.nodes))])
+
+    def _segment(self, cut: Cut, executable: Executable | None) -> Segment:
+        return Segment(self._graph, cut, executable, self._inner_engine)
+
+    def _inner_engine(self, graph: Graph, place: str) -> Engine:
+        """The engine of a subgraph or a remainder, which all the plans that need it share."""
+        if place not in self._inner:
+            self._inner[place] = Engine(graph, self._backend, self._identity and f"{self._identity}/{place}")
+        return self._inner[place]

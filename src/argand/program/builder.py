@@ -84,6 +84,21 @@ class Builder:
             self.seen[key] = True
             self.block.steps.append(Step(Check(condition, message), (), (), self.trace.origin))
 
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """If the body fails, withdraw its requirements. Its guards stay, to say when it fails again."""
+        start = len(self.block.steps)
+        try:
+            yield
+        except Exception:
+            for step in self.block.steps[start:]:
+                if isinstance(check := step.primitive, Check) and check.message is not None:
+                    self.block.steps.remove(step)
+                    del self.seen[repr(check.condition)]
+                    if check.condition is not None and not check.condition.holds():
+                        self.check(check.condition.negated())
+            raise
+
 
 _current: ContextVar[Builder | None] = ContextVar("builder", default=None)
 

@@ -7,18 +7,23 @@ buffer is a `Dim` over such symbols, so a view of any kind is just another offse
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar
 
+import numpy as np
+
 from argand.program.builder import Check
 from argand.program.graph import Array
-from argand.types import dtypes
+from argand.types import dims, dtypes
 from argand.types.dims import Dim, Shape, Symbol, Symbolic
 from argand.types.dtypes import DType
 
 Axes: TypeAlias = tuple[Symbol, ...]
 Part = TypeVar("Part")
+
+ALIGNMENT = 64
 
 
 @dataclass(eq=False)
@@ -80,6 +85,13 @@ class Store:
     buffer: Buffer
     offset: Dim
     value: Expr
+
+    @property
+    def changes_nothing(self) -> bool:
+        load = self.value
+        if not isinstance(load, Load) or load.shift:
+            return False
+        return load.buffer is self.buffer and dims.same(load.offset, self.offset)
 
 
 class Kernel:
@@ -258,6 +270,19 @@ def parts(root: Any) -> Iterator[Any]:
                 yield item
             if isinstance(item, Kernel | Expr | Store | Launch | Assign | Branch | Repeat):
                 pending.extend(reversed(vars(item).values()))
+
+
+def symbols_in(root: Any) -> frozenset[Symbol]:
+    """The symbols that the offsets and positions under `root` use."""
+    return dims.symbols(*(part for part in parts(root) if isinstance(part, Symbolic)))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DType) -> Array:
+    """An array that begins on a cache line, so that no vector of it straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def transform(root: Part, change: Callable[[Dim], Dim]) -> Part:

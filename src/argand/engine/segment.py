@@ -1,0 +1,82 @@
+"""One plan for a graph: a compiled program, the NumPy nodes after it, and whatever waits for those."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from argand.interpret import NodeRunner, owned
+from argand.model import Graph
+from argand.plan import Cut
+from argand.program.backend import Executable, Work
+
+
+class Planned(Protocol):
+    def run(self, inputs: Sequence[Any]) -> list[Any]: ...
+
+    def work(self) -> list[Work]: ...
+
+
+class Segment:
+    """`engine` makes what runs a subgraph or the rest of the graph, given a name for its place."""
+
+    def __init__(
+        self, graph: Graph, cut: Cut, executable: Executable | None, engine: Callable[[Graph, str], Planned]
+    ) -> None:
+        self._graph, self._cut, self._executable = graph, cut, executable
+        self._names = (*graph.inputs, *graph.captures)
+        self._inner: list[Planned] = []
+
+        def inner(place: int) -> Callable[[Graph], Planned]:
+            def make(subgraph: Graph) -> Planned:
+                name = next(name for name, own in graph.nodes[place].subgraphs.items() if own is subgraph)
+                self._inner.append(engine(subgraph, f"{place}.{name}"))
+                return self._inner[-1]
+
+            return make
+
+        self._nodes = [NodeRunner(graph.nodes[place], inner(place)) for place, _ in cut.interpreted]
+        self._rest = None
+        if cut.later:
+            rest = _remainder(graph, cut)
+            self._rest = rest.inputs, engine(rest, hashlib.sha256(repr(cut.later).encode()).hexdigest())
+        lent = {name for runner in self._nodes for name in runner.node.reads}
+        self._fresh = [
+            name in cut.outputs and name not in lent and name not in graph.outputs[:place]
+            for place, name in enumerate(graph.outputs)
+        ]
+        whole = not self._nodes and (tuple(cut.inputs), tuple(cut.outputs)) == (self._names, graph.outputs)
+        self.run: Callable[[Sequence[Any]], list[Any]] = executable.run if executable and whole else self._run
+
+    def _run(self, inputs: Sequence[Any]) -> list[Any]:
+        values = {**self._graph.constants, **dict(zip(self._names, inputs))}
+        if self._executable:
+            values.update(zip(self._cut.outputs, self._executable.run([values[n] for n in self._cut.inputs])))
+        with np.errstate(all="ignore"):
+            for node in self._nodes:
+                node.run(values)
+        if self._rest:
+            names, rest = self._rest
+            return rest.run([values[name] for name in names])
+        return [
+            values[n] if fresh else owned(values[n]) for n, fresh in zip(self._graph.outputs, self._fresh)
+        ]
+
+    def work(self) -> list[Work]:
+        work = self._executable.work() if self._executable else []
+        for place, reason in self._cut.interpreted:
+            work.append(Work(f"NumPy, as {reason}", [str(self._graph.nodes[place])]))
+        for engine in (*self._inner, *(self._rest[1:] if self._rest else ())):
+            work += engine.work()
+        return work
+
+
+def _remainder(graph: Graph, cut: Cut) -> Graph:
+    """The nodes that wait, as a graph whose inputs are all that they need."""
+    constants = {name: array for name, array in graph.constants.items() if name not in graph.inputs}
+    rest = replace(graph, inputs=(), nodes=tuple(graph.nodes[at] for at in cut.later), constants=constants)
+    return replace(rest, inputs=rest.captures)

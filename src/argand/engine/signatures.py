@@ -1,0 +1,82 @@
+"""Which inputs a plan serves, and which sizes a new plan should leave open."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from argand.program import Value
+from argand.types import dims, dtypes
+from argand.types.specs import Spec, TensorSpec
+
+Form: TypeAlias = tuple[int, tuple[int | str, ...]] | None
+"""A native tensor's dtype, by its ONNX number, and its sizes, each fixed or named. Else `None`."""
+
+Signature: TypeAlias = tuple[Form, ...]
+
+LEAST_OPEN = 2
+"""Sizes of 0 and 1 broadcast and vanish, so they get plans of their own, and the others need no guards."""
+
+
+def exact(inputs: Sequence[Any]) -> Signature:
+    return tuple(
+        (dtypes.to_onnx(x.dtype), x.shape) if isinstance(x, np.ndarray) and x.dtype in dtypes.NATIVE else None
+        for x in inputs
+    )
+
+
+def is_fixed(signature: Signature) -> bool:
+    return all(isinstance(size, int) for form in signature if form for size in form[1])
+
+
+def _akin(left: Signature, right: Signature) -> bool:
+    """Whether the dtypes and ranks agree."""
+    return all((a and (a[0], len(a[1]))) == (b and (b[0], len(b[1]))) for a, b in zip(left, right))
+
+
+def _sizes(signature: Signature) -> list[Any]:
+    return [size for form in signature if form for size in form[1]]
+
+
+def serves(signature: Signature, given: Signature) -> bool:
+    named: dict[str, int] = {}
+    return _akin(signature, given) and all(
+        size == actual if isinstance(size, int) else named.setdefault(size, actual) == actual >= LEAST_OPEN
+        for size, actual in zip(_sizes(signature), _sizes(given))
+    )
+
+
+def generalised(given: Signature, earlier: Sequence[Signature], specs: Sequence[Spec | None]) -> Signature:
+    """`given`, with a name for each size that has varied, or with no history, that the model leaves open.
+
+    Equal sizes share a name, since they most often are one length, and a plan gains from knowing it.
+    """
+    sizes = _sizes(given)
+    if history := [_sizes(signature) for signature in earlier if _akin(signature, given)]:
+        varies = [any(old[place] != size for old in history) for place, size in enumerate(sizes)]
+    else:
+        varies = [flag for form, spec in zip(given, specs) if form for flag in _left_open(spec, len(form[1]))]
+    names: dict[int, str] = {}
+    general = iter(
+        names.setdefault(size, f"n{len(names)}") if varying and size >= LEAST_OPEN else size
+        for size, varying in zip(sizes, varies)
+    )
+    return tuple(form and (form[0], tuple(next(general) for _ in form[1])) for form in given)
+
+
+def _left_open(spec: Spec | None, rank: int) -> list[bool]:
+    if not isinstance(spec, TensorSpec) or spec.shape is None or len(spec.shape) != rank:
+        return [False] * rank
+    return [not isinstance(size, int) for size in spec.shape]
+
+
+def value_of(form: Form, array: Any) -> Value:
+    """What stands for an input of this form while planning. The array gives the hints."""
+    assert form
+    shape = tuple(
+        size if isinstance(size, int) else dims.Symbol(size, actual, LEAST_OPEN).dim
+        for size, actual in zip(form[1], array.shape)
+    )
+    return Value(array.dtype, shape)

@@ -1,0 +1,187 @@
+"""The kernel for each primitive that is not elementwise work or a view."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from argand.plan.contraction import plan_product
+from argand.plan.expand import Padding, row_axes
+from argand.plan.layout import Index, Layout, dense, in_region, order_of_reads, regroup
+from argand.plan.nests import along, axes_in, merge, new_axis, new_index, split, vector_cost, with_best_last
+from argand.plan.site import Site
+from argand.plan.storage import fresh
+from argand.program.indexing import NonZero, Scatter
+from argand.program.layers import Normalize, Softmax
+from argand.program.movement import Assemble, apart
+from argand.program.products import MatMul
+from argand.program.random import Random
+from argand.program.reductions import ArgReduce, ArgSort, Reduce, Scan
+from argand.program.schedule import (
+    Apply,
+    Assign,
+    Buffer,
+    Compaction,
+    Expr,
+    Load,
+    Position,
+    Reduction,
+    Rows,
+    Sort,
+    Store,
+    Sweep,
+    Updates,
+    parts,
+)
+from argand.types import dims, dtypes
+from argand.types.dims import Dim, Symbol
+
+_MOST_SHARING = 8
+"""How many parts of an assembly may share one loop."""
+
+
+def _following(source: Expr, index: Index, shape: dims.Shape) -> Layout:
+    return dense(shape, order_of_reads(source, index))
+
+
+def _reduce(site: Site) -> None:
+    primitive, (x,), (result,) = site.step.primitive, site.step.inputs, site.step.outputs
+    assert isinstance(primitive, Reduce)
+    index = new_index(x.shape)
+    kept = tuple(0 if axis in primitive.axes else at for axis, at in enumerate(index))
+    source = site.at(x, index)
+    store = site.finish(kept, _following(source, kept, result.shape))
+    inner, source = split(axes_in(tuple(index[axis] for axis in primitive.axes)), source)
+    axes, (source, store) = split(axes_in(kept), (source, store))
+    loads = [part for part in parts(source) if isinstance(part, Load)]
+    largest = max(loads, key=lambda load: dims.hint(load.buffer.size), default=None)
+    inner, source = merge(along(largest.offset if largest else 0, inner), source)
+    axes, (source, store) = merge(along(store.offset, axes), (source, store))
+
+    lanes = site.target.lanes(x.dtype)
+    axes, inner = with_best_last(axes, (source,), lanes), with_best_last(inner, (source,), lanes)
+    terms = max(dims.hint(dims.product(x.shape[axis] for axis in primitive.axes)), 1)
+    # Vectors along the sum must be folded at its end, and leave the epilogue without any.
+    within = vector_cost(inner[-1], (source,), lanes) + (8 + len(list(parts(store)))) / terms
+    across = (
+        bool(axes)
+        and vector_cost(axes[-1], (source,), lanes) + vector_cost(axes[-1], (store,), lanes) / terms <= within
+    )
+    site.launch(Reduction(primitive.function, axes, inner, source, store, across))
+
+
+def _rows(site: Site) -> None:
+    primitive, (x,) = site.step.primitive, site.step.inputs
+    assert isinstance(primitive, Softmax | Normalize)
+    first = row_axes(primitive)[0]
+    outer, column = new_index(x.shape[:first]), new_axis(dims.product(x.shape[first:]))
+    index = (*outer, *regroup((column.dim,), (dims.product(x.shape[first:]),), x.shape[first:]))
+    source, store = site.at(x, index), site.finish(index, dense(x.shape))
+    axes, (source, store) = merge(*split(axes_in(outer), (source, store)))
+    if isinstance(primitive, Softmax):
+        site.launch(
+            Rows("masked_softmax" if primitive.zero_if_masked else "softmax", axes, column, source, store)
+        )
+    else:
+        function = "center_and_scale" if primitive.centered else "scale"
+        site.launch(Rows(function, axes, column, source, store, primitive.epsilon))  # type: ignore[arg-type]
+
+
+def _line(site: Site, axis: int) -> tuple[Index, Symbol, Expr, Callable[[Dim], Store]]:
+    """For a step along one axis: the other indices, the axis, its source, and the store at a place on it."""
+    (x,), (result,) = site.step.inputs, site.step.outputs
+    outer, column = new_index(x.shape[:axis] + x.shape[axis + 1 :]), new_axis(x.shape[axis])
+    source = site.at(x, (*outer[:axis], column.dim, *outer[axis:]))
+    return (
+        outer,
+        column,
+        source,
+        lambda at: site.finish((*outer[:axis], at, *outer[axis:]), dense(result.shape)),
+    )
+
+
+def _sweep(site: Site) -> None:
+    primitive = site.step.primitive
+    assert isinstance(primitive, Scan | ArgReduce)
+    outer, column, source, store = _line(site, primitive.axis)
+    function, at = (
+        (primitive.function, column.dim) if isinstance(primitive, Scan) else (f"arg{primitive.function}", 0)
+    )
+    site.launch(Sweep(function, axes_in(outer), column, source, store(at)))
+
+
+def _sort(site: Site) -> None:
+    primitive = site.step.primitive
+    assert isinstance(primitive, ArgSort)
+    outer, column, source, store = _line(site, primitive.axis)
+    rank = new_axis(site.step.outputs[0].shape[primitive.axis])
+    site.launch(Sort(axes_in(outer), column, rank, source, store(rank.dim), primitive.descending))
+
+
+def _assemble(site: Site) -> None:
+    primitive, whole, storage = site.step.primitive, site.final, site.storage
+    assert isinstance(primitive, Assemble)
+    largest = max(site.step.inputs, key=lambda part: dims.hint(part.size))
+    probe = new_index(largest.shape)
+    home = storage.home(whole, _following(site.at(largest, probe), probe, whole.shape))
+    pending = list(zip(primitive.regions, site.step.inputs))
+    while pending:
+        # Neighbours of one shape, such as real and imaginary parts, share a loop and so their operands.
+        group = [pending.pop(0)]
+        shape = group[0][0].shape
+        while pending and len(group) < _MOST_SHARING and dims.same_shape(pending[0][0].shape, shape):
+            if not all(apart(pending[0][0], region) for region, _ in group):
+                break
+            group.append(pending.pop(0))
+        index = new_index(shape)
+        stores = [
+            Store(home.buffer, home.layout(in_region(region, index)), site.at(part, index))
+            for region, part in group
+        ]
+        if stores := [store for store in stores if not store.changes_nothing]:
+            storage.loops(index, stores, site.origins)
+    storage.placed[whole] = home
+
+
+def _scatter(site: Site) -> None:
+    primitive, (x, updates, *indices) = site.step.primitive, site.step.inputs
+    assert isinstance(primitive, Scatter)
+    site.storage.placed[site.final] = home = site.storage.materialise(x)
+    index = new_index(updates.shape)
+    target = site.pick(x, [site.at(at, index) for at in indices], home)
+    value = site.at(updates, index)
+    if primitive.function:
+        value = Apply(primitive.function, (target, value), x.dtype)
+    site.launch(Updates(axes_in(index), target, value))
+
+
+def _nonzero(site: Site) -> None:
+    primitive, (mask,) = site.step.primitive, site.step.inputs
+    assert isinstance(primitive, NonZero)
+    column, count = new_axis(mask.size), Buffer(dtypes.INT64, 1)
+    site.storage.placed[site.final] = home = fresh(site.final)
+    home.buffer.size = mask.size  # The most that there can be.
+    site.launch(Compaction(column, site.at(mask, (column.dim,)), home.buffer, count))
+    site.storage.actions.append(Assign(primitive.symbols[0], Load(count, 0, dtypes.INT64)))
+
+
+def _random(site: Site) -> None:
+    index = new_index(site.final.shape)
+    site.storage.placed[site.final] = home = site.storage.home(site.final, dense(site.final.shape))
+    noise = Apply("noise", (Position(dense(site.final.shape)(index)),), dtypes.FLOAT32)
+    site.storage.loops(index, [Store(home.buffer, home.layout(index), noise)], site.origins)
+
+
+RULES: dict[type, Callable[[Site], None]] = {
+    MatMul: plan_product,
+    Reduce: _reduce,
+    Softmax: _rows,
+    Normalize: _rows,
+    Scan: _sweep,
+    ArgReduce: _sweep,
+    ArgSort: _sort,
+    Assemble: _assemble,
+    Padding: _assemble,
+    Scatter: _scatter,
+    NonZero: _nonzero,
+    Random: _random,
+}

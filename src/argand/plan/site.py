@@ -1,0 +1,32 @@
+"""What the rule for a heavy step is given: its operands' elements, and the store that finishes its own."""
+
+from __future__ import annotations
+
+from argand.plan.expressions import Expressions
+from argand.plan.layout import Index, Layout, after_views, before_views
+from argand.plan.storage import Storage
+from argand.program.graph import Step, Value
+from argand.program.schedule import Kernel, Result, Store
+
+
+class Site(Expressions):
+    """A step, with the elementwise work up to `final` as its epilogue. `views` lead from one to the other."""
+
+    def __init__(self, storage: Storage, step: Step, final: Value, views: tuple[Step, ...] = ()) -> None:
+        super().__init__(storage)
+        self.storage, self.target = storage, storage.target
+        self.step, self.final, self.views = step, final, views
+        self.origins[step.origin] = None
+
+    def finish(self, index: Index, natural: Layout) -> Store:
+        """The store for the element of the step's result at `index`. The step would like it laid out so."""
+        result = self.step.outputs[0]
+        self.given[result] = Result(result.dtype)
+        home = self.storage.home(self.final, lambda at: natural(before_views(self.views, at)))
+        final_index = after_views(self.views, index)
+        store = Store(home.buffer, home.layout(final_index), self.at(self.final, final_index))
+        self.storage.placed[self.final] = home
+        return store
+
+    def launch(self, kernel: Kernel) -> None:
+        self.storage.launch(kernel, self.origins)
