@@ -11,7 +11,7 @@ import numpy as np
 
 from argand.interpret.interpreter import describe
 from argand.model import Graph, Model, Node, write_model
-from argand.ops.attributes import as_stored
+from argand.ops.attributes import stored_attributes
 from argand.ops.isolation import detached
 from argand.ops.operator import STANDARD_VERSION, Operator
 from argand.session.session import GraphOptimizationLevel, InferenceSession, SessionOptions
@@ -35,7 +35,7 @@ def check_operator(
     are weights, and `returning` the dtypes that a model would declare. `tolerance` is a share of the largest
     value, and by default suits the dtype.
     """
-    arrays = [None if value is None else detached(np.asarray(value)) for value in inputs]
+    arrays: list[Any] = [None if value is None else detached(np.asarray(value)) for value in inputs]
     attributes = attributes or {}
     result = operator.returning(*returning)(*arrays, **attributes)
     model = _model(operator, arrays, attributes, constant, len(result) if isinstance(result, tuple) else 1)
@@ -78,7 +78,7 @@ def _model(
 ) -> Model:
     names = tuple("" if array is None else f"input{at}" for at, array in enumerate(arrays))
     outputs = tuple(f"output{at}" for at in range(count))
-    stored = {name: as_stored(value) for name, value in attributes.items() if value is not None}
+    stored = stored_attributes(attributes)
     node = Node(operator.name, names, outputs, stored, operator.domain.name, operator.version, operator.name)
     weights = {names[at]: arrays[at] for at in constant}
     graph = Graph(tuple(name for name in names if name and name not in weights), outputs, (node,), weights)

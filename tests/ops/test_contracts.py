@@ -125,12 +125,30 @@ def test_a_wrong_inference_fails_at_load(rule, message):
         (operator_of(lambda x: (x, x), tuple[Tensor, ...]), "2 outputs, and the node has 1"),
         (operator_of(lambda x: x.astype(object), Tensor[str]), "holds a float, where only strings may be"),
         (operator_of(lambda x: [x, np.int8(x)], list[Tensor[np.float32]]), r"returned sequence\(int8\)"),
+        (operator_of(lambda x: 1.5, Tensor[np.int8]), "returned float64, and should return int8"),
+        (operator_of(lambda x: {1: x, "a": x}, dict[int, Tensor]), r"returned map\(string"),
+        (operator_of(lambda x: {(1, 2): x}, dict), "neither a string nor an integer"),
     ],
 )
 def test_a_wrong_result_fails_at_run(options, operator, message):
     session = session_of(operator, options)
     with pytest.raises(RuntimeException, match=rf"node 'front/op' \(test::Op\): .*{message}"):
         session.run(None, {"x0": X})
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [
+        (1.5, np.array(1.5, np.float32)),
+        ([[1, 2]], np.int8([[1, 2]])),
+        ([], np.array([], object)),
+        (["a\0"], np.array(["a\0"], object)),
+        (X.astype(">f4"), X),
+    ],
+)
+def test_plain_python_results_take_the_promised_dtype(options, result, expected):
+    operator = operator_of(lambda x: result, Tensor[expected.dtype])
+    assert_close(session_of(operator, options).run(None, {"x0": X}), [expected])
 
 
 @pytest.mark.parametrize("constant", [(), (0,)])

@@ -1,7 +1,8 @@
 """Operators written in Python, in sessions: their types, attributes, versions and set-up."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeVar
+import enum
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import argand
 from argand import NodeInfo, State, Subgraph, Tensor, TensorSpec
+from argand.model import read_model, write_model
 from argand.types.errors import InvalidGraph, Unsupported
 from tests.support import assert_close, compiled, interpreted, make_model, one_node, value_info
 
@@ -198,6 +200,82 @@ def test_attributes_of_every_kind():
     assert not seen["t"].flags.writeable
 
 
+class Mode(enum.Enum):
+    FAST = "fast"
+    EXACT = "exact"
+
+
+@pytest.mark.parametrize(
+    ("annotation", "given", "expected"),
+    [
+        (Mode, "exact", Mode.EXACT),
+        (Literal[Mode.FAST], "fast", Mode.FAST),
+        (np.dtype, TensorProto.FLOAT16, np.dtype(np.float16)),
+        (tuple[int, int], [1, 2], (1, 2)),
+        (list, ["a"], ["a"]),
+        (Mode, "slow", "should be one of 'fast', 'exact'"),
+        (tuple[int, int], [1, 2, 3], "should be a list of 2"),
+        (Subgraph, 3, "should be a graph"),
+    ],
+)
+def test_an_attribute_arrives_as_it_is_annotated(annotation, given, expected):
+    seen, local = [], argand.Domain("test")
+
+    @local.op
+    class Op:
+        def __call__(self, x: Tensor, *, lambda_: annotation) -> Tensor:
+            seen.append(lambda_)
+            return x
+
+    case = node("Op", [X], **{"lambda": given, "__made_by": "a tool"})
+    if isinstance(expected, str):
+        with pytest.raises(InvalidGraph, match=expected):
+            interpreted(*case, ops=[local])
+        return
+    interpreted(*case, ops=[local])
+    argand.check_operator(Op, [X], {"lambda_": expected})
+    assert {repr(value) for value in seen} == {repr(expected)}
+
+
+def test_attributes_that_have_no_parameter():
+    local = argand.Domain("test")
+
+    @local.op
+    def Names(x: Tensor, *, known: int = 1, **others: Any) -> Tensor[str]:
+        return sorted(others)
+
+    @local.op
+    class Total:
+        def __init__(self, **terms: float):
+            self.total = sum(terms.values())
+
+        def __call__(self, x: Tensor, *, known: int) -> Tensor[np.float32]:
+            return self.total * known
+
+    attributes = {"known": 2, "frame-size": 4, "gain.db": 0.5}
+    names, total = (
+        interpreted(*node(name, [X], **attributes), ops=[local])[0] for name in ("Names", "Total")
+    )
+    assert (names.tolist(), total) == (["frame-size", "gain.db"], np.float32(9))
+
+
+def test_a_list_of_graphs():
+    local = argand.Domain("test")
+
+    @local.op
+    def Switch(index: Tensor[np.int64], x: Tensor, *, cases: list[Subgraph]) -> Tensor:
+        return cases[index]()[0]
+
+    texts = [
+        f"g () => (float[3] w) {{ k = Constant <value_float = {k}.0> () w = Mul (x1, k) }}" for k in range(12)
+    ]
+    model, feeds = node("Switch", [np.int64(10), X], cases=list(map(onnx.parser.parse_graph, texts)))
+    rewritten = write_model(read_model(model))
+    assert [attribute.type for attribute in rewritten.graph.node[0].attribute] == [onnx.AttributeProto.GRAPHS]
+    for source in (model, rewritten):
+        assert_close(compiled(source, feeds, native=False, ops=[local]), [10 * X])
+
+
 def test_a_class_is_set_up_once_for_each_node_at_load():
     set_ups, local = [], argand.Domain("test")
 
@@ -206,6 +284,7 @@ def test_a_class_is_set_up_once_for_each_node_at_load():
     class Weigh:
         node: NodeInfo
         power: int = 1
+        unused: list[int] = field(default_factory=list)
 
         def __post_init__(self):
             set_ups.append(self.node.name)

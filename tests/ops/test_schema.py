@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import pickle
-from typing import Literal, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, NewType, Optional, TypeVar, Unpack
 
 import numpy as np
+import numpy.typing as npt
 import pytest
+from typing_extensions import TypeAliasType
 
 import argand
 from argand import NodeInfo, State, Tensor
@@ -15,6 +18,7 @@ from argand.ops.catalogue import built_in_domains
 from argand.types.errors import InvalidArgument
 
 MODULE_OPS = argand.Domain("test")
+T = TypeVar("T", np.int8, np.uint8)
 
 
 @MODULE_OPS.op
@@ -50,6 +54,71 @@ def test_a_decorated_function_keeps_its_schema():
     assert (operator.name, str(operator.kernels[0])) == ("Wrapped", "(int8) -> int8")
 
 
+class Parts(NamedTuple):
+    kept: Tensor[T]
+    count: Tensor[np.int64]
+
+
+Wave = NewType("Wave", Tensor[np.float32])
+Frames = TypeAliasType("Frames", list[Tensor[T]], type_params=(T,))
+
+
+@pytest.mark.parametrize(
+    ("annotation", "meaning"),
+    [
+        (npt.NDArray[np.float32], "float32"),
+        (npt.NDArray[T], "uint8|int8"),
+        (npt.NDArray, "any"),
+        (np.ndarray, "any"),
+        (Annotated[Tensor[np.float16], "samples"], "float16"),
+        (Wave, "float32"),
+        (Frames[np.int8], "sequence(int8)"),
+        (Tensor[np.float32] | Tensor[np.int8], "float32|int8"),
+        (Tensor["np.float32"], "float32"),
+        (Tensor[np.dtype("int16")], "int16"),
+        (Tensor[bytes], "string"),
+        (Tensor[np.unsignedinteger[Any]], "one of 6 dtypes"),
+        (Optional["Tensor[str]"], "string?"),
+        (Sequence[Mapping[str, Tensor[T]]], "sequence(map(str, uint8|int8))"),
+        (dict[int, str], "map(int, string)"),
+        (Parts, "(uint8|int8, int64)"),
+        (tuple[Wave, Unpack[tuple[Tensor, ...]]], "(float32, any...)"),  # noqa: UP044
+    ],
+)
+def test_each_way_to_spell_a_type(annotation, meaning):
+    def Op(): ...
+
+    Op.__annotations__["return"] = annotation
+    assert str(argand.Domain("test").op(Op).kernels[0]) == f"() -> {meaning}"
+
+
+class Scaler:
+    factor = 2
+
+    def __call__(self, x: Tensor[T], *, shift: int = 0) -> Tensor[T]:
+        return x * self.factor + shift
+
+
+class StaticScaler:
+    @staticmethod
+    def __call__(x: Tensor[T], *, shift: int = 0) -> Tensor[T]:
+        return x * 2 + shift
+
+
+def scale(x: Tensor[T], *, table, shift: int = 0) -> Tensor[T]:
+    return x * table["factor"] + shift
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [Scaler, Scaler(), Scaler().__call__, StaticScaler, functools.partial(scale, table={"factor": 2})],
+)
+def test_each_kind_of_callable(definition):
+    operator = argand.Domain("test").op(definition)
+    assert list(operator.kernels[0].attributes) == ["shift"]
+    assert operator(np.int8([3]), shift=1).tolist() == [7]
+
+
 def unannotated(x) -> Tensor: ...
 def no_result(x: Tensor): ...
 def attribute_as_input(x: Tensor, scale: float) -> Tensor: ...
@@ -58,7 +127,9 @@ def undefined(x: Tensor[Missing]) -> Tensor: ...  # noqa: F821
 def odd_attribute(x: Tensor, *, table: dict[str, int]) -> Tensor: ...
 def wrong_default(x: Tensor, *, mode: Literal["a", "b"] = "c") -> Tensor: ...
 def input_default(x: Tensor = 1) -> Tensor: ...
-def any_attributes(x: Tensor, **attributes: int) -> Tensor: ...
+def tied_union(x: Tensor[T] | Tensor[np.int8]) -> Tensor: ...
+def no_onnx_dtype(x: Tensor[np.datetime64]) -> Tensor: ...
+async def awaited(x: Tensor) -> Tensor: ...
 def no_outputs(x: Tensor) -> tuple[()]: ...
 
 
@@ -81,11 +152,13 @@ class NotCallable: ...
         (odd_attribute, "'table': .* is not an attribute's type"),
         (wrong_default, "its default is 'c', and should be one of 'a', 'b'"),
         (input_default, "can only be None"),
-        (any_attributes, "name each attribute"),
+        (tied_union, "Write an overload"),
+        (no_onnx_dtype, "is not a dtype"),
+        (awaited, "neither be async nor yield"),
         (no_outputs, "at least one output"),
         (StateAtSetUp, "'state' of __init__: a State belongs to one run"),
         (NotCallable, "a function or a class with __call__"),
-        ("Name", "a function or a class"),
+        ("Name", r"write @ops.op\(name='Name'\)"),
     ],
 )
 def test_a_bad_signature_fails_at_decoration(definition, message):

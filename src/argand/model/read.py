@@ -3,93 +3,121 @@
 from __future__ import annotations
 
 import hashlib
+import mmap
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 from onnx import AttributeProto
 
+from argand.model.external import LFS_POINTER
 from argand.model.graph import Function, Graph, Model, Node, Reference
 from argand.model.tensors import TensorReader
-from argand.types import dtypes
-from argand.types.errors import InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile
+from argand.types import dtypes, limits
+from argand.types.errors import Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile
 from argand.types.specs import DeclaredDim, MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
 
 # What other files begin with, and what to do about each.
 _IMPOSTORS = {
-    b"version https://git-lfs": "it is a Git LFS pointer. Fetch the model with `git lfs pull`",
+    LFS_POINTER: "it is a Git LFS pointer. Fetch the model with `git lfs pull`",
     b"PK\x03\x04": "it is a zip archive, such as a PyTorch checkpoint. Unpack it, or export it to ONNX",
     b"\x1f\x8b": "it is compressed with gzip. Unpack it first",
     b"<": "it is a web page. Download the raw file",
 }
 
 
+_LARGEST_FILE = 2**31 - 1
+"""Protobuf's own limit."""
+
+
 def read_model(source: Source) -> Model:
-    contents, folder, label = _contents(source)
-    proto = source if isinstance(source, onnx.ModelProto) else _parse(contents, label)
-    if not proto.HasField("graph"):
-        raise InvalidProtobuf(f"{label} is not an ONNX model: it has no graph")
-    digest = hashlib.sha256(contents)
-    del contents
+    proto, digest, folder = _opened(source)
+    _check_count(sum(len(body.node) for body in (proto.graph, *proto.functions)))
     tensors = TensorReader(folder)
     opsets = _opsets(proto.opset_import)
     graph = Reader(opsets, tensors).graph(proto.graph)
     functions = tuple(read_function(function, opsets, tensors) for function in proto.functions)
-    digest.update(b"".join(tensors.digests()))
     return Model(
         graph,
         opsets,
         functions,
-        {entry.key: entry.value for entry in proto.metadata_props},
+        {_name(entry.key): _name(entry.value) for entry in proto.metadata_props},
         proto.ir_version,
-        proto.producer_name,
-        proto.producer_version,
-        proto.domain,
+        _name(proto.producer_name),
+        _name(proto.producer_version),
+        _name(proto.domain),
         proto.model_version,
-        proto.doc_string,
-        proto.graph.doc_string,
-        digest.hexdigest(),
+        _name(proto.doc_string),
+        _name(proto.graph.doc_string),
+        hashlib.sha256(digest + tensors.files.digest()).hexdigest() if digest else "",
     )
 
 
-def _contents(source: Source) -> tuple[bytes, Path | None, str]:
+def _opened(source: Source) -> tuple[onnx.ModelProto, bytes, Path | None]:
+    """The message, a digest of its bytes, and the folder of its external data."""
     if isinstance(source, onnx.ModelProto):
-        return source.SerializeToString(), None, "the ModelProto"
+        if not source.HasField("graph"):
+            raise InvalidProtobuf("the ModelProto is not an ONNX model: it has no graph")
+        try:
+            return source, hashlib.sha256(source.SerializeToString()).digest(), None
+        except (EncodeError, ValueError):  # Past 2 GB it has no bytes, but it can still be read.
+            return source, b"", None
     if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source), None, "the data"
+        return *_parse(memoryview(bytes(source)), "the data"), None
     if not isinstance(source, str | os.PathLike):
         raise InvalidArgument(f"a model is a path, bytes or a ModelProto, not a {type(source).__name__}")
     path = Path(source)
-    if not path.is_file():
-        cause = "is a folder. Name the .onnx file in it" if path.is_dir() else "does not exist"
+    if not os.path.isfile(path):
+        cause = "is a folder. Name the .onnx file in it" if os.path.isdir(path) else "does not exist"
         raise NoSuchFile(f"model {str(path)!r} {cause}")
-    return path.read_bytes(), path.absolute().parent, repr(str(path))
-
-
-def _parse(contents: bytes, label: str) -> onnx.ModelProto:
-    cause = next(
-        (cause for start, cause in _IMPOSTORS.items() if contents[:64].lstrip().startswith(start)), None
-    )
-    if contents[4:8] == b"ORTM":
-        cause = "it is in ONNX Runtime's own .ort format. Use the .onnx file that it was made from"
     try:
-        proto = onnx.ModelProto.FromString(contents)
+        with path.open("rb") as file:
+            contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.read(1) else b""
+    except OSError as error:
+        raise Fail(f"cannot read model {str(path)!r}: {error.strerror}") from None
+    return *_parse(memoryview(contents), repr(str(path))), path.absolute().parent
+
+
+def _parse(contents: memoryview, label: str) -> tuple[onnx.ModelProto, bytes]:
+    if len(contents) > _LARGEST_FILE:
+        raise InvalidProtobuf(f"{label} is past ONNX's limit of 2 GB. Save its weights as external data")
+    try:
+        proto = onnx.ModelProto.FromString(contents)  # type: ignore[arg-type]
         if proto.HasField("graph"):
-            return proto
-    except DecodeError:
-        cause = cause or "it does not parse. It may be cut short, damaged, or in another format"
-    raise InvalidProtobuf(
-        f"{label} is not an ONNX model: {cause or ('it has no graph' if contents else 'it is empty')}"
-    )
+            return proto, hashlib.sha256(contents).digest()
+        cause = "it has no graph" if contents else "it is empty"
+    except DecodeError as error:
+        cause = "it does not parse. It may be cut short, damaged, or in another format"
+        if "depth" in str(error).lower():
+            cause = "its subgraphs are nested past protobuf's limit, which is about 30"
+    start = bytes(contents[:64])
+    cause = next((cause for mark, cause in _IMPOSTORS.items() if start.lstrip().startswith(mark)), cause)
+    if start[4:8] == b"ORTM":
+        cause = "it is in ONNX Runtime's own .ort format. Use the .onnx file that it was made from"
+    raise InvalidProtobuf(f"{label} is not an ONNX model: {cause}")
+
+
+def _check_count(nodes: int) -> None:
+    if nodes > limits.NODES:
+        raise InvalidGraph(f"the model is past the limit of {limits.NODES} nodes")
+
+
+def _name(text: str | bytes) -> str:
+    """Protobuf gives bytes where text is not UTF-8, as in files from some Windows tools."""
+    return text if isinstance(text, str) else text.decode(errors="backslashreplace")
+
+
+def _names(field: Any) -> tuple[str, ...]:
+    return tuple(map(_name, field[:]))  # A slice is much quicker than protobuf's iterator.
 
 
 def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
+    return "" if name == "ai.onnx" else _name(name)
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
@@ -99,38 +127,63 @@ def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
 def read_function(proto: onnx.FunctionProto, outer: Mapping[str, int], tensors: TensorReader) -> Function:
     opsets = _opsets(proto.opset_import)
     reader = Reader({**outer, **opsets}, tensors)
-    attributes = dict.fromkeys(proto.attribute) | {a.name: reader.attribute(a) for a in proto.attribute_proto}
-    nodes = tuple(map(reader.node, proto.node))
-    body = Graph(tuple(proto.input), tuple(proto.output), nodes, {}, _specs(proto.value_info), proto.name)
-    return Function(proto.name, _domain(proto.domain), body, opsets, attributes, proto.overload)
+    defaults = {_name(each.name): reader.attribute(each) for each in proto.attribute_proto}
+    name, nodes = _name(proto.name), tuple(map(reader.node, proto.node))
+    body = Graph(_names(proto.input), _names(proto.output), nodes, {}, _specs(proto.value_info), name)
+    attributes = dict.fromkeys(_names(proto.attribute)) | defaults
+    return Function(name, _domain(proto.domain), body, opsets, attributes, _name(proto.overload))
 
 
 class Reader:
     def __init__(self, opsets: Mapping[str, int], tensors: TensorReader) -> None:
         self.opsets, self.tensors = opsets, tensors
+        self._count = self._depth = 0
 
     def graph(self, proto: onnx.GraphProto) -> Graph:
-        constants = {tensor.name: self.tensors.dense(tensor) for tensor in proto.initializer}
-        constants |= {tensor.values.name: self.tensors.sparse(tensor) for tensor in proto.sparse_initializer}
+        self._count += len(proto.node)
+        _check_count(self._count)
+        if self._depth > limits.NESTING:
+            raise InvalidGraph(f"subgraph {proto.name!r} is nested past the limit of {limits.NESTING}")
+        self._depth += 1
+        nodes = tuple(map(self.node, proto.node))
+        self._depth -= 1
+        constants = {_name(each.name): self.tensors.dense(each) for each in proto.initializer}
+        constants |= {_name(each.values.name): self.tensors.sparse(each) for each in proto.sparse_initializer}
         return Graph(
-            tuple(value.name for value in proto.input),
-            tuple(value.name for value in proto.output),
-            tuple(map(self.node, proto.node)),
+            tuple(_name(value.name) for value in proto.input),
+            tuple(_name(value.name) for value in proto.output),
+            nodes,
             constants,
             _specs([*proto.value_info, *proto.output, *proto.input]),
-            proto.name,
+            _name(proto.name),
         )
 
     def node(self, proto: onnx.NodeProto) -> Node:
         domain = _domain(proto.domain)
-        attributes = {attribute.name: self.attribute(attribute) for attribute in proto.attribute}
-        inputs, outputs = tuple(proto.input), tuple(proto.output)
-        version = self.opsets.get(domain, 0)
-        return Node(proto.op_type, inputs, outputs, attributes, domain, version, proto.name, proto.overload)
+        entries = [entry for each in proto.attribute[:] for entry in self._entries(each)]
+        node = Node(
+            _name(proto.op_type),
+            _names(proto.input),
+            _names(proto.output),
+            dict(entries),
+            domain,
+            self.opsets.get(domain, 0),
+            _name(proto.name),
+            _name(proto.overload),
+        )
+        if len(node.attributes) < len(entries):
+            raise InvalidGraph(f"{node} has two attributes of one name. Remove one")
+        return node
+
+    def _entries(self, proto: AttributeProto) -> list[tuple[str, Any]]:
+        """A list of graphs is spread out, as `with_graph_lists` expects."""
+        if proto.graphs:
+            return [(f"{proto.name}[{at}]", self.graph(graph)) for at, graph in enumerate(proto.graphs)]
+        return [(_name(proto.name), self.attribute(proto))]
 
     def attribute(self, proto: AttributeProto) -> Any:
         if proto.ref_attr_name:
-            return Reference(proto.ref_attr_name, proto.type)
+            return Reference(_name(proto.ref_attr_name), proto.type)
         match proto.type:
             case AttributeProto.INT:
                 return proto.i
@@ -147,15 +200,17 @@ class Reader:
             case AttributeProto.TYPE_PROTO:
                 return read_spec(proto.tp)
             case AttributeProto.INTS:
-                return tuple(proto.ints)
+                return tuple(proto.ints[:])
             case AttributeProto.FLOATS:
-                return tuple(proto.floats)
+                return tuple(proto.floats[:])
             case AttributeProto.STRINGS:
                 return tuple(map(_text, proto.strings))
             case AttributeProto.TENSORS:
                 return tuple(map(self.tensors.dense, proto.tensors))
             case AttributeProto.SPARSE_TENSORS:
                 return tuple(map(self.tensors.sparse, proto.sparse_tensors))
+            case AttributeProto.GRAPHS if not proto.graphs:
+                return ()
             case AttributeProto.TYPE_PROTOS:
                 return tuple(map(read_spec, proto.type_protos))
         raise InvalidGraph(f"attribute {proto.name!r} has no type, or one that no operator can take")
@@ -169,21 +224,23 @@ def _text(raw: bytes) -> str | bytes:
 
 
 def _specs(values: Iterable[onnx.ValueInfoProto]) -> dict[str, Spec]:
-    return {value.name: spec for value in values if (spec := read_spec(value.type))}
+    return {_name(value.name): spec for value in values if (spec := read_spec(value.type))}
 
 
-def read_spec(proto: onnx.TypeProto) -> Spec | None:
+def read_spec(proto: onnx.TypeProto, depth: int = 0) -> Spec | None:
+    if depth > limits.NESTING:
+        raise InvalidGraph(f"a value's type is nested past the limit of {limits.NESTING}")
     match proto.WhichOneof("value"):
         case "tensor_type" | "sparse_tensor_type" as kind:
             tensor = getattr(proto, kind)
-            shape = tuple(map(_dim, tensor.shape.dim)) if tensor.HasField("shape") else None
+            shape = tuple(map(_dim, tensor.shape.dim[:])) if tensor.HasField("shape") else None
             return TensorSpec(_dtype(tensor.elem_type), shape)
         case "sequence_type":
-            return SequenceSpec(read_spec(proto.sequence_type.elem_type))
+            return SequenceSpec(read_spec(proto.sequence_type.elem_type, depth + 1))
         case "map_type":
-            return MapSpec(_dtype(proto.map_type.key_type), read_spec(proto.map_type.value_type))
+            return MapSpec(_dtype(proto.map_type.key_type), read_spec(proto.map_type.value_type, depth + 1))
         case "optional_type":
-            return OptionalSpec(read_spec(proto.optional_type.elem_type))
+            return OptionalSpec(read_spec(proto.optional_type.elem_type, depth + 1))
     return None
 
 
@@ -197,4 +254,4 @@ def _dtype(code: int) -> dtypes.DType | None:
 def _dim(proto: onnx.TensorShapeProto.Dimension) -> DeclaredDim:
     if proto.HasField("dim_value"):
         return proto.dim_value if proto.dim_value >= 0 else None
-    return proto.dim_param or None
+    return _name(proto.dim_param) or None

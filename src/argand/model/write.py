@@ -10,6 +10,7 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from argand.model.graph import Function, Graph, Model, Node, Reference
+from argand.ops.attributes import with_graph_lists
 from argand.types import dtypes
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
 
@@ -81,7 +82,9 @@ def write_node(node: Node) -> onnx.NodeProto:
         overload=node.overload or None,
         input=node.inputs,
         output=node.outputs,
-        attribute=[_attribute(name, value, node) for name, value in node.attributes.items()],
+        attribute=[
+            _attribute(name, value, node) for name, value in with_graph_lists(node.attributes).items()
+        ],
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from argand.ops.annotations import NodeInfo, Subgraph
+from argand.ops.attributes import as_keywords
 from argand.ops.call import Call
 from argand.ops.inference import Inference
 from argand.ops.isolation import detached, sealed, unchanging
@@ -47,9 +48,9 @@ class CustomCall(Call):
         kernel = choice.kernel
         function = self._functions.get(kernel) or self._set_up(choice)
         expected = self._inferred(choice, inputs) if self.operator.inference else choice.outputs
-        keywords: Mapping[str, Any] = subgraphs
+        keywords = as_keywords(subgraphs) if subgraphs else subgraphs
         if kernel.state_parameter:
-            keywords = {**subgraphs, kernel.state_parameter: memory.recall(self)}
+            keywords = {**keywords, kernel.state_parameter: memory.recall(self)}
         result = function(*kernel.arguments(inputs), **keywords)
         if not kernel.returns_tuple and len(expected) == 1 and _is_plainly(result, expected[0]):
             return [sealed(result)]
@@ -77,13 +78,13 @@ class CustomCall(Call):
             raise BrokenContract("it returned a tuple, and its signature says one output")
         ports = spread(choice.kernel.outputs, len(expected), "outputs")
         bindings: Bindings = {}
-        values = []
+        values: list[Any] = []
         for position, (value, spec) in enumerate(zip(self._listed(choice, result), expected)):
             if not self.node.wanted[position]:
                 values.append(None)
                 continue
             if isinstance(spec, TensorSpec) and not isinstance(value, Value | None):
-                value = np.asarray(value)
+                value = _as_array(value, spec.dtype)
             values.append(value := detached(value))
             if fault := _fault(value, spec, ports[position], bindings):
                 raise BrokenContract(f"for {self.node.output_label(position)} it returned {fault}")
@@ -94,7 +95,7 @@ class CustomCall(Call):
         inputs = self._completed(inputs, constant)
         choice = self.choose(inputs)
         expected = self._inferred_for_plan(choice, inputs) if self.operator.inference else choice.outputs
-        lowering = applied(self.operator.lowering, {**choice.attributes, **subgraphs}, self.node)
+        lowering = applied(self.operator.lowering, choice.attributes | as_keywords(subgraphs), self.node)
         label = f"the native form of {self.operator}, at {self.node.label}"
         try:
             result = lowering(*choice.kernel.arguments(inputs))
@@ -140,6 +141,16 @@ def _is_plainly(result: Any, spec: Spec | None) -> bool:
     )
 
 
+def _as_array(value: Any, dtype: dtypes.DType | None) -> np.ndarray[Any, Any]:
+    """Python's numbers and lists have no width, so they take the promised dtype if it is of their kind."""
+    array = np.asarray(value)
+    if dtype is None or hasattr(value, "dtype"):
+        return array
+    kind = "f" if dtypes.is_float(dtype) else "i" if dtypes.is_integer(dtype) else dtype.kind
+    suits = array.dtype.kind in {"i": "iu", "f": "iuf", "c": "iufc", "O": "US"}.get(kind, "")
+    return np.array(value, dtype) if suits or not array.size else array
+
+
 def _fault(value: Any, spec: Spec | None, port: Port, bindings: Bindings) -> str | None:
     """What is wrong with a result, in words that follow "it returned"."""
     if value is None:
@@ -150,8 +161,9 @@ def _fault(value: Any, spec: Spec | None, port: Port, bindings: Bindings) -> str
         odd = [type(item).__name__ for item in value.flat if not isinstance(item, str | bytes)]
         if odd:
             return f"an array of objects that holds a {odd[0]}, where only strings may be"
-    types = [SequenceSpec(spec_of(item)) for item in value] if isinstance(value, list) else [spec_of(value)]
-    for actual in types:
+    if isinstance(value, dict) and not all(isinstance(key, str | int | np.integer) for key in value):
+        return "a map with a key that is neither a string nor an integer"
+    for actual in _types_in(value):
         if not _is_a(actual, spec):
             return f"{actual}, and should return {spec}"
         if not port.pattern.match(actual, bindings):
@@ -159,6 +171,15 @@ def _fault(value: Any, spec: Spec | None, port: Port, bindings: Bindings) -> str
     if isinstance(spec, TensorSpec) and not _has_shape(value.shape, spec.shape):
         return f"{TensorSpec(value.dtype, value.shape)}, and its inference says {spec}"
     return None
+
+
+def _types_in(value: Any) -> list[Spec | None]:
+    """The type of a value, as each of its members shows it."""
+    if isinstance(value, list) and value:
+        return [SequenceSpec(spec) for item in value for spec in _types_in(item)]
+    if isinstance(value, dict) and value:
+        return [spec_of({key: item}) for key, item in value.items()]
+    return [spec_of(value)]
 
 
 def _is_a(actual: Spec | None, expected: Spec | None) -> bool:

@@ -11,7 +11,7 @@ from argand.types import dtypes
 
 def sealed(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     copy = array.copy()
-    copy.setflags(False)
+    copy.setflags(False)  # type: ignore[call-arg]  # By keyword, it costs more than the copy.
     return copy
 
 
@@ -33,7 +33,8 @@ def detached(value: Any) -> Any:
     """A read-only copy, which shares nothing with what a kernel may keep."""
     if isinstance(value, np.ndarray | np.generic):
         array = np.asarray(value)
-        return sealed(array.astype(dtypes.STRING) if array.dtype.kind in "UST" else array)
+        dtype = dtypes.as_dtype(array.dtype)
+        return sealed(array.astype(dtype if dtype.isnative else dtype.newbyteorder(), copy=False))
     if isinstance(value, list):
         return [detached(item) for item in value]
     if isinstance(value, dict):

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from argand.ops.annotations import NodeInfo
-from argand.ops.attributes import Converter
+from argand.ops.attributes import Converter, as_keywords
 from argand.ops.patterns import Bindings, Pattern, TensorPattern
 from argand.types.specs import Spec, TensorSpec, dtype_of
 
@@ -67,10 +67,14 @@ class Kernel:
     outputs: list[Port] = field(default_factory=list)
     returns_tuple: bool = False
     attributes: dict[str, Attribute] = field(default_factory=dict)
+    other_attributes: Converter | None = None
+    """For `**attributes`, which takes all that have no parameter of their own."""
     node_parameter: str | None = None
     state_parameter: str | None = None
     set_up_parameters: frozenset[str] | None = None
     """For a class, the keywords that go to its constructor."""
+    sets_up_others: bool = False
+    """Whether the other attributes go there too."""
 
     def __str__(self) -> str:
         outputs = ", ".join(map(str, self.outputs))
@@ -97,11 +101,12 @@ class Kernel:
         return Choice(self, converted, self._promised(node, bindings, strict))
 
     def convert(self, given: Mapping[str, Any], bindings: Bindings) -> dict[str, Any]:
-        if unknown := given.keys() - self.attributes.keys():
-            known = ", ".join(self.attributes) or "none"
-            raise Mismatch(f"there is no attribute '{min(unknown)}' (it has: {known})")
+        attributes = self.attributes
+        if given.keys() - attributes.keys():
+            given = as_keywords(given)
+            attributes = attributes | {name: self._other(name) for name in given if name not in attributes}
         converted = {}
-        for name, attribute in self.attributes.items():
+        for name, attribute in attributes.items():
             value = given.get(name, attribute.default)
             if value is REQUIRED:
                 raise Mismatch(f"attribute '{name}' is missing")
@@ -110,6 +115,11 @@ class Kernel:
             except ValueError as error:
                 raise OtherTypes(f"attribute '{name}' is {value!r:.60}, and should be {error}") from None
         return converted
+
+    def _other(self, name: str) -> Attribute:
+        if not self.other_attributes or name in (self.node_parameter, self.state_parameter):
+            raise Mismatch(f"there is no attribute '{name}' (it has: {', '.join(self.attributes) or 'none'})")
+        return Attribute(self.other_attributes, REQUIRED)
 
     def _promised(self, node: NodeInfo, bindings: Bindings, strict: bool) -> tuple[Spec | None, ...]:
         ports = spread(self.outputs, len(node.wanted), "outputs")[: len(node.wanted)]
@@ -135,7 +145,13 @@ class Kernel:
         """A function of the inputs alone, for one node. This is where a class is set up."""
         function, keywords = self.function, dict(attributes)
         if self.set_up_parameters is not None:
-            function = function(**{name: keywords.pop(name) for name in self.set_up_parameters})
+            named = {*self.attributes, self.node_parameter}
+            early = [
+                name
+                for name in keywords
+                if (name in self.set_up_parameters if name in named else self.sets_up_others)
+            ]
+            function = function(**{name: keywords.pop(name) for name in early})
         return partial(function, **keywords)
 
     @cached_property

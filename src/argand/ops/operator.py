@@ -11,12 +11,12 @@ from functools import partial
 from typing import Any, ClassVar, TypeVar, overload
 
 from argand.ops.annotations import NodeInfo
-from argand.ops.attributes import as_stored
+from argand.ops.attributes import stored_attributes
 from argand.ops.isolation import detached
 from argand.ops.kernel import Choice, Kernel, Mismatch, OtherTypes
 from argand.ops.patterns import spec_of
 from argand.ops.rules import check_rule
-from argand.ops.schema import kernel_of, local_names
+from argand.ops.schema import kernel_of, local_names, name_of
 from argand.types import dtypes
 from argand.types.errors import InvalidArgument
 from argand.types.memory import State
@@ -72,11 +72,11 @@ class Operator:
 
     def overload(self, definition: Callable[..., Any]) -> Operator:
         """Add a kernel. Input types, attributes and declared output types choose between kernels."""
-        read = partial(kernel_of, definition, local_names(definition))
         if self.domain.built_in:
-            self._readers.append(read)
+            self._readers.append(partial(kernel_of, definition, local_names(definition)))
         else:
-            self._kernels.append(read())
+            self._kernels.append(kernel_of(definition, local_names(definition)))
+            self.__doc__ = vars(self).get("__doc__") or definition.__doc__
         return self
 
     def infer(self, rule: Rule) -> Rule:
@@ -136,9 +136,8 @@ class Operator:
     def choose(self, inputs: Sequence[Spec | None], attributes: Mapping[str, Any], node: NodeInfo) -> Choice:
         """The one kernel for a call from Python."""
         specs = {at: spec for at, spec in enumerate(inputs) if spec is not None}
-        stored = {name: as_stored(value) for name, value in attributes.items() if value is not None}
         try:
-            choice, *others = self.candidates(specs, stored, node)
+            choice, *others = self.candidates(specs, stored_attributes(attributes), node)
         except Mismatch as mismatch:
             raise InvalidArgument(f"{self}: {mismatch}") from None
         if others:
@@ -260,7 +259,7 @@ class Domain:
         """
 
         def define(definition: Callable[..., Any]) -> Operator:
-            title = name or re.sub(self._ending(since), "", getattr(definition, "__name__", ""))
+            title = name or re.sub(self._ending(since), "", name_of(definition))
             return self.add(Operator(self, title, since, pure, promoted or {}).overload(definition))
 
         return define if definition is None else define(definition)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections.abc
 import types
 import typing
 from collections.abc import Callable
@@ -20,12 +21,17 @@ Bindings: TypeAlias = dict[TypeVar, DType]
 _FAMILIES: dict[Any, Callable[[DType], bool]] = {
     np.floating: dtypes.is_float,
     np.integer: dtypes.is_integer,
+    np.signedinteger: lambda dtype: dtype.name.startswith("int"),
+    np.unsignedinteger: lambda dtype: dtype.name.startswith("uint"),
     np.complexfloating: dtypes.is_complex,
     np.inexact: lambda dtype: dtypes.is_float(dtype) or dtypes.is_complex(dtype),
     np.number: lambda dtype: dtype not in (dtypes.BOOL, dtypes.STRING),
     np.generic: lambda dtype: True,
     Any: lambda dtype: True,
 }
+
+_SCALARS: dict[Any, tuple[Any, ...]] = {float: (np.floating,), int: (np.integer,), str: (str,)}
+"""The values of a map may be Python's own."""
 
 
 @dataclass(frozen=True)
@@ -145,27 +151,45 @@ def _dtypes_of(members: tuple[Any, ...]) -> frozenset[DType]:
     for member in members:
         if member in _FAMILIES:
             found.update(filter(_FAMILIES[member], dtypes.ALL))
-        elif isinstance(member, type) and (issubclass(member, np.generic) or member in (str, bool)):
+        elif _is_dtype(member):
             found.add(dtypes.as_dtype(member))
         else:
             raise TypeError(f"{member!r} is not a dtype; use one such as np.float32, or str")
     return frozenset(found)
 
 
+def _is_dtype(member: Any) -> bool:
+    """Python's `int` and `float` are not, as they leave the width in doubt."""
+    if isinstance(member, np.dtype) or (isinstance(member, type) and issubclass(member, np.generic)):
+        return dtypes.as_dtype(member) in dtypes.ALL
+    return member in (str, bytes, object, bool)
+
+
 def pattern_of(annotation: Any) -> Pattern:
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if origin is Tensor:
         return TensorPattern(element_of(arguments[0]) if arguments else Element())
-    if annotation is np.ndarray:
-        return TensorPattern(Element())
-    if origin is list:
+    if len(members := alternatives(annotation)) > 1:
+        return _any_of(members)
+    if origin in (list, collections.abc.Sequence):
         return SequencePattern(pattern_of(arguments[0] if arguments else Any))
-    if origin is dict:
+    if origin in (dict, collections.abc.Mapping):
         key, value = arguments or (Any, Any)
-        return MapPattern(key if key in (str, int) else None, pattern_of(value))
+        values = (
+            TensorPattern(Element(_dtypes_of(_SCALARS[value]))) if value in _SCALARS else pattern_of(value)
+        )
+        return MapPattern(key if key in (str, int) else None, values)
     if origin in (Any, object):
         return Pattern()
     raise TypeError(f"{annotation!r} is not a value's type; use Tensor[...], list[...], dict[...] or Any")
+
+
+def _any_of(members: tuple[Any, ...]) -> Pattern:
+    patterns = [pattern_of(member) for member in members]
+    elements = [each.element for each in patterns if isinstance(each, TensorPattern)]
+    if len(elements) < len(members) or any(element.variable for element in elements):
+        raise TypeError("a union may hold only tensors with no type variable. Write an overload for the rest")
+    return TensorPattern(Element(frozenset().union(*(element.allowed for element in elements))))
 
 
 def spec_of(value: Any) -> Spec | None:

@@ -20,6 +20,8 @@ def check_rule(rule: Callable[..., Any], kernels: Sequence[Kernel], label: str) 
     reasons = []
     for kernel in kernels:
         offered = dict.fromkeys([*kernel.attributes, *filter(None, [kernel.node_parameter])])
+        if kernel.other_attributes:
+            offered |= dict.fromkeys(_keyword_names(rule))
         try:
             keywords = _keywords(rule, offered, None)
             inspect.signature(rule).bind(*_enough(rule, kernel), **keywords)
@@ -33,6 +35,11 @@ def check_rule(rule: Callable[..., Any], kernels: Sequence[Kernel], label: str) 
 def applied(rule: Callable[..., Any], attributes: Mapping[str, Any], node: NodeInfo) -> Callable[..., Any]:
     """The rule as a function of the inputs alone."""
     return partial(rule, **_keywords(rule, attributes, node))
+
+
+def _keyword_names(rule: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(rule).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
 
 
 def _enough(rule: Callable[..., Any], kernel: Kernel) -> list[Any]:

@@ -10,48 +10,69 @@ import sys
 import typing
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from argand.ops.annotations import NodeInfo, Subgraph
-from argand.ops.attributes import converter_of
+from argand.ops.attributes import as_stored, converter_of
+from argand.ops.hints import Scope
 from argand.ops.kernel import REQUIRED, Attribute, Kernel, Port
 from argand.ops.patterns import pattern_of, without_none
 from argand.types.memory import State
 
 
-def local_names(definition: Callable[..., Any]) -> dict[str, Any]:
+def local_names(definition: Any) -> dict[str, Any]:
     """The variables of the functions and classes that a definition stands in, while they are running.
 
     Annotations that are strings need them, for a type variable made inside a function.
     """
+    if not isinstance(definition, type):
+        definition = _function_in(definition)
     names: dict[str, Any] = {}
     scope = getattr(definition, "__qualname__", "")
     frame: FrameType | None = sys._getframe(1) if "." in scope else None
     while frame:
-        same_module = frame.f_globals.get("__name__") == definition.__module__
+        same_module = frame.f_globals.get("__name__") == getattr(definition, "__module__", None)
         if same_module and scope.startswith(f"{frame.f_code.co_qualname}."):
             names = {**frame.f_locals, **names}
         frame = frame.f_back
     return names | {variable.__name__: variable for variable in getattr(definition, "__type_params__", ())}
 
 
-def place_of(function: Callable[..., Any]) -> str:
-    code = inspect.unwrap(function).__code__
-    return f"{Path(code.co_filename).name}:{code.co_firstlineno}"
+def _function_in(body: Any) -> Any:
+    """The Python function behind a method, a partial, a decorator's wrapper or a callable object."""
+    body = inspect.unwrap(body)
+    if isinstance(body, partial):
+        return _function_in(body.func)
+    if inspect.ismethod(body):
+        return _function_in(body.__func__)
+    return body if inspect.isfunction(body) else inspect.unwrap(type(body).__call__)
+
+
+def name_of(definition: Any) -> str:
+    if isinstance(definition, partial):
+        return name_of(definition.func)
+    return getattr(definition, "__name__", type(definition).__name__)
 
 
 def kernel_of(definition: Callable[..., Any], names: dict[str, Any]) -> Kernel:
     """Raises `TypeError`, naming the parameter, if the signature is not a schema."""
     is_class = isinstance(definition, type)
-    body = definition.__call__ if is_class else definition
-    if not inspect.isfunction(inspect.unwrap(body)):
-        raise TypeError(f"an operator is a function or a class with __call__, and {definition!r} is neither")
-    reader = _Reader(Kernel(definition, place_of(body)), names)
+    body = typing.cast(Any, definition).__call__ if is_class else definition
+    function = _function_in(body)
+    if not inspect.isfunction(function):
+        cure = f". To name one, write @ops.op(name={definition!r})" if isinstance(definition, str) else ""
+        raise TypeError(
+            f"an operator is a function or a class with __call__, and {definition!r} is neither{cure}"
+        )
+    place = f"{Path(function.__code__.co_filename).name}:{function.__code__.co_firstlineno}"
+    reader = _Reader(Kernel(definition, place), names)
     if is_class:
-        reader.read_constructor(typing.cast(Any, definition).__init__)
-    reader.read_body(body, skip=int(is_class))
+        reader.read_constructor(definition)
+    takes_self = is_class and inspect.isfunction(inspect.getattr_static(definition, "__call__"))
+    reader.read_body(body, skip=int(takes_self))
     return reader.kernel
 
 
@@ -59,27 +80,34 @@ class _Reader:
     def __init__(self, kernel: Kernel, names: dict[str, Any]) -> None:
         self.kernel, self.names = kernel, names
 
-    def read_constructor(self, constructor: Callable[..., Any]) -> None:
+    def read_constructor(self, definition: Any) -> None:
+        constructor = definition.__init__
         parameters = _parameters(constructor)[1:] if inspect.isfunction(constructor) else []
+        fields = getattr(definition, "__dataclass_fields__", {})
         for parameter in parameters:
             with self._blaming(f"parameter '{parameter.name}' of __init__"):
-                hint = self._hint(constructor, parameter.name)
-                if hint in (State, Subgraph):
-                    raise TypeError(f"a {hint.__name__} belongs to one run, so make it a keyword of __call__")
+                hint = self._hint(constructor, parameter.name, parameter.annotation)
+                for kind in {State, Subgraph} & {hint, *typing.get_args(hint)}:
+                    raise TypeError(f"a {kind.__name__} belongs to one run, so make it a keyword of __call__")
+                if callable(factory := getattr(fields.get(parameter.name), "default_factory", None)):
+                    parameter = parameter.replace(default=factory())
                 self._add_keyword(parameter, hint)
         self.kernel.set_up_parameters = frozenset(parameter.name for parameter in parameters)
+        self.kernel.sets_up_others = bool(self.kernel.other_attributes)
 
     def read_body(self, body: Callable[..., Any], skip: int) -> None:
         for parameter in _parameters(body)[skip:]:
             with self._blaming(f"parameter '{parameter.name}'"):
                 is_keyword = parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
                 add = self._add_keyword if is_keyword else self._add_input
-                add(parameter, self._hint(body, parameter.name))
+                add(parameter, self._hint(body, parameter.name, parameter.annotation))
         with self._blaming("the result"):
-            hint = self._hint(body, "return")
-            self.kernel.returns_tuple = typing.get_origin(hint) is tuple
+            if inspect.iscoroutinefunction(body) or inspect.isgeneratorfunction(body):
+                raise TypeError("a kernel returns its outputs, so it can neither be async nor yield")
+            hint = self._hint(body, "return", inspect.signature(body).return_annotation)
+            self.kernel.returns_tuple = (typing.get_origin(hint) or hint) is tuple
             self.kernel.outputs = _output_ports(
-                typing.get_args(hint) if self.kernel.returns_tuple else (hint,)
+                typing.get_args(hint) if self.kernel.returns_tuple or hint is None else (hint,)
             )
 
     @contextmanager
@@ -88,21 +116,16 @@ class _Reader:
             yield
         except TypeError as error:
             raise TypeError(
-                f"{self.kernel.function.__name__} ({self.kernel.place}), {part}: {error}"
+                f"{name_of(self.kernel.function)} ({self.kernel.place}), {part}: {error}"
             ) from None
 
-    def _hint(self, function: Callable[..., Any], name: str) -> Any:
-        module = inspect.unwrap(function).__globals__
-        if name not in function.__annotations__:
+    def _hint(self, body: Callable[..., Any], name: str, annotation: Any) -> Any:
+        # A signature looks through wrappers, but a wrapper's own annotations come first.
+        if inspect.isfunction(body):
+            annotation = body.__annotations__.get(name, annotation)
+        if annotation is inspect.Parameter.empty:
             raise TypeError("it has no annotation")
-        hint = function.__annotations__[name]
-        try:
-            # Twice, since an annotation in quotes is quoted again by `from __future__ import annotations`.
-            for _ in range(2):
-                hint = eval(hint, module, self.names) if isinstance(hint, str) else hint
-        except (NameError, AttributeError, SyntaxError) as error:
-            raise TypeError(f"{error}. An annotation's names must exist when the program runs") from None
-        return hint
+        return Scope(_function_in(body).__globals__, self.names).plain(annotation)
 
     def _add_input(self, parameter: inspect.Parameter, hint: Any) -> None:
         hint, nullable = without_none(hint)
@@ -116,11 +139,16 @@ class _Reader:
 
     def _add_keyword(self, parameter: inspect.Parameter, hint: Any) -> None:
         hint, _ = without_none(hint)
-        if parameter.kind not in (parameter.KEYWORD_ONLY, parameter.POSITIONAL_OR_KEYWORD):
-            raise TypeError("name each attribute, rather than take them all")
-        if parameter.name in (self.kernel.set_up_parameters or ()):
+        takes_others = parameter.kind is parameter.VAR_KEYWORD
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
+            raise TypeError("attributes are passed by name")
+        if parameter.name in (self.kernel.set_up_parameters or ()) or (
+            takes_others and self.kernel.other_attributes
+        ):
             raise TypeError("__init__ takes it already")
-        if hint is NodeInfo:
+        if takes_others:
+            self.kernel.other_attributes = converter_of(hint)
+        elif hint is NodeInfo:
             if self.kernel.node_parameter:
                 raise TypeError(f"'{self.kernel.node_parameter}' takes the NodeInfo already")
             self.kernel.node_parameter = parameter.name
@@ -131,12 +159,15 @@ class _Reader:
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    return list(inspect.signature(function).parameters.values())
+    """Without the keywords that a partial fixes, which are no attributes."""
+    fixed = function.keywords if isinstance(function, partial) else ()
+    return [each for each in inspect.signature(function).parameters.values() if each.name not in fixed]
 
 
 def _attribute(hint: Any, default: Any) -> Attribute:
     convert = converter_of(hint)
     if default is not REQUIRED and default is not None:
+        default = default if hint is Any else as_stored(default)
         try:
             convert(default, {})
         except ValueError as error:
@@ -145,13 +176,11 @@ def _attribute(hint: Any, default: Any) -> Attribute:
 
 
 def _output_ports(members: tuple[Any, ...]) -> list[Port]:
-    """For `A, B`, for `A, ...`, or for `A, *tuple[B, ...]`."""
-    if members and getattr(members[-1], "__unpacked__", False):
-        members = (*members[:-1], *typing.get_args(members[-1]))
+    """For `A, B`, or with `...` after the last."""
     variadic = members[-1:] == (...,)
     pairs = [without_none(member) for member in (members[:-1] if variadic else members)]
     if not pairs:
-        raise TypeError("an operator has at least one output")
+        raise TypeError("an operator has at least one output. Several are tuple[A, B] or tuple[A, ...]")
     return [
         Port(str(at), pattern_of(member), nullable, variadic and at == len(pairs) - 1)
         for at, (member, nullable) in enumerate(pairs)

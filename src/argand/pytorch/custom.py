@@ -10,7 +10,7 @@ import torch
 from torch._subclasses.fake_tensor import is_fake
 from torch.fx.experimental.symbolic_shapes import optimization_hint
 
-from argand.ops.attributes import as_stored
+from argand.ops.attributes import stored_attributes
 from argand.ops.inference import Inference
 from argand.ops.kernel import BrokenContract, Choice
 from argand.ops.operator import Operator
@@ -102,8 +102,8 @@ def _tried(
 
 def _stored(choice: Choice) -> dict[str, Any]:
     """The node's attributes. Defaults are written too, so that the file keeps its meaning if they change."""
-    values = {name: choice.attributes[name] for name in choice.kernel.attributes}
-    return {name: as_stored(value) for name, value in values.items() if value is not None}
+    node = choice.kernel.node_parameter
+    return stored_attributes({name: value for name, value in choice.attributes.items() if name != node})
 
 
 def _without_torch(value: Any) -> Any:
