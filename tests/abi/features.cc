@@ -150,6 +150,46 @@ struct Sum : Ort::CustomOpBase<Sum, SumKernel, true> {
 template <int kVersion>
 void Version(const Tensor<float>&, Tensor<int64_t>& y) { *y.Allocate({1}) = kVersion; }
 
+// Pads its input by reflection, through the runtime's own Pad.
+struct Mirror {
+  Mirror(const OrtApi*, const OrtKernelInfo* raw) : info(Ort::ConstKernelInfo(raw).Copy()) {
+    const char* variables[] = {"T"};
+    auto type = ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
+    Ort::OpAttr mode("mode", "reflect", 7, ORT_OP_ATTR_STRING);
+    pad = Ort::Op::Create(info, "Pad", "", 13, variables, &type, 1, &mode, 1, 2, 1);
+  }
+  void Compute(OrtKernelContext* raw, const Tensor<float>& x, Tensor<float>&) {
+    Ort::KernelContext context(raw);
+    int64_t widths[] = {1, 2}, count = 2;
+    auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+    auto pads = Ort::Value::CreateTensor(memory, widths, count, &count, 1);
+    const OrtValue* inputs[] = {context.GetInput(0), pads};
+    OrtValue* outputs[] = {context.GetOutput(0, {x.NumberOfElement() + 3})};
+    pad.Invoke(raw, inputs, 2, outputs, 1);
+  }
+  Ort::KernelInfo info;
+  Ort::Op pad{nullptr};
+};
+
+#if ORT_API_VERSION >= 24
+struct WhoAmI {
+  WhoAmI(const OrtApi*, const OrtKernelInfo* raw) {
+    Ort::ConstKernelInfo info(raw);
+    text = info.GetOperatorDomain() + ' ' + info.GetOperatorType() + ' ' +
+           std::to_string(info.GetOperatorSinceVersion());
+  }
+  void Compute(OrtKernelContext* raw, const Tensor<float>&, Tensor<std::string>& y) {
+    ONNXTensorElementDataType type;
+    const int64_t* sizes;
+    size_t rank;
+    auto x = Ort::KernelContext(raw).GetInput(0);
+    Ort::ThrowOnError(Ort::GetApi().GetTensorElementTypeAndShapeDataReference(x, &type, &sizes, &rank));
+    y.SetStringOutput({text, std::to_string(type), std::to_string(sizes[rank - 1])}, {3});
+  }
+  std::string text;
+};
+#endif
+
 // How many of its kernels are alive.
 struct Census {
   static inline int64_t alive = 0;
@@ -195,6 +235,10 @@ extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApi
     made.Add(CreateLiteCustomOp<Shaped>("Shaped", cpu));
     made.Add(CreateLiteCustomOp("Version", cpu, Version<1>, {}, 1, 1));
     made.Add(CreateLiteCustomOp("Version", cpu, Version<2>, {}, 2, 3));
+    made.Add(CreateLiteCustomOp<Mirror>("Mirror", cpu));
+#if ORT_API_VERSION >= 24
+    made.Add(CreateLiteCustomOp<WhoAmI>("WhoAmI", cpu));
+#endif
     made.Add(CreateLiteCustomOp<Census>("Census", cpu));
     made.Add(CreateLiteCustomOp<Faulty>("Faulty", cpu));
     return made;

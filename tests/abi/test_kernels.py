@@ -55,6 +55,7 @@ CASES = {
     "variadic of one type": declaring(np.int32, *node("Sum", [INTEGERS[0], INTEGERS[1], INTEGERS[0]])),
     "ParallelFor and the allocator": node("Roots", [np.arange(1_000_003.0)]),
     "ParallelFor of a few": node("Roots", [np.arange(3.0)]),
+    "a built-in operator within": node("Mirror", [X]),
     "attributes and node": node(
         "Describe", [X, X + 1], constant=[1], t=numpy_helper.from_array(INTEGERS), **ATTRIBUTES
     ),
@@ -66,6 +67,12 @@ def test_agrees_with_ort(library, case):
     model, feeds = CASES[case]
     ours, theirs = session(argand, library, model), session(onnxruntime, library, model)
     assert_close(ours.run(None, feeds), theirs.run(None, feeds), tolerance=0)
+
+
+def test_what_only_the_newest_headers_ask(build):
+    library = build(Path(__file__).with_name("features.cc"), "ARGAND_TEST_ORT_NEWEST")
+    model, feeds = node("WhoAmI", [X])
+    assert session(argand, library, model).run(None, feeds)[0].tolist() == ["test WhoAmI 1", "1", "3"]
 
 
 def test_inference_reads_every_kind_of_attribute_and_keeps_names(library):

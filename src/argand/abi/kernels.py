@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from argand.abi import table
-from argand.abi.nodes import Attribute, KernelInfo, ShapeInferContext
+from argand.abi.nodes import Attribute, KernelInfo, OperatorName, ShapeInferContext
 from argand.abi.runs import KernelContext, Output
 from argand.abi.stubs import call, interrupts_deferred, text_at
 from argand.abi.tensors import Tensor
@@ -76,7 +76,7 @@ class CustomOp:
 
     def _variadic(self, side: str, port: Port, element: Element) -> Port:
         if self.number(f"GetVariadic{side}Homogeneity"):
-            element = replace(element, variable=TypeVar(side))  # type: ignore[arg-type]
+            element = replace(element, variable=TypeVar(side))
         least = self.number(f"GetVariadic{side}MinArity")
         return replace(port, pattern=TensorPattern(element), variadic=True, least=least)
 
@@ -84,9 +84,10 @@ class CustomOp:
 class LibraryKernel(Kernel):
     """It takes any attributes, since only the library knows which it reads."""
 
-    def __init__(self, op: CustomOp, place: str, threads: Callable[[], int]) -> None:
+    def __init__(self, op: CustomOp, domain: str, place: str, threads: Callable[[], int]) -> None:
         super().__init__(_Instance, place, op.ports("Input"), op.ports("Output"), returns_tuple=True)
         self.op, self.threads = op, threads
+        self.operator = OperatorName(domain, op.name, max(op.since, 1))
 
     def __str__(self) -> str:
         return Kernel.__str__(Kernel(_Instance, "", self.inputs, self.outputs, len(self.outputs) > 1))
@@ -101,7 +102,7 @@ class LibraryKernel(Kernel):
             raise OtherTypes(f"it ends at version {self.op.until}, and the model imports {node.version}")
         choice = super().match(inputs, attributes, node, strict)
         specs = [inputs.get(position) for position in range(max(inputs, default=-1) + 1)]
-        info = KernelInfo(node, choice.attributes, specs, choice.outputs)
+        info = KernelInfo(self.operator, node, choice.attributes, specs, choice.outputs)
         # A library's inference indexes shapes without a look at their rank, so it waits for a known one.
         ranked = all(isinstance(spec, TensorSpec) and spec.shape is not None for spec in inputs.values())
         typed = all(dtype_of(spec) is not None for spec in inputs.values())
@@ -114,7 +115,7 @@ class LibraryKernel(Kernel):
 
     def outputs_of(self, info: KernelInfo) -> list[Spec | None]:
         """A dtype comes from the kernel, the model, the inference or the untyped inputs, in that order."""
-        context = ShapeInferContext(info.node, info.attributes, info.inputs, info.outputs)
+        context = ShapeInferContext(info.operator, info.node, info.attributes, info.inputs, info.outputs)
         with interrupts_deferred():
             table.check(self.op.ask("InferOutputShapeFn", context.lent()))
         ports = spread(self.inputs, len(info.inputs), "inputs")
@@ -171,7 +172,7 @@ class _Instance:
         if key not in self._offers:
             specs = self._info.outputs
             if any(dtype_of(spec) is None for spec in specs):
-                inputs = [tensor and TensorSpec(tensor.array.dtype, tensor.array.shape) for tensor in tensors]
+                inputs = [TensorSpec(x.array.dtype, x.array.shape) if x else None for x in tensors]
                 specs = self._kernel.outputs_of(replace(self._info, inputs=inputs))
             ports = spread(self._kernel.outputs, len(specs), "outputs")
             self._offers[key] = [self._offer(at, port, specs) for at, port in enumerate(ports)]

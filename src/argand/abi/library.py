@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from argand.abi import memory, table  # noqa: F401 (memory fills slots)
+from argand.abi import built_in, memory, table  # noqa: F401 (they fill slots)
 from argand.abi.kernels import CustomOp, LibraryKernel
 from argand.abi.opening import open_library
 from argand.abi.stubs import address_of, call, immortal, interrupts_deferred, stub, text_at
@@ -136,7 +136,7 @@ def _domain(name: str, ops: list[CustomOp], file: str, threads: Callable[[], int
         if key not in operators:
             operators[key] = domain.add(Operator(domain, *key, pure=False, promoted={}))
         try:
-            operators[key].kernels.append(LibraryKernel(op, f"{file}, operator {serial}", threads))
+            operators[key].kernels.append(LibraryKernel(op, name, f"{file}, operator {serial}", threads))
         except ValueError as error:
             raise BrokenContract(f"operator '{op.name}': {error}") from None
     return domain

@@ -104,5 +104,15 @@ def MemoryInfoGetType(info: MemoryInfo) -> Enum:
 
 
 @plain_slot
+def MemoryInfoGetDeviceMemType(info: Address) -> Enum:
+    return 0
+
+
+@plain_slot
+def MemoryInfoGetVendorId(info: Address) -> int:
+    return 0
+
+
+@plain_slot
 def MemoryInfoGetDeviceType(info: Address, out: Address) -> None:
     put(out, ctypes.c_int(0))

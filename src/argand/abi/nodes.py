@@ -4,11 +4,12 @@ import ctypes
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from argand.abi.table import Address, Enum, Handle, Int64, put, put_sized, slot
+from argand.abi.table import Address, Enum, Handle, Int64, pointer_to, put, put_sized, slot
 from argand.abi.tensors import Tensor, TypeAndShape, as_bytes
 from argand.ops.annotations import NodeInfo
 from argand.types.specs import Spec, TensorSpec
@@ -17,7 +18,7 @@ _logger = logging.getLogger("argand.abi")
 _LEVELS = (logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
 
 # By OrtOpAttrType: the type of an item, and whether there is a list of them.
-_ATTRIBUTE_TYPES: dict[int, tuple[type, bool]] = {
+ATTRIBUTE_TYPES: dict[int, tuple[type, bool]] = {
     1: (int, False),
     2: (int, True),
     3: (float, False),
@@ -25,6 +26,7 @@ _ATTRIBUTE_TYPES: dict[int, tuple[type, bool]] = {
     5: (bytes, False),
     6: (bytes, True),
 }
+_UNDEFINED, _TENSOR = 0, 8
 _LAST_VERSION_WITH_TERMINATOR = 22
 """Up to these headers, `ReadOpAttr` ends a single string with a null."""
 
@@ -33,7 +35,11 @@ _LAST_VERSION_WITH_TERMINATOR = 22
 class Attribute(Handle):
     name: str
     value: Any
-    header_version: int
+    header_version: int = 0
+
+    @cached_property
+    def c_name(self) -> bytes:
+        return self.name.encode()
 
     def items(self, kind: type, listed: bool) -> list[Any]:
         items = self.value if isinstance(self.value, tuple) else [self.value]
@@ -50,8 +56,15 @@ class Attribute(Handle):
         return np.array(items, np.int64 if kind is int else np.float32).tobytes()
 
 
+class OperatorName(NamedTuple):
+    domain: str
+    name: str
+    since: int
+
+
 @dataclass(eq=False)
 class KernelInfo(Handle):
+    operator: OperatorName
     node: NodeInfo
     attributes: Mapping[str, Attribute]
     inputs: Sequence[Spec | None]
@@ -123,6 +136,21 @@ def KernelInfo_GetNodeName(info: KernelInfo, out: Address, size: Address) -> Non
 
 
 @slot
+def KernelInfo_GetOperatorDomain(info: KernelInfo, out: Address, size: Address) -> None:
+    put_sized(as_bytes(info.operator.domain) + b"\0", out, size)
+
+
+@slot
+def KernelInfo_GetOperatorType(info: KernelInfo, out: Address, size: Address) -> None:
+    put_sized(as_bytes(info.operator.name) + b"\0", out, size)
+
+
+@slot
+def KernelInfo_GetOperatorSinceVersion(info: KernelInfo) -> Enum:
+    return info.operator.since
+
+
+@slot
 def KernelInfo_GetInputCount(info: KernelInfo) -> int:
     return len(info.inputs)
 
@@ -173,8 +201,22 @@ def ShapeInferContext_SetOutputTypeShape(context: ShapeInferContext, index: int,
 
 
 @slot
+def OpAttr_GetType(attribute: Attribute) -> Enum:
+    listed = isinstance(attribute.value, tuple)
+    item = next(iter(attribute.value), 0) if listed else attribute.value
+    form = (bytes if isinstance(item, str) else type(item), listed)
+    codes = {form: code for code, form in ATTRIBUTE_TYPES.items()} | {(np.ndarray, False): _TENSOR}
+    return codes.get(form, _UNDEFINED)
+
+
+@slot
+def OpAttr_GetName(attribute: Attribute) -> Address:
+    return pointer_to(attribute.c_name)
+
+
+@slot
 def ReadOpAttr(attribute: Attribute, code: Enum, out: Address, capacity: int, size: Address) -> None:
-    kind, listed = _ATTRIBUTE_TYPES[code]
+    kind, listed = ATTRIBUTE_TYPES[code]
     contents = attribute.packed(kind, listed)
     if kind is bytes and not listed and attribute.header_version > _LAST_VERSION_WITH_TERMINATOR:
         contents = contents[:-1]

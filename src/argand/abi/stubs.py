@@ -12,7 +12,7 @@ import functools
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from argand.cpu import jit
@@ -122,7 +122,7 @@ def stub(name: str) -> int:
 
 
 @functools.cache
-def _guard() -> ctypes._CFuncPtr:
+def _guard() -> Callable[..., int]:
     words = [ctypes.c_size_t] * 5
     return ctypes.CFUNCTYPE(ctypes.c_int, *words, ctypes.POINTER(ctypes.c_size_t))(stub("guard"))
 

@@ -5,11 +5,12 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from argand.abi.table import Address, Enum, Handle, items_at, pointer_to, put, slot
+from argand.abi.table import Address, Enum, Handle, items_at, plain_slot, pointer_to, put, slot
 from argand.types import dtypes, limits
 from argand.types.dtypes import DType
 from argand.types.specs import Spec, TensorSpec
@@ -28,6 +29,7 @@ class TypeAndShape(Handle):
     code: int = 0
     sizes: Sequence[int] = ()
     names: Sequence[bytes] = ()
+    ranked: bool = True
 
     @classmethod
     def of(cls, spec: Spec | None) -> Self:
@@ -38,6 +40,7 @@ class TypeAndShape(Handle):
             0 if spec.dtype is None else dtypes.to_onnx(spec.dtype),
             [size if isinstance(size, int) else -1 for size in shape],
             [size.encode() if isinstance(size, str) else b"" for size in shape],
+            spec.shape is not None,
         )
 
     def spec(self) -> TensorSpec:
@@ -52,6 +55,10 @@ class Tensor(Handle):
 
     array: np.ndarray[Any, Any]
     texts: list[Any] = field(default_factory=list)
+
+    @cached_property
+    def c_shape(self) -> Any:
+        return (ctypes.c_int64 * self.array.ndim)(*self.array.shape)
 
     @classmethod
     def holding(cls, array: np.ndarray[Any, Any]) -> Self:
@@ -72,7 +79,8 @@ class Tensor(Handle):
 
     def result(self) -> np.ndarray[Any, Any]:
         if self.array.dtype == dtypes.STRING:
-            self.array.flat = [bytes(text).decode(errors="surrogateescape") for text in self.texts] or ""
+            texts = [bytes(text).decode(errors="surrogateescape") for text in self.texts]
+            return np.array(texts, dtypes.STRING).reshape(self.array.shape)
         return self.array
 
     def strings(self) -> list[Any]:
@@ -100,7 +108,7 @@ def CreateTensorAsOrtValue(allocator: Address, shape: Address, rank: int, code: 
 def CreateTensorWithDataAsOrtValue(
     info: Address, data: Address, length: int, shape: Address, rank: int, code: Enum
 ) -> Address:
-    sizes, memory = sizes_at(shape, rank), (ctypes.c_char * length).from_address(data)
+    sizes, memory = sizes_at(shape, rank), memoryview((ctypes.c_char * length).from_address(data))
     return Tensor(np.frombuffer(memory, dtypes.from_onnx(code), math.prod(sizes)).reshape(sizes)).given()
 
 
@@ -152,6 +160,13 @@ def GetTensorSizeInBytes(tensor: Tensor) -> int:
 @slot
 def GetTensorTypeAndShape(tensor: Tensor) -> Address:
     return TypeAndShape(dtypes.to_onnx(tensor.array.dtype), tensor.array.shape).given()
+
+
+@slot
+def GetTensorElementTypeAndShapeDataReference(tensor: Tensor, code: Address, sizes: Address) -> int:
+    put(code, ctypes.c_int(dtypes.to_onnx(tensor.array.dtype)))
+    put(sizes, ctypes.c_size_t(ctypes.addressof(tensor.c_shape) if tensor.array.ndim else 0))
+    return tensor.array.ndim
 
 
 @slot
@@ -229,6 +244,11 @@ def GetTensorElementType(info: TypeAndShape) -> Enum:
 @slot
 def SetTensorElementType(info: TypeAndShape, code: Enum) -> None:
     info.code = code and dtypes.to_onnx(dtypes.from_onnx(code))
+
+
+@plain_slot
+def TensorTypeAndShape_HasShape(info: TypeAndShape) -> int:
+    return int(info.ranked)
 
 
 @slot
