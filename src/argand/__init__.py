@@ -5,7 +5,12 @@ from typing import TYPE_CHECKING, Any
 from argand import native
 from argand.checking import check_operator
 from argand.ops import Domain, NodeInfo, Operator, Subgraph, Tensor
-from argand.session.session import GraphOptimizationLevel, InferenceSession, SessionOptions
+from argand.session.binding import IOBinding
+from argand.session.options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
+from argand.session.providers import get_available_providers
+from argand.session.session import InferenceSession
+from argand.session.stream import Stream
+from argand.session.values import OrtValue
 from argand.types.memory import State
 from argand.types.specs import TensorSpec
 
@@ -14,15 +19,21 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Domain",
+    "ExecutionMode",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "NodeInfo",
+    "OrtValue",
+    "RunOptions",
     "SessionOptions",
     "State",
+    "Stream",
     "Subgraph",
     "Tensor",
     "TensorSpec",
     "check_operator",
+    "get_available_providers",
     "native",
 ]
 

@@ -14,7 +14,8 @@ from argand.model import Graph, Model, Node, write_model
 from argand.ops.attributes import stored_attributes
 from argand.ops.isolation import detached
 from argand.ops.operator import STANDARD_VERSION, Operator
-from argand.session.session import GraphOptimizationLevel, InferenceSession, SessionOptions
+from argand.session.options import GraphOptimizationLevel, SessionOptions
+from argand.session.session import InferenceSession
 from argand.types import dtypes
 from argand.types.errors import RuntimeException
 from argand.types.specs import TensorSpec

@@ -10,7 +10,7 @@ import json
 import keyword
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -84,10 +84,39 @@ class Signature:
         """Every argument, as a dict by parameter."""
         return Group("dict", dict([*self.positional.items(), *self.keyword.items()]))
 
+    @property
+    def buffers(self) -> list[StatePair]:
+        """The state that no argument gives."""
+        given = {leaf.name for leaf in leaves(self.arguments)}
+        return [pair for pair in self.state if pair.input not in given]
+
 
 def join(path: str, key: Key) -> str:
     """The flat name of a container's entry: `state.h`, `layers.0`."""
     return f"{path}.{key}" if path else str(key)
+
+
+def entries_of(value: Any) -> tuple[Kind, Mapping[Key, Any]] | None:
+    """The kind and the contents of a container."""
+    if isinstance(value, Mapping):
+        return "dict", value
+    if is_dataclass(value) and not isinstance(value, type):
+        return "dataclass", {each.name: getattr(value, each.name) for each in fields(value)}
+    if isinstance(value, tuple) and (
+        names := getattr(value, "_fields", getattr(value, "__match_args__", ()))
+    ):
+        return "namedtuple", dict(zip(names, value))
+    if isinstance(value, tuple | list):
+        return "tuple" if isinstance(value, tuple) else "list", dict(enumerate(value))
+    return None
+
+
+def subtrees(tree: Tree, path: str = "") -> Iterator[tuple[str, Tree]]:
+    """A tree and all that it holds, outermost first, with their paths."""
+    yield path, tree
+    if isinstance(tree, Group):
+        for key, entry in tree.entries.items():
+            yield from subtrees(entry, join(path, key))
 
 
 def leaves(tree: Tree) -> Iterator[Leaf]:
@@ -96,6 +125,13 @@ def leaves(tree: Tree) -> Iterator[Leaf]:
     elif isinstance(tree, Group):
         for entry in tree.entries.values():
             yield from leaves(entry)
+
+
+def flat_signature(graph: Graph) -> Signature:
+    """What a file without one is taken to have: an argument for each input, and a tuple of the outputs."""
+    outputs = [Leaf(name) for name in graph.outputs]
+    result = outputs[0] if len(outputs) == 1 else Group("tuple", dict(enumerate(outputs)))
+    return Signature({name: Leaf(name) for name in graph.required}, {}, result)
 
 
 def with_signature(model: Model, signature: Signature) -> Model:

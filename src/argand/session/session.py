@@ -1,50 +1,227 @@
-"""`InferenceSession`."""
+"""`InferenceSession`: a model, ready to run."""
 
 from __future__ import annotations
 
-import enum
-from collections.abc import Iterable, Mapping, Sequence
+import copy
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any
 
-from argand.engine import CpuBackend, Engine
-from argand.interpret import Interpreter, owned
-from argand.model import Source, bind, read_model
+from argand.model import Model, Source, bind
 from argand.ops import Domain
 from argand.ops.catalogue import Catalogue
-from argand.rewrite import optimise
-
-
-class GraphOptimizationLevel(enum.IntEnum):
-    ORT_DISABLE_ALL = 0
-    ORT_ENABLE_ALL = 99
-
-
-class SessionOptions:
-    def __init__(self) -> None:
-        self.intra_op_num_threads = 0
-        self.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_ALL
+from argand.session import background, loading, log
+from argand.session import providers as provision
+from argand.session.binding import IOBinding
+from argand.session.calling import Caller
+from argand.session.description import ModelMetadata, NodeArg, node_args
+from argand.session.options import RunOptions, SessionOptions
+from argand.session.profiling import Profiler
+from argand.session.recurrence import Recurrence
+from argand.session.routes import Router
+from argand.session.stream import Stream
+from argand.session.values import OrtValue
+from argand.types.errors import InvalidArgument
 
 
 class InferenceSession:
+    """A model, from a path, bytes or a ModelProto. Any number of threads may run it at once.
+
+    `ops` lists domains of custom operators. The other arguments are ORT's.
+    """
+
     def __init__(
         self,
         path_or_bytes: Source,
         sess_options: SessionOptions | None = None,
-        providers: Any = None,
+        providers: Sequence[provision.Request] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
         ops: Iterable[Domain] = (),
+        enable_fallback: bool = True,
+        disabled_optimizers: Iterable[str] | None = None,
+        read_config_from_model: bool = False,
     ) -> None:
-        options = sess_options or SessionOptions()
-        self._graph = graph = bind(read_model(path_or_bytes), Catalogue(ops)).graph
-        interpreted = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
-        self._runner = (
-            Interpreter(graph)
-            if interpreted
-            else Engine(optimise(graph), CpuBackend(options.intra_op_num_threads))
-        )
+        if not isinstance(sess_options, SessionOptions | None):
+            kind = type(sess_options)
+            raise InvalidArgument(
+                f"sess_options is an argand.SessionOptions, not a {kind.__module__}.{kind.__name__}"
+            )
+        self._sess_options = options = copy.copy(sess_options or SessionOptions())
+        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        self._ops = tuple(domain for domain in Catalogue(ops).domains if not domain.built_in)
+        self._enable_fallback = bool(int(enable_fallback))
+        self._requests = provision.requested(providers or options._providers, provider_options)
+        self._profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
+        with (
+            log.filtered(options),
+            self._span("model_loading_uri" if self._model_path else "model_loading_array"),
+        ):
+            self._model: Model = loading.load(path_or_bytes, options)
+        self._open()
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
-        feeds = {**self._graph.constants, **input_feed}
-        outputs = dict(
-            zip(self._graph.outputs, owned(self._runner.run([feeds[n] for n in self._graph.inputs])))
-        )
-        return [outputs[name] for name in output_names or self._graph.outputs]
+    def _open(self) -> None:
+        options = self._sess_options
+        with log.filtered(options), self._span("session_initialization"):
+            model = bind(self._model, Catalogue([*self._ops, *options._domains()]))
+            chosen = provision.choose(self._requests, options, self._enable_fallback)
+            self._router = Router(model, options, chosen, self._profiler)
+        self._recurrences: dict[Any, Recurrence] = {}
+        vars(self).pop("_own_call", None)
+        log.inform(options, f"{self}: {len(model.graph.nodes)} nodes, on {self.get_providers()[0]}")
+
+    def _span(self, name: str) -> AbstractContextManager[None]:
+        return self._profiler.span("Session", name) if self._profiler else nullcontext()
+
+    # Running
+
+    def run(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        """The named outputs or inner tensors; with no names, all the outputs."""
+        router = self._router
+        results = router.run(output_names, input_feed, run_options)
+        return router.hosted(results) if router.hosted else results
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the model by its own signature, with nested and complex arguments and results.
+
+        A file that has none takes its inputs in order or by name. It gives a tuple, or one output bare.
+        """
+        router, caller, buffers = self._own_call
+        values = [None] * len(router.main.ports)
+        caller.place(args, kwargs, values)
+        if buffers:
+            buffers.begin(values)
+        results = router.main.compute(values)
+        return caller.result(router.hosted(results) if router.hosted else results)
+
+    @cached_property
+    def _own_call(self) -> tuple[Router, Caller, Recurrence | None]:
+        """A module's buffers are state but not arguments, so each call gives them their first values."""
+        router = self._router
+        signature = router.signature
+        return router, Caller(signature, router.main), self._recurrence(None) if signature.buffers else None
+
+    def stream(self, state: Mapping[str, str] | None = None) -> Stream:
+        """A callable that carries the model's state from one call to the next.
+
+        `state` gives, for each input of state, the output that feeds it. Without it, the pairs are those
+        that the file records, or else those that the names make plain.
+        """
+        return Stream(self, self._recurrence(state))
+
+    def _recurrence(self, state: Mapping[str, str] | None) -> Recurrence:
+        if not isinstance(state, Mapping | None) or not all(
+            isinstance(name, str) for name in (state or {}).values()
+        ):
+            raise InvalidArgument(
+                "`state` maps inputs to the outputs that feed them, as {'h': 'h_next'} does"
+            )
+        key = None if state is None else frozenset(state.items())
+        if key not in self._recurrences:
+            self._recurrences[key] = Recurrence(self._router, state)
+        return self._recurrences[key]
+
+    def run_with_ort_values(
+        self,
+        output_names: Iterable[str] | None,
+        input_dict_ort_values: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """`run`, with results that stay on the device."""
+        return [
+            OrtValue(result) for result in self._router.run(output_names, input_dict_ort_values, run_options)
+        ]
+
+    def run_async(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """`run` on another thread, which then calls `callback(results, user_data, error message or "")`."""
+        names = output_names if isinstance(output_names, str | None) else list(output_names)
+        feeds = self._router.feeds.complete(input_feed)
+        background.start(lambda: self.run(names, feeds, run_options), callback, user_data)
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        iobinding._run(self._router, run_options)
+
+    # Describing
+
+    def get_inputs(self) -> list[NodeArg]:
+        return node_args(self._router.graph, self._router.graph.required)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return node_args(self._router.graph, self._router.graph.outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return node_args(self._router.graph, loading.overridable(self._model))
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata.of(self._model)
+
+    def get_session_options(self) -> SessionOptions:
+        return copy.copy(self._sess_options)
+
+    def explain(self) -> str:
+        """What was fused, what runs natively, and what does not and why. It is fullest after a run."""
+        return self._router.main.explain()
+
+    def __repr__(self) -> str:
+        return f"InferenceSession({self._model_path or self._model.graph.name!r})"
+
+    # Providers
+
+    def get_providers(self) -> list[str]:
+        return list(self._router.providers.options)
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        chosen = self._router.providers.options
+        return {name: {key: str(value) for key, value in given.items()} for name, given in chosen.items()}
+
+    def set_providers(
+        self,
+        providers: Sequence[provision.Request] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Open the model again on other providers. Streams that exist stay where they are."""
+        self._requests = provision.requested(providers, provider_options)
+        self._open()
+
+    def disable_fallback(self) -> None:
+        """Make `set_providers` raise, not warn, when a provider cannot be had."""
+        self._enable_fallback = False
+
+    def enable_fallback(self) -> None:
+        self._enable_fallback = True
+
+    # Profiling
+
+    def end_profiling(self) -> str:
+        """Write the Chrome trace that `enable_profiling` began, and give the name of its file."""
+        return self._profiler.finish() if self._profiler else ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profiler.started if self._profiler else 0
+
+    # Pickling. The weights travel, so the other side needs no file; it compiles for its own processor.
+
+    def __getstate__(self) -> dict[str, Any]:
+        made_on_opening = ("_router", "_recurrences", "_own_call", "_profiler")
+        return {name: value for name, value in vars(self).items() if name not in made_on_opening}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _profiler=None)
+        self._open()

@@ -1,0 +1,77 @@
+"""What a session tells of its model, in ORT's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from argand.model import Graph, Model
+from argand.types import dtypes
+from argand.types.dtypes import DType
+from argand.types.specs import DeclaredDim, MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
+
+
+@dataclass(frozen=True, repr=False)
+class NodeArg:
+    """An input or an output."""
+
+    name: str
+    spec: Spec | None
+
+    @property
+    def type(self) -> str:
+        return type_name(self.spec)
+
+    @property
+    def shape(self) -> list[DeclaredDim]:
+        """As in ORT, it is empty for a scalar and for an unknown rank alike. `spec` tells them apart."""
+        spec = self.spec.element if isinstance(self.spec, OptionalSpec) else self.spec
+        return list(spec.shape or ()) if isinstance(spec, TensorSpec) else []
+
+    def __repr__(self) -> str:
+        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
+
+
+def node_args(graph: Graph, names: Iterable[str]) -> list[NodeArg]:
+    return [NodeArg(name, graph.specs.get(name)) for name in names]
+
+
+def type_name(spec: Spec | None) -> str:
+    """ONNX's way of writing a type: `seq(map(int64,tensor(float)))`."""
+    match spec:
+        case TensorSpec(dtype):
+            return f"tensor({_element_name(dtype)})"
+        case SequenceSpec(element):
+            return f"seq({type_name(element)})"
+        case MapSpec(key, value):
+            return f"map({_element_name(key)},{type_name(value)})"
+        case OptionalSpec(element):
+            return f"optional({type_name(element)})"
+    return "undefined"
+
+
+def _element_name(dtype: DType | None) -> str:
+    return "undefined" if dtype is None else dtypes.onnx_name(dtype)
+
+
+@dataclass
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+    @classmethod
+    def of(cls, model: Model) -> ModelMetadata:
+        return cls(
+            model.producer,
+            model.graph.name,
+            model.domain,
+            model.description,
+            model.graph_description,
+            model.version,
+            dict(model.metadata),
+        )

@@ -1,0 +1,151 @@
+"""Other libraries' tensors. PyTorch's may stay on their device; all the rest become NumPy arrays."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import sys
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from argand.interpret import owned
+from argand.types import dtypes
+from argand.types.dtypes import DType
+from argand.types.errors import InvalidArgument
+from argand.types.specs import TensorSpec
+
+_BY_NAME = {dtype.name: dtype for dtype in dtypes.ALL}
+DLPACK_CPU = 1
+
+
+def is_torch(value: Any) -> bool:
+    """PyTorch is never imported for this: a caller who has one of its tensors has done that."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or is_torch(value)
+
+
+def dtype_of(tensor: Any) -> DType:
+    if not is_torch(tensor):
+        return dtypes.as_dtype(tensor.dtype)
+    if (dtype := _BY_NAME.get(str(tensor.dtype).removeprefix("torch."))) is None:
+        raise InvalidArgument(f"ONNX has no element type for {tensor.dtype}")
+    return dtype
+
+
+def spec_of(tensor: Any) -> TensorSpec:
+    return TensorSpec(dtype_of(tensor), tuple(tensor.shape))
+
+
+def described(value: Any) -> str:
+    """Any value, for messages."""
+    if is_tensor(value):
+        return str(spec_of(value))
+    return "None" if value is None else f"a value of type {type(value).__name__}"
+
+
+def as_array(value: Any) -> np.ndarray[Any, Any]:
+    """Anything array-like as an array on the host, which shares its memory if it can."""
+    if is_torch(value):
+        if (dtype := dtype_of(value)).isbuiltin == 1:
+            return value.numpy(force=True)
+        bits = getattr(sys.modules["torch"], f"int{8 * dtype.itemsize}")
+        return value.detach().view(bits).numpy(force=True).view(dtype)
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+        if value.__dlpack_device__()[0] != DLPACK_CPU:
+            return np.from_dlpack(value, device="cpu")  # type: ignore[call-arg, unused-ignore]
+        if not hasattr(value, "__array__"):
+            return np.from_dlpack(value)
+    return np.asarray(value)
+
+
+def normal_array(value: Any) -> np.ndarray[Any, Any]:
+    """`as_array`, in the machine's byte order, and with any text as `str` objects."""
+    array = as_array(value)
+    if array.dtype.kind not in "OUST":
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    if not array.ndim and array[()] is value and not isinstance(value, str | bytes):
+        raise ValueError(f"{described(value)} is not like an array")
+    return np.array([_text(item) for item in array.ravel().tolist()], object).reshape(array.shape)
+
+
+def _text(item: Any) -> str | bytes:
+    """As in ORT, any object is text by way of `str`: data frames mark a missing string with NaN."""
+    try:
+        return item.decode() if isinstance(item, bytes) else str(item)
+    except UnicodeDecodeError:
+        return item
+
+
+def to_host(value: Any) -> Any:
+    """A result of any type, with arrays in place of PyTorch's tensors."""
+    if isinstance(value, list):
+        return [to_host(item) for item in value]
+    if isinstance(value, dict):
+        return {key: to_host(item) for key, item in value.items()}
+    return as_array(value) if is_torch(value) else value
+
+
+def as_torch(tensor: Any) -> Any:
+    """An array as a tensor of PyTorch's, which shares its memory if it can."""
+    import torch
+
+    if is_torch(tensor):
+        return tensor
+    if not tensor.flags.writeable or min(tensor.strides, default=0) < 0:
+        tensor = tensor.copy()
+    if tensor.dtype.isbuiltin == 1:
+        return torch.from_numpy(tensor)
+    return torch.from_numpy(tensor.view(f"i{tensor.itemsize}")).view(getattr(torch, tensor.dtype.name))
+
+
+def device_of(tensor: Any) -> tuple[str, int]:
+    return (tensor.device.type, tensor.device.index or 0) if is_torch(tensor) else ("cpu", 0)
+
+
+def moved(tensor: Any, device: str, index: int = 0) -> Any:
+    """A tensor on the device that ORT calls `device`. It is not copied if it lies there."""
+    if device.lower() == "cpu":
+        return as_array(tensor)
+    try:
+        return as_torch(tensor).to(f"{device.lower()}:{index}")
+    except (ImportError, RuntimeError, AssertionError, TypeError) as error:
+        raise InvalidArgument(
+            f"cannot put a tensor on device {device!r}, which takes PyTorch: {error}"
+        ) from None
+
+
+def overwrite(target: Any, source: Any) -> None:
+    """Copy between tensors of one dtype and shape, wherever each lies."""
+    if is_torch(target):
+        target.detach().copy_(as_torch(source))
+    else:
+        np.copyto(target, as_array(source))
+
+
+def at_address(address: int, shape: Sequence[int], dtype: DType, device: str, index: int) -> Any:
+    """A tensor in memory that someone else owns."""
+    shape = tuple(map(int, shape))
+    size = math.prod(shape) * dtype.itemsize
+    if dtype == dtypes.STRING or min(shape, default=0) < 0 or (size and address <= 0):
+        raise InvalidArgument(f"{TensorSpec(dtype, shape)} cannot be bound at address {address}")
+    if not size:
+        return moved(np.empty(shape, dtype), device, index)
+    if device.lower() == "cpu":
+        return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+    like = moved(np.empty(0, dtype), device, index)
+    interface = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
+    raw = sys.modules["torch"].as_tensor(
+        SimpleNamespace(__cuda_array_interface__=interface), device=like.device
+    )
+    return raw.view(like.dtype).reshape(shape)
+
+
+def copied(value: Any) -> Any:
+    """A copy of any value, on the device where it lies."""
+    return value.clone() if is_torch(value) else owned(value)
