@@ -11,7 +11,7 @@ from argand.model import Graph, Node
 from argand.ops.annotations import Subgraph
 from argand.ops.kernel import BrokenContract, Mismatch
 from argand.ops.patterns import spec_of
-from argand.types import dtypes
+from argand.types import dtypes, limits
 from argand.types.errors import ArgandError, Fail, InvalidArgument, RuntimeException, Unsupported
 
 
@@ -34,6 +34,10 @@ class NodeRunner:
         subgraphs = {name: self._subgraph(name, values) for name in self._runners} if self._runners else {}
         try:
             outputs = self.call.run(inputs, subgraphs)
+            for output in outputs:
+                # A broadcast view takes no memory, so nothing else would stop the next node from walking it.
+                if isinstance(output, np.ndarray):
+                    limits.check_tensor(output.shape, output.itemsize)
         except Exception as error:
             if (explained := self._explained(error, inputs)) is error:
                 raise

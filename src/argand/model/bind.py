@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import difflib
-from collections import ChainMap
+import functools
+import itertools
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,27 +13,48 @@ import numpy as np
 
 from argand.model.gradient import gradient_function
 from argand.model.graph import Function, Graph, Model, Node
-from argand.model.inline import instantiate, standard_function
-from argand.model.leniency import warn_of_faults
+from argand.model.inline import check_expansion, check_extent, instantiate, standard_function
+from argand.model.leniency import warn_of_faults, warn_of_later_opsets
 from argand.model.order import in_order
 from argand.ops.annotations import NodeInfo
+from argand.ops.call import Call
 from argand.ops.catalogue import Catalogue
 from argand.ops.kernel import BrokenContract, Mismatch
 from argand.ops.operator import Operator
-from argand.types import dtypes, limits
+from argand.types import dtypes
 from argand.types.errors import InvalidGraph, Unsupported
 from argand.types.specs import Spec, TensorSpec, dtype_of
 
-_CONSTANT_DTYPES: dict[str, Any] = {"value": None, "sparse_value": None} | {
-    f"value_{kind}{plural}": dtype
-    for kind, dtype in (("int", np.int64), ("float", np.float32), ("string", dtypes.STRING))
-    for plural in ("", "s")
+_PLAIN = frozenset({int, float, str, tuple})
+_CONSTANT_FORMS: dict[str, tuple[Any, Any]] = {
+    "value": (np.ndarray, None),
+    "sparse_value": (np.ndarray, None),
+    **dict.fromkeys(("value_int", "value_ints"), (int, np.int64)),
+    **dict.fromkeys(("value_float", "value_floats"), (int | float, np.float32)),
+    **dict.fromkeys(("value_string", "value_strings"), (str, dtypes.STRING)),
 }
+"""Each attribute that a Constant may have, with the type of its items and their dtype."""
 
 
 def bind(model: Model, catalogue: Catalogue) -> Model:
     """The model with no function calls and no Constant nodes, and with every node's `call` set."""
-    return replace(model, graph=_Binder(model, catalogue).graph(model.graph, ChainMap(), 0))
+    warn_of_later_opsets(model.opsets)
+    binder = _Binder(model, catalogue)
+    check_expansion(model.graph, binder.local_function)
+    return replace(model, graph=binder.graph(model.graph, _Types(), 0))
+
+
+class _Types(dict[str, Spec | None]):
+    """What is known of the types of a graph's own names. Indexing also reaches the graphs around it."""
+
+    def __init__(self, outer: _Types | None = None) -> None:
+        self._outer = outer
+
+    def __missing__(self, name: str) -> Spec | None:
+        return None if self._outer is None else self._outer[name]
+
+    def reaches(self, name: str) -> bool:
+        return name in self or (self._outer is not None and self._outer.reaches(name))
 
 
 @dataclass
@@ -39,9 +62,8 @@ class _Scope:
     """A graph while it is being bound."""
 
     declared: dict[str, Spec]
-    types: ChainMap[str, Spec | None]
-    """Every name in reach, with what is known of its type."""
-    inputs: tuple[str, ...]
+    types: _Types
+    inputs: frozenset[str]
     constants: dict[str, Any] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
 
@@ -61,49 +83,53 @@ class _Binder:
         self.catalogue = catalogue
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self.count = 0
+        self._calls = itertools.count(1)
+        self._find = functools.cache(catalogue.find)
+        self._settled: dict[Hashable, list[Spec | None]] = {}
 
-    def graph(self, graph: Graph, outer: ChainMap[str, Spec | None], depth: int) -> Graph:
-        scope = _Scope(dict(graph.specs), outer.new_child(), graph.inputs)
+    def local_function(self, node: Node) -> Function | None:
+        """The model's own function that a node will be replaced by."""
+        function = self.functions.get((node.domain, node.op_type, node.overload))
+        return None if function and self._find(node.domain, node.op_type, node.version) else function
+
+    def graph(self, graph: Graph, outer: _Types, depth: int) -> Graph:
+        scope = _Scope(dict(graph.specs), _Types(outer), frozenset(graph.inputs))
+        if len(scope.inputs) < len(graph.inputs):
+            raise InvalidGraph(f"graph {graph.name!r} has two inputs of one name. Rename one")
         for name, array in graph.constants.items():
             scope.add_constant(name, array)
-        scope.types.update(
-            {name: graph.specs.get(name, scope.types.maps[0].get(name)) for name in graph.inputs}
-        )
+        scope.types.update({name: graph.specs.get(name, scope.types.get(name)) for name in graph.inputs})
         self._nodes(graph, scope, depth)
         for name in graph.outputs:
-            if name not in scope.types:
+            if not name or not scope.types.reaches(name):
                 raise InvalidGraph(f"output {name!r} of graph {graph.name!r} is made by no node")
-        known = {name: spec for name in (*scope.types.maps[0], *graph.outputs) if (spec := scope.types[name])}
+        known = {name: spec for name in (*scope.types, *graph.outputs) if (spec := scope.types[name])}
         return replace(graph, nodes=tuple(scope.nodes), constants=scope.constants, specs=known)
 
     def _nodes(self, graph: Graph, scope: _Scope, depth: int) -> None:
-        if depth > limits.NESTING:
-            raise InvalidGraph(
-                f"{graph.name!r} is nested past the limit of {limits.NESTING} subgraphs and function calls. "
-                "A function may not call itself"
-            )
-        for node in in_order(graph.nodes, scope.types):
-            self.count += 1
-            if self.count > limits.NODES:
-                raise InvalidGraph(
-                    f"the model has more than {limits.NODES} nodes once its functions are inlined"
-                )
-            if taken := [name for name in node.outputs if name in scope.types.maps[0]]:
+        # `check_expansion` sees neither ONNX's own bodies nor subgraphs that are passed to a function.
+        self.count += len(graph.nodes)
+        check_extent(graph, self.count, depth)
+        for node in in_order(graph.nodes, scope.types.reaches):
+            if taken := [name for name in node.outputs if name and name in scope.types]:
                 raise InvalidGraph(f"{node} makes {taken[0]!r}, which is already defined. Rename one")
-            if operator := self.catalogue.find(node.domain, node.op_type, node.version):
+            if operator := self._find(node.domain, node.op_type, node.version):
                 self._operator(node, operator, scope, depth)
             elif (node.domain, node.op_type) == ("", "Constant"):
                 scope.add_constant(*_constant(node))
             else:
-                body = instantiate(self._function(node, scope), node, f"{node.op_type}#{self.count}/")
-                scope.declared = {**body.specs, **scope.declared} if body.specs else scope.declared
+                body = instantiate(self._function(node, scope), node, f"{node.op_type}#{next(self._calls)}/")
+                for name, spec in body.specs.items():
+                    scope.declared.setdefault(name, spec)
                 for name, array in body.constants.items():
                     scope.add_constant(name, array)
                 self._nodes(body, scope, depth + 1)
+                if missing := [name for name in node.outputs if name and name not in scope.types]:
+                    raise InvalidGraph(f"{node}: the function that it calls does not make {missing[0]!r}")
 
     def _function(self, node: Node, scope: _Scope) -> Function:
-        local = self.functions.get((node.domain, node.op_type, node.overload))
-        if function := local or standard_function(node, [scope.types.get(name) for name in node.inputs]):
+        inputs = [scope.types[name] for name in node.inputs]
+        if function := self.local_function(node) or standard_function(node, inputs):
             return function
         if node.operator_name == "ai.onnx.preview.training::Gradient":
             return gradient_function(node, scope.nodes, scope.constants)
@@ -125,14 +151,14 @@ class _Binder:
 
     def _operator(self, node: Node, operator: Operator, scope: _Scope, depth: int) -> None:
         bound = {name: self.graph(graph, scope.types, depth + 1) for name, graph in node.subgraphs.items()}
-        attributes = {**node.attributes, **bound}
-        declared = tuple(scope.declared.get(name) for name in node.outputs)
+        attributes = {**node.attributes, **bound} if bound else node.attributes
+        declared = tuple(map(scope.declared.get, node.outputs))
         weights = {} if operator.domain.built_in else scope.weights(node.inputs)
         wanted = tuple(map(bool, node.outputs))
         info = NodeInfo(node.name, node.version, wanted, declared, node.inputs, node.outputs, weights)
         inputs = {at: scope.types[name] for at, name in enumerate(node.inputs) if name}
         try:
-            call, outputs = self.catalogue.call(operator, attributes, info, inputs)
+            call, outputs = self._call(operator, attributes, info, inputs)
         except (Mismatch, BrokenContract) as error:
             raise InvalidGraph(f"{node}: {error}") from None
         except Exception as error:
@@ -141,12 +167,32 @@ class _Binder:
             )
             raise
         warn_of_faults(node, inputs)
-        scope.nodes.append(replace(node, attributes=attributes, call=call))
+        scope.nodes.append((replace(node, attributes=attributes) if bound else node).with_call(call))
         for position, (name, implied) in enumerate(zip(node.outputs, outputs)):
             if name:
                 scope.types[name] = _merge(
                     declared[position], implied or _passed_on(node, bound, position, scope)
                 )
+
+    def _call(
+        self,
+        operator: Operator,
+        attributes: Mapping[str, Any],
+        info: NodeInfo,
+        inputs: dict[int, Spec | None],
+    ) -> tuple[Call, list[Spec | None]]:
+        """Most nodes are of a form that came earlier, and a built-in operator judges each form alike."""
+        if not operator.domain.built_in or not _PLAIN.issuperset(map(type, attributes.values())):
+            return self.catalogue.call(operator, attributes, info, inputs)
+        types = [
+            each.dtype if type(each) is TensorSpec else each for each in (*inputs.values(), *info.declared)
+        ]
+        form = operator, info.version, info.wanted, repr(attributes), *inputs, *types
+        if form not in self._settled:
+            call, self._settled[form] = self.catalogue.call(operator, attributes, info, inputs)
+        else:
+            call = Call(operator, attributes, info)
+        return call, self._settled[form]
 
 
 def _passed_on(node: Node, subgraphs: dict[str, Graph], position: int, scope: _Scope) -> Spec | None:
@@ -154,7 +200,7 @@ def _passed_on(node: Node, subgraphs: dict[str, Graph], position: int, scope: _S
     if node.domain or not node.inputs:
         return None
     if node.op_type == "Identity":
-        return scope.types.get(node.inputs[0])
+        return scope.types[node.inputs[0]]
     for graph in subgraphs.values():
         place = position + len(graph.outputs) - len(node.outputs)
         if node.op_type in ("If", "Loop", "Scan") and 0 <= place < len(graph.outputs):
@@ -173,8 +219,10 @@ def _merge(declared: Spec | None, implied: Spec | None) -> Spec | None:
 def _constant(node: Node) -> tuple[str, np.ndarray[Any, Any]]:
     try:
         ((form, value),), (name,) = node.attributes.items(), node.outputs
-        if _CONSTANT_DTYPES[form] is None and not isinstance(value, np.ndarray):
+        kind, dtype = _CONSTANT_FORMS[form]
+        items = value if form.endswith("s") else (value,)
+        if not isinstance(items, tuple | list) or not all(isinstance(item, kind) for item in items):
             raise TypeError
-        return name, np.asarray(value, _CONSTANT_DTYPES[form])
+        return name, np.asarray(value, dtype)
     except (ValueError, KeyError, TypeError):
-        raise InvalidGraph(f"{node} needs one output and one of: {', '.join(_CONSTANT_DTYPES)}") from None
+        raise InvalidGraph(f"{node} needs one output and one of: {', '.join(_CONSTANT_FORMS)}") from None
