@@ -30,19 +30,19 @@ from argand.types.dtypes import INT32, INT64
 
 WORDS = PointerTo(INT64)
 MOST_THREADS = 256
-EXPORTS = ("argand_reserve", "argand_release", "argand_parallel", "argand_stop_pool")
+EXPORTS = ("argand_reserve", "argand_release", "argand_now", "argand_parallel", "argand_stop_pool")
 
 _SPINS = 8192
 """How often an idle worker looks for work before it sleeps: about 0.2 ms, enough between kernels."""
 
-_CHUNKS_PER_THREAD = 8
+_CHUNKS_PER_THREAD = 16
+_LINE = 16
+"""Words that keep two others from sharing a cache line, or a pair of them."""
 
 
 class Pool(enum.IntEnum):
     """The words of a pool, which begins as zeros. What threads contend for has a cache line to itself."""
 
-    TICKET = 0
-    """The open job: its threads, and the ends of the range of unclaimed chunks, 16 bits each."""
     FINISHED = 16
     FUNCTION = 32
     FRAME = 33
@@ -56,11 +56,14 @@ class Pool(enum.IntEnum):
     MUTEX = 80
     CONDITION = 96
     HANDLES = 112
-    SIZE = 112 + MOST_THREADS
+    TICKETS = 112 + MOST_THREADS
+    """Each thread's share of the open job: the ends of a range of chunks, and how many threads may help."""
+    SIZE = TICKETS + _LINE * MOST_THREADS
 
 
 def define_runtime(module: Module, target: Target, exported: bool) -> None:
     _define_memory(module, exported)
+    _define_clock(module, exported)
     _define_claim(module)
     _define_worker(module, target)
     _define_parallel(module, target, exported)
@@ -82,11 +85,23 @@ def _define_memory(module: Module, exported: bool) -> None:
         leave(slot[0])
 
     with (
-        module.function("argand_release", [WORDS, INT64], None, exported) as (workspace, slots),
-        loop(Word.SCRATCH, 2 * slots + Word.SLOTS, 2) as slot,
+        module.function("argand_release", [WORDS, INT64], None, exported) as (slots, count),
+        loop(0, 2 * count, 2) as slot,
     ):
-        call("free", Pointer.at(workspace[slot]))
-        workspace[slot], workspace[slot + 1] = 0, 0
+        call("free", Pointer.at(slots[slot]))
+        slots[slot], slots[slot + 1] = 0, 0
+
+
+def _define_clock(module: Module, exported: bool) -> None:
+    # Nanoseconds, by C11's clock, whose constant is the same on every system.
+    with module.function("argand_now", [], INT64, exported):
+        time = local_array(INT64, 2)
+        call("timespec_get", time, literal(1, INT32), returns=INT32)
+        leave(time[0] * 1_000_000_000 + time[1])
+
+
+def _ticket(pool: Pointer, thread: Var) -> Pointer:
+    return pool + (thread * _LINE + Pool.TICKETS)
 
 
 def _has_work(ticket: Var, thread: Var | int) -> Var:
@@ -94,18 +109,22 @@ def _has_work(ticket: Var, thread: Var | int) -> Var:
 
 
 def _define_claim(module: Module) -> None:
-    # Runs chunks until none is left. The caller takes them from the front and workers from the back, so
-    # each tends to meet the data that it wrote in the last kernel. A claim keeps the job's words steady.
-    with module.function("argand_claim", [WORDS, INT64]) as (pool, thread), repeat() as stop_if:
-        ticket = (pool + Pool.TICKET).load_atomically()
-        stop_if(~_has_work(ticket, thread))
-        front = thread.equals(0)
-        chunk = select(front, ticket & 0xFFFF, ((ticket >> 16) & 0xFFFF) - 1)
-        with when((pool + Pool.TICKET).swap_if(ticket, select(front, ticket + 1, ticket - (1 << 16)))):
-            tasks, chunks = pool[Pool.TASKS], pool[Pool.CHUNKS]
-            begin, end = chunk * tasks // chunks, (chunk + 1) * tasks // chunks
-            call(Pointer.at(pool[Pool.FUNCTION]), Pointer.at(pool[Pool.FRAME]), begin, end, thread)
-            (pool + Pool.FINISHED).add_atomically(1)
+    # Runs chunks until none is left: its own from the front, where it meets the data that it wrote in the
+    # last kernel, and then the others' from the back. A claim keeps the job's words steady.
+    with module.function("argand_claim", [WORDS, INT64]) as (pool, thread):
+        done, threads = Cell(0), _ticket(pool, thread).load_atomically() >> 32
+        with loop(threads) as step, repeat() as stop_if:
+            share, own = _ticket(pool, (thread + step) % threads), step.equals(0)
+            ticket = share.load_atomically()
+            stop_if(~_has_work(ticket, thread))
+            chunk = select(own, ticket & 0xFFFF, ((ticket >> 16) & 0xFFFF) - 1)
+            with when(share.swap_if(ticket, select(own, ticket + 1, ticket - (1 << 16)))):
+                tasks, chunks = pool[Pool.TASKS], pool[Pool.CHUNKS]
+                begin, end = chunk * tasks // chunks, (chunk + 1) * tasks // chunks
+                call(Pointer.at(pool[Pool.FUNCTION]), Pointer.at(pool[Pool.FRAME]), begin, end, thread)
+                done.value += 1
+        with when(done.value > 0):
+            (pool + Pool.FINISHED).add_atomically(done.value)
 
 
 def _pause(target: Target) -> None:
@@ -131,7 +150,7 @@ def _define_worker(module: Module, target: Target) -> None:
         idle = Cell(0)
 
         def wanted() -> Var:
-            return _has_work((pool + Pool.TICKET).load_atomically(), thread)
+            return _has_work(_ticket(pool, thread).load_atomically(), thread)
 
         def closing() -> Var:
             return (pool + Pool.CLOSING).load_atomically().differs(0)
@@ -180,13 +199,15 @@ def _define_parallel(module: Module, target: Target, exported: bool) -> None:
         frame,
         tasks,
     ):
-        pool, threads = Pointer.at(workspace[Word.POOL], INT64), workspace[Word.THREADS]
+        pool, threads = Pointer.at(workspace[Word.POOL], INT64), minimum(workspace[Word.THREADS], tasks)
         with when((pool + Pool.BUSY).swap_if(0, 1)):
             _start_workers(pool, threads - 1)
             chunks = minimum(tasks, threads * _CHUNKS_PER_THREAD)
             pool[Pool.FUNCTION], pool[Pool.FRAME] = function.address, frame.address
             pool[Pool.TASKS], pool[Pool.CHUNKS], pool[Pool.FINISHED] = tasks, chunks, 0
-            (pool + Pool.TICKET).store_atomically((threads << 32) | (chunks << 16))
+            with loop(threads) as thread:
+                begin, end = thread * chunks // threads, (thread + 1) * chunks // threads
+                _ticket(pool, thread).store_atomically((threads << 32) | (end << 16) | begin)
             with when((pool + Pool.SLEEPERS).load_atomically() > 0):
                 _wake_workers(pool)
             call("argand_claim", pool, 0)

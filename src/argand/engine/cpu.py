@@ -1,15 +1,40 @@
-"""The CPU as the engine sees it."""
+"""The CPU as the engine sees it: the planner, the code generator and the disk cache, joined."""
 
 from __future__ import annotations
 
+from typing import Any
+
+from argand.cpu.artifact import compile_schedule
+from argand.cpu.cache import Cache, shared
+from argand.cpu.executable import CpuExecutable
+from argand.cpu.machine import available_cores, host_target
+from argand.cpu.runtime import MOST_THREADS
+from argand.plan import schedule
 from argand.program.backend import Backend, Executable
-from argand.program.builder import Decline
 from argand.program.graph import Program
 
 
 class CpuBackend(Backend):
+    """0 threads means one for each core. A `timed` one measures each kernel, and so bypasses the cache."""
+
     def __init__(self, threads: int = 0, isa: str | None = None, timed: bool = False) -> None:
-        self.threads, self.isa = threads, isa
+        self.threads = min(threads if threads > 0 else available_cores(), MOST_THREADS)
+        self.target, self.timed = host_target(isa), timed
+        self._cache = Cache(self.target)
 
     def compile(self, program: Program) -> Executable:
-        raise Decline("the CPU has no kernels")
+        artifact = compile_schedule(schedule(program, self.target), self.target, self.timed)
+        return CpuExecutable(shared(artifact), self.threads)
+
+    def keep(self, key: str, note: Any, executable: Executable | None) -> None:
+        if not self.timed:
+            self._cache.write(
+                key, note, executable.artifact if isinstance(executable, CpuExecutable) else None
+            )
+
+    def recall_note(self, key: str) -> Any:
+        return None if self.timed else self._cache.note(key)
+
+    def recall(self, key: str, note: Any) -> Executable | None:
+        artifact = self._cache.read(key, note)
+        return CpuExecutable(artifact, self.threads) if artifact else None

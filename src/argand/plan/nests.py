@@ -7,7 +7,17 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from argand.plan.layout import Index, typical_stride
-from argand.program.schedule import Apply, Axes, Load, Store, parts, symbols_in, transform
+from argand.program.schedule import (
+    Apply,
+    Axes,
+    Load,
+    Store,
+    extent_of,
+    interleaved,
+    parts,
+    symbols_in,
+    transform,
+)
 from argand.types import dims
 from argand.types.dims import Call, Dim, Shape, Symbol, Symbolic
 
@@ -26,11 +36,6 @@ def new_index(shape: Shape) -> Index:
 
 def axes_in(index: Index) -> Axes:
     return tuple(axis for at in index for axis in dims.symbols(at))
-
-
-def extent_of(axis: Symbol) -> Dim:
-    assert axis.extent is not None
-    return axis.extent
 
 
 def _substituted(body: Body, values: dict[Symbol, Dim]) -> Body:
@@ -99,7 +104,8 @@ def vector_cost(axis: Symbol, body: Any, lanes: int) -> float:
     count = max(dims.hint(extent_of(axis)), 1)
     vectors = -(-count // lanes) if isinstance(axis.extent, int) else count // lanes + (count % lanes) / 2
     per_vector, per_element = 1.0, 0.0
-    for part in (*parts(body), *(store for store in body if isinstance(store, Store))):
+    stores = [store for store in body if isinstance(store, Store)]
+    for part in (*parts(body), *([] if stores and interleaved(stores, axis) else stores)):
         if isinstance(part, Apply):
             per_vector += 1
         elif isinstance(part, Load | Store):

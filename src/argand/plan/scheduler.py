@@ -11,7 +11,7 @@ from argand.plan.nests import new_index
 from argand.plan.rules import RULES
 from argand.plan.site import Site
 from argand.plan.storage import Storage, fresh
-from argand.program.builder import Check, Sizing
+from argand.program.builder import Check, Decline, Sizing
 from argand.program.control import If, Loop
 from argand.program.elementwise import Map
 from argand.program.graph import Block, Program, Step, Value
@@ -80,6 +80,8 @@ class Scheduler:
     def _heavy(self, step: Step, views: tuple[Step, ...], final: Value) -> None:
         if dims.same(final.size, 0) and not isinstance(step.primitive, Sizing):
             self.storage.placed.update({value: fresh(value) for value in (final, *step.outputs)})
+        elif type(step.primitive) not in RULES:
+            raise Decline(f"the CPU has no kernel for {type(step.primitive).__name__}")
         else:
             RULES[type(step.primitive)](Site(self.storage, step, final, views))
 

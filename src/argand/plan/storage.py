@@ -21,10 +21,10 @@ from argand.plan.layout import (
     in_region,
     order_of_offset,
 )
-from argand.plan.nests import arrange, axes_in, extent_of, new_index
+from argand.plan.nests import arrange, axes_in, new_index
 from argand.program.builder import compact
 from argand.program.graph import Value
-from argand.program.schedule import Action, Buffer, Kernel, Launch, Loops, Store
+from argand.program.schedule import Action, Buffer, Kernel, Launch, Loops, Store, extent_of
 from argand.program.target import Target
 from argand.types import dims
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from argand.program.graph import Program
+from argand.program.graph import Array, Program
+from argand.types.dtypes import DType
 
 
 class GuardFailed(Exception):
@@ -27,6 +29,32 @@ class Work(NamedTuple):
     nodes: Sequence[str]
     seconds: float = 0.0
     """The time spent in it so far, if the back end was asked to measure that."""
+
+
+class Resident:
+    """An array in a device's memory. It has NumPy's dtype and shape, so most code need not know."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def to_host(self) -> Array:
+        """Its contents, which may share its memory."""
+        raise NotImplementedError
+
+    def copy(self) -> Resident:
+        raise NotImplementedError
+
+
+def on_host(value: Any) -> Any:
+    return value.to_host() if isinstance(value, Resident) else value
 
 
 class Executable(Protocol):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -254,6 +254,44 @@ class Schedule:
     homes: dict[Buffer, tuple[int, int]] = field(default_factory=dict)
     """The slot and the byte offset of each working buffer. Slot 0 holds all those of fixed size."""
     fixed_bytes: int = 0
+
+
+def walk(actions: Sequence[Action]) -> Iterator[Action]:
+    """Every action, with those inside branches and loops."""
+    for action in actions:
+        yield action
+        if isinstance(action, Branch):
+            yield from walk(action.if_true + action.if_false)
+        elif isinstance(action, Repeat):
+            yield from walk(action.body)
+
+
+def extent_of(axis: Symbol) -> Dim:
+    assert axis.extent is not None
+    return axis.extent
+
+
+def interleaved(stores: Sequence[Store], axis: Symbol) -> bool:
+    """Whether each step along `axis` writes neighbours, one for each store, as for complex pairs."""
+    first = stores[0]
+    return (
+        len(stores) in (2, 4)
+        and str(dims.stride(first.offset, axis)) == str(len(stores))
+        and all(
+            s.buffer is first.buffer and dims.same(s.offset, first.offset + n) for n, s in enumerate(stores)
+        )
+    )
+
+
+def describe(kernel: Kernel) -> str:
+    """A kernel's kind and the extents of its loops, for people to read."""
+    fields = vars(kernel)
+    groups = [
+        value if isinstance(value, tuple) else (value,) for name, value in fields.items() if name != "panel"
+    ]
+    nests = [group for group in groups if group and all(isinstance(axis, Symbol) for axis in group)]
+    sizes = " x ".join(f"[{', '.join(str(axis.extent) for axis in nest)}]" for nest in nests)
+    return " ".join(filter(None, [type(kernel).__name__.lower(), fields.get("function"), sizes]))
 
 
 def parts(root: Any) -> Iterator[Any]:

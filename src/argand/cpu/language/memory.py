@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from argand.cpu.language.values import Number, Var, alike, literal, select, type_of
+from argand.cpu.language.values import Number, Var, alike, literal, select, suffix_of, type_of
 from argand.cpu.language.writer import writer
 from argand.types.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT64, DType, widened
 
@@ -48,13 +48,55 @@ class Pointer:
     def __setitem__(self, offset: Var | int, value: Number) -> None:
         (self + offset).store(value)
 
-    def load(self, lanes: int = 1) -> Var:
+    def zeros(self, lanes: int) -> Var:
+        """A vector of the type that loads give."""
+        return literal(0, widened(self.dtype), lanes)
+
+    def load(self, lanes: int = 1, mask: Var | None = None) -> Var:
+        """Neighbouring elements. A lane that is masked off reads nothing, and is zero."""
+        if mask is not None:
+            return self._masked_read("load", "ptr", self.text, mask)
         text = writer().get(f"load {type_of(self._stored, lanes)}, {self}, align {self.dtype.itemsize}")
         return from_storage(Var(text, self._stored, lanes), self.dtype)
 
-    def store(self, value: Number) -> None:
+    def store(self, value: Number, mask: Var | None = None) -> None:
         stored = to_storage(literal(value, widened(self.dtype)), self.dtype)
-        writer().do(f"store {stored}, {self}, align {self.dtype.itemsize}")
+        if mask is None:
+            writer().do(f"store {stored}, {self}, align {self.dtype.itemsize}")
+        else:
+            self._masked_write("store", "ptr", self.text, stored, mask)
+
+    def gather(self, offsets: Var, mask: Var | None = None) -> Var:
+        mask = literal(True, BOOL, offsets.lanes) if mask is None else mask
+        return self._masked_read("gather", *self._addresses(offsets), mask)
+
+    def scatter(self, offsets: Var, value: Var, mask: Var | None = None) -> None:
+        mask = literal(True, BOOL, offsets.lanes) if mask is None else mask
+        self._masked_write("scatter", *self._addresses(offsets), to_storage(value, self.dtype), mask)
+
+    def _addresses(self, offsets: Var) -> tuple[str, str]:
+        return f"<{offsets.lanes} x ptr>", writer().pure(
+            f"getelementptr {type_of(self._stored)}, {self}, {offsets}"
+        )
+
+    def _masked_name(self, kind: str, pointers: str, lanes: int) -> str:
+        return f"llvm.masked.{kind}.{suffix_of(self._stored, lanes)}.{'' if pointers == 'ptr' else f'v{lanes}'}p0"
+
+    def _masked_read(self, kind: str, pointers: str, address: str, mask: Var) -> Var:
+        name, zeros = self._masked_name(kind, pointers, mask.lanes), literal(0, self._stored, mask.lanes)
+        writer().declare(name, zeros.type, [pointers, mask.type, zeros.type])
+        operands = f"{pointers} align {self.dtype.itemsize} {address}, {mask}, {zeros}"
+        text = writer().get(f"call {zeros.type} @{name}({operands})")
+        return from_storage(Var(text, self._stored, mask.lanes), self.dtype)
+
+    def _masked_write(self, kind: str, pointers: str, address: str, stored: Var, mask: Var) -> None:
+        name = self._masked_name(kind, pointers, mask.lanes)
+        writer().declare(name, "void", [stored.type, pointers, mask.type])
+        writer().do(f"call void @{name}({stored}, {pointers} align {self.dtype.itemsize} {address}, {mask})")
+
+    def load_pointer(self, like: Any = BYTE) -> Pointer:
+        """The address that is stored here."""
+        return Pointer(writer().get(f"load ptr, {self}, align 8"), np.dtype(like))
 
     def prefetch(self, level: Literal[1, 2] = 1) -> None:
         """Ask for this line in the first or the second cache. Any address will do."""

@@ -34,6 +34,7 @@ class Module:
         parameters: Sequence[DType | PointerTo],
         returns: DType | PointerTo | None = None,
         exported: bool = False,
+        optimised: bool = True,
     ) -> Iterator[list[Any]]:
         """Write a function, given its parameters. One may be begun while another is being written."""
         values = [
@@ -47,7 +48,8 @@ class Module:
             yield values
         finally:
             current.reset(token)
-        head = f"define {'' if exported else 'internal '}{_spell(returns)} @{name}({listed}) {_ATTRIBUTES} {{"
+        attributes = _ATTRIBUTES if optimised else f"{_ATTRIBUTES} optnone noinline"
+        head = f"define {'' if exported else 'internal '}{_spell(returns)} @{name}({listed}) {attributes} {{"
         last = "ret void" if returns is None else "unreachable"
         self._definitions[name] = "\n".join([head, *out.entry, *out.lines, last, "}"])
 

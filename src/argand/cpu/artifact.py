@@ -1,0 +1,87 @@
+"""A compiled program as plain data: what the disk cache holds, and what a C library is made of."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from argand.cpu import jit
+from argand.cpu.driver import define_entry
+from argand.cpu.language import Module
+from argand.program.graph import Array
+from argand.program.schedule import ALIGNMENT, Port, Schedule, aligned_zeros, describe
+from argand.program.target import Target
+from argand.types import dtypes
+
+_OWN_BLOCK = 1 << 18
+"""A constant of this many bytes is a block by itself, so that the plans of a model can share it."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """How to call the code, in types that JSON holds."""
+
+    regions: dict[str, int]
+    symbols: list[str]
+    given: int
+    inputs: list[dict[str, Any]]
+    outputs: list[dict[str, Any]]
+    """For each, ONNX's `dtype`, a `shape` of integers and formulas, and whether it is `external`."""
+    constants: list[tuple[int, int]]
+    """The block and the offset of each."""
+    checks: list[tuple[str, str]]
+    """The node and the message of each."""
+    kernels: list[tuple[str, list[str]]]
+    """What each does, and the nodes that it stands for."""
+
+
+@dataclass(frozen=True)
+class Artifact:
+    manifest: Manifest
+    code: bytes
+    """An object file. It calls the functions of `cpu.runtime`."""
+    blocks: list[Array]
+    """The bytes of the constants."""
+
+
+def compile_schedule(schedule: Schedule, target: Target, timed: bool = False) -> Artifact:
+    module = Module()
+    entry = define_entry(module, schedule, target, timed)
+    blocks, places = _blocks([np.asarray(buffer.contents) for buffer in entry.constants])
+    manifest = Manifest(
+        dataclasses.asdict(entry.regions),
+        [symbol.key for symbol in entry.symbols],
+        entry.given,
+        list(map(_port, schedule.inputs)),
+        list(map(_port, schedule.outputs)),
+        places,
+        [(verify.origin, verify.check.message or f"{verify.check.condition}") for verify in entry.checks],
+        [(describe(launch.kernel), list(filter(None, launch.origins))) for launch in entry.launches],
+    )
+    return Artifact(manifest, jit.compile_object(str(module), target), blocks)
+
+
+def _port(port: Port) -> dict[str, Any]:
+    shape = [size if isinstance(size, int) else str(size) for size in port.shape]
+    return {"dtype": dtypes.to_onnx(port.buffer.dtype), "shape": shape, "external": port.external}
+
+
+def _blocks(constants: list[Array]) -> tuple[list[Array], list[tuple[int, int]]]:
+    """The small constants side by side in the order of their use, then each large one."""
+    raw = [array.reshape(-1).view(np.uint8) for array in constants]
+    large, places, end = [], [], 0
+    for data in raw:
+        if data.size >= _OWN_BLOCK:
+            large.append(np.require(constants[len(places)], requirements="A").reshape(-1).view(np.uint8))
+            places.append((len(large), 0))
+        else:
+            places.append((0, end))
+            end += -(-data.size // ALIGNMENT) * ALIGNMENT
+    small = aligned_zeros((end,), np.dtype(np.uint8))
+    for data, (block, offset) in zip(raw, places):
+        if block == 0:
+            small[offset : offset + data.size] = data
+    return [small, *large], places

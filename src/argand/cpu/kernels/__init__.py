@@ -1,0 +1,24 @@
+"""A generator for each kind of kernel. It is given the kernel, and the point outside all of its loops."""
+
+from collections.abc import Callable
+from typing import Any
+
+from argand.cpu.kernels.contraction import contraction
+from argand.cpu.kernels.elementwise import loops
+from argand.cpu.kernels.ordered import compaction, sweep, updates
+from argand.cpu.kernels.reduction import reduction
+from argand.cpu.kernels.rows import rows
+from argand.cpu.kernels.sort import sort
+from argand.cpu.point import Point
+from argand.program import schedule
+
+GENERATORS: dict[type, Callable[[Any, Point], None]] = {
+    schedule.Loops: loops,
+    schedule.Reduction: reduction,
+    schedule.Contraction: contraction,
+    schedule.Rows: rows,
+    schedule.Sweep: sweep,
+    schedule.Sort: sort,
+    schedule.Updates: updates,
+    schedule.Compaction: compaction,
+}

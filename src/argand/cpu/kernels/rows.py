@@ -1,0 +1,76 @@
+"""Softmax and normalisation, a row at a time. The row is computed once, and kept in cache between passes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+
+from argand.cpu import maths
+from argand.cpu.kernels.reduction import Total
+from argand.cpu.language import Pointer, Var, intrinsic, literal, select
+from argand.cpu.nests import cost_of, parallel, scratch, strips
+from argand.cpu.point import Point
+from argand.program.schedule import Rows, extent_of
+from argand.types import dims, dtypes
+
+
+class _Row:
+    def __init__(self, kernel: Rows, point: Point, memory: Pointer) -> None:
+        self.kernel, self.point, self.memory = kernel, point, memory
+        self.lanes = point.target.lanes(memory.dtype)
+
+    def strips(self) -> Iterator[tuple[Point, Pointer]]:
+        """Each vector of the row, and where it is kept. There is room for a whole vector at the end."""
+        for strip in strips(self.point, self.kernel.column, self.lanes):
+            yield strip, self.memory + strip.symbols[self.kernel.column]
+
+    def fill(self, function: str) -> Var:
+        """Compute the row, and give its combination by `function`."""
+        total = Total(function, self.memory.dtype, self.lanes)
+        for strip, kept in self.strips():
+            kept.store(value := strip.vector(self.kernel.source))
+            total.add(value, strip)
+        return total.value
+
+    def sum(self, term: Callable[[Var], Var], keep: bool = False) -> Var:
+        total = Total("add", self.memory.dtype, self.lanes)
+        for strip, kept in self.strips():
+            total.add(value := term(kept.load(strip.lanes)), strip)
+            if keep:
+                kept.store(value)
+        return total.value
+
+    def finish(self, result: Callable[[Var], Var]) -> None:
+        for strip, kept in self.strips():
+            strip.store(self.kernel.store, result(kept.load(strip.lanes)))
+
+
+def rows(kernel: Rows, root: Point) -> None:
+    dtype, length = dtypes.widened(kernel.source.dtype), extent_of(kernel.column)
+    lanes = root.target.lanes(dtype)
+    memory = scratch(root, dtype, length + lanes)
+    cycles = dims.ceil_divide(length, lanes) * (cost_of((kernel.source, kernel.store)) + 8) + 60
+    with parallel(root, kernel.axes, cycles) as point:
+        row = _Row(kernel, point, memory(point))
+        (_softmax if "softmax" in kernel.function else _normalize)(row)
+
+
+def _softmax(row: _Row) -> None:
+    peak = row.fill("maximum")
+    scale = 1 / row.sum(lambda x: maths.exp_of_nonpositive(x - peak), keep=True)
+    if row.kernel.function == "masked_softmax":
+        row.finish(lambda x: select(peak.equals(-math.inf), 0, x * scale))
+    else:
+        row.finish(lambda x: x * scale)
+
+
+def _normalize(row: _Row) -> None:
+    count = literal(row.point.extent(row.kernel.column)).to(row.memory.dtype)
+    mean = row.fill("add") / count
+
+    def centered(x: Var) -> Var:
+        return x - mean if row.kernel.function == "center_and_scale" else x
+
+    variance = row.sum(lambda x: centered(x) * centered(x)) / count
+    scale = 1 / intrinsic("sqrt", variance + row.kernel.epsilon)
+    row.finish(lambda x: centered(x) * scale)

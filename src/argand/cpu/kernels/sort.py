@@ -1,0 +1,81 @@
+"""The first few positions in sorted order, or all of them, by a heap of the best seen so far."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import numpy as np
+
+from argand.cpu.language import Cell, Pointer, Var, literal, loop, minimum, repeat, select, when
+from argand.cpu.nests import cost_of, parallel, scratch
+from argand.cpu.point import Point
+from argand.program.schedule import Sort, extent_of
+from argand.types.dtypes import FLOAT64, INT64
+
+Entry: TypeAlias = tuple[Var, Var]
+"""A key, and the position that it came from, which breaks ties."""
+
+_HIGHEST = np.iinfo(np.int64).max
+
+
+def sort(kernel: Sort, root: Point) -> None:
+    memory = scratch(root, INT64, 2 * extent_of(kernel.rank) + 2)
+    cycles = extent_of(kernel.column) * (cost_of(kernel.source) + 4) + extent_of(kernel.rank) * 100
+    with parallel(root, kernel.axes, cycles) as line:
+        heap, count = _Heap(memory(line)), literal(line.extent(kernel.rank))
+
+        def entry(position: Var) -> Entry:
+            key = _key(line.at(kernel.column, position).value(kernel.source))
+            return ~key if kernel.descending else key, position
+
+        with when(count > 0):
+            with loop(count) as position:
+                heap[position] = entry(position)
+            with loop(count) as step:
+                heap.sink(count - 1 - step, heap[count - 1 - step], count)
+            with loop(count, line.extent(kernel.column)) as position:
+                new = entry(position)
+                with when(_before(new, heap[0])):
+                    heap.sink(literal(0), new, count)
+        with loop(count) as step:
+            last = count - 1 - step
+            line.at(kernel.rank, last).store(kernel.store, heap[0][1])
+            heap.sink(literal(0), heap[last], last)
+
+
+def _key(x: Var) -> Var:
+    """An int64 that sorts as `x` does, with NaN last and both zeros equal."""
+    if x.dtype.kind != "f":
+        return x.to(INT64) ^ ~_HIGHEST if x.dtype == np.uint64 else x.to(INT64)
+    bits = select(x.equals(0), 0, x.to(FLOAT64)).bits(INT64)
+    return select(x.is_nan(), _HIGHEST, select(bits < 0, bits ^ _HIGHEST, bits))
+
+
+def _before(a: Entry, b: Entry) -> Var:
+    return (a[0] < b[0]) | (a[0].equals(b[0]) & (a[1] < b[1]))
+
+
+class _Heap:
+    """Entries of which none comes after its parent, so that the root is the last."""
+
+    def __init__(self, words: Pointer) -> None:
+        self._words = words
+
+    def __getitem__(self, place: Var | int) -> Entry:
+        return self._words[2 * place], self._words[2 * place + 1]
+
+    def __setitem__(self, place: Var, entry: Entry) -> None:
+        self._words[2 * place], self._words[2 * place + 1] = entry
+
+    def sink(self, start: Var, entry: Entry, size: Var) -> None:
+        """Put `entry` at `start`, or as far below it as it belongs."""
+        place = Cell(start)
+        with repeat() as stop_if:
+            left = 2 * place.value + 1
+            stop_if(left >= size)
+            right = minimum(left + 1, size - 1)
+            child = select(_before(self[left], self[right]), right, left)
+            stop_if(_before(self[child], entry))
+            self[place.value] = self[child]
+            place.value = child
+        self[place.value] = entry

@@ -1,0 +1,169 @@
+"""A place in a kernel's loops, at which expressions become instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from argand.cpu import access, functions, numbers
+from argand.cpu.language import Module, Pointer, Var, lane_numbers, leave, literal, minimum, select, when
+from argand.cpu.language.writer import writer
+from argand.cpu.workspace import Status, Word
+from argand.program.schedule import Apply, Buffer, Expr, Load, Number, Position, Store
+from argand.program.target import Target
+from argand.types import dims, dtypes
+from argand.types.dims import Call, Dim, Symbol
+
+
+@dataclass
+class Setting:
+    """What all the points of one kernel share."""
+
+    module: Module
+    target: Target
+    name: str
+    divisions: list[Call] = field(default_factory=list)
+    may_fail: bool = False
+    is_random: bool = False
+
+
+@dataclass(frozen=True)
+class Point:
+    """Where a kernel is. Points are never changed: entering a loop makes a new one."""
+
+    setting: Setting
+    workspace: Pointer
+    buffers: Mapping[Buffer, Pointer]
+    symbols: Mapping[Symbol, Var]
+    thread: Var | int = 0
+    moves: Mapping[Symbol, Dim] = field(default_factory=dict)
+    axis: Symbol | None = None
+    """The axis that vectors lie along. `symbols` has the index of the first lane."""
+    lanes: int = 1
+    count: Var | None = None
+    """How many lanes are inside the axis, if only the run can tell."""
+    _values: dict[Expr, Var] = field(default_factory=dict, init=False)
+
+    @property
+    def target(self) -> Target:
+        return self.setting.target
+
+    def at(self, axis: Symbol, index: Var | int) -> Point:
+        point = replace(self, symbols={**self.symbols, axis: literal(index)})
+        for division in self.setting.divisions:
+            if axis in division.dim.symbols and division.dim.symbols <= point.symbols.keys():
+                point.number(division.dim)
+        return point
+
+    def along(self, axis: Symbol, first: Var | int, lanes: int, count: Var | None = None) -> Point:
+        """A vector of points. With a `count`, the lanes from there on touch no memory."""
+        return replace(self.at(axis, first), axis=axis, lanes=lanes, count=count)
+
+    def moved(self, axis: Symbol, dim: Dim) -> Point:
+        """With `dim` in place of `axis`. The copies of an unrolled loop then share the loads that coincide."""
+        return replace(self, moves={**self.moves, axis: dim})
+
+    @property
+    def mask(self) -> Var | None:
+        if self.count is None:
+            return None
+        return literal(range(self.lanes), dtypes.INT32) < self.count.to(dtypes.INT32)
+
+    def number(self, dim: Dim) -> Any:
+        """The value of `dim` in the first lane: a `Var`, or an `int` if it is known."""
+        return self._scalar(dims.substitute(dim, self.moves))
+
+    def extent(self, axis: Symbol) -> Any:
+        assert axis.extent is not None
+        return self._scalar(axis.extent)
+
+    def _scalar(self, dim: Dim) -> Any:
+        return dim if isinstance(dim, int) else numbers.evaluate(dim, self.symbols.__getitem__)
+
+    def _vector(self, dim: Dim) -> Var:
+        lanes = lane_numbers(self.lanes)
+        lanes = lanes if self.count is None else minimum(lanes, self.count - 1)
+        return numbers.evaluate(dim, lambda s: self.symbols[s] + lanes if s == self.axis else self.symbols[s])
+
+    def _stride(self, offset: Dim) -> Dim | None:
+        return dims.stride(offset, self.axis) if self.axis and self.lanes > 1 else 0
+
+    def address(self, buffer: Buffer, offset: Dim) -> Pointer:
+        """That of the element in the first lane."""
+        return self.buffers[buffer] + self.number(offset)
+
+    def fail_if(self, condition: Var, status: Status) -> None:
+        self.setting.may_fail = True
+        with when((condition if (mask := self.mask) is None else condition & mask).any()):
+            self.workspace[Word.STATUS] = status
+            leave()
+
+    def value(self, expression: Expr, result: Var | None = None) -> Var:
+        """The expression here: a vector, or one number if all lanes agree. `result` stands for `Result`."""
+        if expression not in self._values:
+            self._values[expression] = self._compute(expression, result)
+        return self._values[expression]
+
+    def vector(self, expression: Expr) -> Var:
+        return self.value(expression).repeated(self.lanes)
+
+    def _compute(self, expression: Expr, result: Var | None) -> Var:
+        match expression:
+            case Number(number, dtype):
+                return literal(number, dtypes.widened(dtype))
+            case Position(dim):
+                return self._vector(dims.substitute(dim, self.moves))
+            case Load():
+                return self._load(expression)
+            case Apply(function, operands, dtype):
+                values = [self.value(operand, result) for operand in operands]
+                lanes = max(value.lanes for value in values)
+                return self._apply(function, dtype, *(value.repeated(lanes) for value in values))
+        assert result is not None
+        return result
+
+    def _apply(self, function: str, dtype: dtypes.DType, *values: Var) -> Var:
+        if function == "cast":
+            return functions.cast(values[0], dtype)
+        if function == "noise":
+            self.setting.is_random = True
+            return functions.noise(values[0], self.workspace[Word.SEED])
+        if function == "index":
+            index, size = values
+            index = select(index < 0, index + size, index)
+            self.fail_if((index < 0) | (index >= size), Status.BAD_INDEX)
+            return index
+        if function in functions.DIVISIONS and dtype.kind in "iu":
+            zero = values[1].equals(0)
+            self.fail_if(zero, Status.DIVISION_BY_ZERO)
+            values = values[0], select(zero, 1, values[1])  # For the lanes that are masked.
+        return functions.FUNCTIONS[function](*values)
+
+    def _locate(self, buffer: Buffer, offset: Dim, shift: Expr | None) -> tuple[Pointer, Any]:
+        """The first lane's address and a stride, or else a base and a vector of offsets."""
+        base, offset = self.buffers[buffer], dims.substitute(offset, self.moves)
+        extra = self.value(shift) if shift else 0
+        stride = self._stride(offset)
+        if stride is None or (isinstance(extra, Var) and extra.lanes > 1):
+            return base, self._vector(offset) + extra
+        return base + self._scalar(offset) + extra, self._scalar(stride)
+
+    def _load(self, load: Load) -> Var:
+        start, spacing = self._locate(load.buffer, load.offset, load.shift)
+        key = (start.text, str(spacing), self.lanes, str(self.count))
+        if (loaded := writer().recall(key)) is not None:
+            return loaded
+        if isinstance(spacing, Var) and spacing.lanes > 1:
+            return access.load_scattered(start, spacing, self.mask)
+        return writer().remember(key, access.load_strided(start, spacing, self.lanes, self.mask))
+
+    def write(self, buffer: Buffer, offset: Dim, value: Var, shift: Expr | None = None) -> None:
+        start, spacing = self._locate(buffer, offset, shift)
+        if isinstance(spacing, Var) and spacing.lanes > 1:
+            access.store_scattered(start, spacing, value.repeated(self.lanes), self.mask)
+        else:
+            access.store_strided(start, spacing, value.repeated(self.lanes), self.mask)
+
+    def store(self, store: Store, result: Var | None = None) -> None:
+        self.write(store.buffer, store.offset, self.value(store.value, result))
