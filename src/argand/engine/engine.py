@@ -16,7 +16,7 @@ from argand.engine.signatures import Signature
 from argand.interpret import Interpreter, owned
 from argand.model import Graph
 from argand.plan import Cut, lower
-from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work
+from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work, on_host
 from argand.program.builder import SMALL, Decline
 
 MOST_PLANS = 32
@@ -163,7 +163,7 @@ class Engine:
     def _build(self, plan: _Plan, inputs: Sequence[Any], observed: Mapping[str, int]) -> None:
         native = [(name, form, x) for name, form, x in zip(self._names, plan.signature, inputs) if form]
         values = {name: signatures.value_of(form, x) for name, form, x in native}
-        samples = {name: x for name, _, x in native if x.dtype.kind in "iu" and x.size <= SMALL}
+        samples = {name: on_host(x) for name, _, x in native if x.dtype.kind in "iu" and x.size <= SMALL}
         executable = None
         self.compilations += 1
         try:
@@ -189,5 +189,7 @@ class Engine:
     def _inner_engine(self, graph: Graph, place: str) -> Engine:
         """The engine of a subgraph or a remainder, which all the plans that need it share."""
         if place not in self._inner:
-            self._inner[place] = Engine(graph, self._backend, self._identity and f"{self._identity}/{place}")
+            self._inner[place] = type(self)(
+                graph, self._backend, self._identity and f"{self._identity}/{place}"
+            )
         return self._inner[place]

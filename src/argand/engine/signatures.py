@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from argand.program import Value
+from argand.program.backend import Resident
 from argand.types import dims, dtypes
 from argand.types.specs import Spec, TensorSpec
 
@@ -19,10 +20,12 @@ Signature: TypeAlias = tuple[Form, ...]
 LEAST_OPEN = 2
 """Sizes of 0 and 1 broadcast and vanish, so they get plans of their own, and the others need no guards."""
 
+_ARRAYS = (np.ndarray, Resident)
+
 
 def exact(inputs: Sequence[Any]) -> Signature:
     return tuple(
-        (dtypes.to_onnx(x.dtype), x.shape) if isinstance(x, np.ndarray) and x.dtype in dtypes.NATIVE else None
+        (dtypes.to_onnx(x.dtype), x.shape) if isinstance(x, _ARRAYS) and x.dtype in dtypes.NATIVE else None
         for x in inputs
     )
 

@@ -195,12 +195,14 @@ def _complex_spec(port: Port) -> TensorSpec:
 
 def complex_admitter(port: Port) -> Callable[[Any], Any]:
     """What checks a complex tensor, and gives the pairs of floats that the port takes."""
-    logical = Port(port.name, _complex_spec(port))
+    logical = Port(port.name, _complex_spec(port), port.takes_tensors)
     assert isinstance(port.spec, TensorSpec) and port.spec.dtype is not None
     real, wide = port.spec.dtype, dtypes.widened(port.spec.dtype)
 
     def admit(value: Any) -> Any:
-        pairs = logical.admitted(value)[..., None].view(wide)
+        if tensors.is_torch(whole := logical.admitted(value)):
+            return tensors.torch_pairs(whole, real)
+        pairs = whole[..., None].view(wide)
         return pairs if real is wide else pairs.astype(real)
 
     return admit
@@ -210,6 +212,8 @@ def as_complex(pairs: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """Floats with a last axis of 2, as complex numbers."""
     if pairs.shape[-1:] != (2,):
         raise InvalidGraph(f"the model's signature says that a {tensors.described(pairs)} is complex")
+    if tensors.is_torch(pairs):
+        return tensors.torch_complex(pairs)
     wide = np.ascontiguousarray(pairs, dtypes.widened(pairs.dtype))
     return wide.view(np.complex128 if wide.itemsize == 8 else np.complex64)[..., 0]
 

@@ -26,10 +26,10 @@ class Misfit(InvalidArgument):
 class Port:
     """An input of a graph. With `takes_tensors`, PyTorch's tensors pass through where they lie."""
 
-    __slots__ = ("_dtype", "_seen", "_takes_tensors", "name", "spec")
+    __slots__ = ("_dtype", "_seen", "name", "spec", "takes_tensors")
 
     def __init__(self, name: str, spec: Spec | None, takes_tensors: bool = False) -> None:
-        self.name, self.spec, self._takes_tensors = name, spec, takes_tensors
+        self.name, self.spec, self.takes_tensors = name, spec, takes_tensors
         plain = isinstance(spec, TensorSpec) and spec.dtype != dtypes.STRING
         self._dtype = spec.dtype if plain else None  # type: ignore[union-attr]
         self._seen: tuple[int, ...] | None = None
@@ -71,9 +71,10 @@ class Port:
         raise Misfit(f"input {label} takes {spec}, and is given {tensors.described(value)}")
 
     def _tensor(self, value: Any, spec: TensorSpec, label: str) -> Any:
+        alone = label == repr(self.name)  # Sequences and maps are the host's.
         try:
-            if self._takes_tensors and tensors.is_torch(value):
-                tensor = value.detach()
+            if self.takes_tensors and alone and (resident := tensors.in_place(value)) is not None:
+                tensor = resident
             elif isinstance(value, _PYTHON_VALUES):
                 tensor = _converted(value, spec.dtype)
             else:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from argand.engine import CpuBackend
 from argand.program.backend import Backend
+from argand.session import devices
 from argand.session.options import SessionOptions
 from argand.types.errors import Fail, InvalidArgument
 
@@ -31,7 +32,9 @@ def _cpu(_: Mapping[str, Any], options: SessionOptions) -> Backend:
 
 
 PROVIDERS: dict[str, Provider] = {
+    "CUDAExecutionProvider": Provider(devices.has_cuda, devices.cuda_backend, takes_tensors=True),
     CPU: Provider(lambda: True, _cpu),
+    "TorchExecutionProvider": Provider(devices.has_torch, devices.torch_backend, takes_tensors=True),
 }
 """The fastest first."""
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from argand.engine import Engine
+from argand.engine import DeviceEngine, Engine
 from argand.interpret import Interpreter, owned
 from argand.model import Graph, Model
 from argand.model.signature import Signature, flat_signature, signature_of
@@ -92,6 +92,13 @@ class Router:
         results = route.compute(values) if options is None else route.run(values, options)
         return results if picks is None else [results[at] for at in picks]
 
+    def returned(self, results: list[Any], arguments: Iterable[Any]) -> list[Any]:
+        """The results of a model's own call: PyTorch's tensors if it was given any, and otherwise arrays."""
+        given = next(filter(tensors.is_torch, arguments), None)
+        if given is None:
+            return _hosted(results)
+        return [tensors.beside(given, y) if tensors.is_numeric(y) else _hosted(y) for y in results]
+
     def resolve(
         self, names: Iterable[str] | None, feeds: Any, options: RunOptions | None
     ) -> tuple[Route, list[Any], Sequence[int] | None]:
@@ -165,7 +172,8 @@ class Router:
         if self._interpreted:
             compute, explain = self._interpreter(graph if outputs is whole.outputs else prune(graph))
         else:
-            engine = Engine(optimise(graph), self.providers.backend, self._identity(outputs, opened))
+            kind = DeviceEngine if self.providers.takes_tensors else Engine
+            engine = kind(optimise(graph), self.providers.backend, self._identity(outputs, opened))
             compute, explain = engine.run, engine.explain
             if self._profiler:
                 compute = TimedEngine(engine, self._profiler, next(iter(self.providers.options))).run

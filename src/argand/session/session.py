@@ -99,7 +99,7 @@ class InferenceSession:
         if buffers:
             buffers.begin(values)
         results = router.main.compute(values)
-        return caller.result(router.hosted(results) if router.hosted else results)
+        return caller.result(router.returned(results, values) if router.hosted else results)
 
     @cached_property
     def _own_call(self) -> tuple[Router, Caller, Recurrence | None]:

@@ -45,10 +45,10 @@ class Stream:
             values = self._values.copy()
             recurrence.caller.place(args, kwargs, values)
             results = self._step(recurrence.route, values, None)
-        hosted = recurrence.router.hosted
-        if hosted:
-            for at in recurrence.shown:
-                results[at] = hosted(results[at])
+        if recurrence.router.hosted:
+            shown, data = [results[at] for at in recurrence.shown], (values[at] for at, _ in recurrence.data)
+            for at, result in zip(recurrence.shown, recurrence.router.returned(shown, data)):
+                results[at] = result
         return recurrence.caller.result(results)
 
     def run(

@@ -18,6 +18,7 @@ from argand.types.errors import InvalidArgument
 from argand.types.specs import TensorSpec
 
 _BY_NAME = {dtype.name: dtype for dtype in dtypes.ALL}
+_ON_DEVICES = dtypes.NATIVE | set(filter(dtypes.is_complex, dtypes.ALL))
 DLPACK_CPU = 1
 
 
@@ -28,6 +29,20 @@ def is_torch(value: Any) -> bool:
 
 def is_tensor(value: Any) -> bool:
     return isinstance(value, np.ndarray) or is_torch(value)
+
+
+def is_numeric(value: Any) -> bool:
+    """Whether it is a tensor of a dtype that a device holds."""
+    return is_tensor(value) and dtype_of(value) in _ON_DEVICES
+
+
+def in_place(value: Any) -> Any:
+    """PyTorch's tensor, or anything with DLPack on a device, as a tensor where it lies; or else `None`."""
+    if not is_torch(value):
+        if not hasattr(value, "__dlpack_device__") or value.__dlpack_device__()[0] == DLPACK_CPU:
+            return None
+        value = sys.modules["torch"].from_dlpack(value)
+    return value.detach() if is_numeric(value) else None
 
 
 def dtype_of(tensor: Any) -> DType:
@@ -104,6 +119,19 @@ def as_torch(tensor: Any) -> Any:
     return torch.from_numpy(tensor.view(f"i{tensor.itemsize}")).view(getattr(torch, tensor.dtype.name))
 
 
+def torch_pairs(z: Any, real: DType) -> Any:
+    """A complex tensor as floats with a last axis of 2."""
+    torch = sys.modules["torch"]
+    return torch.view_as_real(z.resolve_conj()).to(getattr(torch, real.name))
+
+
+def torch_complex(pairs: Any) -> Any:
+    wide = pairs.float() if pairs.itemsize < 4 else pairs
+    if wide.storage_offset() % 2 or any(stride % 2 for stride in wide.stride()[:-1]) or wide.stride(-1) != 1:
+        return sys.modules["torch"].complex(*wide.unbind(-1))
+    return sys.modules["torch"].view_as_complex(wide)
+
+
 def device_of(tensor: Any) -> tuple[str, int]:
     return (tensor.device.type, tensor.device.index or 0) if is_torch(tensor) else ("cpu", 0)
 
@@ -118,6 +146,11 @@ def moved(tensor: Any, device: str, index: int = 0) -> Any:
         raise InvalidArgument(
             f"cannot put a tensor on device {device!r}, which takes PyTorch: {error}"
         ) from None
+
+
+def beside(example: Any, tensor: Any) -> Any:
+    """One of PyTorch's tensors as it is, and an array as one on the device of `example`."""
+    return tensor if is_torch(tensor) else as_torch(tensor).to(example.device)
 
 
 def overwrite(target: Any, source: Any) -> None:

@@ -56,6 +56,17 @@ def _imag128(z: Tensor[np.complex128]) -> Tensor[np.float64]:
     return z.imag
 
 
+Real.on_device(lambda z: z.real)
+Imag.on_device(lambda z: z.imag)
+
+
+@Complex.on_device
+def _complex_on_device(real: Any, imag: Any = None) -> Any:
+    import torch
+
+    return torch.complex(real, real.new_zeros(()) if imag is None else imag)
+
+
 @own.op
 def Atan2(y: Tensor[Float], x: Tensor[Float]) -> Tensor[Float]:
     return np.arctan2(y, x)

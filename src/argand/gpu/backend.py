@@ -1,0 +1,38 @@
+"""The back end: what becomes of a program before it runs on a device."""
+
+from __future__ import annotations
+
+from argand.gpu.device import Device
+from argand.gpu.executable import DeviceProgram
+from argand.gpu.fusion import fuse
+from argand.gpu.recurrent import with_whole_layers
+from argand.program.backend import Backend
+from argand.program.graph import Program, Step
+from argand.program.layers import Normalize, Softmax
+from argand.program.products import ConvTranspose, IntegerMatMul
+from argand.program.rebuild import decompose
+from argand.types import dtypes
+
+
+class TorchBackend(Backend):
+    """`device` is as PyTorch names it. `tf32` lets float32 products round; `graphs` allows CUDA graphs."""
+
+    def __init__(
+        self, device: str = "cuda", tf32: bool = False, graphs: bool = True, timed: bool = False
+    ) -> None:
+        self.device = Device(device, tf32, graphs and not timed)
+        self._timed = timed
+
+    def compile(self, program: Program) -> DeviceProgram:
+        return DeviceProgram(
+            fuse(decompose(with_whole_layers(program), _is_taken_whole)), self.device, self._timed
+        )
+
+
+def _is_taken_whole(step: Step) -> bool:
+    match step.primitive:
+        case ConvTranspose(strides=strides):
+            return len(strides) <= 3 and dtypes.is_float(step.outputs[0].dtype)
+        case Normalize(axes=axes):
+            return bool(axes)
+    return isinstance(step.primitive, Softmax | IntegerMatMul)

@@ -1,0 +1,10 @@
+"""Each primitive in PyTorch's terms. The same calls serve every device.
+
+A kernel never writes to its inputs, never reads a tensor on the host, and never hands the device an
+index that may be out of range. So any run of them can be captured as a CUDA graph.
+"""
+
+from argand.gpu.kernels import elementwise, fourier, indexing, layers, movement, products, reductions
+from argand.gpu.kernels.table import KERNELS
+
+__all__ = ["KERNELS", "elementwise", "fourier", "indexing", "layers", "movement", "products", "reductions"]

@@ -1,0 +1,70 @@
+"""Reductions, running totals and sorting."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from argand.gpu.kernels.table import kernel
+from argand.gpu.run import Run
+from argand.gpu.tensors import ordered, widened
+from argand.program.graph import Step
+from argand.program.reductions import ArgReduce, ArgSort, Reduce, Scan
+from argand.types.dtypes import DType
+
+
+@kernel(Reduce)
+def _reduce(primitive: Reduce, step: Step, run: Run, x: Tensor) -> Tensor:
+    if primitive.function == "add":
+        return x.sum(primitive.axes, keepdim=True, dtype=x.dtype)
+    if primitive.function == "multiply":
+        product = widened(x)
+        for axis in primitive.axes:
+            product = product.prod(axis, keepdim=True, dtype=product.dtype)
+        return product.to(x.dtype)
+    dtype, largest = step.inputs[0].dtype, primitive.function == "maximum"
+    if x.numel():
+        extreme = (torch.amax if largest else torch.amin)(ordered(x, dtype), primitive.axes, keepdim=True)
+    else:
+        extreme = x.new_full(run.sizes(step.outputs[0].shape), _ends(x.dtype)[not largest])
+    return ordered(extreme, dtype)
+
+
+def _ends(dtype: torch.dtype) -> tuple[float, float]:
+    if dtype == torch.bool:
+        return False, True
+    return (
+        (-math.inf, math.inf) if dtype.is_floating_point else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+    )
+
+
+@kernel(ArgReduce)
+def _argreduce(primitive: ArgReduce, step: Step, run: Run, x: Tensor) -> Tensor:
+    find = torch.argmax if primitive.function == "maximum" else torch.argmin
+    return find(_keys(x, step.inputs[0].dtype), primitive.axis, keepdim=True)
+
+
+@kernel(ArgSort)
+def _argsort(primitive: ArgSort, step: Step, run: Run, x: Tensor) -> Tensor:
+    keys = _keys(x, step.inputs[0].dtype)
+    if keys.is_floating_point():
+        # A radix sort goes by the bits, which tell zeros apart and put a NaN with a sign first.
+        keys = torch.where(keys.isnan(), math.nan, keys + 0)
+    order = keys.argsort(dim=primitive.axis, descending=primitive.descending, stable=True)
+    return order.narrow(primitive.axis, 0, run.size(step.outputs[0].shape[primitive.axis]))
+
+
+def _keys(x: Tensor, dtype: DType) -> Tensor:
+    return x.view(torch.uint8) if x.dtype == torch.bool else ordered(x, dtype)
+
+
+@kernel(Scan)
+def _scan(primitive: Scan, step: Step, run: Run, x: Tensor) -> Tensor:
+    if primitive.function in ("add", "multiply"):
+        wide = widened(x)
+        accumulate = torch.cumsum if primitive.function == "add" else torch.cumprod
+        return accumulate(wide, primitive.axis, dtype=wide.dtype).to(x.dtype)
+    dtype, follow = step.inputs[0].dtype, torch.cummax if primitive.function == "maximum" else torch.cummin
+    return ordered(follow(ordered(x, dtype), primitive.axis).values, dtype)
