@@ -90,25 +90,22 @@ def test_a_native_form_may_decline():
 
 
 @pytest.mark.parametrize(
-    ("lowering", "error", "message"),
+    ("lowering", "message"),
     [
-        (lambda x: x.sum(), AttributeError, r"'sum'\nIn the native form of test::Snake, at the node that"),
-        (lambda x: x + native.cast(x, np.int8), TypeError, "operands need one dtype"),
-        (lambda x: native.cast(x, np.int8), RuntimeException, "native form of .* returned int8"),
-        (lambda x: x[0], RuntimeException, "and its inference says"),
-        (lambda x: X, RuntimeException, "returned a ndarray, and should return a native Value"),
+        (lambda x: x.sum(), r"at test_native.py:\d+: AttributeError: .*'sum'"),
+        (lambda x: x + native.cast(x, np.int8), "operands need one dtype"),
+        (lambda x: native.transpose(x, [0, 1, 2]), "ValueError"),
+        (lambda x: native.cast(x, np.int8), "returned int8"),
+        (lambda x: x[0], "and its inference says"),
+        (lambda x: X, "returned a ndarray, and should return a native Value"),
     ],
 )
-def test_a_bug_in_a_native_form_is_reported(lowering, error, message):
+def test_a_faulty_native_form_warns_and_fails_the_check(lowering, message):
     operator, _ = snake(lowering, lambda x: x)
-    with pytest.raises(error, match=message):
-        session_of(operator).run(None, {"x0": X})
-
-
-def test_an_error_that_the_input_might_have_caused_is_a_warning():
-    operator, _ = snake(lambda x: native.transpose(x, [0, 1, 2]))
-    with pytest.warns(UserWarning, match="native form of test::Snake.* Its NumPy body runs instead"):
+    with pytest.warns(RuntimeWarning, match=f"test::Snake runs on NumPy in the node that .*{message}"):
         assert_close(session_of(operator).run(None, {"x0": X}), [operator(X)])
+    with pytest.warns(RuntimeWarning), pytest.raises(RuntimeException, match=message):
+        argand.check_operator(operator, [X])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])

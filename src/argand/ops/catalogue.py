@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import pkgutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from argand.ops.domains import BUILT_IN
 from argand.ops.kernel import Mismatch, OtherTypes
 from argand.ops.operator import Domain, Operator
 from argand.types.errors import InvalidArgument
-from argand.types.specs import Spec
+from argand.types.specs import Spec, dtype_of
 
 
 @functools.cache
@@ -67,15 +68,38 @@ class Catalogue:
 
         An operator overrides a later one of its name only for the types that it takes.
         """
-        refusals = []
-        for operator in self._find_all(first.domain.name, first.name, node.version):
-            try:
-                _check_version(operator.domain, node.version)
-                call = (Call if operator.domain.built_in else CustomCall)(operator, attributes, node)
-                return call, call.settle(inputs)
-            except OtherTypes as refusal:
-                refusals.append(str(refusal))
-        raise Mismatch("\nThe operator that it overrides: ".join(refusals))
+        return _first_that_suits(
+            self._find_all(first.domain.name, first.name, node.version), attributes, node, inputs
+        )
+
+
+def _first_that_suits(
+    operators: Sequence[Operator],
+    attributes: Mapping[str, Any],
+    node: NodeInfo,
+    inputs: Mapping[int, Spec | None],
+) -> tuple[Call, list[Spec | None]]:
+    operator, *overridden = operators
+    try:
+        _check_version(operator.domain, node.version)
+        call = (Call if operator.domain.built_in else CustomCall)(operator, attributes, node)
+        outputs = call.settle(inputs)
+    except OtherTypes as refusal:
+        if not overridden:
+            raise
+        try:
+            return _first_that_suits(overridden, attributes, node, inputs)
+        except OtherTypes as other:
+            raise OtherTypes(f"{refusal}\nThe operator that it overrides: {other}") from None
+    if (
+        overridden
+        and isinstance(call, CustomCall)
+        and any(dtype_of(spec) is None for spec in inputs.values())
+    ):
+        with contextlib.suppress(Mismatch):
+            call.overridden, others = _first_that_suits(overridden, attributes, node, inputs)
+            outputs = [spec if spec == other else None for spec, other in zip(outputs, others)]
+    return call, outputs
 
 
 def _check_version(domain: Domain, imported: int) -> None:

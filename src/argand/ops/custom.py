@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,24 +16,40 @@ from argand.ops.annotations import NodeInfo, Subgraph
 from argand.ops.attributes import as_keywords
 from argand.ops.call import Call
 from argand.ops.inference import Inference
-from argand.ops.isolation import detached, sealed, unchanging
-from argand.ops.kernel import BrokenContract, Choice, Port, spread
+from argand.ops.isolation import detached, isolated, sealed, unchanging
+from argand.ops.kernel import BrokenContract, Choice, OtherTypes, Port, spread
 from argand.ops.operator import Operator
 from argand.ops.patterns import Bindings, spec_of
 from argand.ops.rules import applied
 from argand.program import Decline, Value, constant
+from argand.program.backend import Resident
 from argand.types import dims, dtypes, memory
-from argand.types.errors import RuntimeException
 from argand.types.specs import MapSpec, SequenceSpec, Spec, TensorSpec
 
 _REMEMBERED_SHAPES = 64
+
+
+class _Route(NamedTuple):
+    """All that follows from the inputs' dtypes, and from their shapes if there is an inference."""
+
+    choice: Choice
+    function: Callable[..., Any]
+    expected: Sequence[Spec | None]
+    direct: bool
+    """Whether the function takes just the inputs, as they are."""
+    dtype: dtypes.DType | None
+    shape: Sequence[Any] | None
+    """A lone result of this dtype, and of this shape if there is one, needs no closer look."""
 
 
 class CustomCall(Call):
     def __init__(self, operator: Operator, attributes: Mapping[str, Any], node: NodeInfo) -> None:
         super().__init__(operator, attributes, node)
         self._setting_up = threading.Lock()
-        self._expected: dict[Hashable, Sequence[Spec | None]] = {}
+        self._routes: dict[Hashable, _Route] = {}
+        self._form = attrgetter("dtype", "shape") if operator.inference else attrgetter("dtype")
+        self.overridden: Call | None = None
+        """What serves the types that the operator does not take, if they are not known until the run."""
 
     def _settled(self, choice: Choice, inputs: Mapping[int, Spec | None]) -> list[Spec | None]:
         rule = self.operator.inference
@@ -43,26 +62,41 @@ class CustomCall(Call):
             return self._functions.get(choice.kernel) or super()._set_up(choice)
 
     def run(self, inputs: Sequence[Any], subgraphs: Mapping[str, Subgraph]) -> list[Any]:
-        inputs = list(map(unchanging, self._completed(inputs, np.asarray)))
-        choice = self.choose(inputs)
-        kernel = choice.kernel
-        function = self._functions.get(kernel) or self._set_up(choice)
-        expected = self._inferred(choice, inputs) if self.operator.inference else choice.outputs
-        keywords = as_keywords(subgraphs) if subgraphs else subgraphs
-        if kernel.state_parameter:
-            keywords = {**keywords, kernel.state_parameter: memory.recall(self)}
-        result = function(*kernel.arguments(inputs), **keywords)
-        if not kernel.returns_tuple and len(expected) == 1 and _is_plainly(result, expected[0]):
+        inputs = [*map(unchanging, self._completed(inputs, np.asarray) if self._promoted else inputs)]
+        try:
+            key: Hashable = (*map(self._form, inputs),)
+        except AttributeError:
+            key = tuple([self._form(x) if isinstance(x, np.ndarray) else spec_of(x) for x in inputs])
+        try:
+            choice, function, expected, direct, dtype, shape = self._routes.get(key) or self._route(
+                key, inputs
+            )
+        except OtherTypes:
+            if not self.overridden:
+                raise
+            return self.overridden.run(inputs, subgraphs)
+        if direct and not subgraphs:
+            result = function(*inputs)
+        else:
+            keywords = as_keywords(isolated(subgraphs))
+            if choice.kernel.state_parameter:
+                keywords[choice.kernel.state_parameter] = memory.recall(self)
+            result = function(*choice.kernel.arguments(inputs), **keywords)
+        if type(result) is np.ndarray and result.dtype is dtype and (shape is None or shape == result.shape):
             return [sealed(result)]
         return self._checked(choice, result, expected)
 
-    def _inferred(self, choice: Choice, inputs: Sequence[Any]) -> Sequence[Spec | None]:
-        key = tuple([(x.dtype, x.shape) if type(x) is np.ndarray else spec_of(x) for x in inputs])
-        if (expected := self._expected.get(key)) is None:
-            if len(self._expected) >= _REMEMBERED_SHAPES:
-                self._expected.clear()
-            expected = self._expected[key] = self._infer(choice, inputs, int)
-        return expected
+    def _route(self, key: Hashable, inputs: Sequence[Any]) -> _Route:
+        choice = self.choose(inputs)
+        kernel = choice.kernel
+        expected = self._infer(choice, inputs, int) if self.operator.inference else choice.outputs
+        direct = len(kernel.arguments(inputs)) == len(inputs) and not kernel.state_parameter
+        only = expected[0] if len(expected) == 1 and not kernel.returns_tuple else None
+        plain = only if isinstance(only, TensorSpec) and only.dtype != dtypes.STRING else TensorSpec()
+        if len(self._routes) >= _REMEMBERED_SHAPES:
+            self._routes.clear()
+        route = _Route(choice, self._set_up(choice), expected, direct, plain.dtype, plain.shape)
+        return self._routes.setdefault(key, route)
 
     def _infer(self, choice: Choice, inputs: Sequence[Any], size: Callable[[Any], Any]) -> list[Spec | None]:
         assert self.operator.inference
@@ -83,7 +117,7 @@ class CustomCall(Call):
             if not self.node.wanted[position]:
                 values.append(None)
                 continue
-            if isinstance(spec, TensorSpec) and not isinstance(value, Value | None):
+            if isinstance(spec, TensorSpec) and not isinstance(value, Value | Resident | None):
                 value = _as_array(value, spec.dtype)
             values.append(value := detached(value))
             if fault := _fault(value, spec, ports[position], bindings):
@@ -96,21 +130,20 @@ class CustomCall(Call):
         choice = self.choose(inputs)
         expected = self._inferred_for_plan(choice, inputs) if self.operator.inference else choice.outputs
         lowering = applied(self.operator.lowering, choice.attributes | as_keywords(subgraphs), self.node)
-        label = f"the native form of {self.operator}, at {self.node.label}"
         try:
-            result = lowering(*choice.kernel.arguments(inputs))
-            return self._checked_values(choice, result, expected)
-        except (ValueError, IndexError) as error:
-            # Inputs that do not suit raise these too, and then the NumPy body has the last word.
-            warnings.warn(f"{label}, raised {error!r}. Its NumPy body runs instead", stacklevel=1)
-            raise
-        except BrokenContract as error:
-            raise RuntimeException(f"{label}: {error}") from None
+            return self._checked_values(choice, lowering(*choice.kernel.arguments(inputs)), expected)
         except Decline:
             raise
         except Exception as error:
-            error.add_note(f"In {label}. Its inputs are ({', '.join(map(str, inputs))}).")
-            raise
+            # Inputs that do not suit can cause this too, so the NumPy body has the last word.
+            fault = f"its native form failed{_place(error)}: {type(error).__name__}: {error}"
+            given = ", ".join(map(str, inputs))
+            warnings.warn(
+                f"{self.operator} runs on NumPy in {self.node.label}, as {fault}. Its inputs are ({given})",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+            raise Decline(fault) from error
 
     def _inferred_for_plan(self, choice: Choice, inputs: Sequence[Any]) -> list[Spec | None]:
         """The rule runs on symbolic sizes, so each test that it makes of them becomes a guard of the plan."""
@@ -131,14 +164,11 @@ class CustomCall(Call):
         return self._checked(choice, result, expected)
 
 
-def _is_plainly(result: Any, spec: Spec | None) -> bool:
-    """Whether a result is an array of numbers that needs no closer look."""
-    return (
-        type(result) is np.ndarray
-        and type(spec) is TensorSpec
-        and result.dtype is spec.dtype is not dtypes.STRING
-        and (spec.shape is None or spec.shape == result.shape)
-    )
+def _place(error: Exception) -> str:
+    """The line of the user's function at which an error arose."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
+    return f" at {Path(own[0].filename).name}:{own[0].lineno}" if own else ""
 
 
 def _as_array(value: Any, dtype: dtypes.DType | None) -> np.ndarray[Any, Any]:

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from argand.ops.annotations import Subgraph
 from argand.types import dtypes
+from argand.types.specs import dtype_of
 
 
 def sealed(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
@@ -23,10 +29,25 @@ def unchanging(value: Any) -> Any:
     """
     if not isinstance(value, np.ndarray):
         return detached(value)
-    owner: Any = value
+    if value.flags.writeable:
+        return sealed(value)
+    owner = value.base
     while isinstance(owner, np.ndarray) and not owner.flags.writeable:
         owner = owner.base
     return value if owner is None or type(owner) is bytes else sealed(value)
+
+
+def isolated(subgraphs: Mapping[str, Subgraph]) -> dict[str, Subgraph]:
+    """Subgraphs that share no arrays with the kernel that calls them."""
+    return {name: replace(graph, run=partial(_run_apart, graph)) for name, graph in subgraphs.items()}
+
+
+def _run_apart(graph: Subgraph, *inputs: Any) -> list[Any]:
+    given = [
+        np.array(value, dtype_of(spec)) if isinstance(value, int | float) else detached(value)
+        for value, spec in zip(inputs, itertools.chain(graph.inputs, itertools.repeat(None)))
+    ]
+    return [detached(value) for value in graph(*given)]
 
 
 def detached(value: Any) -> Any:

@@ -101,25 +101,27 @@ class Kernel:
         return Choice(self, converted, self._promised(node, bindings, strict))
 
     def convert(self, given: Mapping[str, Any], bindings: Bindings) -> dict[str, Any]:
-        attributes = self.attributes
-        if given.keys() - attributes.keys():
+        """Values are tried before names, so that a node meant for another kernel is passed on to it."""
+        converters = {name: attribute.convert for name, attribute in self.attributes.items()}
+        if given.keys() - converters.keys():
             given = as_keywords(given)
-            attributes = attributes | {name: self._other(name) for name in given if name not in attributes}
+            if self.other_attributes:
+                others = [name for name in given if name not in (self.node_parameter, self.state_parameter)]
+                converters = dict.fromkeys(others, self.other_attributes) | converters
         converted = {}
-        for name, attribute in attributes.items():
-            value = given.get(name, attribute.default)
-            if value is REQUIRED:
-                raise Mismatch(f"attribute '{name}' is missing")
+        for name, convert in converters.items():
+            if (value := given[name] if name in given else self.attributes[name].default) is REQUIRED:
+                continue
             try:
-                converted[name] = None if value is None else attribute.convert(value, bindings)
+                converted[name] = None if value is None else convert(value, bindings)
             except ValueError as error:
                 raise OtherTypes(f"attribute '{name}' is {value!r:.60}, and should be {error}") from None
+        if unknown := given.keys() - converters.keys():
+            known = ", ".join(self.attributes) or "none"
+            raise Mismatch(f"there is no attribute '{min(unknown)}' (it has: {known})")
+        if missing := [name for name in converters if name not in converted]:
+            raise Mismatch(f"attribute '{missing[0]}' is missing")
         return converted
-
-    def _other(self, name: str) -> Attribute:
-        if not self.other_attributes or name in (self.node_parameter, self.state_parameter):
-            raise Mismatch(f"there is no attribute '{name}' (it has: {', '.join(self.attributes) or 'none'})")
-        return Attribute(self.other_attributes, REQUIRED)
 
     def _promised(self, node: NodeInfo, bindings: Bindings, strict: bool) -> tuple[Spec | None, ...]:
         ports = spread(self.outputs, len(node.wanted), "outputs")[: len(node.wanted)]

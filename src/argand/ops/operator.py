@@ -42,6 +42,7 @@ class Operator:
         """Attributes of older versions, each with the input that it became."""
         self.inference: Callable[..., Any] | None = None
         self.lowering: Callable[..., Any] | None = None
+        self.device_kernel: Callable[..., Any] | None = None
         self._kernels: list[Kernel] = []
         self._readers: list[Callable[[], Kernel]] = []
 
@@ -99,6 +100,18 @@ class Operator:
             if self.stateful:
                 raise TypeError(f"{self} takes a State, which native code cannot reach. Pass it as an input")
         self.lowering = rule
+        return rule
+
+    def on_device(self, rule: Rule) -> Rule:
+        """Attach the kernel for a GPU, or another of PyTorch's devices: the signature, with torch tensors.
+
+        It serves where there is no native form, and may raise `Decline`.
+        """
+        if not self.domain.built_in:
+            check_rule(rule, self.kernels, f"the device kernel of {self}")
+            if self.stateful:
+                raise TypeError(f"{self} takes a State, which is kept on the host. Pass it as an input")
+        self.device_kernel = rule
         return rule
 
     def __call__(self, /, *inputs: Any, **attributes: Any) -> Any:

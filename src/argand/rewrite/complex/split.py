@@ -33,7 +33,7 @@ def split_complex(graph: Graph, portable: bool = False) -> Graph:
     """A bound graph that computes on real tensors only, as far as there are rules for its operators.
 
     Its complex inputs and outputs stay complex, and so do those of a node that has no rule. With `portable`,
-    the former become real with a last axis of 2, and the latter is an error.
+    the former become real with a last axis of 2, and the latter is an error unless its operator is a user's.
     """
     graphs = list(_nested(graph))
     if not any(_is_complex(dtype_of(spec)) for inner in graphs for spec in inner.specs.values()):
@@ -167,7 +167,7 @@ class _Splitter:
 
     def _unchanged(self, site: Site, values: Values) -> list[Term | Pair]:
         node = site.node
-        if self.portable and _touches_complex(site):
+        if self.portable and _touches_complex(site) and node.call and node.call.built_in:
             raise Unsupported(
                 f"{node} takes or gives a complex tensor, which other runtimes refuse, and there is no rule "
                 "that splits this use of it. Say it in terms of the real and the imaginary part"
