@@ -52,7 +52,7 @@ def _stored(folder, role, declared):
     ]
 
 
-def _value(given):
+def as_value(given):
     """What a session takes and gives, from any form in which the suite holds it."""
     if isinstance(given, onnx.TensorProto):
         return numpy_helper.to_array(given)
@@ -61,23 +61,23 @@ def _value(given):
     if isinstance(given, onnx.OptionalProto):
         return numpy_helper.to_optional(given)
     if isinstance(given, list):
-        return [_value(item) for item in given]
+        return [as_value(item) for item in given]
     if given is None or isinstance(given, dict):
         return given
     array = np.asarray(given)
     return array.astype(object) if array.dtype.kind == "U" else array
 
 
-def check(case, compiled):
+def check(case, compiled, **session):
     """Run a case, and raise if its outputs are not the expected ones, by the suite's own tolerances."""
     options = argand.SessionOptions()
     if not compiled:
         options.graph_optimization_level = argand.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = argand.InferenceSession(case.model, options)
+    session = argand.InferenceSession(case.model, options, **session)
     names = [value.name for value in case.model.graph.input]
     for inputs, outputs in case.data:
-        actual = session.run(None, dict(zip(names, map(_value, inputs))))
-        _compare(actual, _value(list(outputs)), case)
+        actual = session.run(None, dict(zip(names, map(as_value, inputs))))
+        _compare(actual, as_value(list(outputs)), case)
     return session
 
 

@@ -115,4 +115,7 @@ def owned(value: Any) -> Any:
         return [owned(item) for item in value]
     if isinstance(value, dict):
         return {key: owned(item) for key, item in value.items()}
-    return np.array(value, order="C") if isinstance(value, np.ndarray) else value
+    try:
+        return np.array(value, order="C") if isinstance(value, np.ndarray) else value
+    except MemoryError as error:  # Until now it was a broadcast view, which took no memory.
+        raise Fail(f"an output does not fit in memory: {error}") from None

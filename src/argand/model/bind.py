@@ -19,6 +19,7 @@ from argand.model.order import in_order
 from argand.ops.annotations import NodeInfo
 from argand.ops.call import Call
 from argand.ops.catalogue import Catalogue
+from argand.ops.domains import own
 from argand.ops.kernel import BrokenContract, Mismatch
 from argand.ops.operator import Operator
 from argand.types import dtypes
@@ -90,7 +91,15 @@ class _Binder:
     def local_function(self, node: Node) -> Function | None:
         """The model's own function that a node will be replaced by."""
         function = self.functions.get((node.domain, node.op_type, node.overload))
-        return None if function and self._find(node.domain, node.op_type, node.version) else function
+        known = function and self._find(node.domain, self._general(node).op_type, node.version)
+        return None if known else function
+
+    def _general(self, node: Node) -> Node:
+        """For a call of a body made for one use, such as `ai.argand::FFT_float32_...`, one of its operator."""
+        if node.domain != own.name or (node.domain, node.op_type, node.overload) not in self.functions:
+            return node
+        name = node.op_type.partition("_")[0]
+        return replace(node, op_type=name) if self._find(node.domain, name, node.version) else node
 
     def graph(self, graph: Graph, outer: _Types, depth: int) -> Graph:
         scope = _Scope(dict(graph.specs), _Types(outer), frozenset(graph.inputs))
@@ -110,7 +119,7 @@ class _Binder:
         # `check_expansion` sees neither ONNX's own bodies nor subgraphs that are passed to a function.
         self.count += len(graph.nodes)
         check_extent(graph, self.count, depth)
-        for node in in_order(graph.nodes, scope.types.reaches):
+        for node in map(self._general, in_order(graph.nodes, scope.types.reaches)):
             if taken := [name for name in node.outputs if name and name in scope.types]:
                 raise InvalidGraph(f"{node} makes {taken[0]!r}, which is already defined. Rename one")
             if operator := self._find(node.domain, node.op_type, node.version):

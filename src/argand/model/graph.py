@@ -38,15 +38,23 @@ class Node:
     call: Call | None = None
     """Its operator, once the model is bound."""
 
-    @cached_property
-    def subgraphs(self) -> dict[str, Graph]:
-        return {name: value for name, value in self.attributes.items() if isinstance(value, Graph)}
+    subgraphs: dict[str, Graph] = field(init=False, repr=False)
+    reads: tuple[str, ...] = field(init=False, repr=False)
+    """Its inputs, and the outer values that its subgraphs use."""
 
-    @cached_property
-    def reads(self) -> tuple[str, ...]:
-        """Its inputs, and the outer values that its subgraphs use."""
-        captured = (name for graph in self.subgraphs.values() for name in graph.captures)
-        return tuple(name for name in dict.fromkeys((*self.inputs, *captured)) if name)
+    def __post_init__(self) -> None:
+        subgraphs = {name: value for name, value in self.attributes.items() if isinstance(value, Graph)}
+        reads = dict.fromkeys(self.inputs)
+        for graph in subgraphs.values():
+            reads |= dict.fromkeys(graph.captures)
+        reads.pop("", None)
+        vars(self).update(subgraphs=subgraphs, reads=tuple(reads))
+
+    def with_call(self, call: Call) -> Node:
+        """As `replace(node, call=call)`, but many times quicker."""
+        bound = object.__new__(Node)
+        vars(bound).update(vars(self), call=call)
+        return bound
 
     @property
     def operator_name(self) -> str:
@@ -67,6 +75,11 @@ class Graph:
     specs: Mapping[str, Spec] = field(default_factory=dict)
     """The declared types, and once the model is bound, the dtypes that follow from them."""
     name: str = "graph"
+
+    @cached_property
+    def required(self) -> tuple[str, ...]:
+        """The inputs that have no default."""
+        return tuple(name for name in self.inputs if name not in self.constants)
 
     @cached_property
     def defined(self) -> frozenset[str]:

@@ -12,8 +12,35 @@ from argand.model.graph import Function, Graph, Node, Reference
 from argand.model.read import Reader, read_function
 from argand.model.tensors import TensorReader
 from argand.model.write import write_node, write_spec
+from argand.types import limits
 from argand.types.errors import InvalidGraph
 from argand.types.specs import Spec
+
+
+def check_extent(graph: Graph, nodes: int, depth: int) -> None:
+    if depth > limits.NESTING:
+        raise InvalidGraph(
+            f"{graph.name!r} is nested past the limit of {limits.NESTING} subgraphs and function calls. "
+            "A function may not call itself"
+        )
+    if nodes > limits.NODES:
+        raise InvalidGraph(f"with its functions inlined, the model is past the limit of {limits.NODES} nodes")
+
+
+def check_expansion(main: Graph, callee: Callable[[Node], Function | None]) -> None:
+    """Refuse a model that inlining would take past a limit. Counting is instant, and inlining is not."""
+    counts: dict[Graph, int] = {}
+
+    def count(graph: Graph, depth: int) -> int:
+        if graph not in counts:
+            check_extent(graph, 0, depth)
+            inner = [subgraph for node in graph.nodes for subgraph in node.subgraphs.values()]
+            inner += [function.body for function in map(callee, graph.nodes) if function]
+            counts[graph] = len(graph.nodes) + sum(count(each, depth + 1) for each in inner)
+            check_extent(graph, counts[graph], depth)
+        return counts[graph]
+
+    count(main, 0)
 
 
 def standard_function(node: Node, inputs: Sequence[Spec | None]) -> Function | None:

@@ -28,6 +28,7 @@ _IMPOSTORS = {
     b"PK\x03\x04": "it is a zip archive, such as a PyTorch checkpoint. Unpack it, or export it to ONNX",
     b"\x1f\x8b": "it is compressed with gzip. Unpack it first",
     b"<": "it is a web page. Download the raw file",
+    b"\x80": "it is a Python pickle, which is never loaded. Export the model to ONNX",
 }
 
 
@@ -87,7 +88,7 @@ def _parse(contents: memoryview, label: str) -> tuple[onnx.ModelProto, bytes]:
     if len(contents) > _LARGEST_FILE:
         raise InvalidProtobuf(f"{label} is past ONNX's limit of 2 GB. Save its weights as external data")
     try:
-        proto = onnx.ModelProto.FromString(contents)  # type: ignore[arg-type]
+        proto = onnx.ModelProto.FromString(contents)
         if proto.HasField("graph"):
             return proto, hashlib.sha256(contents).digest()
         cause = "it has no graph" if contents else "it is empty"

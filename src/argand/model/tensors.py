@@ -1,105 +1,90 @@
-"""Turning stored tensors into arrays, external data included."""
+"""Turning stored tensors into read-only arrays."""
 
 from __future__ import annotations
 
-import hashlib
 import math
-import mmap
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from argand.model.external import ExternalFiles
 from argand.types import dtypes, limits
-from argand.types.errors import InvalidGraph, NoSuchFile
+from argand.types.errors import ArgandError, InvalidGraph
+
+Array = np.ndarray[Any, Any]
+
+_UNPACKED = dtypes.NATIVE | set(filter(dtypes.is_complex, dtypes.ALL))
+"""The dtypes whose stored bytes are those of the array."""
 
 
 class TensorReader:
     """Reads the tensors of one model, whose external data lies in `folder`."""
 
     def __init__(self, folder: Path | None) -> None:
-        self.folder = folder
-        self._files: dict[str, bytes | mmap.mmap] = {}
+        self.files = ExternalFiles(folder)
 
-    def dense(self, tensor: onnx.TensorProto) -> np.ndarray[Any, Any]:
+    def dense(self, tensor: onnx.TensorProto) -> Array:
         try:
-            _check_size(tensor.dims, dtypes.from_onnx(tensor.data_type))
+            shape, dtype = tensor.dims[:], dtypes.from_onnx(tensor.data_type)
+            _check_shape(shape, dtype)
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                array = self._external(tensor)
+                array = _from_bytes(self._external(tensor), dtype, shape)
+            elif dtype == dtypes.STRING:
+                array = np.array([text.decode() for text in tensor.string_data], dtype).reshape(shape)
+            elif tensor.HasField("raw_data"):
+                array = _from_bytes(tensor.raw_data, dtype, shape)
             else:
                 array = numpy_helper.to_array(tensor)
-        except InvalidGraph:
+        except ArgandError:
             raise
-        except (ValueError, TypeError, KeyError, IndexError) as error:
-            raise InvalidGraph(f"tensor {tensor.name!r} is damaged: {error}") from None
+        except (ValueError, TypeError, KeyError, IndexError, MemoryError) as error:
+            raise InvalidGraph(f"tensor {tensor.name!r} cannot be read: {error}") from None
+        if dtype == dtypes.BOOL:  # Generated code counts on bytes of 0 and 1.
+            array = np.asarray(array.view(np.uint8) != 0)
         array.flags.writeable = False
         return array
 
-    def sparse(self, tensor: onnx.SparseTensorProto) -> np.ndarray[Any, Any]:
-        values, indices = self.dense(tensor.values), self.dense(tensor.indices)
+    def sparse(self, tensor: onnx.SparseTensorProto) -> Array:
+        values, indices, shape = self.dense(tensor.values), self.dense(tensor.indices), tensor.dims[:]
         try:
-            _check_size(tensor.dims, values.dtype)
-            array = np.full(tuple(tensor.dims), "" if values.dtype == dtypes.STRING else 0, values.dtype)
+            _check_shape(shape, values.dtype)
+            if indices.dtype.kind not in "iu" or indices.shape[:1] != values.shape or (indices < 0).any():
+                raise ValueError("it needs a vector of values, and for each an index that is not negative")
+            array = np.full(shape, "", object) if values.dtype == object else np.zeros(shape, values.dtype)
             flat = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), array.shape)
             array.reshape(-1)[flat] = values
-        except (ValueError, TypeError, IndexError) as error:
-            raise InvalidGraph(f"sparse tensor {tensor.values.name!r} is damaged: {error}") from None
+        except (ValueError, TypeError, IndexError, MemoryError) as error:
+            raise InvalidGraph(f"sparse tensor {tensor.values.name!r} cannot be read: {error}") from None
         array.flags.writeable = False
         return array
 
-    def digests(self) -> list[bytes]:
-        """A digest of each external file that was read."""
-        return [hashlib.sha256(contents).digest() for contents in self._files.values()]
-
-    def _external(self, tensor: onnx.TensorProto) -> np.ndarray[Any, Any]:
+    def _external(self, tensor: onnx.TensorProto) -> memoryview:
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        contents = self._open(entries.get("location", ""), tensor.name)
+        contents = self.files.contents(entries.get("location", ""), tensor.name)
         start = int(entries.get("offset", 0))
-        length = int(entries.get("length", len(contents) - start))
+        dtype = dtypes.from_onnx(tensor.data_type)
+        usual = math.prod(tensor.dims) * dtype.itemsize if dtype in _UNPACKED else len(contents) - start
+        length = int(entries.get("length", 0)) or usual
         if not 0 <= start <= start + length <= len(contents):
             raise ValueError(f"it lies outside {entries['location']!r}, which may be cut short")
-        dtype, raw = dtypes.from_onnx(tensor.data_type), memoryview(contents)[start : start + length]
-        if dtype in dtypes.NATIVE and dtype != dtypes.BOOL:
-            array = np.frombuffer(raw, dtype, math.prod(tensor.dims)).reshape(tuple(tensor.dims))
-            return array if array.flags.aligned else array.copy()
-        return numpy_helper.to_array(
-            onnx.TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=bytes(raw))
-        )
-
-    def _open(self, location: str, name: str) -> bytes | mmap.mmap:
-        if location not in self._files:
-            with self._locate(location, name).open("rb") as file:
-                empty = not file.read(1)
-                self._files[location] = b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return self._files[location]
-
-    def _locate(self, location: str, name: str) -> Path:
-        about = f"tensor {name!r} is stored in {location!r}"
-        relative = PurePath(location.replace("\\", "/"))
-        if not location or relative.is_absolute() or ".." in relative.parts:
-            raise InvalidGraph(f"{about}. External data must lie inside the model's folder")
-        if self.folder is None:
-            raise InvalidGraph(f"{about}. Load the model by its path, so that the file can be found")
-        path = (self.folder / relative).resolve()
-        if not any(path.is_relative_to(home) for home in _homes(self.folder)):
-            raise InvalidGraph(f"{about}, which links to a file outside the model's folder. Copy it in")
-        if not path.is_file():
-            raise NoSuchFile(f"{about}, which is not in {str(self.folder)!r}. Keep the two files together")
-        return path
+        return contents[start : start + length]
 
 
-def _homes(folder: Path) -> list[Path]:
-    """Where external data may really be: the folder, and the blobs of a Hugging Face cache that holds it."""
-    folder = folder.resolve()
-    return [folder, *(parent.parent / "blobs" for parent in folder.parents if parent.name == "snapshots")]
+def _from_bytes(raw: bytes | memoryview, dtype: dtypes.DType, shape: list[int]) -> Array:
+    """It shares the memory of `raw` wherever it can."""
+    if dtype not in _UNPACKED:
+        stored = onnx.TensorProto(data_type=dtypes.to_onnx(dtype), dims=shape, raw_data=bytes(raw))
+        return numpy_helper.to_array(stored)
+    if len(raw) != (needed := math.prod(shape) * dtype.itemsize):
+        raise ValueError(f"it has {len(raw)} bytes, and {dtypes.name(dtype)}{shape} needs {needed}")
+    array: Array = np.ndarray(shape, dtype, raw)
+    return array if array.flags.aligned else array.copy()
 
 
-def _check_size(shape: Any, dtype: dtypes.DType) -> None:
-    if len(shape) > limits.RANK:
-        raise ValueError(f"its rank, {len(shape)}, is past the limit of {limits.RANK}")
-    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > limits.TENSOR_BYTES:
-        raise ValueError(
-            f"its shape, {list(shape)}, is negative or past the limit of {limits.TENSOR_BYTES} bytes"
-        )
+def _check_shape(shape: list[int], dtype: dtypes.DType) -> None:
+    if min(shape, default=0) < 0:
+        raise ValueError(f"its shape, {shape}, has a negative size")
+    limits.check_tensor(shape, dtype.itemsize)

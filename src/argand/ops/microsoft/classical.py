@@ -1,7 +1,6 @@
 """The operators that skl2onnx takes from com.microsoft."""
 
 import re
-import struct
 from collections.abc import Sequence
 from typing import Literal, TypeVar
 
@@ -11,10 +10,9 @@ from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
 from argand.ops.formula import formula, namespace
 from argand.ops.standard.text import compiled_pattern, padded_rows
+from argand.types import dtypes
 
 Hash = TypeVar("Hash", np.int32, np.uint32)
-
-_WORD = 0xFFFFFFFF
 
 
 @formula
@@ -57,26 +55,40 @@ def Tokenizer(
     return padded_rows([tokens(text) for text in x.flat], x.shape, pad_value)
 
 
-def _rotated(word: int, bits: int) -> int:
-    return (word << bits | word >> (32 - bits)) & _WORD
+def _rotated(words: Tensor, bits: int) -> Tensor:
+    return words << bits | words >> (32 - bits)
 
 
-def _scrambled(word: int) -> int:
-    return _rotated(word * 0xCC9E2D51 & _WORD, 15) * 0x1B873593 & _WORD
-
-
-def _murmur(key: bytes, state: int) -> int:
-    whole = len(key) // 4 * 4
-    for (word,) in struct.iter_unpack("<I", key[:whole]):
-        state = (_rotated(state ^ _scrambled(word), 13) * 5 + 0xE6546B64) & _WORD
-    state ^= _scrambled(int.from_bytes(key[whole:], "little")) ^ len(key)
+def _murmur(keys: Tensor, seed: int) -> Tensor:
+    """The hash of each row of bytes."""
+    length = keys.shape[1]
+    words = np.pad(keys, [(0, 0), (0, 4 - length % 4)]).view("<u4")
+    *whole, tail = (_rotated(words * 0xCC9E2D51, 15) * 0x1B873593).T
+    state = np.full(len(keys), seed % 2**32, np.uint32)
+    for word in whole:
+        state = _rotated(state ^ word, 13) * 5 + 0xE6546B64
+    state ^= tail ^ length
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
-        state = (state ^ state >> shift) * factor & _WORD
+        state = (state ^ state >> shift) * factor
     return state ^ state >> 16
+
+
+def _murmur_of_text(texts: Tensor, seed: int) -> Tensor:
+    encoded = np.array([text.encode() for text in texts], object)
+    lengths, hashes = np.fromiter(map(len, encoded), np.int64), np.empty(len(texts), np.uint32)
+    for length in np.unique(lengths):
+        (alike,) = np.nonzero(lengths == length)
+        hashes[alike] = _murmur(
+            np.frombuffer(b"".join(encoded[alike]), np.uint8).reshape(len(alike), length), seed
+        )
+    return hashes
 
 
 @microsoft.op
 def MurmurHash3(x: Tensor[str | np.number], *, positive: bool = True, seed: int = 0) -> Tensor[Hash]:
-    keys = (item.encode() if isinstance(item, str) else item.tobytes() for item in x.flat)
-    hashes = np.array([_murmur(key, seed & _WORD) for key in keys], np.uint32).reshape(x.shape)
-    return hashes if positive else hashes.view(np.int32)
+    keys = x.flatten()
+    if x.dtype == dtypes.STRING:
+        hashes = _murmur_of_text(keys, seed)
+    else:
+        hashes = _murmur(keys.view(np.uint8).reshape(x.size, x.itemsize), seed)
+    return hashes.reshape(x.shape).view(np.uint32 if positive else np.int32)

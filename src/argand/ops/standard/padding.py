@@ -1,4 +1,4 @@
-"""Pad, in all its modes."""
+"""Pad, in all its modes, and CenterCropPad."""
 
 from typing import Literal, TypeAlias
 
@@ -39,6 +39,23 @@ def Pad(
     for axis, (before, after) in widths.items():
         x = _extended(x, axis, before, after, mode)
     return x
+
+
+@formula
+@standard.op(since=18)
+def CenterCropPad(x: Tensor[T], shape: Tensor[np.integer], *, axes: list[int] | None = None) -> Tensor[T]:
+    """ONNX's function body takes no int32 shape, though its schema does."""
+    xp = namespace(x)
+    places = range(x.ndim) if axes is None else [axis_of(axis, x.ndim) for axis in axes]
+    sizes = xp.sizes(shape)
+    require(len(sizes) == len(places), f"'shape' needs {len(places)} numbers, one for each axis")
+    widths: list[tuple[Dim, Dim]] = [(0, 0)] * x.ndim
+    for axis, size in zip(places, sizes):
+        require(size >= 0, "a size in 'shape' is negative")
+        excess = size - x.shape[axis]
+        before = dims.maximum(excess, 0) // 2 - dims.maximum(-excess, 0) // 2
+        widths[axis] = before, excess - before
+    return xp.pad(x, widths, zero_like(x))
 
 
 def _within(size: Dim, before: Dim, after: Dim) -> tuple[Dim, Dim]:

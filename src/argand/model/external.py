@@ -1,0 +1,68 @@
+"""The files that hold a model's external data. None outside the model's folder is ever opened."""
+
+from __future__ import annotations
+
+import hashlib
+import mmap
+from pathlib import Path, PurePath
+
+from argand.types.errors import Fail, InvalidGraph, NoSuchFile
+
+LFS_POINTER = b"version https://git-lfs"
+
+_MAPPED_BYTES = 1 << 26
+"""A smaller file is read. A mapping holds a descriptor, and its file must not change while it lives."""
+
+
+class ExternalFiles:
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._by_location: dict[str, memoryview] = {}
+        self._by_path: dict[Path, memoryview] = {}
+
+    def contents(self, location: str, tensor: str) -> memoryview:
+        if location not in self._by_location:
+            about = f"tensor {tensor!r} is stored in {location!r}"
+            try:
+                path = self._locate(location, about)
+                if path not in self._by_path:
+                    self._by_path[path] = _load(path)
+            except (NoSuchFile, InvalidGraph):
+                raise
+            except (OSError, RuntimeError, ValueError) as error:  # Forbidden, a loop of links, or no name.
+                raise Fail(f"{about}, which cannot be read: {error}") from None
+            if self._by_path[path][: len(LFS_POINTER)] == LFS_POINTER:
+                raise InvalidGraph(f"{about}, which is a Git LFS pointer. Fetch the file with `git lfs pull`")
+            self._by_location[location] = self._by_path[path]
+        return self._by_location[location]
+
+    def digest(self) -> bytes:
+        """Of all that was read, and of which location held what."""
+        digests = {id(contents): hashlib.sha256(contents).digest() for contents in self._by_path.values()}
+        return b"".join(digests[id(contents)] for contents in self._by_location.values())
+
+    def _locate(self, location: str, about: str) -> Path:
+        relative = PurePath(location.replace("\\", "/"))
+        if not location or relative.is_absolute() or ".." in relative.parts:
+            raise InvalidGraph(f"{about}. External data must lie inside the model's folder")
+        if self._folder is None:
+            raise InvalidGraph(f"{about}. Load the model by its path, so that the file can be found")
+        path = (self._folder / relative).resolve()
+        if not any(path.is_relative_to(home) for home in _homes(self._folder)):
+            raise InvalidGraph(f"{about}, which links to a file outside the model's folder. Copy it in")
+        if not path.is_file():
+            raise NoSuchFile(f"{about}, which is not in {str(self._folder)!r}. Keep the two files together")
+        return path
+
+
+def _homes(folder: Path) -> list[Path]:
+    """Where external data may really be: the folder, and the blobs of a Hugging Face cache that holds it."""
+    folder = folder.resolve()
+    return [folder, *(parent.parent / "blobs" for parent in folder.parents if parent.name == "snapshots")]
+
+
+def _load(path: Path) -> memoryview:
+    with path.open("rb") as file:
+        if path.stat().st_size < _MAPPED_BYTES:
+            return memoryview(file.read())
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
