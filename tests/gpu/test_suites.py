@@ -1,0 +1,83 @@
+"""On the device: ONNX's backend suite, the PyTorch workloads, and the five founding cases."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import argand
+from benchmarks.workloads import WORKLOADS
+from tests.conformance.suite import cases, check
+from tests.conformance.test_backend import reason_to_fail
+from tests.exported import NAMES, TOLERANCE
+from tests.gpu.support import DEVICE, open_session, providers
+from tests.support import assert_close
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::argand.engine.engine.CompilerWarning")]
+
+
+def test_backend_suite():
+    """Every case that the CPU passes, whether it is lowered whole or in part."""
+    failures, lowered = {}, 0
+    for name, case in cases().items():
+        if not reason_to_fail(name):
+            try:
+                session = check(case, compiled=True, providers=providers(), enable_fallback=False)
+                lowered += "NumPy" not in session.explain()
+            except Exception as error:
+                failures[name] = error
+    assert not failures
+    assert lowered >= 9999
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["fixed", "dynamic"])
+@pytest.mark.parametrize("name", NAMES)
+def test_workload(name, dynamic, workload):
+    exported = workload(name, dynamic)
+    session = open_session(exported.path)
+    assert_close(session.run(None, exported.feeds), exported.expected, TOLERANCE)
+    assert "NumPy" not in session.explain()
+
+
+def test_a_complex_network_takes_and_gives_tensors(workload):
+    for name in "complex_linear", "complex_cnn":
+        module, (x,) = WORKLOADS[name]()
+        y = open_session(workload(name).path)(x.to(DEVICE))
+        assert y.device.type == torch.device(DEVICE).type
+        torch.testing.assert_close(y.cpu(), module(x), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["attribute_chooses_type", "inverse_real_fft", "many_types"])
+def test_example_prints_what_it_does_on_the_cpu(name, monkeypatch, capsys):
+    def output():
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        return capsys.readouterr().out
+
+    def on_device(*arguments, **keywords):
+        opened.append(usual(*arguments, providers=providers(), enable_fallback=False, **keywords))
+        return opened[-1]
+
+    monkeypatch.setattr(sys, "argv", [name])
+    usual, opened, expected = argand.InferenceSession, [], output()
+    monkeypatch.setattr(argand, "InferenceSession", on_device)
+    assert output() == expected != ""
+    assert opened
+
+
+def test_a_dict_of_state_goes_round_on_the_device(workload):
+    module, (obs, state) = WORKLOADS["lstm_policy"]()
+    session = open_session(workload("lstm_policy").path)
+    stream, ours = session.stream(), {key: value.to(DEVICE) for key, value in state.items()}
+    stream.state = {"state": ours}
+    for step in range(5):
+        expected, state = module(obs * step, state)
+        logits, ours = session((obs * step).to(DEVICE), ours)
+        torch.testing.assert_close(logits.cpu(), expected, rtol=1e-4, atol=1e-5)
+        np.testing.assert_allclose(stream(obs.numpy() * step), expected.detach(), rtol=1e-4, atol=1e-5)
+        assert "'state.h' to" not in session.explain()
+    torch.testing.assert_close(ours["c"].cpu(), state["c"], rtol=1e-4, atol=1e-5)
