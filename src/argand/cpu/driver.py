@@ -163,7 +163,7 @@ class _Driver:
 
     def verify(self, verify: Verify) -> None:
         condition, holds = verify.check.condition, literal(False, bool)
-        if condition:
+        if condition is not None:
             self.fail_on_overflow(condition.dim)
             value = self.number(condition.dim)
             holds = {"==": value.equals, "!=": value.differs, ">=": value.__ge__}[condition.relation](0)

@@ -170,28 +170,27 @@ def log1p(x: Var) -> Var:
     return select(whole.equals(1) | x.equals(math.inf), x, corrected)
 
 
-def _tanh_over_x(square: float) -> float:
-    return math.tanh(math.sqrt(square)) / math.sqrt(square)
-
-
-def _erf_over_x(square: float) -> float:
-    return math.erf(math.sqrt(square)) / math.sqrt(square)
-
-
-def _saturating(x: Var, over_x: Callable[[float], float], reach: float, *degrees: int) -> Var:
-    """An odd function that is 1, to within rounding, from `reach` on."""
-    inside = x * _approximate(x * x, over_x, 0, reach * reach, *degrees)
-    return select(abs(x) >= reach, intrinsic("copysign", 1, x), minimum(maximum(inside, -1), 1))
+def _one_minus_exp(x: Var) -> Var:
+    """For an `x` from -80 to 0. It is accurate both near 0 and near 1, where GELU subtracts it from 1."""
+    p, n = _exp_parts(x)
+    scale = _power_of_two(n, x)
+    return fma(-p, scale, 1 - scale)
 
 
 @_float32_only("tanh")
 def tanh(x: Var) -> Var:
-    return _saturating(x, _tanh_over_x, 9, 4, 4)
+    rise = _one_minus_exp(-2 * minimum(abs(x), 10))
+    return intrinsic("copysign", rise / (2 - rise), x)
+
+
+def _log_erfc_over_x(x: float) -> float:
+    return math.log(math.erfc(x)) / x
 
 
 @_float32_only("erf")
 def erf(x: Var) -> Var:
-    return _saturating(x, _erf_over_x, 3.92, 5, 5)
+    size = minimum(abs(x), 4)
+    return intrinsic("copysign", _one_minus_exp(size * _approximate(size, _log_erfc_over_x, 0, 4, 9)), x)
 
 
 def _sin_over_x(square: float) -> float:

@@ -61,7 +61,7 @@ class Point:
         return replace(self.at(axis, first), axis=axis, lanes=lanes, count=count)
 
     def moved(self, axis: Symbol, dim: Dim) -> Point:
-        """With `dim` in place of `axis`. The copies of an unrolled loop then share the loads that coincide."""
+        """With `dim` in place of `axis`. The copies of an unrolled loop then share equal loads."""
         return replace(self, moves={**self.moves, axis: dim})
 
     @property

@@ -156,6 +156,7 @@ def _checks_first(steps: Sequence[Step]) -> list[Step]:
     }
     for step in steps:
         if isinstance(step.primitive, Check):
-            symbols = dims.symbols(step.primitive.condition.dim) if step.primitive.condition else ()
+            condition = step.primitive.condition
+            symbols = () if condition is None else dims.symbols(condition.dim)
             places[step] = max((sized.get(symbol, -1) for symbol in symbols), default=-1) + 0.5
     return sorted(steps, key=places.__getitem__)

@@ -80,7 +80,8 @@ class Pointer:
         )
 
     def _masked_name(self, kind: str, pointers: str, lanes: int) -> str:
-        return f"llvm.masked.{kind}.{suffix_of(self._stored, lanes)}.{'' if pointers == 'ptr' else f'v{lanes}'}p0"
+        addresses = "p0" if pointers == "ptr" else f"v{lanes}p0"
+        return f"llvm.masked.{kind}.{suffix_of(self._stored, lanes)}.{addresses}"
 
     def _masked_read(self, kind: str, pointers: str, address: str, mask: Var) -> Var:
         name, zeros = self._masked_name(kind, pointers, mask.lanes), literal(0, self._stored, mask.lanes)
