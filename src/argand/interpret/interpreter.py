@@ -36,7 +36,9 @@ class NodeRunner:
             outputs = self.call.run(inputs, subgraphs)
             for output in outputs:
                 # A broadcast view takes no memory, so nothing else would stop the next node from walking it.
-                if isinstance(output, np.ndarray):
+                if isinstance(output, np.ndarray) and (
+                    output.nbytes > limits.TENSOR_BYTES or output.ndim > limits.RANK
+                ):
                     limits.check_tensor(output.shape, output.itemsize)
         except Exception as error:
             if (explained := self._explained(error, inputs)) is error:
@@ -64,7 +66,8 @@ class NodeRunner:
         if not self.call.built_in and not isinstance(error, Mismatch):
             error.add_note(f"In {self.node}. {given}")
             return error
-        if isinstance(error, ArgandError):
+        # A note tells of a user's operator in a subgraph, whose exception keeps its type.
+        if isinstance(error, ArgandError) or (self._runners and hasattr(error, "__notes__")):
             return error
         kind = {MemoryError: Fail, NotImplementedError: Unsupported}
         wrapper = next((ours for theirs, ours in kind.items() if isinstance(error, theirs)), InvalidArgument)

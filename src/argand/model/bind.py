@@ -20,7 +20,7 @@ from argand.ops.annotations import NodeInfo
 from argand.ops.call import Call
 from argand.ops.catalogue import Catalogue
 from argand.ops.domains import own
-from argand.ops.kernel import BrokenContract, Mismatch
+from argand.ops.kernel import BrokenContract, Mismatch, OtherTypes
 from argand.ops.operator import Operator
 from argand.types import dtypes
 from argand.types.errors import InvalidGraph, Unsupported
@@ -50,12 +50,17 @@ class _Types(dict[str, Spec | None]):
 
     def __init__(self, outer: _Types | None = None) -> None:
         self._outer = outer
+        self.weights: dict[str, Any] = {}
+        """The constants that no feed can replace."""
 
     def __missing__(self, name: str) -> Spec | None:
         return None if self._outer is None else self._outer[name]
 
     def reaches(self, name: str) -> bool:
         return name in self or (self._outer is not None and self._outer.reaches(name))
+
+    def weight(self, name: str) -> Any:
+        return self.weights.get(name) if name in self or self._outer is None else self._outer.weight(name)
 
 
 @dataclass
@@ -70,12 +75,13 @@ class _Scope:
 
     def weights(self, names: tuple[str, ...]) -> dict[int, Any]:
         """By position, the arrays of those names that no feed can replace."""
-        fixed = (name in self.constants and name not in self.inputs for name in names)
-        return {at: self.constants[names[at]] for at, is_fixed in enumerate(fixed) if is_fixed}
+        return {at: array for at, name in enumerate(names) if (array := self.types.weight(name)) is not None}
 
     def add_constant(self, name: str, array: np.ndarray[Any, Any]) -> None:
         array.flags.writeable = False
         self.constants[name] = array
+        if name not in self.inputs:
+            self.types.weights[name] = array
         self.types[name] = TensorSpec(array.dtype, array.shape)
 
 
@@ -85,8 +91,12 @@ class _Binder:
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self.count = 0
         self._calls = itertools.count(1)
-        self._find = functools.cache(catalogue.find)
+        self._built_in = Catalogue()
+        self._found = functools.cache(Catalogue.find)
         self._settled: dict[Hashable, list[Spec | None]] = {}
+
+    def _find(self, domain: str, name: str, version: int) -> Operator | None:
+        return self._found(self.catalogue, domain, name, version)
 
     def local_function(self, node: Node) -> Function | None:
         """The model's own function that a node will be replaced by."""
@@ -127,14 +137,28 @@ class _Binder:
             elif (node.domain, node.op_type) == ("", "Constant"):
                 scope.add_constant(*_constant(node))
             else:
-                body = instantiate(self._function(node, scope), node, f"{node.op_type}#{next(self._calls)}/")
-                for name, spec in body.specs.items():
-                    scope.declared.setdefault(name, spec)
-                for name, array in body.constants.items():
-                    scope.add_constant(name, array)
-                self._nodes(body, scope, depth + 1)
-                if missing := [name for name in node.outputs if name and name not in scope.types]:
-                    raise InvalidGraph(f"{node}: the function that it calls does not make {missing[0]!r}")
+                self._inline(node, self._function(node, scope), scope, depth)
+
+    def _inline(self, node: Node, function: Function, scope: _Scope, depth: int) -> None:
+        body = instantiate(function, node, f"{node.op_type}#{next(self._calls)}/")
+        for name, spec in body.specs.items():
+            scope.declared.setdefault(name, spec)
+        for name, array in body.constants.items():
+            scope.add_constant(name, array)
+        outer = self.catalogue
+        if (node.domain, node.op_type, node.overload) not in self.functions:
+            self.catalogue = self._built_in  # A user's Mul must not change what a standard operator means.
+        self._nodes(body, scope, depth + 1)
+        self.catalogue = outer
+        if missing := [name for name in node.outputs if name and name not in scope.types]:
+            raise InvalidGraph(f"{node}: the function that it calls does not make {missing[0]!r}")
+
+    def _overridden(self, node: Node, scope: _Scope) -> Function | None:
+        """The function that would define a node if there were no user's operator of its name."""
+        if self._built_in.find(node.domain, node.op_type, node.version):
+            return None
+        local = self.functions.get((node.domain, node.op_type, node.overload))
+        return local or standard_function(node, [scope.types[name] for name in node.inputs])
 
     def _function(self, node: Node, scope: _Scope) -> Function:
         inputs = [scope.types[name] for name in node.inputs]
@@ -169,6 +193,9 @@ class _Binder:
         try:
             call, outputs = self._call(operator, attributes, info, inputs)
         except (Mismatch, BrokenContract) as error:
+            if isinstance(error, OtherTypes) and (function := self._overridden(node, scope)):
+                self._inline(node, function, scope, depth)
+                return
             raise InvalidGraph(f"{node}: {error}") from None
         except Exception as error:
             error.add_note(
