@@ -6,7 +6,9 @@ from typing import TypeVar
 import ml_dtypes
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper
+from scipy import special
 
 import argand
 from argand import Tensor, TensorSpec, native
@@ -151,6 +153,85 @@ def test_the_check_takes_weights_and_declared_types():
     argand.check_operator(Take, [X, np.int64(1)], constant=[1], returning=[np.float16])
     with pytest.raises(RuntimeException, match="should return float32"):
         argand.check_operator(Take, [X, np.int64(1)], constant=[1], returning=[np.float32])
+
+
+def with_numpy(name):
+    return lambda x: getattr(native, name)(x / 8 + 0.5), lambda x: getattr(np, name)(x / 8 + 0.5)
+
+
+def binary(name):
+    return lambda x: getattr(native, name)(x, x[:1]), lambda x: getattr(np, name)(x, x[:1])
+
+
+def spectrum(z):
+    return np.float32([z.real, z.imag])
+
+
+def checked_width(x):
+    native.require(x.shape[1] >= 2, "too narrow")
+    return x[..., 1::2, None]
+
+
+UNARY = [
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "sqrt",
+    "sin",
+    "cos",
+    "tan",
+    "tanh",
+    "floor",
+    "ceil",
+    "rint",
+    "isnan",
+]
+FORMS = {
+    **{name: with_numpy(name) for name in UNARY},
+    **{name: binary(name) for name in ("minimum", "maximum", "equal", "arctan2", "hypot")},
+    "sigmoid": (native.sigmoid, special.expit),
+    "erf": (native.erf, special.erf),
+    "clip": (lambda x: native.clip(x, -1, 0.5), lambda x: x.clip(-1, 0.5)),
+    "where": (lambda x: native.where((x > 0) & ~(x > 1), x, 7), lambda x: np.where((x > 0) & (x <= 1), x, 7)),
+    "arange": (lambda x: native.arange(x.shape[1]), lambda x: np.arange(8)),
+    "full": (lambda x: native.full(x.shape, 2, x.dtype) * x, lambda x: 2 * x),
+    "constant": (lambda x: native.constant(X[:2, :3]) @ x, lambda x: X[:2, :3] @ x),
+    "reshape": (lambda x: native.reshape(x, (-1, 2)), lambda x: x.reshape(-1, 2)),
+    "transpose": (lambda x: native.transpose(x, (1, 0)), np.transpose),
+    "broadcast_to": (lambda x: native.broadcast_to(x, (2, *x.shape)), lambda x: np.stack([x, x])),
+    "concatenate": (lambda x: native.concatenate([x, -x], -1), lambda x: np.hstack([x, -x])),
+    "stack": (lambda x: native.stack([x, -x], -1), lambda x: np.stack([x, -x], -1)),
+    "flip": (lambda x: native.flip(x, -1), lambda x: x[:, ::-1]),
+    "take": (lambda x: native.take(x, native.constant([3, 0, -1]), -1), lambda x: x[:, [3, 0, -1]]),
+    "pad": (lambda x: native.pad(x, [(1, 2)], 5), lambda x: np.pad(x, [(0, 0), (1, 2)], constant_values=5)),
+    "windows": (lambda x: native.windows(x, [4], [2]), lambda x: sliding_window_view(x, 4, -1)[:, ::2]),
+    "reduce": (lambda x: native.reduce("maximum", x, -1, True), lambda x: x.max(-1, keepdims=True)),
+    "argreduce": (lambda x: native.argreduce("minimum", x, -1), lambda x: x.argmin(-1)),
+    "scan": (lambda x: native.scan("add", x, -1), lambda x: x.cumsum(-1)),
+    "mean": (native.mean, np.mean),
+    "softmax": (lambda x: native.softmax(x, -1), lambda x: special.softmax(x, -1)),
+    "fft": (lambda x: native.stack(native.fft(x, -x, -1), 0), lambda x: spectrum(np.fft.fft(x - 1j * x))),
+    "rfft": (lambda x: native.stack(native.rfft(x, -1), 0), lambda x: spectrum(np.fft.rfft(x))),
+    "irfft": (
+        lambda x: native.irfft(x, -x, -1, 2 * x.shape[1] - 1),
+        lambda x: 15 * np.fft.irfft(x - 1j * x, 15),
+    ),
+    "require and indexing": (checked_width, lambda x: x[..., 1::2, None]),
+    "NumPy's numbers": (lambda x: np.float32(2) * x**2 + x.shape[1], lambda x: 2 * x**2 + 8),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_function_of_native_means_what_numpys_does(name):
+    lowering, body = FORMS[name]
+
+    @argand.Domain("test").op
+    def Op(x: Tensor) -> Tensor:
+        return body(x)
+
+    Op.lower(lambda x: lowering(x))
+    argand.check_operator(Op, [X])
 
 
 def test_the_guide_names_all_of_native():

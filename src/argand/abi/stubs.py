@@ -20,6 +20,9 @@ from argand.ops.kernel import BrokenContract
 
 T = TypeVar("T")
 
+signals = sys.modules.get("_signal", signal)
+"""What `signal` wraps. Its wrappers try each handler as an enum, which costs more than a small kernel."""
+
 _TEXT = """
 @_ZTISt9exception = external constant ptr
 declare i32 @__gxx_personality_v0(...)
@@ -146,14 +149,15 @@ def text_at(address: int) -> str:
 @contextlib.contextmanager
 def interrupts_deferred() -> Iterator[None]:
     """Hold back Ctrl-C. Raised as a callback starts, it would leave the library with no answer."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+    handler = signals.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield
         return
     arrived = []
-    handler = signal.signal(signal.SIGINT, lambda *details: arrived.append(True))
+    signals.signal(signal.SIGINT, lambda *details: arrived.append(True))
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        signals.signal(signal.SIGINT, handler)
         if arrived:
             signal.raise_signal(signal.SIGINT)

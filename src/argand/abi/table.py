@@ -91,15 +91,23 @@ def slot(function: Function, *, plain: bool = False) -> Function:
     hints = dict(function.__annotations__)
     result = hints.pop("return")
     out = None if plain or result is None else _ctype(result)
-    readers = [
-        hint.at if isinstance(hint, type) and issubclass(hint, Handle) else None for hint in hints.values()
+    handles = [
+        (position, hint.at)
+        for position, hint in enumerate(hints.values())
+        if isinstance(hint, type) and issubclass(hint, Handle)
     ]
 
     def callback(*raw: Any) -> int:
         try:
-            value = function(*[read(item) if read else item for read, item in zip(readers, raw)])
-            if out:
-                put(raw[-1], out(value))
+            given = list(raw)
+            for position, read in handles:
+                given[position] = read(given[position])
+            if out is None:
+                value = function(*given)
+            elif address := given.pop():
+                value = out.from_address(address).value = function(*given)
+            else:
+                raise ValueError("the pointer for its result is null")
             return (value or 0) if plain else 0
         except Exception as error:
             code = _INVALID_ARGUMENT if isinstance(error, ValueError | LookupError) else _FAIL

@@ -57,6 +57,14 @@ class Tensor(Handle):
     texts: list[Any] = field(default_factory=list)
 
     @cached_property
+    def data(self) -> Address:
+        if self.array.dtype == dtypes.STRING:
+            raise ValueError("strings are reached through the functions for string tensors")
+        if dtypes.to_onnx(self.array.dtype) >= _FIRST_PACKED_TYPE:
+            raise ValueError(f"{self.array.dtype} is not offered to operator libraries")
+        return self.array.ctypes.data
+
+    @cached_property
     def c_shape(self) -> Any:
         return (ctypes.c_int64 * self.array.ndim)(*self.array.shape)
 
@@ -134,22 +142,18 @@ def GetValueType(tensor: Tensor) -> Enum:
 
 @slot
 def GetTensorMutableData(tensor: Tensor) -> Address:
-    if tensor.array.dtype == dtypes.STRING:
-        raise ValueError("strings are reached through the functions for string tensors")
-    if dtypes.to_onnx(tensor.array.dtype) >= _FIRST_PACKED_TYPE:
-        raise ValueError(f"{tensor.array.dtype} is not offered to operator libraries")
-    return tensor.array.ctypes.data
+    return tensor.data
 
 
 @slot
 def GetTensorData(tensor: Tensor) -> Address:
-    return GetTensorMutableData(tensor)
+    return tensor.data
 
 
 @slot
 def TensorAt(tensor: Tensor, location: Address, rank: int) -> Address:
     offset = np.ravel_multi_index(sizes_at(location, rank), tensor.array.shape)
-    return GetTensorMutableData(tensor) + int(offset) * tensor.array.itemsize
+    return tensor.data + int(offset) * tensor.array.itemsize
 
 
 @slot

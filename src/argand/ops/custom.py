@@ -24,9 +24,10 @@ from argand.ops.rules import applied
 from argand.program import Decline, Value, constant
 from argand.program.backend import Resident
 from argand.types import dims, dtypes, memory
-from argand.types.specs import MapSpec, SequenceSpec, Spec, TensorSpec
+from argand.types.specs import MapSpec, SequenceSpec, Spec, TensorSpec, dtype_of
 
 _REMEMBERED_SHAPES = 64
+_NUMBERS = frozenset(dtypes.ALL) - {dtypes.STRING}
 
 
 class _Route(NamedTuple):
@@ -37,9 +38,8 @@ class _Route(NamedTuple):
     expected: Sequence[Spec | None]
     direct: bool
     """Whether the function takes just the inputs, as they are."""
-    dtype: dtypes.DType | None
-    shape: Sequence[Any] | None
-    """A lone result of this dtype, and of this shape if there is one, needs no closer look."""
+    plain: bool
+    """Whether all outputs are numbers of known dtypes, so that their arrays need only a glance."""
 
 
 class CustomCall(Call):
@@ -68,9 +68,7 @@ class CustomCall(Call):
         except AttributeError:
             key = tuple([self._form(x) if isinstance(x, np.ndarray) else spec_of(x) for x in inputs])
         try:
-            choice, function, expected, direct, dtype, shape = self._routes.get(key) or self._route(
-                key, inputs
-            )
+            choice, function, expected, direct, plain = self._routes.get(key) or self._route(key, inputs)
         except OtherTypes:
             if not self.overridden:
                 raise
@@ -82,7 +80,10 @@ class CustomCall(Call):
             if choice.kernel.state_parameter:
                 keywords[choice.kernel.state_parameter] = memory.recall(self)
             result = function(*choice.kernel.arguments(inputs), **keywords)
-        if type(result) is np.ndarray and result.dtype is dtype and (shape is None or shape == result.shape):
+        if plain and choice.kernel.returns_tuple:
+            if type(result) is tuple and len(result) == len(expected) and all(map(_is_as, result, expected)):
+                return [*map(sealed, result)]
+        elif plain and _is_as(result, expected[0]):
             return [sealed(result)]
         return self._checked(choice, result, expected)
 
@@ -91,11 +92,10 @@ class CustomCall(Call):
         kernel = choice.kernel
         expected = self._infer(choice, inputs, int) if self.operator.inference else choice.outputs
         direct = len(kernel.arguments(inputs)) == len(inputs) and not kernel.state_parameter
-        only = expected[0] if len(expected) == 1 and not kernel.returns_tuple else None
-        plain = only if isinstance(only, TensorSpec) and only.dtype != dtypes.STRING else TensorSpec()
+        plain = bool(expected) and all(dtype_of(spec) in _NUMBERS for spec in expected)
         if len(self._routes) >= _REMEMBERED_SHAPES:
             self._routes.clear()
-        route = _Route(choice, self._set_up(choice), expected, direct, plain.dtype, plain.shape)
+        route = _Route(choice, self._set_up(choice), expected, direct, plain)
         return self._routes.setdefault(key, route)
 
     def _infer(self, choice: Choice, inputs: Sequence[Any], size: Callable[[Any], Any]) -> list[Spec | None]:
@@ -169,6 +169,14 @@ def _place(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
     return f" at {Path(own[0].filename).name}:{own[0].lineno}" if own else ""
+
+
+def _is_as(result: Any, spec: Any) -> bool:
+    return (
+        type(result) is np.ndarray
+        and result.dtype is spec.dtype
+        and (spec.shape is None or spec.shape == result.shape)
+    )
 
 
 def _as_array(value: Any, dtype: dtypes.DType | None) -> np.ndarray[Any, Any]:
