@@ -28,7 +28,7 @@ def _sizes(
     return [d.where(d.equal(length, -1), size, length) for size, length in zip(sizes, given)]
 
 
-def _fitted(d: Draft, x: Term, axis: int, size: Term) -> Term:
+def fitted(d: Draft, x: Term, axis: int, size: Term) -> Term:
     """`x`, cut or padded with zeros to this size."""
     x = d.op("Slice", x, [0], size, [axis])
     return d.op("Pad", x, d.concatenate([[0], size - d.size(x, axis)], 0), None, [axis])
@@ -36,7 +36,7 @@ def _fitted(d: Draft, x: Term, axis: int, size: Term) -> Term:
 
 def _prepared(d: Draft, z: Pair, axes: Sequence[int], sizes: Sequence[Term] | None) -> Pair:
     for axis, size in zip(axes, sizes or ()):
-        z = z.map(functools.partial(_fitted, d, axis=axis, size=size))
+        z = z.map(functools.partial(fitted, d, axis=axis, size=size))
     return z.map(lambda part: d.cast(part, dtypes.FLOAT64))
 
 
@@ -140,7 +140,7 @@ def overlap_add(
     span = d.size(frames, -1) + (d.size(frames, -2) - 1) * hop
     if length is None:
         return [d.op("Slice", signal, [trim], span - trim, [-1])]
-    return [_fitted(d, d.op("Slice", signal, [trim], span, [-1]), -1, d.op("Reshape", length, [1]))]
+    return [fitted(d, d.op("Slice", signal, [trim], span, [-1]), -1, d.op("Reshape", length, [1]))]
 
 
 def _overlapped(d: Draft, frames: Term, hop: int) -> Term:
