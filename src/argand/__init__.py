@@ -3,14 +3,41 @@
 from typing import TYPE_CHECKING, Any
 
 from argand import native
+from argand.alias import install
 from argand.checking import check_operator
+from argand.model.annotate import annotate
 from argand.ops import Domain, NodeInfo, Operator, Subgraph, Tensor
 from argand.session.binding import IOBinding
-from argand.session.options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
-from argand.session.providers import get_available_providers
+from argand.session.description import ModelMetadata, NodeArg
+from argand.session.inert import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    preload_dlls,
+    set_default_logger_verbosity,
+    set_seed,
+)
+from argand.session.log import set_default_logger_severity
+from argand.session.options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from argand.session.providers import get_all_providers, get_available_providers, get_device
 from argand.session.session import InferenceSession
 from argand.session.stream import Stream
 from argand.session.values import OrtValue
+from argand.types.errors import (
+    ArgandError,
+    Fail,
+    InvalidArgument,
+    InvalidGraph,
+    InvalidProtobuf,
+    NoSuchFile,
+    RuntimeException,
+    Unsupported,
+)
 from argand.types.memory import State
 from argand.types.specs import TensorSpec
 
@@ -18,23 +45,44 @@ if TYPE_CHECKING:
     from argand.pytorch.export import export as export
 
 __all__ = [
+    "ArgandError",
     "Domain",
     "ExecutionMode",
+    "ExecutionOrder",
+    "Fail",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
+    "InvalidArgument",
+    "InvalidGraph",
+    "InvalidProtobuf",
+    "ModelMetadata",
+    "NoSuchFile",
+    "NodeArg",
     "NodeInfo",
     "OrtValue",
     "RunOptions",
+    "RuntimeException",
     "SessionOptions",
     "State",
     "Stream",
     "Subgraph",
     "Tensor",
     "TensorSpec",
+    "Unsupported",
+    "annotate",
     "check_operator",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
+    "get_device",
+    "install",
     "native",
+    "preload_dlls",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 

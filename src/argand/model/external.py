@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import mmap
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from argand.types.errors import Fail, InvalidGraph, NoSuchFile
@@ -14,10 +16,20 @@ _MAPPED_BYTES = 1 << 26
 """A smaller file is read. A mapping holds a descriptor, and its file must not change while it lives."""
 
 
+@dataclass(frozen=True)
+class Supplied:
+    """External data that the caller gives, as it must for a model that comes as bytes."""
+
+    folder: Path | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    tensors: Mapping[str, bytes] = field(default_factory=dict)
+
+
 class ExternalFiles:
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
-        self._by_location: dict[str, memoryview] = {}
+    def __init__(self, folder: Path | None, supplied: Supplied | None = None) -> None:
+        self.supplied = supplied or Supplied()
+        self._folder = self.supplied.folder or folder
+        self._by_location = {name: memoryview(contents) for name, contents in self.supplied.files.items()}
         self._by_path: dict[Path, memoryview] = {}
 
     def contents(self, location: str, tensor: str) -> memoryview:
@@ -38,8 +50,10 @@ class ExternalFiles:
 
     def digest(self) -> bytes:
         """Of all that was read, and of which location held what."""
-        digests = {id(contents): hashlib.sha256(contents).digest() for contents in self._by_path.values()}
-        return b"".join(digests[id(contents)] for contents in self._by_location.values())
+        held = [*self._by_location.items(), *self.supplied.tensors.items()]
+        distinct = {id(contents): contents for _, contents in held}
+        digests = {key: hashlib.sha256(contents).digest() for key, contents in distinct.items()}
+        return b"".join(ascii(name).encode() + digests[id(contents)] for name, contents in held)
 
     def _locate(self, location: str, about: str) -> Path:
         relative = PurePath(location.replace("\\", "/"))

@@ -126,3 +126,5 @@ class Model:
     graph_description: str = ""
     fingerprint: str = ""
     """A digest of the file and its external data; empty for a model that was not read."""
+    denotations: Mapping[tuple[str, int], str] = field(default_factory=dict)
+    """What an axis of an input means, such as `DATA_BATCH`, by the input's name and the axis."""

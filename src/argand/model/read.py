@@ -13,7 +13,7 @@ import onnx
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import AttributeProto
 
-from argand.model.external import LFS_POINTER
+from argand.model.external import LFS_POINTER, Supplied
 from argand.model.graph import Function, Graph, Model, Node, Reference
 from argand.model.tensors import TensorReader
 from argand.types import dtypes, limits
@@ -36,10 +36,10 @@ _LARGEST_FILE = 2**31 - 1
 """Protobuf's own limit."""
 
 
-def read_model(source: Source) -> Model:
+def read_model(source: Source, supplied: Supplied | None = None) -> Model:
     proto, digest, folder = _opened(source)
     _check_count(sum(len(body.node) for body in (proto.graph, *proto.functions)))
-    tensors = TensorReader(folder)
+    tensors = TensorReader(folder, supplied)
     opsets = _opsets(proto.opset_import)
     graph = Reader(opsets, tensors).graph(proto.graph)
     functions = tuple(read_function(function, opsets, tensors) for function in proto.functions)
@@ -56,7 +56,13 @@ def read_model(source: Source) -> Model:
         _name(proto.doc_string),
         _name(proto.graph.doc_string),
         hashlib.sha256(digest + tensors.files.digest()).hexdigest() if digest else "",
+        _denotations(proto.graph.input),
     )
+
+
+def _denotations(inputs: Iterable[onnx.ValueInfoProto]) -> dict[tuple[str, int], str]:
+    axes = ((value, *axis) for value in inputs for axis in enumerate(value.type.tensor_type.shape.dim))
+    return {(_name(value.name), at): _name(dim.denotation) for value, at, dim in axes if dim.denotation}
 
 
 def _opened(source: Source) -> tuple[onnx.ModelProto, bytes, Path | None]:

@@ -17,7 +17,7 @@ from argand.types.specs import DeclaredDim, OptionalSpec, Spec, TensorSpec
 
 _BEFORE = {"prev", "previous", "past", "old", "init", "initial", "cur", "current"}
 _AFTER = {"next", "new", "present", "updated", "final", "n"}
-_DIRECTIONS = {"in", "input", "out", "output", "r"}
+_DIRECTIONS = {"in", "input", "out", "output", "i", "o"}
 _STATE_WORDS = {"h", "c", "hidden", "cell", "state", "cache", "cached", "memory", "mem", "buffer", "carry"}
 _STATE_WORDS |= {"context", "history", "kv", "rnn", "lstm", "gru", "recurrent", "tail", "overlap", "offset"}
 
@@ -70,9 +70,10 @@ def find_pairs(graph: Graph, optional: bool = False) -> dict[str, str]:
 
 
 def checked_pairs(graph: Graph, pairs: Mapping[str, str]) -> dict[str, str]:
-    """Pairs that were given by hand, in the order of the graph's inputs."""
+    """Pairs that were given by hand, in the order of the graph's inputs. A path stands for all below it."""
+    pairs = dict(pair for given in pairs.items() for pair in _spread(graph, *given))
     for name, output in pairs.items():
-        if name not in graph.inputs or output not in graph.outputs:
+        if name not in graph.required or output not in graph.outputs:
             swapped = " Are they the wrong way round?" * (name in graph.outputs and output in graph.inputs)
             raise InvalidArgument(
                 f"{name!r}: {output!r} does not pair an input with an output.{swapped} "
@@ -85,6 +86,11 @@ def checked_pairs(graph: Graph, pairs: Mapping[str, str]) -> dict[str, str]:
     return {name: pairs[name] for name in graph.inputs if name in pairs}
 
 
+def _spread(graph: Graph, path: str, source: str) -> list[tuple[str, str]]:
+    below = [] if path in graph.inputs else [name for name in graph.inputs if name.startswith(f"{path}.")]
+    return [(name, f"{source}{name.removeprefix(path)}") for name in below] or [(path, source)]
+
+
 def suggest_pairs(graph: Graph) -> dict[str, str]:
     """The likeliest pairs: those that names give, then the best candidates for what is left."""
     pairs = _certain(_matches(graph))
@@ -95,14 +101,15 @@ def suggest_pairs(graph: Graph) -> dict[str, str]:
         is_data = candidate.input == inputs[0] and candidate.distance > 0 and len(inputs) > 1
         if free and not is_data and candidate.distance < math.inf:
             pairs[candidate.input] = candidate.output
-    return {name: pairs[name] for name in inputs if name in pairs}
+    kept = inputs[1:] if len(pairs) == len(inputs) > 1 else inputs
+    return {name: pairs[name] for name in kept if name in pairs}
 
 
 def rank_candidates(graph: Graph) -> list[Candidate]:
     """Every input and output whose types fit, nearest first. The graph's nodes must be in order."""
     candidates = []
     for name in graph.required:
-        if fitting := [output for output in graph.outputs if _fits(graph, name, output)]:
+        if fitting := [output for output in graph.outputs if output != name and _fits(graph, name, output)]:
             distances = _distances(graph, name)
             candidates += [Candidate(name, output, distances.get(output, math.inf)) for output in fitting]
 
@@ -157,8 +164,10 @@ def _named_after(before: list[str], after: list[str], is_first: bool) -> bool:
     stem = [word for word in before if word not in _BEFORE | _DIRECTIONS]
     theirs = [word for word in after if word not in _AFTER | _DIRECTIONS]
     # `h0` begins what `hn` ends.
-    if not stem or (stem != theirs and not (stem == [*theirs, "0"] and theirs)):
+    if stem != theirs and not (stem == [*theirs, "0"] and theirs):
         return False
+    if all(map(str.isdecimal, stem)):  # `past_1` and `present_1` say enough; `input_1` and `output_1` do not.
+        return not (_BEFORE.isdisjoint(before) or _AFTER.isdisjoint(after))
     # `audio_in` and `audio_out` are no state, so for a model's first input "in" and "out" are not enough.
     timely = not (_BEFORE.isdisjoint(before) and _AFTER.isdisjoint(after))
     return (
@@ -170,7 +179,7 @@ def _named_after(before: list[str], after: list[str], is_first: bool) -> bool:
 
 def _fits(graph: Graph, name: str, output: str) -> bool:
     """Whether nothing that is declared keeps the output from feeding the input."""
-    return name != output and _compatible(graph.specs.get(name), graph.specs.get(output))
+    return _compatible(graph.specs.get(name), graph.specs.get(output))
 
 
 def _compatible(taken: Spec | None, given: Spec | None) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from argand.model.external import ExternalFiles
+from argand.model.external import ExternalFiles, Supplied
 from argand.types import dtypes, limits
 from argand.types.errors import ArgandError, InvalidGraph
 
@@ -23,8 +23,8 @@ _UNPACKED = dtypes.NATIVE | set(filter(dtypes.is_complex, dtypes.ALL))
 class TensorReader:
     """Reads the tensors of one model, whose external data lies in `folder`."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self.files = ExternalFiles(folder)
+    def __init__(self, folder: Path | None, supplied: Supplied | None = None) -> None:
+        self.files = ExternalFiles(folder, supplied)
 
     def dense(self, tensor: onnx.TensorProto) -> Array:
         try:
@@ -62,6 +62,8 @@ class TensorReader:
         return array
 
     def _external(self, tensor: onnx.TensorProto) -> memoryview:
+        if tensor.name in self.files.supplied.tensors:
+            return memoryview(self.files.supplied.tensors[tensor.name])
         entries = {entry.key: entry.value for entry in tensor.external_data}
         contents = self.files.contents(entries.get("location", ""), tensor.name)
         start = int(entries.get("offset", 0))

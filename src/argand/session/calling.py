@@ -30,7 +30,6 @@ from argand.model.signature import (
 from argand.session import tensors
 from argand.session.feeds import FLATTENED, check_unread, listed
 from argand.session.ports import Port
-from argand.session.routes import Route
 from argand.types import dtypes
 from argand.types.errors import InvalidArgument, InvalidGraph
 from argand.types.specs import OptionalSpec, TensorSpec
@@ -43,15 +42,15 @@ Builder: TypeAlias = Callable[[Sequence[Any]], Any]
 
 
 class Caller:
-    def __init__(self, signature: Signature, route: Route) -> None:
-        self._route = route
-        self._places = {port.name: at for at, port in enumerate(route.ports)}
+    def __init__(self, signature: Signature, ports: Sequence[Port], outputs: Sequence[str]) -> None:
+        self._ports = ports
+        self._places = {port.name: at for at, port in enumerate(ports)}
         self._positional = tuple(signature.positional)
         self._arguments = arguments = signature.arguments
         self._readers = {str(name): self._reader(tree, str(name)) for name, tree in arguments.entries.items()}
         self._in_order = [self._readers[name] for name in self._positional]
         self._complete = all(self._may_be_left_out(tree) for tree in signature.keyword.values())
-        self.result = _builder(signature.result, route.outputs)
+        self.result = _builder(signature.result, outputs)
 
     def place(self, args: Sequence[Any], kwargs: Mapping[str, Any], values: list[Any]) -> None:
         """Put the tensors of a call in their places among the route's inputs."""
@@ -84,7 +83,7 @@ class Caller:
 
     def _leaf_reader(self, leaf: Leaf) -> Reader:
         at = self._place_of(leaf)
-        port = self._route.ports[at]
+        port = self._ports[at]
         takes = port.takes
 
         def read(value: Any, values: list[Any]) -> None:
@@ -100,7 +99,7 @@ class Caller:
 
     def _complex_reader(self, leaf: Leaf) -> Reader:
         at = self._place_of(leaf)
-        admit = complex_admitter(self._route.ports[at])
+        admit = complex_admitter(self._ports[at])
 
         def read(value: Any, values: list[Any]) -> None:
             values[at] = admit(value)
@@ -149,9 +148,7 @@ class Caller:
         ]
 
     def _may_be_left_out(self, tree: Tree) -> bool:
-        return all(
-            isinstance(self._route.ports[self._place_of(leaf)].spec, OptionalSpec) for leaf in leaves(tree)
-        )
+        return all(isinstance(self._ports[self._place_of(leaf)].spec, OptionalSpec) for leaf in leaves(tree))
 
     def _place_of(self, leaf: Leaf) -> int:
         if leaf.name not in self._places:
@@ -167,7 +164,7 @@ class Caller:
 
     def _shown(self, tree: Tree) -> str:
         if isinstance(tree, Leaf):
-            port = self._route.ports[self._place_of(tree)]
+            port = self._ports[self._place_of(tree)]
             return str(_complex_spec(port) if tree.complex else port.spec or "any type")
         if not isinstance(tree, Group):
             return "unused" if isinstance(tree, Ignored) else repr(tree.value)
@@ -240,10 +237,8 @@ def _builder(tree: Tree, outputs: Sequence[str]) -> Builder:
 @functools.cache
 def _record_type(kind: str, name: str, fields: tuple[str, ...]) -> Any:
     """A class like the one that the module returned. The original is never imported."""
-    if kind == "namedtuple":
-        record: Any = collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
-    else:
-        record = dataclasses.make_dataclass(name, fields)
+    named_tuple = functools.partial(collections.namedtuple, rename=True)
+    record: Any = (named_tuple if kind == "namedtuple" else dataclasses.make_dataclass)(name, fields)
     record.__reduce__ = lambda self: (
         _record,
         (kind, name, fields, [*(entries_of(self) or ((), {}))[1].values()]),

@@ -6,41 +6,79 @@ import hashlib
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import onnx
 
-from argand.model import Model, Source, read_model
-from argand.session.options import SessionOptions
-from argand.types.specs import Spec, TensorSpec
+from argand.interpret import owned
+from argand.model import Graph, Model, Source, read_model
+from argand.model.external import Supplied
+from argand.model.save import staged
+from argand.ops.catalogue import Catalogue
+from argand.rewrite.fold import fold_constants
+from argand.rewrite.prune import prune
+from argand.session import tensors
+from argand.session.options import GraphOptimizationLevel, SessionOptions
+from argand.session.ports import Port
+from argand.types import dtypes
+from argand.types.specs import DeclaredDim, TensorSpec
 
 _FIRST_IR_WITH_PRIVATE_INITIALIZERS = 4
+_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 
 
 def load(source: Source, options: SessionOptions) -> Model:
     """The model, unbound, with what the options change. Its fingerprint covers those changes."""
-    model = read_model(source)
+    model = read_model(source, _supplied(options))
     if model.ir_version > onnx.IR_VERSION:
         warnings.warn(
             f"the model has IR version {model.ir_version}, and the newest known is {onnx.IR_VERSION}. "
             "Whatever that version added is passed over",
             stacklevel=3,
         )
-    return _with_sizes(model, options._sizes)
+    model = _with_initializers(model, options._initializers)
+    return _with_sizes(model, options._sizes, options._denoted_sizes)
 
 
-def _with_sizes(model: Model, sizes: Mapping[str, int]) -> Model:
-    if not sizes:
+def _supplied(options: SessionOptions) -> Supplied:
+    folder = options._config.get(_FOLDER_ENTRY)
+    weights = {name: tensors.as_array(value).tobytes() for name, value in options._initializers.items()}
+    return Supplied(Path(folder).absolute() if folder else None, options._external_files, weights)
+
+
+def _with_initializers(model: Model, given: Mapping[str, Any]) -> Model:
+    """As in ORT, options may serve several models, so a name that this one lacks is passed over."""
+    constants = model.graph.constants
+    ports = (Port(name, tensors.spec_of(constants[name])) for name in given if name in constants)
+    arrays = {port.name: owned(port.admitted(given[port.name])) for port in ports}
+    texts = [array.tolist() for array in arrays.values() if array.dtype == dtypes.STRING]
+    # The reader's digest has covered their bytes, which say nothing of strings.
+    return (
+        _changed(model, replace(model.graph, constants={**constants, **arrays}), texts) if arrays else model
+    )
+
+
+def _with_sizes(model: Model, named: Mapping[Any, int], denoted: Mapping[str, int]) -> Model:
+    if not named and not denoted:
         return model
-    specs = {name: _sized(spec, sizes) for name, spec in model.graph.specs.items()}
-    fingerprint = hashlib.sha256(ascii((model.fingerprint, sorted(sizes.items()))).encode()).hexdigest()
-    return replace(model, graph=replace(model.graph, specs=specs), fingerprint=fingerprint)
+
+    def size(name: str, axis: int, declared: DeclaredDim) -> DeclaredDim:
+        meaning = model.denotations.get((name, axis), "").upper()
+        return declared if isinstance(declared, int) else named.get(declared, denoted.get(meaning, declared))
+
+    specs = dict(model.graph.specs)
+    for name, spec in model.graph.specs.items():
+        if isinstance(spec, TensorSpec) and spec.shape:
+            specs[name] = replace(spec, shape=tuple(size(name, *axis) for axis in enumerate(spec.shape)))
+    return _changed(
+        model, replace(model.graph, specs=specs), (sorted(named.items()), sorted(denoted.items()))
+    )
 
 
-def _sized(spec: Spec, sizes: Mapping[Any, int]) -> Spec:
-    if not isinstance(spec, TensorSpec) or spec.shape is None:
-        return spec
-    return replace(spec, shape=tuple(sizes.get(size, size) for size in spec.shape))
+def _changed(model: Model, graph: Graph, change: object) -> Model:
+    digest = hashlib.sha256(ascii((model.fingerprint, change)).encode()).hexdigest()
+    return replace(model, graph=graph, fingerprint=model.fingerprint and digest)
 
 
 def overridable(model: Model) -> list[str]:
@@ -48,3 +86,33 @@ def overridable(model: Model) -> list[str]:
     if model.ir_version < _FIRST_IR_WITH_PRIVATE_INITIALIZERS:
         return []
     return [name for name in model.graph.inputs if name in model.graph.constants]
+
+
+def save_optimised(model: Model, bound: Graph, catalogue: Catalogue, options: SessionOptions) -> None:
+    """Write the model as ordinary ONNX. Fusions and layouts belong to compiled code, and stay out."""
+    wanted = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
+    with staged(
+        _simplified(model, bound, catalogue) if wanted else model, Path(options.optimized_model_filepath)
+    ):
+        pass
+
+
+def _simplified(model: Model, bound: Graph, catalogue: Catalogue) -> Model:
+    """The model with its functions inlined, its constants folded and its dead nodes gone."""
+    graph = prune(fold_constants(prune(bound)))
+    unused = bound.constants.keys() - graph.constants.keys()
+    nodes = list(graph.walk())
+    opsets = {node.domain: node.version for node in nodes} | dict(model.opsets)
+    for node in nodes:
+        found = (catalogue.find(node.domain, node.op_type, at) for at in (node.version, opsets[node.domain]))
+        if len(set(found)) > 1:  # It comes from a function that imports another version, and must stay there.
+            return model
+    called = {(node.domain, node.op_type) for node in nodes}
+    uninlined = any((function.domain, function.name) in called for function in model.functions)
+    return replace(
+        model,
+        graph=replace(graph, inputs=tuple(name for name in graph.inputs if name not in unused)),
+        opsets=opsets,
+        functions=model.functions if uninlined else (),
+        ir_version=max(model.ir_version, _FIRST_IR_WITH_PRIVATE_INITIALIZERS),
+    )

@@ -87,13 +87,13 @@ def requested(
     providers: Sequence[Request] | None, provider_options: Sequence[Mapping[str, Any]] | None
 ) -> dict[str, dict[str, Any]]:
     """Each provider's options, from either form in which ORT takes them."""
-    entries = [providers] if isinstance(providers, str) else list(providers or ())
+    entries: list[Any] = [providers] if isinstance(providers, str) else list(providers or ())
     if provider_options and entries:
         if len(provider_options) != len(entries):
             raise InvalidArgument(
                 f"{len(entries)} providers are given {len(provider_options)} sets of options"
             )
-        entries = list(zip(entries, provider_options))  # type: ignore[arg-type]
+        entries = list(zip(entries, provider_options))
     requests: dict[str, dict[str, Any]] = {}
     for entry in entries:
         match entry:

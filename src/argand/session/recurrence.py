@@ -24,7 +24,9 @@ class Recurrence:
         self.router, self.route = router, router.main
         graph, signature = router.graph, router.signature
         stateful = (node for node in graph.walk() if node.call and node.call.stateful)
-        self.stateful = {node.call: f"{at}:{node.operator_name}" for at, node in enumerate(stateful)}
+        self.stateful: dict[object, str] = {
+            node.call: f"{at}:{node.operator_name}" for at, node in enumerate(stateful)
+        }
         """The key under which each custom operator's `State` is kept."""
         recorded = {pair.input: pair for pair in signature.state}
         if state is not None:
@@ -47,7 +49,7 @@ class Recurrence:
         self.complex = {leaf.name for leaf in leaves(signature.arguments) if leaf.complex}
         self.data_feeds = Feeds((port for _, port in self.data), (), signature)
         self.state_feeds = Feeds((port for _, port, _ in self.carried), (), signature)
-        self.caller = Caller(_without_state(signature, pairs), self.route)
+        self.caller = Caller(_without_state(signature, pairs), ports, outputs)
 
     def place(self, feeds: Any, values: list[Any]) -> None:
         """Put a flat feed in its places among a step's values."""
@@ -73,7 +75,7 @@ class Recurrence:
         route = self.route
         if outputs is not route.outputs:
             inner = (name for name in outputs if name not in route.outputs)
-            route = self.router.route((*route.outputs, *inner), frozenset())
+            route = self.router.route((*route.outputs, *inner))
         return route, [route.outputs.index(name) for name in asked]
 
     def begin(self, values: list[Any]) -> None:

@@ -11,7 +11,7 @@ import functools
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -30,8 +30,13 @@ from argand.types import interrupt
 from argand.types.errors import InvalidArgument, InvalidGraph, Unsupported
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, dtype_of
 
+Selection: TypeAlias = tuple[tuple[str, ...], Sequence[int] | None]
+"""The outputs to compute, and where each name that was asked for is among them; `None` if all, in order."""
+
 _KEPT_ROUTES = 8
 _KEPT_SELECTIONS = 256
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,8 +75,8 @@ class Router:
             _hosted if self._has_maps or providers.takes_tensors else None
         )
         """What makes results ready for a caller, unless they are so already."""
-        self.route = functools.lru_cache(_KEPT_ROUTES)(self._built)
-        self._selection = functools.lru_cache(_KEPT_SELECTIONS)(self._selected)
+        self._routes: dict[Any, Route] = {}
+        self._selections: dict[Any, Selection] = {}
         self.main = self._built(graph.outputs, frozenset())
 
     @functools.cached_property
@@ -107,7 +112,7 @@ class Router:
         if names is not None:
             outputs, picks = self.selection(names, bool(options and options.only_execute_path_to_fetches))
             if outputs is not route.outputs:
-                route = self.route(outputs, frozenset())
+                route = self.route(outputs)
         if type(feeds) is dict and len(feeds) == len(route.ports):
             values = []
             for port in route.ports:
@@ -121,20 +126,23 @@ class Router:
             route = self.route(route.outputs, opened)
         return route, [port.admitted(flat.get(port.name)) for port in route.ports], picks
 
-    def selection(
-        self, names: Iterable[str], alone: bool = False
-    ) -> tuple[tuple[str, ...], Sequence[int] | None]:
-        """The outputs to compute, and where each name is among them. With `alone`, they are no more."""
+    def selection(self, names: Iterable[str], alone: bool = False) -> Selection:
+        """With `alone`, nothing is computed but what is named."""
         if isinstance(names, str):
             raise InvalidArgument(f"output names are a list, such as [{names!r}], or None for all")
         try:
-            return self._selection(tuple(names), alone)
+            selection = self._selections.get(key := (tuple(names), alone))
         except TypeError:
             raise InvalidArgument(
                 f"output names are a list of strings, or None for all; not {names!r}"
             ) from None
+        return selection or _kept(self._selections, key, self._selected(*key), _KEPT_SELECTIONS)
 
-    def _selected(self, names: tuple[str, ...], alone: bool) -> tuple[tuple[str, ...], Sequence[int] | None]:
+    def route(self, outputs: tuple[str, ...], opened: frozenset[str] = frozenset()) -> Route:
+        key = outputs, opened
+        return self._routes.get(key) or _kept(self._routes, key, self._built(*key), _KEPT_ROUTES)
+
+    def _selected(self, names: tuple[str, ...], alone: bool) -> Selection:
         outputs = self.graph.outputs
         for name in names:
             if name not in self.graph.defined:
@@ -194,6 +202,13 @@ class Router:
 
     def _port(self, graph: Graph, name: str) -> Port:
         return Port(name, graph.specs.get(name), self.providers.takes_tensors and not self._interpreted)
+
+
+def _kept(cache: dict[Any, T], key: Any, value: T, most: int) -> T:
+    """`lru_cache` on a method would make a cycle, and then deleting a session would not free its weights."""
+    if len(cache) >= most:
+        cache.pop(list(cache)[0], None)  # noqa: RUF015  (Another thread may be adding, so no iterator.)
+    return cache.setdefault(key, value)
 
 
 def _holds_map(spec: Spec | None) -> bool:

@@ -53,21 +53,26 @@ class InferenceSession:
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         self._ops = tuple(domain for domain in Catalogue(ops).domains if not domain.built_in)
         self._enable_fallback = bool(int(enable_fallback))
-        self._requests = provision.requested(providers or options._providers, provider_options)
         self._profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
         with (
             log.filtered(options),
             self._span("model_loading_uri" if self._model_path else "model_loading_array"),
         ):
             self._model: Model = loading.load(path_or_bytes, options)
-        self._open()
+        self._open(provision.requested(providers or options._providers, provider_options))
+        if options.optimized_model_filepath:
+            loading.save_optimised(self._model, self._router.graph, self._catalogue(), options)
 
-    def _open(self) -> None:
+    def _catalogue(self) -> Catalogue:
+        return Catalogue([*self._ops, *self._sess_options._domains()])
+
+    def _open(self, requests: Mapping[str, dict[str, Any]]) -> None:
         options = self._sess_options
         with log.filtered(options), self._span("session_initialization"):
-            model = bind(self._model, Catalogue([*self._ops, *options._domains()]))
-            chosen = provision.choose(self._requests, options, self._enable_fallback)
+            model = bind(self._model, self._catalogue())
+            chosen = provision.choose(requests, options, self._enable_fallback)
             self._router = Router(model, options, chosen, self._profiler)
+        self._requests = requests
         self._recurrences: dict[Any, Recurrence] = {}
         vars(self).pop("_own_call", None)
         log.inform(options, f"{self}: {len(model.graph.nodes)} nodes, on {self.get_providers()[0]}")
@@ -106,7 +111,11 @@ class InferenceSession:
         """A module's buffers are state but not arguments, so each call gives them their first values."""
         router = self._router
         signature = router.signature
-        return router, Caller(signature, router.main), self._recurrence(None) if signature.buffers else None
+        return (
+            router,
+            Caller(signature, router.main.ports, router.main.outputs),
+            self._recurrence(None) if signature.buffers else None,
+        )
 
     def stream(self, state: Mapping[str, str] | None = None) -> Stream:
         """A callable that carries the model's state from one call to the next.
@@ -197,8 +206,7 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         """Open the model again on other providers. Streams that exist stay where they are."""
-        self._requests = provision.requested(providers, provider_options)
-        self._open()
+        self._open(provision.requested(providers, provider_options))
 
     def disable_fallback(self) -> None:
         """Make `set_providers` raise, not warn, when a provider cannot be had."""
@@ -224,4 +232,4 @@ class InferenceSession:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _profiler=None)
-        self._open()
+        self._open(self._requests)

@@ -36,7 +36,9 @@ class Stream:
     def __init__(self, session: InferenceSession, recurrence: Recurrence) -> None:
         self._session, self._recurrence = session, recurrence
         self._lock = threading.RLock()
-        self.reset()
+        self._values = recurrence.blank
+        self._states: dict[str, memory.State] = {}
+        self._begun = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """One step: the model's own call, less its state. A single output is given bare."""
@@ -138,9 +140,7 @@ class Stream:
     def reset(self) -> None:
         """Go back to the start, at which the batch size may be another."""
         with self._lock:
-            self._values: list[Any] = self._recurrence.blank
-            self._states: dict[str, memory.State] = {}
-            self._begun = False
+            self._values, self._states, self._begun = self._recurrence.blank, {}, False
 
     def fork(self) -> Stream:
         """Another stream that goes on from here."""

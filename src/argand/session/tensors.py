@@ -170,7 +170,7 @@ def at_address(address: int, shape: Sequence[int], dtype: DType, device: str, in
     if not size:
         return moved(np.empty(shape, dtype), device, index)
     if device.lower() == "cpu":
-        return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+        return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), dtype).reshape(shape)
     like = moved(np.empty(0, dtype), device, index)
     interface = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
     raw = sys.modules["torch"].as_tensor(

@@ -71,7 +71,7 @@ class OrtValue:
         The keys are all strings or all integers. The values have one type, and any shapes.
         """
         if isinstance(keys, Mapping) and values is None:
-            keys, values = keys.keys(), keys.values()
+            values = keys.values()
         names, items = [_key(key) for key in _listed(keys, "keys")], _listed(values, "values")
         if len(names) != len(items):
             raise InvalidArgument(
