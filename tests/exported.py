@@ -17,7 +17,7 @@ TOLERANCE = 3e-4
 
 @dataclass(frozen=True)
 class Exported:
-    """Feeds and PyTorch's outputs are as the file has them: flat, in its order, with complex values paired."""
+    """Feeds and outputs are as the file has them: flat, in its order, with complex values paired."""
 
     path: Path
     """Shared by all tests, so not to be written to."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ from torch.overrides import TorchFunctionMode
 from argand.model.signature import Constant, Tree, join
 from argand.pytorch import dynamic, places
 from argand.pytorch.nodes import Export
-from argand.pytorch.rules import fourier, recurrent
+from argand.pytorch.rules import factors, fourier, recurrent, reductions
 from argand.pytorch.sizes import SYMBOLIC
 from argand.pytorch.structure import Arguments, flatten
 from argand.types.errors import ArgandError, InvalidArgument, Unsupported
@@ -36,6 +36,11 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     Tensor.istft: fourier.istft,
     torch.fft.fftfreq: fourier.fftfreq,
     torch.fft.rfftfreq: fourier.rfftfreq,
+    torch.cov: reductions.covariance,
+    Tensor.cov: reductions.covariance,
+    torch.corrcoef: reductions.correlation,
+    Tensor.corrcoef: reductions.correlation,
+    torch.linalg.lstsq: factors.least_squares,
     torch.lstm: recurrent.lstm,
     torch.gru: recurrent.gru,
     torch.rnn_tanh: recurrent.rnn_tanh,
@@ -49,16 +54,38 @@ class Captured:
     program: ExportedProgram
     """It takes the arguments' tensors, and returns those of `result`, in order."""
     result: Tree
+    oblivious: bool
+    """Whether PyTorch was told to assume nothing from a size of 0 or 1."""
 
 
 def capture(module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis], export: Export) -> Captured:
+    """PyTorch fixes an axis whose example is of size 0 or 1, so such an axis is traced at a larger size.
+
+    The module may refuse that, if unrelated names hide related sizes. Only then is PyTorch's oblivious mode
+    used, in which it gets some shapes wrong.
+    """
+    enlarged = dynamic.resized(axes, arguments.tensors, lambda size: max(size, 2))
+    if enlarged is None:
+        return _traced(module, arguments, arguments.tensors, axes, export)
+    with suppress(ArgandError):
+        return _traced(module, arguments, enlarged, axes, export)
+    return _traced(module, arguments, arguments.tensors, axes, export, oblivious=True)
+
+
+def _traced(
+    module: Any,
+    arguments: Arguments,
+    tensors: Mapping[str, Tensor],
+    axes: Sequence[dynamic.Axis],
+    export: Export,
+    oblivious: bool = False,
+) -> Captured:
     call = _Call(module, arguments, axes)
-    examples = tuple(fresh_copy(tensor) for tensor in arguments.tensors.values())
+    examples = tuple(map(fresh_copy, tensors.values()))
     shapes = {"tensors": tuple(dynamic.hints(axes, list(arguments.tensors)))} if axes else None
     export.capturing = True
     try:
-        # An example of size 1 must not fix an axis, as PyTorch otherwise lets it.
-        with torch.no_grad(), shape_config.patch(backed_size_oblivious=True), warnings.catch_warnings():
+        with torch.no_grad(), shape_config.patch(backed_size_oblivious=oblivious), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The tensor attributes? ")
             warnings.filterwarnings("ignore", category=FutureWarning)
             program = torch.export.export(
@@ -76,7 +103,7 @@ def capture(module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis], exp
         ) from error
     finally:
         export.capturing = False
-    return Captured(program, call.result)
+    return Captured(program, call.result, oblivious)
 
 
 def fresh_copy(tensor: Tensor) -> Tensor:

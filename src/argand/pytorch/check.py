@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,18 +15,19 @@ import numpy as np
 import torch
 from torch import Tensor, fx
 from torch._ops import OpOverload
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 
 from argand.interpret import Interpreter
 from argand.model import Graph, Model, bind, read_model
 from argand.model.signature import Group, Leaf, Tree
 from argand.ops import Domain
 from argand.ops.catalogue import Catalogue
+from argand.pytorch import dynamic
 from argand.pytorch.arrays import as_pairs, to_array, to_tensor
 from argand.pytorch.builder import RANDOM
 from argand.pytorch.capture import fresh_copy, weight_name
 from argand.pytorch.convert import Converted
 from argand.pytorch.nodes import DEFERRED
+from argand.pytorch.sizes import expression
 from argand.pytorch.state import next_name
 from argand.pytorch.structure import Arguments, entries_of
 from argand.pytorch.walk import describe
@@ -42,43 +44,78 @@ _NEGLIGIBLE = 1e-6
 """The error allowed in a result that PyTorch gives as all zeros."""
 
 
-def check_file(
-    path: Path,
-    module: Any,
-    arguments: Arguments,
-    converted: Converted,
-    domains: Sequence[Domain],
-    tolerance: float,
-) -> None:
-    buffers = {name: weight_name(target) for target, name in converted.buffers.items()}
-    feeds = {path: to_array(tensor) for path, tensor in arguments.tensors.items()}
-    feeds |= {name: to_array(module.get_buffer(target)).copy() for name, target in buffers.items()}
-    expected = _eager(module, arguments, converted, buffers)
-    try:
-        actual = _run(read_model(path), {name: as_pairs(array) for name, array in feeds.items()}, domains)
-    except ArgandError as error:
-        raise Fail(f"the exported model fails on the example: {error}") from error
-    random = _random_values(converted.model.graph)
-    for name, array in expected.items():
-        if fault := _difference(actual[name], as_pairs(array), math.inf if name in random else tolerance):
-            raise Fail(
-                f"the exported model's {name!r} {fault}, so no file was written.\n"
-                f"{_blame(converted, feeds, domains, tolerance)}"
-            )
+_OTHER_SIZES: tuple[Callable[[int], int], ...] = (
+    lambda size: size * 3 // 4 if size > 3 else size + 1,
+    lambda size: size // 2 if size > 3 else size + 2,
+    lambda size: size * 2,
+)
+"""Tried in turn, until the module takes one. Cutting comes first: it is cheap, and keeps a matrix regular."""
 
 
-def _eager(
-    module: Any, arguments: Arguments, converted: Converted, buffers: Mapping[str, str]
-) -> dict[str, Array]:
-    """What each of the file's outputs should be."""
-    args, kwargs = arguments.rebuild([fresh_copy(tensor) for tensor in arguments.tensors.values()])
-    with torch.no_grad(), torch.random.fork_rng(devices=[]), _on_copies(module, buffers.values()):
+@dataclass(frozen=True)
+class Check:
+    module: Any
+    arguments: Arguments
+    converted: Converted
+    domains: Sequence[Domain]
+    tolerance: float
+
+    def run(self, path: Path) -> None:
+        """Raise if the file is wrong on the example. Warn if it is wrong at another size."""
+        model, example = read_model(path), self.arguments.tensors
+        if fault := self._fault(model, example, self._eager(example)):
+            raise Fail(f"no file was written, because on the example {fault}")
+        for change in _OTHER_SIZES:
+            other = dynamic.resized(self.converted.free_axes, example, change)
+            try:
+                expected = other and self._eager(other)
+            except ArgandError:
+                continue
+            if other and expected:
+                if fault := self._fault(model, other, expected):
+                    shapes = ", ".join(f"{name} {list(x.shape)}" for name, x in other.items())
+                    warnings.warn(
+                        f"the file is not right at every size. With {shapes}, {fault}", stacklevel=3
+                    )
+                return
+
+    @property
+    def _buffers(self) -> dict[str, str]:
+        return {name: weight_name(target) for target, name in self.converted.buffers.items()}
+
+    def _held(self) -> dict[str, Array]:
+        return {name: to_array(self.module.get_buffer(path)).copy() for name, path in self._buffers.items()}
+
+    def _eager(self, tensors: Mapping[str, Tensor]) -> dict[str, Array]:
+        """What each of the file's outputs should be."""
+        args, kwargs = self.arguments.rebuild(list(map(fresh_copy, tensors.values())))
+        with (
+            torch.no_grad(),
+            torch.random.fork_rng(devices=[]),
+            _on_copies(self.module, self._buffers.values()),
+        ):
+            try:
+                result = self.module(*args, **kwargs)
+            except Exception as error:
+                raise InvalidArgument(f"the module itself fails on the example: {error}") from error
+            expected = {next_name(name): array for name, array in self._held().items()}
+        return expected | dict(_outputs(self.converted.signature.result, result))
+
+    def _fault(
+        self, model: Model, tensors: Mapping[str, Tensor], expected: Mapping[str, Array]
+    ) -> str | None:
+        feeds = {path: to_array(tensor) for path, tensor in tensors.items()} | self._held()
         try:
-            result = module(*args, **kwargs)
-        except Exception as error:
-            raise InvalidArgument(f"the module itself fails on the example: {error}") from error
-        expected = {next_name(name): to_array(module.get_buffer(target)) for name, target in buffers.items()}
-    return expected | dict(_outputs(converted.signature.result, result))
+            actual = _run(model, {name: as_pairs(array) for name, array in feeds.items()}, self.domains)
+        except ArgandError as error:
+            return f"the exported model fails: {error}"
+        random = _random_values(self.converted.model.graph)
+        for name, array in expected.items():
+            tolerance = math.inf if name in random else self.tolerance
+            if difference := _difference(actual[name], as_pairs(array), tolerance):
+                blame = _blame(self.converted, feeds, self.domains, self.tolerance)
+                return f"the exported model's {name!r} {difference}.\n{blame}"
+        return None
 
 
 def _outputs(tree: Tree, value: Any) -> Iterator[tuple[str, Array]]:
@@ -148,14 +185,21 @@ def _difference(actual: Array, expected: Array, tolerance: float) -> str | None:
 def _blame(
     converted: Converted, feeds: Mapping[str, Array], domains: Sequence[Domain], tolerance: float
 ) -> str:
-    """Give each operator the inputs that it had in the file, and see whether PyTorch makes the same of them."""
+    """Give each operator the inputs that it had in the file, and see what PyTorch makes of them."""
     values = _run(replace(converted.model, graph=converted.everything), feeds, domains)
     random = _random_values(converted.everything)
+
+    sizes = {
+        expression(symbolic): size
+        for node, name in converted.traced.items()
+        for symbolic, size in zip(getattr(node.meta.get("val"), "shape", ()), np.shape(values[name]))
+        if expression(symbolic).is_Symbol
+    }
 
     def value_of(node: fx.Node) -> Any:
         if node in converted.traced:
             return to_tensor(np.asarray(values[converted.traced[node]]))
-        return optimization_hint(node.meta["val"])
+        return node.meta["val"].node.pytype(expression(node.meta["val"]).subs(sizes))
 
     for node, name in converted.traced.items():
         maker = node.args[0] if node.target is operator.getitem else node
@@ -174,6 +218,6 @@ def _blame(
                 "If its result is not unique, as eigenvectors and ties are not, pass check=False"
             )
     return (
-        "No one operator differs. Either the module amplifies rounding errors, and needs a higher `tolerance`, "
-        "or it depends on something that changes between calls and is not a tensor"
+        "No one operator differs. Either the module amplifies rounding errors, and needs a higher "
+        "`tolerance`, or it depends on something that changes between calls and is not a tensor"
     )

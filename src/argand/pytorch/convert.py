@@ -26,7 +26,7 @@ from argand.pytorch.arrays import as_pairs, to_array
 from argand.pytorch.builder import Builder
 from argand.pytorch.capture import Captured, weight_name
 from argand.pytorch.nodes import Export
-from argand.pytorch.sizes import relabel
+from argand.pytorch.sizes import fixed, relabel
 from argand.pytorch.state import Pairing, can_feed, next_name, output_names
 from argand.pytorch.structure import Arguments, map_leaves
 from argand.pytorch.translate import Translator
@@ -48,6 +48,10 @@ class Converted:
     """The value that each of the program's tensors became."""
     everything: Graph
     """The graph with all of those values as outputs, in which to look for a wrong one."""
+    shapes: Mapping[str, Any]
+    """Of the values whose sizes are all known, as numbers or as expressions."""
+    free_axes: Sequence[dynamic.Axis]
+    """The axes on which the file should take any size that the module takes."""
 
 
 class Conversion:
@@ -55,7 +59,7 @@ class Conversion:
         self, captured: Captured, arguments: Arguments, axes: Sequence[dynamic.Axis], export: Export
     ) -> None:
         self._program, self._result = captured.program, captured.result
-        self._arguments, self._axes = arguments, axes
+        self._arguments, self._axes, self._oblivious = arguments, axes, captured.oblivious
         self._placeholders = self._program.graph.find_nodes(op="placeholder")
         examples = [node.meta.get("val") for node in self._program.graph.nodes]
         self._fake_mode = detect_fake_mode(examples) or FakeTensorMode(shape_env=ShapeEnv())
@@ -79,7 +83,8 @@ class Conversion:
 
         labels = dynamic.names(self._axes, self._inputs)
         assert self._fake_mode.shape_env
-        dynamic.warn_of_branches(self._fake_mode.shape_env, labels)
+        branches = dynamic.warn_of_branches(self._fake_mode.shape_env, labels)
+        free = [axis for axis in self._axes if not branches and fixed(axis.size(self._inputs)) is None]
         pairs = self._pairs(state, outputs, labels)
         inputs = [*self._inputs, *self._buffers.values()]
         names = output_names(self._result, pairs, [*inputs, *map(next_name, self._buffers.values())])
@@ -99,7 +104,11 @@ class Conversion:
         model = Model(graph, self._builder.opsets, producer="argand", producer_version=version("argand"))
         made = tuple(dict.fromkeys(traced.values()))
         everything = Graph(tuple(inputs), made, tuple(self._builder.nodes), self._builder.constants)
-        return Converted(with_signature(model, signature), signature, self._buffers, traced, everything)
+        specs = self._builder.specs.items()
+        shapes = {name: spec.shape for name, spec in specs if None not in (spec.shape or ())}
+        return Converted(
+            with_signature(model, signature), signature, self._buffers, traced, everything, shapes, free
+        )
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
@@ -107,7 +116,7 @@ class Conversion:
         with (
             torch.inference_mode(),
             enable_python_dispatcher(),
-            shape_config.patch(backed_size_oblivious=True),
+            shape_config.patch(backed_size_oblivious=self._oblivious),
             self._fake_mode,
         ):
             yield
@@ -167,7 +176,8 @@ class Conversion:
                 )
         for path in (path for path, value in written.items() if value not in outputs.values()):
             warnings.warn(
-                f"the module writes to its argument {path!r}. The file will not: return it, if the caller needs it",
+                f"the module writes to its argument {path!r}. "
+                "The file will not: return it, if the caller needs it",
                 stacklevel=4,
             )
         if not outputs and not updates:

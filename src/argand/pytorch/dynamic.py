@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from traceback import FrameSummary
 from typing import Any
@@ -44,7 +44,7 @@ class Axis:
 
 
 def dynamic_axes(shapes: Any, arguments: Arguments) -> list[Axis]:
-    """Read `dynamic_shapes` in any form that `torch.export` takes. Keys may also be paths, and dims strings."""
+    """Read any `dynamic_shapes` that `torch.export` takes. Keys may also be paths, and dims strings."""
     if isinstance(shapes, ShapesCollection):
         shapes = {path: shapes._shapes.get(id(tensor)) for path, tensor in arguments.tensors.items()}
     elif isinstance(shapes, AdditionalInputs):
@@ -135,6 +135,30 @@ def _check_examples(axes: Sequence[Axis], tensors: Mapping[str, Tensor]) -> None
             )
 
 
+def resized(
+    axes: Sequence[Axis], tensors: Mapping[str, Tensor], change: Callable[[int], int]
+) -> dict[str, Tensor] | None:
+    """The tensors, cut or repeated on each dynamic axis as far as its Dim allows, or None if none changes."""
+    families: dict[Any, list[Axis]] = {}
+    for axis in axes:
+        families.setdefault(axis.root or axis, []).append(axis)
+    changed = {}
+    for family in families.values():
+        least = min(family, key=lambda axis: axis.size(tensors))
+        steps = (change(least.size(tensors)) - least.size(tensors)) // least.scale
+        sizes = {axis: axis.size(tensors) + steps * axis.scale for axis in family}
+        if steps and all((axis.least or 0) <= size <= (axis.most or size) for axis, size in sizes.items()):
+            for axis, size in sizes.items():
+                changed[axis.path] = _repeated(changed.get(axis.path, tensors[axis.path]), axis.index, size)
+    return {**tensors, **changed} if changed else None
+
+
+def _repeated(x: Tensor, axis: int, size: int) -> Tensor:
+    if not x.shape[axis]:
+        return x.new_zeros(*x.shape[:axis], size, *x.shape[axis + 1 :])
+    return x.index_select(axis, torch.arange(size, device=x.device) % x.shape[axis])
+
+
 def hints(axes: Sequence[Axis], paths: Sequence[str]) -> list[dict[int, Any]]:
     """For `torch.export`. Its named dims refuse any module that needs a least length, so none is named."""
     return [
@@ -176,16 +200,17 @@ def require_free(axes: Sequence[Axis], tensors: Mapping[str, Tensor], place: Pla
             )
 
 
-def warn_of_branches(environment: ShapeEnv, labels: Mapping[str, str]) -> None:
-    """Tell of each `if` on a dynamic size. The file holds one side of it, and cannot check that it applies."""
+def warn_of_branches(environment: ShapeEnv, labels: Mapping[str, str]) -> list[Place]:
+    """Tell of each `if` on a dynamic size. The file holds one side, and cannot check that it applies."""
     conditions = {place: guard.expr for guard in environment.guards if (place := _users_line(guard.sloc))}
-    for place, condition in conditions.items():
-        if not place.source.startswith(("assert ", "torch._check")):
-            warnings.warn(
-                f"the file is right only where {relabel(str(condition), labels)}, as in the example, because "
-                f"the module branches on that:{quoted(place)}\nUse torch.cond to export both branches",
-                stacklevel=4,
-            )
+    branches = [place for place in conditions if not place.source.startswith(("assert ", "torch._check"))]
+    for place in branches:
+        warnings.warn(
+            f"the file is right only where {relabel(str(conditions[place]), labels)}, as in the example, "
+            f"because the module branches on that:{quoted(place)}\nUse torch.cond to export both branches",
+            stacklevel=4,
+        )
+    return branches
 
 
 def _users_line(location: Any) -> Place | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from argand.model.save import staged
 from argand.pytorch.capture import capture, evaluating
-from argand.pytorch.check import check_file
+from argand.pytorch.check import Check
 from argand.pytorch.convert import Conversion
 from argand.pytorch.dynamic import dynamic_axes
 from argand.pytorch.nodes import new_export
@@ -36,9 +36,10 @@ def export(
         dynamic_shapes: The axes that may vary, as for `torch.export.export`. A key may also be a path, and a
             dim a name: `{"state.h": {0: "batch"}}`.
         kwargs: Example keyword arguments. A dict at the end of `args` is an argument like any other.
-        state: Which result feeds which argument at the next step, as in `{"h": "output.1"}`. By default a dict
-            argument is paired with the returned dict of the same keys and shapes.
+        state: Which result feeds which argument at the next step, as in `{"h": "output.1"}`. By default
+            a dict argument is paired with the returned dict of the same keys and shapes.
         check: Whether to run the file on the example, and keep it only if it agrees with the module.
+            A dynamic file is also run at another size, and a difference there is a warning.
         tolerance: The error that the check allows, as a share of each output's largest value.
     """
     if not callable(module):
@@ -51,7 +52,7 @@ def export(
     with evaluating(module), new_export() as shared:
         converted = Conversion(capture(module, arguments, axes, shared), arguments, axes, shared).run(state)
         domains = [operator.domain for operator in shared.operators]
-        with staged(standard_form(converted.model, domains), path) as draft:
+        with staged(standard_form(converted.model, domains, converted.shapes), path) as draft:
             if check:
-                check_file(draft, module, arguments, converted, domains, tolerance)
+                Check(module, arguments, converted, domains, tolerance).run(draft)
     return path

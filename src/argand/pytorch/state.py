@@ -76,7 +76,8 @@ class Pairing:
         for source, target in pairs.items():
             if not can_feed(self._outputs[target], self._inputs[source]):
                 raise InvalidArgument(
-                    f"`state` feeds {source!r}, a {self._inputs[source]}, from {target!r}, a {self._outputs[target]}"
+                    f"`state` feeds {source!r}, a {self._inputs[source]}, "
+                    f"from {target!r}, a {self._outputs[target]}"
                 )
         return pairs
 

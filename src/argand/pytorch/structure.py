@@ -111,9 +111,9 @@ class Arguments:
                 return Ignored()
             if path in self._foreign:
                 raise InvalidArgument(
-                    f"argument {path!r} is a {type(self._foreign[path]).__name__}. An argument may be a tensor, "
-                    "a number, a string, None, or a dict, list, tuple, named tuple or dataclass of those. "
-                    "To fix it in the file, export a function that supplies it"
+                    f"argument {path!r} is a {type(self._foreign[path]).__name__}. An argument may be a "
+                    "tensor, a number, a string, None, or a dict, list, tuple, named tuple or dataclass of "
+                    "those. To fix it in the file, export a function that supplies it"
                 )
             return tree
 

@@ -136,6 +136,9 @@ class Translator(TorchDispatchMode):
     def call(self, op: Any, args: Any, kwargs: Mapping[str, Any], result: Any = None) -> Any:
         """Translate one operator. `result`, if given, has the dtypes and shapes that it must give."""
         args, kwargs = tree_map_only(SYMBOLIC, _settled, (args, kwargs))
+        args = [
+            list(arg) if isinstance(arg, list) else arg for arg in args
+        ]  # Some decompositions write to them.
         if isinstance(op, OpOverload) and (pure := out_of_place(op)):
             return self._in_place(op, self.call(pure, args, kwargs, result), args[0])
         if result is None:

@@ -165,7 +165,7 @@ def test_a_round_trip_returns_the_signal_at_any_length(round_trip, batch, length
     assert_close(round_trip.run(None, {"x0": signal}), [signal], 3e-6)
 
 
-@pytest.mark.parametrize("run", [interpreted, compiled])
+@pytest.mark.parametrize("run", [interpreted, compiled, plain_on_ort])
 def test_eigh(run):
     repeated = np.diag(np.complex64([2, 1, 2, 0, -1]))
     a = np.concatenate(

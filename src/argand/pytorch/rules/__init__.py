@@ -3,6 +3,7 @@
 from argand.pytorch.rules import (  # noqa: F401
     control,
     elementwise,
+    factors,
     fourier,
     indexing,
     linalg,

@@ -44,7 +44,9 @@ def loop(outs: Sequence[Tensor], goes_on: Body, step: Body, starts: Any, fixed: 
 
 
 @rule(higher_order.scan)
-def scan(outs: Sequence[Tensor], step: Body, starts: Any, xs: Sequence[Tensor], fixed: Any) -> list[Tensor]:
+def scan(
+    outs: Sequence[Form | Tensor], step: Body, starts: Any, xs: Sequence[Tensor], fixed: Any
+) -> list[Tensor]:
     slices = [Form(x.dtype, x.shape[1:]) for x in xs]
     graph = Subgraph(lambda *inputs: step(*inputs, *fixed), [*starts, *slices])
     return emit_all("Scan", *starts, *xs, like=outs, body=graph, num_scan_inputs=len(xs))
@@ -53,6 +55,22 @@ def scan(outs: Sequence[Tensor], step: Body, starts: Any, xs: Sequence[Tensor], 
 @rule(higher_order.map_impl)
 def map_(outs: Sequence[Tensor], step: Body, xs: Sequence[Tensor], fixed: Any) -> list[Tensor]:
     return scan(outs, step, [], xs, fixed)
+
+
+def running(step: Body, starts: Sequence[Tensor], xs: Sequence[Tensor]) -> list[Tensor]:
+    """Every state that `step(*state, *x)` passes through, as `x` goes along the first axis of `xs`."""
+    stacked = [Form(start.dtype, (xs[0].shape[0], *start.shape)) for start in starts]
+    return scan([*starts, *stacked], lambda *inputs: list(step(*inputs)) * 2, starts, xs, ())[len(starts) :]
+
+
+def repeated(count: Any, step: Body, *starts: Tensor) -> list[Tensor]:
+    """The state after `state = step(index, *state)`, for each index below `count`."""
+
+    def body(index: Tensor, condition: Tensor, *state: Tensor) -> list[Tensor]:
+        return [condition, *step(index, *state)]
+
+    graph = Subgraph(body, [Form(torch.int64, ()), Form(torch.bool, ()), *starts])
+    return emit_all("Loop", operand(count, torch.int64), _truth(True), *starts, like=starts, body=graph)
 
 
 @rule(higher_order.wrap_with_set_grad_enabled)

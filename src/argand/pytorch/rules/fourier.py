@@ -167,12 +167,19 @@ def istft(
             "ifft" if return_complex else "irfft", framed, spectra, n_fft, -1, "ortho" if normalized else None
         )
         samples = [] if length is None else [operand(outs[0].shape[-1], torch.int64)]
-        return own("OverlapAdd", frames, window, *samples, like=outs[0], hop=hop, trim=trim)
+        if not window.is_complex():
+            return own(
+                "OverlapAdd", frames, window.to(dtype.to_real()), *samples, like=outs[0], hop=hop, trim=trim
+            )
+        # OverlapAdd takes a real window. With a flat one, what it divides by cancels here.
+        signal, envelope = (
+            own("OverlapAdd", x, torch.ones_like(window.real), *samples, like=outs[0], hop=hop, trim=trim)
+            for x in (frames * window, (window * window).expand(frames.shape))
+        )
+        return signal / torch.where(envelope == 0, 1, envelope)
 
-    if window.is_complex():
-        raise NotImplementedError("istft with a complex window has no translation")
     output = Form(dtype, (*input.shape[:-2], natural if length is None else length))
-    return defer(write, [input.mT, window.to(dtype.to_real())], [output])[0]
+    return defer(write, [input.mT, window], [output])[0]
 
 
 def _full_window(window: Tensor | None, width: int, n_fft: int, signal: Tensor) -> Tensor:

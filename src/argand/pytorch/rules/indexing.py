@@ -86,6 +86,37 @@ def select_scatter(out: Tensor, x: Tensor, new: Tensor, axis: int, index: Size) 
     return slice_scatter(out, x, new.unsqueeze(axis), axis, index)
 
 
+@rule(aten.masked_select)
+def masked_select(out: Tensor, x: Tensor, mask: Tensor) -> Tensor:
+    return emit("Compress", *(y.flatten() for y in torch.broadcast_tensors(x, mask)), like=out)
+
+
+@rule(aten.put)
+def put(out: Tensor, x: Tensor, places: Tensor, new: Tensor, accumulate: bool = False) -> Tensor:
+    return x.flatten().index_put((places.flatten(),), new.flatten(), accumulate).reshape(x.shape)
+
+
+@rule(aten.repeat_interleave.self_Tensor)
+def repeat_each(out: Tensor, x: Tensor, counts: Tensor, axis: int | None = None, **_: Any) -> Tensor:
+    x, axis = (x.flatten(), 0) if axis is None else (x, axis)
+    sources = repeat_indices(Form(torch.int64, [out.shape[axis]]), counts.expand(x.shape[axis]))
+    return emit("Gather", x, sources, like=out, axis=axis)
+
+
+@rule(aten.repeat_interleave.Tensor)
+def repeat_indices(out: Form | Tensor, counts: Tensor, **_: Any) -> Tensor:
+    """Mark the place at which each run ends, and count the marks up to each place."""
+    counts, one = counts.long(), operand(1, torch.int64)
+    total, marked = counts.sum().reshape(1), Form(torch.int64, [out.shape[0] + 1])
+    blank = emit("Expand", one - 1, total + 1, like=marked)
+    ends = emit(
+        "ScatterElements", blank, counts.cumsum(0), torch.ones_like(counts), like=marked, reduction="add"
+    )
+    return emit(
+        "Slice", emit("CumSum", ends, one - 1, like=marked), [0], [-1], like=Form(torch.int64, out.shape)
+    )
+
+
 @rule(aten.roll)
 def roll(out: Tensor, x: Tensor, shifts: Sequence[Size], axes: Sequence[int] = ()) -> Tensor:
     if not axes:

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from argand.pytorch.nodes import OWN_DOMAIN, Form, emit_all
 from argand.pytorch.rules.parts import imaginary_parts, in_parts, part_of
-from argand.pytorch.rules.table import aten, complex_rule, rule
-from argand.pytorch.sizes import fixed, same_shape
-from argand.types.errors import Unsupported
+from argand.pytorch.rules.table import aten, rule
+from argand.pytorch.sizes import same_shape
 
 
 def _solve(a: Tensor, b: Tensor, left: bool = True) -> Tensor:
@@ -35,6 +34,15 @@ def solve_triangular(
 ) -> Tensor:
     a = a.triu(int(unitriangular)) if upper else a.tril(-int(unitriangular))
     return _solve(a + torch.eye(a.shape[-1], dtype=a.dtype) if unitriangular else a, b, left)
+
+
+@rule(aten.triangular_solve)
+def triangular_solve(
+    outs: Any, b: Tensor, a: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> list[Tensor]:
+    matrix = a.mT if transpose else a
+    solution = solve_triangular(outs[0], matrix, b, upper=upper != transpose, unitriangular=unitriangular)
+    return [solution, a.expand(outs[1].shape)]
 
 
 @rule(aten.linalg_inv, aten.inverse)
@@ -88,36 +96,3 @@ def eigh(outs: Any, a: Tensor, triangle: str = "L", *_: Any) -> list[Tensor]:
 @rule(aten.linalg_eigvalsh)
 def eigenvalues(out: Tensor, a: Tensor, triangle: str = "L") -> Tensor:
     return eigh(None, a, triangle)[0]
-
-
-def _signed_pivots(a: Tensor) -> Tensor:
-    """Numbers whose product is the determinant: the pivots of Gaussian elimination, negated at each swap."""
-    size = fixed(a.shape[-1])
-    if size is None:
-        raise Unsupported("its matrices must be of a fixed size")
-    pivots = []
-    for remaining in range(size, 1, -1):
-        best = a[..., 0].abs().argmax(-1, keepdim=True).unsqueeze(-1)
-        top = a.gather(-2, best.expand(*a.shape[:-2], 1, remaining))
-        rest = torch.where(torch.arange(1, remaining)[:, None] == best, a[..., :1, :], a[..., 1:, :])
-        pivot = top[..., :1]
-        pivots.append(torch.where(best == 0, pivot, -pivot))
-        a = rest[..., 1:] - rest[..., :1] / torch.where(pivot == 0, 1, pivot) * top[..., 1:]
-    return torch.cat([*pivots, a], dim=-1).squeeze(-2)
-
-
-@complex_rule(aten.linalg_det, aten.det)
-def determinant(out: Tensor, a: Tensor) -> Tensor:
-    return _signed_pivots(a).prod(-1)
-
-
-@rule(aten.linalg_slogdet, aten.slogdet)
-def signed_log_determinant(outs: Any, a: Tensor) -> list[Tensor]:
-    pivots = _signed_pivots(a)
-    return [pivots.sgn().prod(-1), pivots.abs().log().sum(-1)]
-
-
-@rule(aten.logdet)
-def log_determinant(out: Tensor, a: Tensor) -> Tensor:
-    sign, magnitude = signed_log_determinant(None, a)
-    return sign.log() + magnitude

@@ -1,4 +1,4 @@
-"""Operators that are linear with real coefficients, so that they act on each part of a complex tensor alone."""
+"""Operators that are linear with real coefficients, and so act on each part of a complex tensor alone."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_map
 from argand.pytorch.rules.table import aten, complex_rule, prims
 
 _SELECTING = """
-    where masked_fill masked_scatter masked_select tril triu flip as_strided repeat_interleave embedding
+    where masked_fill masked_scatter tril triu flip as_strided repeat_interleave embedding
     index _unsafe_index index_select gather take index_put _unsafe_index_put index_add index_copy index_fill
     scatter scatter_add slice_scatter im2col col2im pixel_shuffle pixel_unshuffle channel_shuffle
 """
@@ -31,6 +31,8 @@ def _by_parts(op: OpOverload, out: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     if "multiply" in (*(arg for arg in args if isinstance(arg, str)), kwargs.get("reduce")):
         return NotImplemented
     if isinstance(kwargs.get("alpha"), complex) or not out.is_complex():
+        return NotImplemented
+    if op is aten.repeat_interleave.self_Tensor:  # Each part would get a size of its own.
         return NotImplemented
     data = _LIMITS if op.overloadpacket is aten.linspace else _DATA
     names = [parameter.name for parameter in op._schema.arguments]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +32,28 @@ def bilinear(out: Tensor, a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | N
 
 @rule(aten.einsum)
 def einsum(out: Tensor, equation: str, operands: Sequence[Tensor], **_: Any) -> Tensor:
-    return emit("Einsum", *(x.to(out.dtype) for x in operands), like=out, equation=equation.replace(" ", ""))
+    equation = _spelt_out(equation.replace(" ", ""), [x.ndim for x in operands])
+    return emit("Einsum", *(x.to(out.dtype) for x in operands), like=out, equation=equation)
+
+
+def _spelt_out(equation: str, ranks: Sequence[int]) -> str:
+    """An equation with a result and no ellipsis. PyTorch lets ellipses differ in rank, and ONNX does not."""
+    left, arrow, result = equation.partition("->")
+    if not arrow:
+        result = "..." + "".join(
+            sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1)
+        )
+    terms = left.split(",")
+    hidden = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks)]
+    spare = "".join(letter for letter in string.ascii_letters if letter not in equation)[: max(hidden)]
+    terms = [term.replace("...", spare[len(spare) - count :]) for term, count in zip(terms, hidden)]
+    return f"{','.join(terms)}->{result.replace('...', spare)}"
+
+
+@complex_rule(aten.addbmm)
+def summed_products(out: Tensor, z: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    total = alpha * (a @ b).sum(0)
+    return total + beta * z if beta else total
 
 
 @rule(aten.conv1d, aten.conv2d, aten.conv3d)

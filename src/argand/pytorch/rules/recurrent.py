@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from argand.pytorch.nodes import Form, defer, emit_all
-from argand.pytorch.rules.reductions import running
+from argand.pytorch.rules.control import running
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from argand.pytorch.nodes import Form, Subgraph, emit, emit_all
+from argand.pytorch.nodes import emit
+from argand.pytorch.rules.control import running
+from argand.pytorch.rules.parts import imaginary_parts
 from argand.pytorch.rules.table import aten, complex_rule, prims, rule
 
 
@@ -44,19 +46,35 @@ for _reduction in (aten.any, aten.all, aten.nonzero, aten.count_nonzero):
     complex_rule(_reduction)(partial(_on_truth, _reduction))
 
 
-def running(
-    step: Callable[..., Sequence[Tensor]], starts: Sequence[Tensor], xs: Sequence[Tensor]
-) -> list[Tensor]:
-    """Every state that `step(*state, *x)` passes through, as `x` goes along the first axis of `xs`."""
+def covariance(
+    input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
+    """`torch.cov` while capturing. PyTorch's own looks at values."""
+    x = torch.atleast_2d(input) * 1.0
+    counts, trust = (torch.ones_like(x[0].real) if given is None else given for given in (fweights, aweights))
+    weights = counts * trust
+    total = weights.sum()
+    centred = x - (x * weights).sum(-1, keepdim=True) / total
+    freedom = (total - correction * (weights * trust).sum() / total).clamp(min=0)
+    return (centred * weights @ centred.mH / freedom).squeeze()
 
-    def body(*inputs: Tensor) -> list[Tensor]:
-        return list(step(*inputs)) * 2
 
-    slices = [Form(x.dtype, x.shape[1:]) for x in xs]
-    stacked = [Form(start.dtype, (xs[0].shape[0], *start.shape)) for start in starts]
-    graph = Subgraph(body, [*starts, *slices])
-    outputs = emit_all("Scan", *starts, *xs, like=[*starts, *stacked], body=graph, num_scan_inputs=len(xs))
-    return outputs[len(starts) :]
+def correlation(input: Tensor) -> Tensor:
+    """`torch.corrcoef` while capturing."""
+    matrix = covariance(input)
+    spread = (matrix.diagonal() if matrix.ndim else matrix).real.sqrt()
+    scaled = matrix / spread / (spread[:, None] if matrix.ndim else spread)
+    parts = [part.clamp(-1, 1) for part in (scaled.real, *imaginary_parts(scaled))]
+    return torch.complex(*parts) if scaled.is_complex() else parts[0]
+
+
+@complex_rule(aten.logcumsumexp)
+def cumulative_log_sum(out: Tensor, z: Tensor, axis: int) -> Tensor:
+    terms = z.movedim(axis, 0)
+    nothing = terms.new_full(terms.shape[1:], -math.inf)
+    return running(lambda so_far, term: [torch.logaddexp(so_far, term)], [nothing], [terms])[0].movedim(
+        0, axis
+    )
 
 
 @rule(aten.cumprod)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from argand.model import Function, Graph, Model, Node, bind
 from argand.ops import Domain
@@ -19,7 +20,7 @@ from argand.types import dtypes
 from argand.types.errors import Unsupported
 from argand.types.specs import Spec, dtype_of
 
-_FIRST_IR_WITH_OVERLOADS = 10
+_FIRST_IR_WITH_FUNCTIONS = 8
 
 _BODIES: dict[str, Callable[..., list[Term]]] = {
     "Atan2": elementwise.atan2,
@@ -33,48 +34,57 @@ _BODIES: dict[str, Callable[..., list[Term]]] = {
     "Solve": linalg.solve,
     "Inverse": linalg.inverse,
     "Cholesky": linalg.cholesky,
+    "Eigh": linalg.eigh,
 }
 
 
-def standard_form(model: Model, ops: Iterable[Domain] = ()) -> Model:
+def standard_form(model: Model, ops: Iterable[Domain] = (), shapes: Mapping[str, Any] | None = None) -> Model:
     """The model as plain ONNX, given the domains of any custom operators. It must be at opset 18.
 
     A complex input or output becomes a real one with a last axis of 2, and each `ai.argand` node calls a
-    model-local function.
+    model-local function. `shapes` is as for `split_complex`.
     """
     if model.opsets.get("", OPSETS[""]) != OPSETS[""]:
         raise Unsupported(f"the standard form is at opset {OPSETS['']}, and the model at {model.opsets['']}")
-    functions: dict[tuple[str, str], Function] = {}
-    graph = split_complex(prune(bind(model, Catalogue(ops)).graph), portable=True)
+    functions: dict[str, Function] = {}
+    graph = split_complex(prune(bind(model, Catalogue(ops)).graph), portable=True, shapes=shapes)
     graph = _with_calls(graph, ChainMap(), functions)
     return replace(
         model,
         graph=graph,
         opsets={"": OPSETS[""], **{node.domain: node.version for node in graph.walk() if node.domain}},
         functions=tuple(functions.values()),
-        ir_version=max(model.ir_version, _FIRST_IR_WITH_OVERLOADS) if functions else model.ir_version,
+        ir_version=max(model.ir_version, _FIRST_IR_WITH_FUNCTIONS) if functions else model.ir_version,
     )
 
 
-def _with_calls(
-    graph: Graph, outer: ChainMap[str, Spec], functions: dict[tuple[str, str], Function]
-) -> Graph:
+def _with_calls(graph: Graph, outer: ChainMap[str, Spec], functions: dict[str, Function]) -> Graph:
     specs = outer.new_child(dict(graph.specs))
     nodes = []
     for node in graph.nodes:
         if node.domain == own.name and (function := function_for(node, specs)):
-            functions.setdefault((function.name, function.overload), function)
+            functions.setdefault(function.name, function)
             inputs, outputs = (tuple(filter(None, names)) for names in (node.inputs, node.outputs))
-            node = replace(node, inputs=inputs, outputs=outputs, overload=function.overload)
+            node = replace(node, op_type=function.name, inputs=inputs, outputs=outputs, overload="")
         inner = {name: _with_calls(subgraph, specs, functions) for name, subgraph in node.subgraphs.items()}
         nodes.append(replace(node, attributes={**node.attributes, **inner}))
-    return replace(graph, nodes=tuple(nodes))
+    return replace(graph, nodes=_distinctly_named(nodes))
+
+
+def _distinctly_named(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """Inlining can give two nodes one name, which ORT refuses."""
+    uses = Counter(node.name for node in nodes if node.name)
+    return tuple(
+        replace(node, name=f"{node.name}#{place}") if uses[node.name] > 1 else node
+        for place, node in enumerate(nodes)
+    )
 
 
 def function_for(node: Node, specs: Mapping[str, Spec]) -> Function | None:
-    """The standard body of a bound `ai.argand` node, made for its dtypes and attributes. `Eigh` has none.
+    """The standard body of a bound `ai.argand` node, made for its dtypes and attributes.
 
     The body reads every input and returns none as it is, for ORT refuses functions that do otherwise.
+    Each has a name of its own, for ORT 1.18 to 1.26 ignore overloads and run the wrong one.
     """
     if node.op_type not in _BODIES:
         return None
@@ -94,8 +104,8 @@ def function_for(node: Node, specs: Mapping[str, Spec]) -> Function | None:
     outputs = [d.cast(result, types[0]) for result in [*results, zeros_like(results[0])][:count]]
     body = prune(d.scope.graph((x.name for x in inputs), (x.name for x in outputs), node.op_type))
     settings = (f"{name}_{_spelt(value)}" for name, value in sorted(node.attributes.items()))
-    overload = "_".join([*map(dtypes.name, types), f"to_{count}", *settings])
-    return Function(node.op_type, own.name, body, {"": OPSETS[""]}, dict.fromkeys(node.attributes), overload)
+    name = "_".join([node.op_type, *map(dtypes.name, types), f"to_{count}", *settings])
+    return Function(name, own.name, body, {"": OPSETS[""]}, dict.fromkeys(node.attributes))
 
 
 def _without_trailing_gaps(names: Sequence[str]) -> Sequence[str]:

@@ -65,12 +65,17 @@ def _broadcast(z: Pair, other: Pair) -> Pair:
     return Pair(z.real if other.real else spread.real, z.imag if other.imag else spread.imag)
 
 
-def _added(a: Pair, b: Pair, combine: Callable[[Pair, Pair], Pair] = operator.add) -> Pair:
-    return combine(_broadcast(a, b), _broadcast(b, a))
+def _added(site: Site, a: Pair, b: Pair, combine: Callable[[Pair, Pair], Pair] = operator.add) -> Pair:
+    return combine(a, b) if site.alike else combine(_broadcast(a, b), _broadcast(b, a))
 
 
 def _sum(site: Site) -> Pair:
-    return functools.reduce(_added, site.pairs())
+    return functools.reduce(functools.partial(_added, site), site.pairs())
+
+
+def _difference(site: Site) -> Pair:
+    a, b = site.pairs()
+    return _added(site, a, b, operator.sub)
 
 
 def _mean(site: Site) -> Pair:
@@ -154,7 +159,7 @@ def _complex(site: Site) -> Pair:
         raise NoRule
     if imag is None or _is_zero_beside(imag, real):
         return Pair(real)
-    return Pair(None, imag) if _is_zero_beside(real, imag) else _added(Pair(real), Pair(None, imag))
+    return Pair(None, imag) if _is_zero_beside(real, imag) else _added(site, Pair(real), Pair(None, imag))
 
 
 def real_transform(site: Site) -> Sequence[Term]:
@@ -168,18 +173,8 @@ def real_transform(site: Site) -> Sequence[Term]:
 
 
 _FIRST_IS_DATA = (
-    *(
-        "Identity",
-        "Reshape",
-        "Flatten",
-        "Squeeze",
-        "Unsqueeze",
-        "Transpose",
-        "Expand",
-        "Tile",
-        "Slice",
-        "Split",
-    ),
+    *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"),
+    *("Slice", "Split"),
     *("Gather", "GatherElements", "GatherND", "Compress", "Trilu", "ReverseSequence", "CenterCropPad"),
     *("DepthToSpace", "SpaceToDepth", "Col2Im", "Resize"),
     *("Neg", "ReduceSum", "ReduceMean", "CumSum"),
@@ -198,7 +193,7 @@ _STANDARD: dict[str, Rule] = {
     "Add": _sum,
     "Sum": _sum,
     "Mean": _mean,
-    "Sub": _function(lambda d, a, b: _added(a, b, operator.sub)),
+    "Sub": _difference,
     "Mul": _function(lambda d, a, b: a * b),
     "Div": _function(functions.divide),
     "Pow": _power,

@@ -41,6 +41,8 @@ class Site:
     inputs: Sequence[Operand]
     dtypes: Sequence[DType | None]
     """Of the outputs."""
+    alike: bool = False
+    """Whether the inputs are known to have one shape."""
 
     def operand(self, position: int) -> Any:
         return self.inputs[position] if position < len(self.inputs) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -29,17 +29,20 @@ _FIRST_WITH_BROADCASTING = 7
 """Before this version, elementwise operators had attributes that said how to line up their operands."""
 
 
-def split_complex(graph: Graph, portable: bool = False) -> Graph:
+def split_complex(graph: Graph, portable: bool = False, shapes: Mapping[str, Any] | None = None) -> Graph:
     """A bound graph that computes on real tensors only, as far as there are rules for its operators.
 
     Its complex inputs and outputs stay complex, and so do those of a node that has no rule. With `portable`,
     the former become real with a last axis of 2, and the latter is an error unless its operator is a user's.
+
+    `shapes` spares the broadcasting of one part to the other's shape. It must be sure, as a file's own
+    annotations are not: values whose entries are equal have one shape for every input.
     """
     graphs = list(_nested(graph))
     if not any(_is_complex(dtype_of(spec)) for inner in graphs for spec in inner.specs.values()):
         return graph
     names = {name for inner in graphs for name in inner.defined} | {node.name for node in graph.walk()}
-    return prune(_Splitter(Draft(names), portable).whole_graph(graph, ChainMap()))
+    return prune(_Splitter(Draft(names), portable, shapes or {}).whole_graph(graph, ChainMap()))
 
 
 def _nested(graph: Graph) -> Iterator[Graph]:
@@ -70,8 +73,8 @@ class _Whole(Pair):
 
 
 class _Splitter:
-    def __init__(self, draft: Draft, portable: bool) -> None:
-        self.draft, self.portable = draft, portable
+    def __init__(self, draft: Draft, portable: bool, shapes: Mapping[str, Any]) -> None:
+        self.draft, self.portable, self.shapes = draft, portable, shapes
 
     def whole_graph(self, graph: Graph, outer: Values) -> Graph:
         """The graph with the inputs and outputs that it had."""
@@ -145,7 +148,9 @@ class _Splitter:
         for node in graph.nodes:
             self.draft.origin = node.name or node.op_type
             inputs = [values[name] if name else None for name in node.inputs]
-            site = Site(self.draft, node, inputs, [dtype_of(graph.specs.get(name)) for name in node.outputs])
+            shapes = {self.shapes.get(name) for name in node.inputs}
+            types = [dtype_of(graph.specs.get(name)) for name in node.outputs]
+            site = Site(self.draft, node, inputs, types, alike=len(shapes) == 1 and None not in shapes)
             results = None
             with suppress(NoRule):
                 results = self._by_rule(site, values)
