@@ -170,17 +170,19 @@ def log1p(x: Var) -> Var:
     return select(whole.equals(1) | x.equals(math.inf), x, corrected)
 
 
-def _one_minus_exp(x: Var) -> Var:
-    """For an `x` from -80 to 0. It is accurate both near 0 and near 1, where GELU subtracts it from 1."""
+def _exp_and_complement(x: Var) -> tuple[Var, Var]:
+    """`exp(x)` and 1 less it, for an `x` from -80 to 0. GELU needs both ends, as it subtracts from 1."""
     p, n = _exp_parts(x)
     scale = _power_of_two(n, x)
-    return fma(-p, scale, 1 - scale)
+    return fma(p, scale, scale), fma(-p, scale, 1 - scale)
 
 
 @_float32_only("tanh")
 def tanh(x: Var) -> Var:
-    rise = _one_minus_exp(-2 * minimum(abs(x), 10))
-    return intrinsic("copysign", rise / (2 - rise), x)
+    rest, rise = _exp_and_complement(-2 * minimum(abs(x), 10))
+    near_one = rest < 0.25
+    share = select(near_one, rest * -2, rise) / (rest + 1)
+    return intrinsic("copysign", select(near_one, share + 1, share), x)
 
 
 def _log_erfc_over_x(x: float) -> float:
@@ -190,7 +192,8 @@ def _log_erfc_over_x(x: float) -> float:
 @_float32_only("erf")
 def erf(x: Var) -> Var:
     size = minimum(abs(x), 4)
-    return intrinsic("copysign", _one_minus_exp(size * _approximate(size, _log_erfc_over_x, 0, 4, 9)), x)
+    _, rise = _exp_and_complement(size * _approximate(size, _log_erfc_over_x, 0, 4, 9))
+    return intrinsic("copysign", rise, x)
 
 
 def _sin_over_x(square: float) -> float:

@@ -11,14 +11,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from argand import program as p
+from argand.plan import winograd
+from argand.plan.integers import integer_product
 from argand.program.builder import compact, emit
 from argand.program.graph import Program, Step, Value
 from argand.program.layers import Normalize, Softmax
 from argand.program.movement import Assemble, Broadcast
-from argand.program.products import Conv, MatMul
+from argand.program.products import Conv, IntegerMatMul, MatMul
 from argand.program.rebuild import decompose, rebuild
 from argand.program.target import Target
 from argand.types import dims
+from argand.types.dtypes import DType
 
 _LONGEST_ROW = 1 << 14
 """A longer row no longer stays in cache between passes, so a row kernel gains nothing."""
@@ -38,6 +41,8 @@ def row_axes(primitive: Softmax | Normalize) -> tuple[int, ...]:
 
 
 def _has_kernel(step: Step, target: Target) -> bool:
+    if isinstance(step.primitive, IntegerMatMul):
+        return target.narrowest_product < 4
     if not isinstance(step.primitive, Softmax | Normalize):
         return False
     x, axes = step.inputs[0], row_axes(step.primitive)
@@ -51,11 +56,15 @@ def _has_kernel(step: Step, target: Target) -> bool:
 
 
 def _rule(step: Step, inputs: Sequence[Value], target: Target) -> Value | None:
-    if not isinstance(step.primitive, Conv | MatMul):
+    if not isinstance(step.primitive, Conv | MatMul | IntegerMatMul):
         return None
     result = step.outputs[0]
     if any(dims.same(value.size, 0) for value in (*inputs, result)):
         return p.full(result.shape, 0, result.dtype)
+    if isinstance(step.primitive, IntegerMatMul):
+        a, b, a_zero, b_zero = inputs
+        narrow = partial(product, target=target, dtype=result.dtype)
+        return integer_product(a, _unrepeated(b), a_zero, b_zero, target, narrow)
     left, right = map(p.widen, inputs)
     if isinstance(step.primitive, Conv):
         return p.cast(_convolution(step.primitive, left, right, result.shape[2:], target), result.dtype)
@@ -72,28 +81,38 @@ def _unrepeated(x: Value) -> Value:
     return x
 
 
-def product(a: Value, b: Value, target: Target) -> Value:
-    """`a @ b`, for stacks of one shape, in the form that suits its sizes."""
-    lanes, (*batch, rows, depth), columns = target.lanes(a.dtype), a.shape, b.shape[-1]
-    weights = _unrepeated(b)
-    if weights.constant is None and _unrepeated(a).constant is not None and dims.hint(rows) >= lanes:
+def product(a: Value, b: Value, target: Target, dtype: DType | None = None) -> Value:
+    """`a @ b`, for a `b` that broadcasts to `a`'s stack, in the form that suits the sizes."""
+    dtype = a.dtype if dtype is None else dtype
+    lanes, (*batch, rows, depth), columns = target.lanes(dtype), a.shape, b.shape[-1]
+    weights, b = _unrepeated(b), p.broadcast_to(b, (*batch, *b.shape[-2:]))
+    weights_on_left = weights.constant is None and _unrepeated(a).constant is not None
+    if weights_on_left and a.dtype == dtype and dims.hint(rows) >= lanes:
         # Only the right side is packed, and a constant is packed once.
         return p.moveaxis(product(p.moveaxis(b, -1, -2), p.moveaxis(a, -1, -2), target), -1, -2)
     if batch and dims.same(dims.product(weights.shape[:-2]), 1):
-        flat = product(
-            p.reshape(a, [dims.product(batch) * rows, depth]), p.reshape(weights, b.shape[-2:]), target
+        flat = p.reshape(a, [dims.product(batch) * rows, depth])
+        return p.reshape(
+            product(flat, p.reshape(weights, b.shape[-2:]), target, dtype), [*batch, rows, columns]
         )
-        return p.reshape(flat, [*batch, rows, columns])
     narrow = isinstance(columns, int) and columns * 4 <= lanes
     if narrow or dims.same(depth, 1) or (dims.same(rows, 1) and weights.constant is None):
-        return p.reduce("add", a[..., None, :] * p.moveaxis(weights, -1, -2)[..., None, :, :], -1)
-    return a @ weights
+        a, weights = p.cast(a, dtype), p.cast(p.moveaxis(weights, -1, -2), dtype)
+        return p.reduce("add", a[..., None, :] * weights[..., None, :, :], -1)
+    return emit(MatMul(), [a, b], dtype, [*batch, rows, columns])
 
 
 def _convolution(conv: Conv, x: Value, weights: Value, space: dims.Shape, target: Target) -> Value:
     conv, weights = _without_idle_taps(conv, x, weights, space)
     (batch, channels), (filters, width, *taps) = x.shape[:2], weights.shape
     rank, groups = len(taps), conv.groups
+    if side := winograd.best_side(conv, weights, batch, space, target):
+        extra = [dims.ceil_divide(size, side) * side - size for size in space]
+        padded = padded_channels_last(
+            x, [(before, after + n) for (before, after), n in zip(conv.pads, extra)]
+        )
+        y = winograd.convolve(padded, p.contents(weights), side, space, partial(product, target=target))
+        return p.moveaxis(y, -1, 1)
     padded = p.moveaxis(padded_channels_last(x, conv.pads), -1, 1)
     patches = p.windows(padded, taps, conv.strides, conv.dilations)
     patches = p.moveaxis(

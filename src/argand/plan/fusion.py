@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 from argand.plan.expressions import POSITIONAL
+from argand.plan.winograd import Interpolate
 from argand.program.builder import Sizing, footprint
 from argand.program.elementwise import Map
 from argand.program.graph import Block, Step, Value
@@ -31,7 +32,7 @@ from argand.program.products import MatMul
 from argand.program.reductions import ArgReduce, ArgSort, Reduce, Scan
 from argand.types import dims, dtypes
 
-HEAVY = (MatMul, Reduce, Softmax, Normalize, Scan, ArgReduce, ArgSort)
+HEAVY = (MatMul, Interpolate, Reduce, Softmax, Normalize, Scan, ArgReduce, ArgSort)
 """Primitives with a kernel of their own that can take an epilogue."""
 
 _DEEPEST = 48
@@ -112,9 +113,9 @@ def fuse(block: Block, outermost: bool) -> Fusion:
 
 def _needs_memory(step: Step, place: int) -> bool:
     """Whether a step reads this input at places of its own choosing, rather than once each and in order."""
-    if isinstance(step.primitive, MatMul | Gather):
+    if isinstance(step.primitive, Gather):
         return place == 0
-    return bool(step.primitive.blocks())
+    return isinstance(step.primitive, MatMul) or bool(step.primitive.blocks())
 
 
 def _positional(block: Block) -> set[Value]:

@@ -10,6 +10,7 @@ from argand.plan.layout import Index, Layout, dense, in_region, order_of_reads, 
 from argand.plan.nests import along, axes_in, merge, new_axis, new_index, split, vector_cost, with_best_last
 from argand.plan.site import Site
 from argand.plan.storage import fresh
+from argand.plan.winograd import Evaluate, Interpolate
 from argand.program.indexing import NonZero, Scatter
 from argand.program.layers import Normalize, Softmax
 from argand.program.movement import Assemble, apart
@@ -23,6 +24,7 @@ from argand.program.schedule import (
     Compaction,
     Expr,
     Load,
+    Mixing,
     Position,
     Reduction,
     Rows,
@@ -117,6 +119,28 @@ def _sort(site: Site) -> None:
     site.launch(Sort(axes_in(outer), column, rank, source, store(rank.dim), primitive.descending))
 
 
+def _evaluate(site: Site) -> None:
+    primitive, (x,) = site.step.primitive, site.step.inputs
+    assert isinstance(primitive, Evaluate)
+    taps, places = (tuple(map(new_axis, x.shape[:2])) for _ in range(2))
+    rest = (*new_index(x.shape[2:-1]), new_axis(x.shape[-1]).dim)
+    source = site.at(x, (*(tap.dim for tap in taps), *rest))
+    store = site.finish((*(place.dim for place in places), *rest), dense(x.shape))
+    site.launch(Mixing(primitive.matrix, axes_in(rest), taps, places, source, store))
+
+
+def _interpolate(site: Site) -> None:
+    primitive, (x,), (result,) = site.step.primitive, site.step.inputs, site.step.outputs
+    assert isinstance(primitive, Interpolate)
+    side, taps = len(primitive.matrix), tuple(map(new_axis, x.shape[:2]))
+    batch, *tile, channel = rest = (*new_index(x.shape[2:-1]), new_axis(x.shape[-1]).dim)
+    places = tuple(new_axis(dims.minimum(side, size - side * at)) for size, at in zip(result.shape[1:], tile))
+    source = site.at(x, (*(tap.dim for tap in taps), *rest))
+    pixel = (side * at + place.dim for at, place in zip(tile, places))
+    store = site.finish((batch, *pixel, channel), dense(result.shape))
+    site.launch(Mixing(primitive.matrix, axes_in(rest), taps, places, source, store))
+
+
 def _assemble(site: Site) -> None:
     primitive, whole, storage = site.step.primitive, site.final, site.storage
     assert isinstance(primitive, Assemble)
@@ -173,6 +197,8 @@ def _random(site: Site) -> None:
 
 RULES: dict[type, Callable[[Site], None]] = {
     MatMul: plan_product,
+    Evaluate: _evaluate,
+    Interpolate: _interpolate,
     Reduce: _reduce,
     Softmax: _rows,
     Normalize: _rows,

@@ -21,6 +21,7 @@ from argand.types.dims import Dim, Shape, Symbol, Symbolic
 from argand.types.dtypes import DType
 
 Axes: TypeAlias = tuple[Symbol, ...]
+Matrix: TypeAlias = tuple[tuple[float, ...], ...]
 Part = TypeVar("Part")
 
 ALIGNMENT = 64
@@ -125,6 +126,7 @@ class Contraction(Kernel):
 
     `right` is laid out in panels as wide as a tile. Its offset is that of a panel's first column, which
     `panel` numbers. The offset of `left` is one part that the row sets plus one that the depth sets.
+    Where `group` is more than 1, each step of the depth takes so many neighbouring narrow integers.
     """
 
     batch: Axes
@@ -137,6 +139,20 @@ class Contraction(Kernel):
     store: Store
     tile: tuple[int, int]
     """Rows, and columns."""
+    group: int
+
+
+@dataclass(frozen=True, eq=False)
+class Mixing(Kernel):
+    """For every point of `axes`, `matrix` is applied along both `taps` of `source`, and is the `Result`."""
+
+    matrix: Matrix
+    axes: Axes
+    taps: Axes
+    places: Axes
+    """The row and the column in the mixed tile. Their extents stop at the edge of the image."""
+    source: Expr
+    store: Store
 
 
 @dataclass(frozen=True, eq=False)

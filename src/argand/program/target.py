@@ -24,5 +24,12 @@ class Target:
         """How many elements a vector holds. Narrow ones are computed 32 bits wide."""
         return self.vector_bytes // max(dtypes.widened(dtype).itemsize, 4)
 
+    @property
+    def narrowest_product(self) -> int:
+        """The bytes of the narrowest integers of which one instruction sums the products in each lane."""
+        if self.has("avx512vnni") or (self.has("avxvnni") and self.vector_bytes <= 32):
+            return 1
+        return 2 if self.has({16: "sse2", 32: "avx2", 64: "avx512bw"}[self.vector_bytes]) else 4
+
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")

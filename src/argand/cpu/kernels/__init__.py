@@ -5,6 +5,7 @@ from typing import Any
 
 from argand.cpu.kernels.contraction import contraction
 from argand.cpu.kernels.elementwise import loops
+from argand.cpu.kernels.mixing import mixing
 from argand.cpu.kernels.ordered import compaction, sweep, updates
 from argand.cpu.kernels.reduction import reduction
 from argand.cpu.kernels.rows import rows
@@ -16,6 +17,7 @@ GENERATORS: dict[type, Callable[[Any, Point], None]] = {
     schedule.Loops: loops,
     schedule.Reduction: reduction,
     schedule.Contraction: contraction,
+    schedule.Mixing: mixing,
     schedule.Rows: rows,
     schedule.Sweep: sweep,
     schedule.Sort: sort,

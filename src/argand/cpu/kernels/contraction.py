@@ -7,20 +7,21 @@ over it, and they fetch the next block between them.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from argand.cpu.language import Cell, Pointer, Var, fma, literal, local_array, loop, minimum
+from argand.cpu.language import Cell, Pointer, Var, call, fma, literal, local_array, loop, minimum
 from argand.cpu.nests import cost_of, parallel, serial, strips
 from argand.cpu.point import Point
 from argand.program.schedule import Contraction, extent_of
 from argand.types import dims
 from argand.types.dims import Symbol
+from argand.types.dtypes import INT32, DType
 
 _LINE = 64
 
 
 def contraction(kernel: Contraction, root: Point) -> None:
-    (height, width), dtype = kernel.tile, kernel.right.dtype
+    (height, width), dtype = kernel.tile, _lane_type(kernel)
     lanes, panels = root.target.lanes(dtype), extent_of(kernel.panel)
     depth = dims.product(map(extent_of, kernel.depth))
     tile = Symbol("tile", extent=dims.ceil_divide(extent_of(kernel.row), height))
@@ -53,8 +54,12 @@ def contraction(kernel: Contraction, root: Point) -> None:
                     strip.store(kernel.store, (finished + strip.symbols[kernel.column]).load(strip.lanes))
 
 
+def _lane_type(kernel: Contraction) -> DType:
+    return kernel.right.dtype if kernel.group == 1 else INT32
+
+
 def _panel_bytes(kernel: Contraction) -> dims.Dim:
-    return dims.product(map(extent_of, kernel.depth)) * kernel.tile[1] * kernel.right.dtype.itemsize
+    return dims.product(map(extent_of, kernel.depth)) * kernel.tile[1] * _lane_type(kernel).itemsize
 
 
 def _panels_per_block(kernel: Contraction, tile: Symbol, cache_bytes: int) -> int:
@@ -77,7 +82,7 @@ class _Prefetcher:
         small = dims.hint(right.buffer.size) * right.dtype.itemsize <= point.target.cache_bytes // 4
         if right.buffer.contents is None or small or dims.hint(tiles) < 2:
             return None
-        row_bytes = kernel.tile[1] * right.dtype.itemsize
+        row_bytes = kernel.tile[1] * _lane_type(kernel).itemsize
         panel = point.address(right.buffer, dims.substitute(right.offset, dict.fromkeys(kernel.depth, 0)))
         step = point.number(dims.ceil_divide(row_bytes, tiles))
         size = point.number(_panel_bytes(kernel))
@@ -90,19 +95,36 @@ class _Prefetcher:
         self._next.value += steps * self._step
 
 
+def _add_byte_products(unsigned: Var, signed: Var, total: Var) -> Var:
+    name, lanes = f"llvm.x86.avx512.vpdpbusd.{32 * total.lanes}", total.lanes
+    return call(name, total, unsigned.bits("u1"), signed.bits("i1"), returns=INT32, lanes=lanes)
+
+
+def _add_pair_products(left: Var, right: Var, total: Var) -> Var:
+    name = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[total.lanes]
+    return total + call(
+        f"llvm.x86.{name}", left.bits("i2"), right.bits("i2"), returns=INT32, lanes=total.lanes
+    )
+
+
+_MULTIPLY_ADD: dict[int, Callable[[Var, Var, Var], Var]] = {
+    1: fma,
+    2: _add_pair_products,
+    4: _add_byte_products,
+}
+
+
 def _multiply(
     kernel: Contraction, point: Point, starts: Sequence[Pointer], prefetcher: _Prefetcher | None
 ) -> list[Var]:
     """The vectors of one tile, row by row. `starts` are where its rows begin in the left side."""
-    left, right = kernel.left, kernel.right
-    lanes = point.target.lanes(right.dtype)
+    left, right, dtype = kernel.left, kernel.right, _lane_type(kernel)
+    lanes, multiply_add = point.target.lanes(dtype), _MULTIPLY_ADD[kernel.group]
     across = kernel.tile[1] // lanes
     size = len(starts) * across
     unroll = 4 if size <= 12 else 2
     # A small tile has too few sums to keep the adders busy, so alternate steps go to copies of it.
-    copies = [
-        [Cell(literal(0, right.dtype, lanes)) for _ in range(size)] for _ in range(min(max(8 // size, 1), 4))
-    ]
+    copies = [[Cell(literal(0, dtype, lanes)) for _ in range(size)] for _ in range(min(max(8 // size, 1), 4))]
     depth_offset = left.offset - dims.substitute(left.offset, dict.fromkeys(kernel.depth, 0))
     *outer, last = kernel.depth
 
@@ -111,11 +133,11 @@ def _multiply(
         for step in range(count):
             here, tile = at.moved(last, last.dim + step), sums[step % len(sums)]
             weights, offset = here.address(right.buffer, right.offset), here.number(depth_offset)
-            vectors = [(weights + number * lanes).load(lanes) for number in range(across)]
+            vectors = [(weights.to(dtype) + number * lanes).load(lanes) for number in range(across)]
             for row, start in enumerate(starts):
-                element = start[offset].repeated(lanes)
+                element = (start + offset).to(dtype).load().repeated(lanes)
                 for place, vector in enumerate(vectors, row * across):
-                    tile[place] = fma(element, vector, tile[place])
+                    tile[place] = multiply_add(element, vector, tile[place])
         for copy, tile in zip(copies, sums):
             for cell, total in zip(copy, tile):
                 cell.value = total

@@ -135,10 +135,11 @@ class Var:
             return self
         if dtype == BOOL:
             return self.differs(0)
+        if own.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4:
+            return self.to(INT32).to(dtype)
         if own.kind == "f":
-            how = "fptosi" if dtype.kind != "f" else "fpext" if dtype.itemsize > own.itemsize else "fptrunc"
-            if dtype.kind == "u" and dtype.itemsize >= 4:
-                how = "fptoui"
+            resize = "fpext" if dtype.itemsize > own.itemsize else "fptrunc"
+            how = {"i": "fptosi", "u": "fptoui"}.get(dtype.kind, resize)
         elif dtype.kind == "f":
             how = "sitofp" if own.kind == "i" else "uitofp"
         elif own == BOOL or dtype.itemsize > own.itemsize:
