@@ -144,6 +144,11 @@ def test_the_check_finds_an_operator_that_is_not_pure():
         argand.check_operator(Noise, [X])
 
 
+def test_the_check_does_not_take_rows_for_inputs():
+    with pytest.raises(TypeError, match="a list of its inputs"):
+        argand.check_operator(snake()[0], X)
+
+
 def test_the_check_takes_weights_and_declared_types():
     @argand.Domain("test").op
     def Take(x: Tensor, axis: Tensor[np.int64]) -> Tensor[F]:

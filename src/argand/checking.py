@@ -36,6 +36,8 @@ def check_operator(
     are weights, and `returning` the dtypes that a model would declare. `tolerance` is a share of the largest
     value, and by default suits the dtype.
     """
+    if not isinstance(operator, Operator) or not isinstance(inputs, list | tuple):
+        raise TypeError("check_operator takes an operator made with @ops.op, and a list of its inputs")
     arrays: list[Any] = [None if value is None else detached(np.asarray(value)) for value in inputs]
     attributes = attributes or {}
     result = operator.returning(*returning)(*arrays, **attributes)

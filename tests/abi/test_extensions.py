@@ -1,6 +1,8 @@
 """onnxruntime-extensions' own library gives on Argand what it gives on ORT."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import onnxruntime
@@ -68,3 +70,27 @@ def test_agrees_with_ort(case):
     ours = run(argand)
     assert ours[0].size > 1
     assert_close(ours, run(onnxruntime))
+
+
+WITHOUT_ORT = """
+import sys
+sys.modules["onnxruntime"] = None
+import numpy as np
+import argand
+
+library, model, text = sys.argv[1:]
+options = argand.SessionOptions()
+options.register_custom_ops_library(library)
+print(argand.InferenceSession(model, options).run(None, {"x0": np.array([text])})[0].tolist())
+"""
+
+
+def test_it_needs_no_ort_and_exits_cleanly(tmp_path):
+    model, feeds = one_node("BertTokenizer", [texts(SENTENCES[0])], 3, domain="ai.onnx.contrib", **bert())
+    (path := tmp_path / "bert.onnx").write_bytes(model.SerializeToString())
+    options = onnxruntime.SessionOptions()
+    options.register_custom_ops_library(get_library_path())
+    expected = onnxruntime.InferenceSession(path, options).run(None, feeds)[0]
+    command = [sys.executable, "-c", WITHOUT_ORT, get_library_path(), path, SENTENCES[0]]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr, done.stdout) == (0, "", f"{expected.tolist()}\n")

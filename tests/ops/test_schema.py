@@ -157,6 +157,7 @@ class NotCallable: ...
         (awaited, "neither be async nor yield"),
         (no_outputs, "at least one output"),
         (StateAtSetUp, "'state' of __init__: a State belongs to one run"),
+        (Same, "test::Same is an operator already"),
         (NotCallable, "a function or a class with __call__"),
         ("Name", r"write @ops.op\(name='Name'\)"),
     ],
@@ -208,6 +209,15 @@ def test_a_call_from_python_chooses_as_a_node_would():
     assert (Decode.returning(np.float32)(x).item(), Decode.returning(np.int8)(x).item()) == (510, -1)
     with pytest.raises(InvalidArgument, match=r"Decode\.returning"):
         Decode(x)
+
+
+def test_a_call_from_python_takes_named_inputs_and_gives_arrays():
+    @argand.Domain("test").op
+    def Count(x: Tensor[T], skipped: Tensor | None = None, extra: Tensor[np.int64] | None = None) -> Parts:
+        return x, len(x) + extra.item()
+
+    parts = Count(np.int8([1, 2]), extra=3)
+    assert (parts.kept.tolist(), parts.count.dtype, parts.count.item()) == ([1, 2], np.int64, 5)
 
 
 def test_every_built_in_signature_is_a_schema():

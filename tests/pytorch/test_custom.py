@@ -1,6 +1,6 @@
 """One definition of an operator serves PyTorch: eagerly, and in an export."""
 
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -47,6 +47,23 @@ def _(*xs):
     return [TensorSpec(x.dtype, [None]) for x in xs]
 
 
+class Parts(NamedTuple):
+    scaled: Tensor[T]
+    gain: Tensor[np.float32]
+    absent: Tensor | None
+
+
+@ops.op
+def Scale(x: Tensor[T], *, lambda_: float) -> Parts:
+    return Parts(x * lambda_, lambda_, None)
+
+
+def scale_back(x):
+    parts = Scale(x=x, lambda_=4)
+    assert parts.absent is None
+    return parts.scaled / parts.gain
+
+
 class Module(torch.nn.Module):
     def __init__(self, function):
         super().__init__()
@@ -79,6 +96,7 @@ CASES = {
         lambda x: Convert(x, to=torch.int8, table=np.float32([3]), scale=10).float(),
         [TensorProto.INT8],
     ),
+    "named outputs": (scale_back, [TensorProto.FLOAT, TensorProto.FLOAT]),
     "sizes from data": (
         lambda x: [part * 2 for part in Positives(x, (x * 3).long())],
         [TensorProto.FLOAT, TensorProto.INT64],

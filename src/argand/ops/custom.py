@@ -17,14 +17,15 @@ from argand.ops.attributes import as_keywords
 from argand.ops.call import Call
 from argand.ops.inference import Inference
 from argand.ops.isolation import detached, isolated, sealed, unchanging
-from argand.ops.kernel import BrokenContract, Choice, OtherTypes, Port, spread
+from argand.ops.kernel import BrokenContract, Choice, OtherTypes, spread
 from argand.ops.operator import Operator
 from argand.ops.patterns import Bindings, spec_of
+from argand.ops.results import as_array, fault_of, is_plainly
 from argand.ops.rules import applied
 from argand.program import Decline, Value, constant
 from argand.program.backend import Resident
 from argand.types import dims, dtypes, memory
-from argand.types.specs import MapSpec, SequenceSpec, Spec, TensorSpec, dtype_of
+from argand.types.specs import Spec, TensorSpec, dtype_of
 
 _REMEMBERED_SHAPES = 64
 _NUMBERS = frozenset(dtypes.ALL) - {dtypes.STRING}
@@ -81,9 +82,13 @@ class CustomCall(Call):
                 keywords[choice.kernel.state_parameter] = memory.recall(self)
             result = function(*choice.kernel.arguments(inputs), **keywords)
         if plain and choice.kernel.returns_tuple:
-            if type(result) is tuple and len(result) == len(expected) and all(map(_is_as, result, expected)):
+            if (
+                type(result) is tuple
+                and len(result) == len(expected)
+                and all(map(is_plainly, result, expected))
+            ):
                 return [*map(sealed, result)]
-        elif plain and _is_as(result, expected[0]):
+        elif plain and is_plainly(result, expected[0]):
             return [sealed(result)]
         return self._checked(choice, result, expected)
 
@@ -118,9 +123,9 @@ class CustomCall(Call):
                 values.append(None)
                 continue
             if isinstance(spec, TensorSpec) and not isinstance(value, Value | Resident | None):
-                value = _as_array(value, spec.dtype)
+                value = as_array(value, spec.dtype)
             values.append(value := detached(value))
-            if fault := _fault(value, spec, ports[position], bindings):
+            if fault := fault_of(value, spec, ports[position], bindings):
                 raise BrokenContract(f"for {self.node.output_label(position)} it returned {fault}")
         return values
 
@@ -169,70 +174,3 @@ def _place(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
     return f" at {Path(own[0].filename).name}:{own[0].lineno}" if own else ""
-
-
-def _is_as(result: Any, spec: Any) -> bool:
-    return (
-        type(result) is np.ndarray
-        and result.dtype is spec.dtype
-        and (spec.shape is None or spec.shape == result.shape)
-    )
-
-
-def _as_array(value: Any, dtype: dtypes.DType | None) -> np.ndarray[Any, Any]:
-    """Python's numbers and lists have no width, so they take the promised dtype if it is of their kind."""
-    array = np.asarray(value)
-    if dtype is None or hasattr(value, "dtype"):
-        return array
-    kind = "f" if dtypes.is_float(dtype) else "i" if dtypes.is_integer(dtype) else dtype.kind
-    suits = array.dtype.kind in {"i": "iu", "f": "iuf", "c": "iufc", "O": "US"}.get(kind, "")
-    return np.array(value, dtype) if suits or not array.size else array
-
-
-def _fault(value: Any, spec: Spec | None, port: Port, bindings: Bindings) -> str | None:
-    """What is wrong with a result, in words that follow "it returned"."""
-    if value is None:
-        return None if port.optional else f"None, and should return {spec or port}"
-    if spec_of(value) is None:
-        return f"a {type(value).__name__}, and should return {spec or port}"
-    if isinstance(value, np.ndarray) and value.dtype == dtypes.STRING:
-        odd = [type(item).__name__ for item in value.flat if not isinstance(item, str | bytes)]
-        if odd:
-            return f"an array of objects that holds a {odd[0]}, where only strings may be"
-    if isinstance(value, dict) and not all(isinstance(key, str | int | np.integer) for key in value):
-        return "a map with a key that is neither a string nor an integer"
-    for actual in _types_in(value):
-        if not _is_a(actual, spec):
-            return f"{actual}, and should return {spec}"
-        if not port.pattern.match(actual, bindings):
-            return f"{actual}, and should return {port}"
-    if isinstance(spec, TensorSpec) and not _has_shape(value.shape, spec.shape):
-        return f"{TensorSpec(value.dtype, value.shape)}, and its inference says {spec}"
-    return None
-
-
-def _types_in(value: Any) -> list[Spec | None]:
-    """The type of a value, as each of its members shows it."""
-    if isinstance(value, list) and value:
-        return [SequenceSpec(spec) for item in value for spec in _types_in(item)]
-    if isinstance(value, dict) and value:
-        return [spec_of({key: item}) for key, item in value.items()]
-    return [spec_of(value)]
-
-
-def _is_a(actual: Spec | None, expected: Spec | None) -> bool:
-    """Whether a type has the dtype that was promised, wherever in it that lies."""
-    match actual, expected:
-        case TensorSpec(given), TensorSpec(wanted):
-            return wanted is None or given == wanted
-        case (SequenceSpec(inner), SequenceSpec(promised)) | (MapSpec(_, inner), MapSpec(_, promised)):
-            return _is_a(inner, promised)
-    return True
-
-
-def _has_shape(shape: dims.Shape, expected: Sequence[Any] | None) -> bool:
-    if expected is None:
-        return True
-    return len(shape) == len(expected) and all(
-        wanted is None or dims.hint(size) == dims.hint(wanted) for size, wanted in zip(shape, expected)
-    )

@@ -34,8 +34,6 @@ class Scope:
             return self.plain(arguments[0])
         if origin is np.ndarray:
             return Tensor[self._element(hint)]  # type: ignore[misc]
-        if isinstance(origin, type) and issubclass(origin, tuple) and hasattr(origin, "_fields"):
-            return self._fields(origin)
         if origin is Literal:
             return hint
         if not arguments or (isinstance(origin, type) and issubclass(origin, np.generic | np.dtype)):
@@ -56,9 +54,10 @@ class Scope:
         is_numpys = isinstance(element, typing.TypeVar) and element.__module__.startswith("numpy.")
         return Any if is_numpys else self.plain(element)
 
-    def _fields(self, record: type) -> Any:
+    def fields(self, record: type) -> tuple[Any, ...]:
+        """The types of a named tuple's members."""
         scope = Scope(getattr(sys.modules.get(record.__module__), "__dict__", self.module), self.local)
-        return types.GenericAlias(tuple, tuple(map(scope.plain, record.__annotations__.values())))
+        return tuple(map(scope.plain, record.__annotations__.values()))
 
 
 def _unpacked(arguments: tuple[Any, ...]) -> tuple[Any, ...]:

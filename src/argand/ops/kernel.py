@@ -66,6 +66,8 @@ class Kernel:
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
     returns_tuple: bool = False
+    record: type | None = None
+    """The `NamedTuple` that it returns, if it does."""
     attributes: dict[str, Attribute] = field(default_factory=dict)
     other_attributes: Converter | None = None
     """For `**attributes`, which takes all that have no parameter of their own."""
@@ -155,6 +157,12 @@ class Kernel:
             ]
             function = function(**{name: keywords.pop(name) for name in early})
         return partial(function, **keywords)
+
+    def packed(self, outputs: Sequence[Any]) -> Any:
+        """The outputs in the form that the function returns them in."""
+        if not self.returns_tuple:
+            return outputs[0]
+        return self.record(*outputs) if self.record else tuple(outputs)
 
     @cached_property
     def fixed_inputs(self) -> int:

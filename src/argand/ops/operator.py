@@ -10,11 +10,14 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, TypeVar, overload
 
+import numpy as np
+
 from argand.ops.annotations import NodeInfo
 from argand.ops.attributes import stored_attributes
 from argand.ops.isolation import detached
 from argand.ops.kernel import Choice, Kernel, Mismatch, OtherTypes
 from argand.ops.patterns import spec_of
+from argand.ops.results import as_promised
 from argand.ops.rules import check_rule
 from argand.ops.schema import kernel_of, local_names, name_of
 from argand.types import dtypes
@@ -73,6 +76,8 @@ class Operator:
 
     def overload(self, definition: Callable[..., Any]) -> Operator:
         """Add a kernel. Input types, attributes and declared output types choose between kernels."""
+        if isinstance(definition, Operator):
+            raise TypeError(f"{definition} is an operator already. Give each domain the undecorated function")
         if self.domain.built_in:
             self._readers.append(partial(kernel_of, definition, local_names(definition)))
         else:
@@ -125,14 +130,19 @@ class Operator:
         return partial(self._call, output_dtypes)
 
     def _call(self, output_dtypes: Sequence[Any], /, *inputs: Any, **attributes: Any) -> Any:
+        named = [port.name for port in self.kernels[0].inputs[len(inputs) :] if not port.variadic]
+        while not attributes.keys().isdisjoint(named):
+            inputs = (*inputs, attributes.pop(named.pop(0), None))
         if any(hasattr(value, "__torch_function__") for value in inputs):
             return Operator.call_on_torch(self, inputs, attributes, output_dtypes)
-        inputs = tuple(map(detached, inputs))
+        inputs = tuple(
+            detached(np.asarray(x) if isinstance(x, int | float | complex | str) else x) for x in inputs
+        )
         specs = [spec_of(value) for value in inputs]
         choice = self.choose(specs, attributes, self.direct_node(output_dtypes))
         kernel = choice.kernel
         state = {kernel.state_parameter: State()} if kernel.state_parameter else {}
-        return kernel.prepare(choice.attributes)(*kernel.arguments(inputs), **state)
+        return as_promised(choice, kernel.prepare(choice.attributes)(*kernel.arguments(inputs), **state))
 
     def direct_node(self, output_dtypes: Sequence[Any] = (), count: int = 0) -> NodeInfo:
         """What stands for the node when the operator is called from Python."""

@@ -105,10 +105,16 @@ class _Reader:
             if inspect.iscoroutinefunction(body) or inspect.isgeneratorfunction(body):
                 raise TypeError("a kernel returns its outputs, so it can neither be async nor yield")
             hint = self._hint(body, "return", inspect.signature(body).return_annotation)
-            self.kernel.returns_tuple = (typing.get_origin(hint) or hint) is tuple
+            origin, members = typing.get_origin(hint) or hint, typing.get_args(hint)
+            self.kernel.returns_tuple = isinstance(origin, type) and issubclass(origin, tuple)
+            if self.kernel.returns_tuple and origin is not tuple:
+                self.kernel.record, members = origin, self._scope(body).fields(origin)
             self.kernel.outputs = _output_ports(
-                typing.get_args(hint) if self.kernel.returns_tuple or hint is None else (hint,)
+                members if self.kernel.returns_tuple or hint is None else (hint,)
             )
+
+    def _scope(self, body: Callable[..., Any]) -> Scope:
+        return Scope(_function_in(body).__globals__, self.names)
 
     @contextmanager
     def _blaming(self, part: str) -> Iterator[None]:
@@ -125,7 +131,7 @@ class _Reader:
             annotation = body.__annotations__.get(name, annotation)
         if annotation is inspect.Parameter.empty:
             raise TypeError("it has no annotation")
-        return Scope(_function_in(body).__globals__, self.names).plain(annotation)
+        return self._scope(body).plain(annotation)
 
     def _add_input(self, parameter: inspect.Parameter, hint: Any) -> None:
         hint, nullable = without_none(hint)

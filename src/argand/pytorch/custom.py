@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,11 +28,14 @@ def call(
     tensors = [value if value is None or torch.is_tensor(value) else _as_tensor(value) for value in inputs]
     attributes = {name: _without_torch(value) for name, value in attributes.items()}
     output_dtypes = [_without_torch(dtype) for dtype in output_dtypes]
+    specs = [None if x is None else TensorSpec(numpy_dtype(x.dtype), tuple(x.shape)) for x in tensors]
+    choice = operator.choose(specs, attributes, operator.direct_node(output_dtypes))
     if exporting():
-        return _exported(operator, tensors, attributes, output_dtypes)
+        forms = _outputs(operator, specs, attributes, output_dtypes)
+        return choice.kernel.packed(_exported(operator, choice, tensors, forms))
     if any(map(is_fake, tensors)):
         raise Unsupported(f"{operator} needs its inputs' values. Only argand.export can capture it")
-    return _Computed.apply(operator, attributes, output_dtypes, *tensors)
+    return choice.kernel.packed(_Computed.apply(operator, attributes, output_dtypes, *tensors))
 
 
 class _Computed(torch.autograd.Function):
@@ -43,9 +47,8 @@ class _Computed(torch.autograd.Function):
         arrays = [None if tensor is None else to_array(tensor) for tensor in tensors]
         result = operator.returning(*output_dtypes)(*arrays, **attributes)
         device = next(tensor.device for tensor in tensors if tensor is not None)
-        if isinstance(result, tuple | list):
-            return tuple(None if array is None else _as_tensor(array).to(device) for array in result)
-        return _as_tensor(result).to(device)
+        results = result if isinstance(result, tuple | list) else [result]
+        return tuple(None if array is None else _as_tensor(array).to(device) for array in results)
 
     @staticmethod
     def backward(context: Any, *gradients: Any) -> Any:
@@ -53,20 +56,27 @@ class _Computed(torch.autograd.Function):
 
 
 def _exported(
-    operator: Operator, tensors: Sequence[Any], attributes: Mapping[str, Any], output_dtypes: Sequence[Any]
-) -> Any:
+    operator: Operator, choice: Choice, tensors: Sequence[Any], outputs: Sequence[Any]
+) -> list[Any]:
     if operator.version != operator.domain.newest:
         raise Unsupported(f"{operator} since {operator.since} has a later version, and only that is exported")
-    specs = [None if x is None else TensorSpec(numpy_dtype(x.dtype), tuple(x.shape)) for x in tensors]
-    choice = operator.choose(specs, attributes, operator.direct_node(output_dtypes))
+    made = list(itertools.takewhile(bool, outputs))
+    if any(outputs[len(made) :]):
+        raise Unsupported(f"{operator} leaves out output {len(made)}, and only its last ones can be left out")
+    forms = [(_torch_dtype(spec.dtype), spec.shape) for spec in made]
+    return [*emit_custom(operator, tensors, forms, _stored(choice)), *outputs[len(made) :]]
+
+
+def _outputs(
+    operator: Operator, specs: Sequence[Any], attributes: Mapping[str, Any], output_dtypes: Sequence[Any]
+) -> list[Any]:
+    """Each output's dtype and shape, or `None` for an optional one that the body leaves out."""
     outputs = _inferred(operator, specs, attributes, output_dtypes) if operator.inference else []
     if not outputs or not all(spec and spec.dtype is not None and spec.shape is not None for spec in outputs):
         tried = _tried(operator, specs, attributes, output_dtypes)
         shapes = {at: spec.shape for at, spec in enumerate(outputs) if spec and spec.shape is not None}
-        outputs = [TensorSpec(spec.dtype, shapes.get(at, spec.shape)) for at, spec in enumerate(tried)]
-    forms = [(_torch_dtype(spec.dtype), spec.shape) for spec in outputs]
-    results = emit_custom(operator, tensors, forms, _stored(choice))
-    return tuple(results) if choice.kernel.returns_tuple else results[0]
+        return [spec and TensorSpec(spec.dtype, shapes.get(at, spec.shape)) for at, spec in enumerate(tried)]
+    return outputs
 
 
 def _inferred(
@@ -86,7 +96,7 @@ def _inferred(
 
 def _tried(
     operator: Operator, specs: Sequence[Any], attributes: Mapping[str, Any], output_dtypes: Sequence[Any]
-) -> list[TensorSpec]:
+) -> list[Any]:
     """The outputs' dtypes and ranks, learnt by running the body. Its sizes may depend on the data."""
     ones = [
         spec and np.ones([optimization_hint(size, 8) for size in spec.shape], spec.dtype) for spec in specs
@@ -96,8 +106,8 @@ def _tried(
     except Exception as error:
         error.add_note(f"{operator} was tried on ones, to learn its outputs. Give it @{operator.name}.infer.")
         raise
-    arrays = map(np.asarray, result if isinstance(result, tuple | list) else [result])
-    return [TensorSpec(dtypes.as_dtype(array.dtype), (None,) * array.ndim) for array in arrays]
+    arrays = result if isinstance(result, tuple | list) else [result]
+    return [None if x is None else TensorSpec(dtypes.as_dtype(x.dtype), (None,) * x.ndim) for x in arrays]
 
 
 def _stored(choice: Choice) -> dict[str, Any]:
