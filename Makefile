@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+DEVICE ?= cuda
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint bench docs
+.PHONY: demo test test-slow lint fuzz bench test-gpu bench-gpu docs
 
 $(VENV)/.core: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -28,8 +29,18 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+fuzz: $(VENV)/.dev
+	$(BIN)/python -m tests.fuzz.damaged_models
+
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
+
+test-gpu: $(VENV)/.dev
+	$(BIN)/python -c 'from argand.gpu import Device; Device("$(DEVICE)")'
+	ARGAND_TEST_DEVICE=$(DEVICE) $(BIN)/pytest tests/gpu $(PYTEST_FLAGS)
+
+bench-gpu: $(VENV)/.dev
+	ARGAND_BENCH_DEVICE=$(DEVICE) $(BIN)/python -m benchmarks gpu --quick $(BENCH_FLAGS)
 
 docs: $(VENV)/.core
 	$(BIN)/python scripts/operators_page.py

@@ -25,8 +25,10 @@ TABLES = [
     "fft",
     "workloads",
     "streaming",
+    "custom_ops",
     "avx2",
 ]
+ON_REQUEST = ["gpu"]
 
 
 def main() -> int:
@@ -45,7 +47,7 @@ def main() -> int:
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"{', '.join(TABLES)}; by default, all")
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"by default {', '.join(TABLES)}; or gpu")
     parser.add_argument(
         "--models", nargs="+", default=[], metavar="NAME", help="only these models or workloads"
     )
@@ -54,7 +56,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--folder", type=Path, help="where NAME.onnx files lie, and where missing ones go")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the models table")
     arguments = parser.parse_args()
-    _check_names(parser, arguments.tables, TABLES)
+    _check_names(parser, arguments.tables, TABLES + ON_REQUEST)
     if not set(arguments.models) <= MODELS.keys():
         from benchmarks.workloads import WORKLOADS
 

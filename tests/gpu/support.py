@@ -3,6 +3,7 @@
 import os
 from contextlib import nullcontext
 
+import onnx.parser
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -17,6 +18,11 @@ def providers(**options):
     if ON_CUDA:
         return [("CUDAExecutionProvider", {"device_id": torch.device(DEVICE).index or 0, **options})]
     return [("TorchExecutionProvider", {"device": DEVICE, **options})]
+
+
+def parsed(signature, body):
+    opsets = '["": 23, "com.microsoft": 1, "com.acme": 1]'
+    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: {opsets}> g {signature} {{ {body} }}")
 
 
 def open_session(model, *options, **keywords):

@@ -1,10 +1,9 @@
 """Chains and layers that PyTorch does in one call: they are found, and give what their steps would."""
 
 import numpy as np
-import onnx.parser
 import pytest
 
-from tests.gpu.support import check_against_numpy
+from tests.gpu.support import check_against_numpy, parsed
 from tests.support import one_node
 
 ROOT_TWO = "root = Constant <value_float = 1.4142135> ()  one = Constant <value_float = 1.0> ()"
@@ -36,7 +35,7 @@ SCORES = "k = Transpose <perm = [0, 1, 3, 2]> (b)  s = MatMul(a, k)"
 def test_chain(body, fused, unfused):
     shapes = {"a": (2, 3, 5, 4), "b": (2, 3, 5, 4), "c": (2, 3, 5, 4), "w": (4, 4), "row": (4,)}
     inputs = ", ".join(f"float{list(shape)} {name}" for name, shape in shapes.items())
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 23]> g ({inputs}) => (y) {{ {body} }}')
+    model = parsed(f"({inputs}) => (y)", body)
     random = np.random.default_rng(0)
     feeds = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
     kernels = [line.split()[0] for line in check_against_numpy(model, feeds).splitlines()]

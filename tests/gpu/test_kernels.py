@@ -16,7 +16,7 @@ from tests.support import assert_close
 
 NATIVE = sorted(dtypes.NATIVE, key=str)
 INTEGERS = list(filter(dtypes.is_integer, NATIVE))
-NUMBERS = [dtype for dtype in NATIVE if dtype != bool]
+NUMBERS = [dtype for dtype in NATIVE if dtype != dtypes.BOOL]
 UNARY = {"negative", "absolute", "invert"} | (
     elementwise.FLOAT_FUNCTIONS - {"power", "arctan2", "copysign", "hypot"}
 )
@@ -36,10 +36,12 @@ def on_device(function, *arrays):
 
 
 def edges(dtype):
-    if dtype == bool:
+    if dtype == dtypes.BOOL:
         return np.array([False, True])
     if dtypes.is_float(dtype):
-        return np.array([0, -0.0, 0.5, -0.5, 1, -1, 2.5, -3, 7, np.inf, -np.inf, np.nan, -np.nan]).astype(dtype)
+        return np.array([0, -0.0, 0.5, -0.5, 1, -1, 2.5, -3, 7, np.inf, -np.inf, np.nan, -np.nan]).astype(
+            dtype
+        )
     low, high, bits = np.iinfo(dtype).min, np.iinfo(dtype).max, np.iinfo(dtype).bits
     numbers = [0, 1, 2, 7, bits - 1, bits, high // 2, high // 2 + 1, high - 1, high]
     return np.array(numbers + [-1, -7, low + 1, low] * (low < 0), dtype)
@@ -64,7 +66,7 @@ def functions_of(dtype):
     common = elementwise.COMPARISONS | {"minimum", "maximum"}
     if dtypes.is_float(dtype):
         return common | elementwise.NUMBER_FUNCTIONS | elementwise.FLOAT_FUNCTIONS
-    numeric = elementwise.NUMBER_FUNCTIONS | elementwise.INTEGER_FUNCTIONS if dtype != bool else set()
+    numeric = elementwise.NUMBER_FUNCTIONS | elementwise.INTEGER_FUNCTIONS if dtype != dtypes.BOOL else set()
     return common | elementwise.BIT_FUNCTIONS | numeric
 
 
@@ -99,7 +101,7 @@ def test_dividing_an_integer_by_zero_is_a_fault(name, dtype):
 
 def combinations():
     pairs = itertools.product(NATIVE, COMBINERS)
-    return [(dtype, name) for dtype, name in pairs if dtype != bool or name in ("minimum", "maximum")]
+    return [(dtype, name) for dtype, name in pairs if dtype != dtypes.BOOL or name in ("minimum", "maximum")]
 
 
 @pytest.mark.parametrize(("dtype", "name"), combinations(), ids=str)
@@ -172,7 +174,9 @@ def test_gathers_that_mix_positions_and_indices():
 
     def gathers(x, i):
         rows, columns = (p.positions(i.shape, axis) for axis in (0, 1))
-        return tuple(p.gather(x, each) for each in ([i, rows, columns], [columns, i, i], [columns, columns, rows]))
+        return tuple(
+            p.gather(x, each) for each in ([i, rows, columns], [columns, i, i], [columns, columns, rows])
+        )
 
     assert_close(on_device(gathers, x, i), [x[i, rows, columns], x[columns, i, i], x[columns, columns, rows]])
 
@@ -251,11 +255,18 @@ def test_fourier_transforms(length, batch):
 
     def transforms(real, imag):
         there_and_back = p.fft(*p.fft(real, imag, 0), 0, inverse=True)
-        return *p.fft(real, imag, 0), *there_and_back, *p.rfft(real, 0), p.irfft(real[:bins], imag[:bins], 0, length)
+        return (
+            *p.fft(real, imag, 0),
+            *there_and_back,
+            *p.rfft(real, 0),
+            p.irfft(real[:bins], imag[:bins], 0, length),
+        )
 
     spectra = np.fft.fft(z, axis=0), z * length, np.fft.rfft(real, axis=0)
     expected = [part for each in spectra for part in (each.real, each.imag)]
-    assert_close(on_device(transforms, real, imag), [*expected, np.fft.irfft(z[:bins], length, 0) * length], 1e-12)
+    assert_close(
+        on_device(transforms, real, imag), [*expected, np.fft.irfft(z[:bins], length, 0) * length], 1e-12
+    )
 
 
 def test_each_random_draw_is_new():

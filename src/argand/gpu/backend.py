@@ -24,9 +24,8 @@ class TorchBackend(Backend):
         self._timed = timed
 
     def compile(self, program: Program) -> DeviceProgram:
-        return DeviceProgram(
-            fuse(decompose(with_whole_layers(program), _is_taken_whole)), self.device, self._timed
-        )
+        program = fuse(decompose(with_whole_layers(program), _is_taken_whole))
+        return DeviceProgram(program, self.device, self._timed)
 
 
 def _is_taken_whole(step: Step) -> bool:

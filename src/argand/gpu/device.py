@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,14 +18,17 @@ from argand.types.errors import Fail
 
 T = TypeVar("T")
 
+WITH_GRAPHS = "cuda"
+"""The type of device that can record its kernels."""
+
 
 class Device:
     def __init__(self, name: str | torch.device, tf32: bool = False, graphs: bool = True) -> None:
         try:
-            self.torch = torch.empty(0, device=name).device  # With its index, whichever is current later.
+            self.torch = torch.empty(1, device=name).device  # With its index, whichever is current later.
         except Exception as error:  # PyTorch's kind depends on the device, and on how it was built.
             raise Fail(f"PyTorch cannot use the device {name!r}: {_first_line(error)}") from None
-        self.tf32, self.graphs = tf32, graphs and self.torch.type == "cuda"
+        self.tf32, self.graphs = tf32, graphs and self.torch.type == WITH_GRAPHS
         self._weights: dict[Any, torch.Tensor] = {}
 
     def __str__(self) -> str:
@@ -69,18 +73,21 @@ class Device:
                 return result
             return DeviceArray(apart(result.to(self.torch)))
 
-        with torch.no_grad():
+        with torch.no_grad(), self.computing():
             return self.do(lambda: taken(function(*(x and apart(x.tensor) for x in inputs))))
 
-    def do(self, work: Callable[..., T], *arguments: Any, make_room: Callable[[], None] | None = None) -> T:
-        """`work(*arguments)`, whatever the caller has told PyTorch. Running out of memory raises `Fail`."""
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Kernels started inside have this device's precision, whatever the caller has told PyTorch."""
         kind = self.torch.type
-        if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
-            with torch.autocast(kind, enabled=False):
-                return self.do(work, *arguments, make_room=make_room)
+        mixed = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+        with precision(self.tf32), torch.autocast(kind, enabled=False) if mixed else nullcontext():
+            yield
+
+    def do(self, work: Callable[..., T], *arguments: Any, make_room: Callable[[], None] | None = None) -> T:
+        """`work(*arguments)`. If that runs out of memory, `make_room` is called and `Fail` is raised."""
         try:
-            with precision(self.tf32):
-                return work(*arguments)
+            return work(*arguments)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise

@@ -88,10 +88,11 @@ class DeviceProgram:
             self._records = False
             self._recordings.clear()
         run = Run(self._device.torch, self._constants)
-        outputs = self._own(self._launch(run, inputs), inputs)
-        run.settle()
-        if self._records and run.steps in _RECORDED_STEPS and all(x.numel() for x in inputs):
-            self._consider_recording(shapes, inputs)
+        with self._device.computing():
+            outputs = self._own(self._launch(run, inputs), inputs)
+            run.settle()
+            if self._records and run.steps in _RECORDED_STEPS and all(x.numel() for x in inputs):
+                self._consider_recording(shapes, inputs)
         return outputs
 
     def _launch(self, run: Run, inputs: Sequence[Tensor]) -> list[Tensor]:

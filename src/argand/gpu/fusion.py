@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -65,6 +66,8 @@ class _Chains:
                     if found := rule(step):
                         name, function, *inputs = found
                         return replace(step, primitive=Fused(name, function), inputs=tuple(inputs))
+        if step.primitive == MatMul():
+            return replace(step, inputs=tuple(map(_packed, step.inputs)))
         return step
 
     def _operands(self, value: Value, primitive: Primitive) -> tuple[Value, ...]:
@@ -152,6 +155,14 @@ def _number(value: Value) -> float | None:
     if value.constant is None or compact(value.constant).size != 1:
         return None
     return float(compact(value.constant).item())
+
+
+def _packed(operand: Value) -> Value:
+    """A constant batch of matrices in C order. In another, PyTorch may copy it at every run."""
+    if operand.constant is None or math.prod(compact(operand.constant).shape[:-2]) == 1:
+        return operand
+    packed = np.broadcast_to(np.ascontiguousarray(compact(operand.constant)), operand.constant.shape)
+    return Value(operand.dtype, operand.shape, packed)
 
 
 def _linear(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:

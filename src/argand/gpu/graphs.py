@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TypeAlias
 
 import torch
@@ -37,6 +38,18 @@ def _turn(device: torch.device) -> Iterator[torch.cuda.Stream]:
             used.record()
 
 
+@contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+    """Unlike `torch.cuda.graph`, it lets a failed capture leave its stream."""
+    with ExitStack() as undo:
+        if gc.isenabled():  # Collecting another session's graph would spoil this capture.
+            gc.disable()
+            undo.callback(gc.enable)
+        graph.capture_begin(capture_error_mode="thread_local")
+        undo.callback(graph.capture_end)
+        yield
+
+
 class Recording:
     def __init__(self, launch: Launch, examples: Sequence[Tensor], device: torch.device) -> None:
         self._device = device
@@ -49,12 +62,8 @@ class Recording:
                     launch(self._inputs)  # The libraries make plans and workspaces, which a capture forbids.
                 finally:
                     side.synchronize()
-                # Not `torch.cuda.graph`, which stays on the side stream if the capture fails.
-                self._graph.capture_begin(capture_error_mode="thread_local")
-                try:
+                with _capturing(self._graph):
                     self._outputs, self._flag = launch(self._inputs)
-                finally:
-                    self._graph.capture_end()
         self._plans = self._fft_plans().size
 
     def _fft_plans(self) -> torch.backends.cuda.cuFFTPlanCache:

@@ -1,0 +1,146 @@
+"""Scoring a dataset on a cluster, with Ray Data. It takes the extra `ray`."""
+
+from __future__ import annotations
+
+import copy
+import io
+import pickle
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from argand.model import Source
+from argand.ops import Domain, Operator
+from argand.program.graph import Array
+from argand.session.options import SessionOptions
+from argand.session.providers import Request
+from argand.session.session import InferenceSession
+from argand.types.errors import InvalidArgument
+
+try:
+    import ray.cloudpickle
+    import ray.data
+except ImportError as error:
+    raise ImportError("argand.ray needs Ray Data: pip install 'argand[ray]'") from error
+
+__all__ = ["map_model"]
+
+Batch: TypeAlias = dict[str, Array]
+
+
+def map_model(
+    dataset: ray.data.Dataset,
+    model: Source,
+    sess_options: SessionOptions | None = None,
+    providers: Sequence[Request] | None = None,
+    *,
+    ops: Iterable[Domain] = (),
+    columns: Mapping[str, str] | None = None,
+    outputs: Sequence[str] | None = None,
+    workers: int | None = None,
+    cpus: float = 1,
+    gpus: float = 0,
+    batch_size: int = 64,
+) -> ray.data.Dataset:
+    """The dataset, with the model's outputs in place of the columns that feed it.
+
+    An input is fed by the column of its name, or the one that `columns` gives it. Each worker has one
+    session, with a thread for each of its `cpus`. Without `workers`, their number follows the cluster's.
+    """
+    options = copy.copy(sess_options or SessionOptions())
+    options.intra_op_num_threads = options.intra_op_num_threads or max(int(cpus), 1)
+    # Opened here, so that a faulty model is refused at once, and workers need no file.
+    session = InferenceSession(model, options, ["CPUExecutionProvider"], ops=ops)
+    inputs = [each.name for each in session.get_inputs()]
+    if unknown := [name for name in columns or () if name not in inputs]:
+        raise InvalidArgument(f"`columns` names {unknown[0]!r}, and the model's inputs are {inputs}")
+    if not inputs:
+        raise InvalidArgument("the model has no input for a column to feed")
+    names = outputs or [each.name for each in session.get_outputs()]
+    session._router.selection(names)
+    providers = providers or options._providers or (["CUDAExecutionProvider"] if gpus else None)
+    feeding = {name: (columns or {}).get(name, name) for name in inputs}
+    return dataset.map_batches(
+        _Worker,
+        fn_constructor_args=(ray.put(_pickled(session)), providers, feeding, list(names)),
+        compute=ray.data.ActorPoolStrategy(size=workers),
+        num_cpus=cpus,
+        num_gpus=gpus,
+        batch_size=batch_size,
+        batch_format="numpy",
+    )
+
+
+class _Worker:
+    def __init__(self, session: Any, providers: Any, feeding: Mapping[str, str], outputs: list[str]) -> None:
+        self._session: InferenceSession = pickle.loads(ray.get(session))
+        if providers:
+            self._session.set_providers(providers)
+        self._feeding, self._outputs = feeding, outputs
+        self._declared = self._session.get_inputs()[0].shape
+
+    def __call__(self, batch: Batch) -> Batch:
+        if missing := [column for column in self._feeding.values() if column not in batch]:
+            raise InvalidArgument(f"the dataset has no column {missing[0]!r}. It has {list(batch)}")
+        kept = {name: column for name, column in batch.items() if name not in self._feeding.values()}
+        if clashes := [name for name in self._outputs if name in kept]:
+            raise InvalidArgument(f"output {clashes[0]!r} would replace the column of that name; rename that")
+        alike = defaultdict(list)
+        for row, items in enumerate(zip(*(batch[column] for column in self._feeding.values()))):
+            alike[tuple(map(np.shape, items))].append(row)
+        scored = {row: results for rows in alike.values() for row, results in self._score(batch, rows)}
+        by_output = zip(*(scored[row] for row in sorted(scored)))
+        return kept | dict(zip(self._outputs, map(_column, by_output)))
+
+    def _score(self, batch: Batch, rows: list[int]) -> Iterable[tuple[int, Sequence[Any]]]:
+        """Each row with its outputs. The rows are of one shape, so the model may take them together."""
+        columns = {name: batch[column] for name, column in self._feeding.items()}
+        if self._declared and len(self._declared) == np.ndim(next(iter(columns.values()))[rows[0]]):
+            for row in rows:  # The model has no axis for a batch.
+                yield row, self._session.run(self._outputs, {n: column[row] for n, column in columns.items()})
+            return
+        size = self._declared[0] if self._declared and isinstance(self._declared[0], int) else len(rows)
+        for start in range(0, len(rows), size):
+            some = rows[start : start + size]
+            filled = some + some[-1:] * (size - len(some))
+            feeds = {name: np.stack([column[row] for row in filled]) for name, column in columns.items()}
+            results = self._session.run(self._outputs, feeds)
+            for name, result in zip(self._outputs, results):
+                if np.shape(result)[:1] != (size,):
+                    raise InvalidArgument(
+                        f"output {name!r} has the shape {list(np.shape(result))} for {size} rows, so it "
+                        "cannot be a column. Leave it out of `outputs`"
+                    )
+            yield from zip(some, zip(*results))
+
+
+def _column(items: Sequence[Any]) -> Array:
+    if len(set(map(np.shape, items))) == 1:
+        return np.stack(items)
+    return np.fromiter(items, object, len(items))
+
+
+class _Pickler(ray.cloudpickle.CloudPickler):
+    """A worker can import a module's operators. Those of a script or a function must travel whole."""
+
+    def reducer_override(self, value: Any) -> Any:
+        domain = value.domain if isinstance(value, Operator) else value
+        if isinstance(domain, Domain) and not _can_be_imported(domain):
+            return object.__new__, (type(value),), vars(value)
+        return super().reducer_override(value)
+
+
+def _can_be_imported(domain: Domain) -> bool:
+    try:
+        _, (module, _) = domain.__reduce__()
+    except pickle.PicklingError:
+        return False
+    return module != "__main__"
+
+
+def _pickled(session: InferenceSession) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(session)
+    return file.getvalue()

@@ -1,0 +1,92 @@
+"""A stand-in for the parts of `torch.cuda` that graphs use, on the CPU.
+
+As on a card, a capture notes each kernel with the memory that it uses, leaves no valid results, and refuses
+whatever needs the host. A replay runs those kernels on that memory, and no Python of Argand's.
+"""
+
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from argand.gpu import device, graphs
+
+_NEED_THE_HOST = ("_local_scalar_dense", "nonzero", "lift_fresh", "equal")
+
+
+class FakeCuda:
+    def __init__(self, patch):
+        self.captures = self.replays = 0
+        self.refuses = False
+        self.plans = SimpleNamespace(size=1, max_size=4096)
+        self.default = self.current = _Stream()
+        for name, value in {
+            "CUDAGraph": lambda: _Graph(self),
+            "Stream": _Stream,
+            "Event": lambda: SimpleNamespace(record=lambda: None),
+            "current_stream": lambda: self.current,
+            "stream": self._on_stream,
+            "device": lambda _: nullcontext(),
+        }.items():
+            patch.setattr(torch.cuda, name, value)
+        patch.setattr(graphs, "_lanes", {})
+        patch.setattr(graphs.Recording, "_fft_plans", lambda _: self.plans)
+        patch.setattr(device, "WITH_GRAPHS", "cpu")
+
+    @contextmanager
+    def _on_stream(self, stream):
+        before, self.current = self.current, stream
+        try:
+            yield
+        finally:
+            self.current = before
+
+
+class _Stream:
+    def wait_stream(self, stream):
+        pass
+
+    def wait_event(self, event):
+        pass
+
+    def synchronize(self):
+        pass
+
+
+class _Graph(TorchDispatchMode):
+    def __init__(self, cuda):
+        super().__init__()
+        self._cuda, self._kernels = cuda, []
+
+    def capture_begin(self, capture_error_mode):
+        assert self._cuda.current is not self._cuda.default, "the default stream cannot capture"
+        self.__enter__()
+
+    def capture_end(self):
+        self.__exit__(None, None, None)
+        self._cuda.captures += 1
+        for _, _, _, made in self._kernels:
+            for tensor in made.values():
+                tensor.untyped_storage().fill_(0x7F)
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if self._cuda.refuses or function.overloadpacket.__name__ in _NEED_THE_HOST:
+            raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
+        result = function(*args, **(kwargs or {}))
+        given = {x.untyped_storage().data_ptr() for x in tree_leaves(args) if torch.is_tensor(x)}
+        made = {
+            at: y
+            for at, y in enumerate(tree_leaves(result))
+            if torch.is_tensor(y) and y.untyped_storage().data_ptr() not in given
+        }
+        self._kernels.append((function, args, kwargs or {}, made))
+        return result
+
+    def replay(self):
+        self._cuda.replays += 1
+        for function, args, kwargs, made in self._kernels:
+            results = tree_leaves(function(*args, **kwargs))
+            for at, tensor in made.items():
+                tensor.copy_(results[at])
