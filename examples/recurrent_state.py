@@ -43,20 +43,23 @@ def exported_by_argand(policy, folder):
 
 
 def flattened_by_another_exporter(policy, folder):
-    names = {"input_names": ["obs", "hidden.1", "2"], "output_names": ["logits", "hidden", "116"]}
+    names = {"input_names": ["obs", "hidden"], "output_names": ["logits", "hidden"]}
     with warnings.catch_warnings(action="ignore"):
         arguments = torch.zeros(1, 22), first_state(), {}
         torch.onnx.export(policy, arguments, folder / "flat.onnx", dynamo=False, **names)
+    session = argand.InferenceSession(folder / "flat.onnx")
+    _, h, c = (each.name for each in session.get_inputs())
+    _, next_h, next_c = (each.name for each in session.get_outputs())
     try:
-        argand.InferenceSession(folder / "flat.onnx").stream()
+        session.stream()
     except argand.InvalidArgument as advice:
-        print(f"\nWith names that say nothing, {advice}")
+        print(f"\nThe dict became inputs {h!r} and {c!r}, and {advice}")
 
     argand.annotate(
         folder / "flat.onnx",
         folder / "named.onnx",
-        names={"hidden.1": "state.h", "2": "state.c", "hidden": "next_state.h", "116": "next_state.c"},
-        state={"hidden.1": "hidden", "2": "116"},
+        names={h: "state.h", c: "state.c", next_h: "next_state.h", next_c: "next_state.c"},
+        state={h: next_h, c: next_c},
     )
     check(argand.InferenceSession(folder / "named.onnx").stream(), policy)
     print("\nOnce annotated, that file streams too.")

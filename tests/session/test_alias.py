@@ -11,7 +11,11 @@ import pytest
 from tests.session.models import ADD, parsed
 from tests.support import assert_close
 
-INSTALL = "import argand; argand.install(); argand.install()\n"
+INSTALL = """
+import warnings, argand
+warnings.simplefilter("error", argand.engine.engine.CompilerWarning)
+argand.install(), argand.install()
+"""
 
 WITHOUT_ORT = """
 import importlib.machinery, importlib.metadata

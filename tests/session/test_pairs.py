@@ -110,9 +110,16 @@ def flattened(tmp_path_factory):
 
     module, (obs, state) = WORKLOADS["lstm_policy"]()
     path = tmp_path_factory.mktemp("flattened") / "policy.onnx"
-    names = {"input_names": ["obs", "hidden.1", "2"], "output_names": ["logits", "hidden", "116"]}
+    names = {"input_names": ["obs", "hidden"], "output_names": ["logits", "hidden"]}
     with pytest.warns(Warning):
         torch.onnx.export(module, (obs, state, {}), path, dynamo=False, **names)
+    model = onnx.load(path)
+    numbered = {model.graph.input[2].name: "2", model.graph.output[2].name: "116"}  # Each release has its own.
+    for value in (*model.graph.input, *model.graph.output):
+        value.name = numbered.get(value.name, value.name)
+    for names in (side for node in model.graph.node for side in (node.input, node.output)):
+        names[:] = [numbered.get(name, name) for name in names]
+    onnx.save(model, path)
     return module, path
 
 
@@ -148,5 +155,5 @@ def test_a_flattened_dict_is_explained_and_then_streams(flattened, tmp_path):
 
 @pytest.mark.slow
 def test_the_example(pytestconfig, capsys):
-    runpy.run_path(pytestconfig.rootpath / "examples" / "recurrent_state.py", run_name="__main__")
-    assert "{'hidden.1': 'hidden', '2': '116'}" in capsys.readouterr().out
+    runpy.run_path(str(pytestconfig.rootpath / "examples" / "recurrent_state.py"), run_name="__main__")
+    assert "session.stream({'hidden.1': 'hidden', " in capsys.readouterr().out

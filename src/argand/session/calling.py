@@ -48,15 +48,20 @@ class Caller:
         self._positional = tuple(signature.positional)
         self._arguments = arguments = signature.arguments
         self._readers = {str(name): self._reader(tree, str(name)) for name, tree in arguments.entries.items()}
-        self._in_order = [self._readers[name] for name in self._positional]
+        self._in_order = [
+            (*self._shortcut(tree), self._readers[name]) for name, tree in signature.positional.items()
+        ]
         self._complete = all(self._may_be_left_out(tree) for tree in signature.keyword.values())
         self.result = _builder(signature.result, outputs)
 
     def place(self, args: Sequence[Any], kwargs: Mapping[str, Any], values: list[Any]) -> None:
         """Put the tensors of a call in their places among the route's inputs."""
         if len(args) == len(self._in_order) and self._complete and not kwargs:
-            for read, argument in zip(self._in_order, args):
-                read(argument, values)
+            for (at, takes, read), argument in zip(self._in_order, args):
+                if takes and takes(argument):
+                    values[at] = argument
+                else:
+                    read(argument, values)
             return
         if len(args) > len(self._positional):
             raise InvalidArgument(f"the call has {len(args)} arguments. {self._usage()}")
@@ -74,6 +79,12 @@ class Caller:
         if missing := self._missing(self._arguments, given):
             raise InvalidArgument(f"argument {missing[0]!r} is missing. {self._usage()}")
 
+    def _shortcut(self, tree: Tree) -> tuple[int, Callable[[Any], bool] | None]:
+        """The place of a real tensor, and the test that lets an array go straight there."""
+        if isinstance(tree, Leaf) and not tree.complex:
+            return self._place_of(tree), self._ports[self._place_of(tree)].takes
+        return 0, None
+
     def _reader(self, tree: Tree, path: str) -> Reader:
         if isinstance(tree, Group):
             return self._group_reader(tree, path)
@@ -84,16 +95,12 @@ class Caller:
     def _leaf_reader(self, leaf: Leaf) -> Reader:
         at = self._place_of(leaf)
         port = self._ports[at]
-        takes = port.takes
 
         def read(value: Any, values: list[Any]) -> None:
-            if takes(value):
-                values[at] = value
-            elif isinstance(value, Mapping) and isinstance(port.spec, TensorSpec):
+            if type(value) is dict and isinstance(port.spec, TensorSpec):
                 cure = f". {FLATTENED}" if self._is_flat() else ""
                 raise InvalidArgument(f"input {port} is a tensor, and is given a dict. {self._usage()}{cure}")
-            else:
-                values[at] = port.admitted(value)
+            values[at] = port.admitted(value)
 
         return read
 
@@ -107,14 +114,21 @@ class Caller:
         return read
 
     def _group_reader(self, group: Group, path: str) -> Reader:
-        readers = {key: self._reader(tree, join(path, key)) for key, tree in group.entries.items()}
+        readers = {
+            key: (*self._shortcut(tree), self._reader(tree, join(path, key)))
+            for key, tree in group.entries.items()
+        }
         keys = readers.keys()
 
         def read(value: Any, values: list[Any]) -> None:
             if type(value) is not dict or value.keys() != keys:
                 value = self._entries(group, path, value)
             for key, entry in value.items():
-                readers[key](entry, values)
+                at, takes, read_entry = readers[key]
+                if takes and takes(entry):
+                    values[at] = entry
+                else:
+                    read_entry(entry, values)
 
         return read
 
@@ -229,6 +243,8 @@ def _builder(tree: Tree, outputs: Sequence[str]) -> Builder:
     if tree.kind == "list":
         return lambda results: [build(results) for build in parts]
     if tree.kind == "tuple":
+        if len(parts) > 1 and all(isinstance(x, Leaf) and not x.complex for x in tree.entries.values()):
+            return operator.itemgetter(*(outputs.index(leaf.name) for leaf in leaves(tree)))
         return lambda results: tuple([build(results) for build in parts])
     record = _record_type(tree.kind, tree.type_name, tuple(map(str, builders)))
     return lambda results: record(*[build(results) for build in parts])

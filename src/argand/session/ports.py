@@ -26,13 +26,14 @@ class Misfit(InvalidArgument):
 class Port:
     """An input of a graph. With `takes_tensors`, PyTorch's tensors pass through where they lie."""
 
-    __slots__ = ("_dtype", "_seen", "name", "spec", "takes_tensors")
+    __slots__ = ("_dtype", "_number", "_seen", "name", "spec", "takes_tensors")
 
     def __init__(self, name: str, spec: Spec | None, takes_tensors: bool = False) -> None:
         self.name, self.spec, self.takes_tensors = name, spec, takes_tensors
         plain = isinstance(spec, TensorSpec) and spec.dtype != dtypes.STRING
         self._dtype = spec.dtype if plain else None  # type: ignore[union-attr]
         self._seen: tuple[int, ...] | None = None
+        self._number: tuple[Any, Any] = (object(), None)
 
     def takes(self, value: Any) -> bool:
         """Whether a value is an array that can go in as it is. Every run asks, so this is kept short."""
@@ -46,7 +47,14 @@ class Port:
 
     def admitted(self, value: Any) -> Any:
         """A value in the form that the engine takes."""
-        return value if self.takes(value) else self._conformed(value, self.spec, repr(self.name))
+        if self.takes(value):
+            return value
+        number, array = self._number  # A sample rate or a flag is most often the same object at each call.
+        if value is not number:
+            array = self._conformed(value, self.spec, repr(self.name))
+            if type(value) in (bool, int, float):
+                self._number = value, array
+        return array
 
     def __str__(self) -> str:
         return f"{self.name!r} ({self.spec or 'any type'})"
