@@ -64,10 +64,6 @@ def _text(rng: np.random.Generator, length: int) -> Feeds:
     return {"input_ids": rng.integers(10, 30_000, (2, length)), "attention_mask": mask.astype(np.int64)}
 
 
-def _translation(rng: np.random.Generator, length: int) -> Feeds:
-    return {**_text(rng, length), "decoder_input_ids": rng.integers(10, 30_000, (2, length // 2))}
-
-
 def _transcription(rng: np.random.Generator, length: int) -> Feeds:
     features = 0.5 * rng.standard_normal((1, 80, 3000), np.float32)
     return {"input_features": features, "decoder_input_ids": rng.integers(10, 50_000, (1, length))}
@@ -88,7 +84,6 @@ def _utterance(rng: np.random.Generator, length: int) -> Feeds:
 
 
 _TEXT = {"input_ids": [0, 1], "attention_mask": [0, 1]}
-_PICTURE = {"pixel_values": [2, 3]}
 _ALL = [
     # Language model.
     _exported("distilgpt2", ("GPT2LMHeadModel", "distilbert/distilgpt2"), _text, 32, _TEXT),
@@ -100,14 +95,6 @@ _ALL = [
         32,
         _TEXT,
         opset=23,
-    ),
-    # Translation, encoder and decoder.
-    _exported(
-        "t5_small",
-        ("T5ForConditionalGeneration", "google-t5/t5-small"),
-        _translation,
-        32,
-        {**_TEXT, "decoder_input_ids": [0, 1]},
     ),
     # Speech recognition, encoder and decoder.
     _exported(
@@ -126,9 +113,9 @@ _ALL = [
         {"input_values": [1]},
     ),
     # Vision transformer.
-    _exported("dinov2_small", ("Dinov2Model", "facebook/dinov2-small"), _picture, 168, _PICTURE),
-    # Object detector.
-    _exported("detr", ("DetrForObjectDetection", "facebook/detr-resnet-50"), _picture, 240, _PICTURE),
+    _exported(
+        "dinov2_small", ("Dinov2Model", "facebook/dinov2-small"), _picture, 168, {"pixel_values": [2, 3]}
+    ),
     # Speech synthesis.
     Model(
         "kokoro",

@@ -23,13 +23,14 @@ def capped(function, *arguments, memory=2 * GIGABYTE, seconds=20):
     `memory` is what may be allocated, which a mapped file is not. `seconds` are the processor's, so a busy
     machine does not change the outcome.
     """
+    patience = 60 + 10 * seconds
     receiver, sender = _context.Pipe(duplex=False)
     child = _context.Process(target=_serve, args=(sender, function, arguments, memory, seconds), daemon=True)
     child.start()
     sender.close()
     try:
-        if not receiver.poll(10 * seconds):
-            raise Crash(f"it was still waiting after {10 * seconds} seconds")
+        if not receiver.poll(patience):
+            raise Crash(f"it was still waiting after {patience} seconds")
         succeeded, result = receiver.recv()
     except EOFError:
         child.join()

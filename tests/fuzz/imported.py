@@ -1,16 +1,14 @@
-"""What every capped child would otherwise import for itself."""
+"""What every capped child would otherwise import and compile for itself."""
 
 import importlib
 
-from argand.ops.catalogue import built_in_domains
+import numpy as np
 
-for module in (
-    "argand.session.session",
-    "argand.engine.cpu",
-    "llvmlite.binding",
-    "scipy.fft",
-    "scipy.special",
-    "pytest",
-):
+import argand
+from tests.support import one_node
+
+for module in ("scipy.fft", "scipy.special", "pytest", "benchmarks.models", "tests.fuzz.damage"):
     importlib.import_module(module)
-built_in_domains()
+
+model, feeds = one_node("Neg", [np.ones(1, np.float32)])
+argand.InferenceSession(model, argand.SessionOptions(intra_op_num_threads=1)).run(None, feeds)

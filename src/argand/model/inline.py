@@ -58,7 +58,10 @@ def standard_function(node: Node, inputs: Sequence[Spec | None]) -> Function | N
     if tailored:
         types = [(write_spec(spec) or onnx.TypeProto()).SerializeToString() for spec in inputs]
         call = write_node(node).SerializeToString()
-        body = schema.get_context_dependent_function_with_opset_version(version, call, types)
+        try:
+            body = schema.get_context_dependent_function_with_opset_version(version, call, types)
+        except Exception as error:  # Whatever ONNX's C++ throws.
+            raise InvalidGraph(f"{node}: {error}") from None
     else:
         body = schema.get_function_with_opset_version(version)
     if not body:

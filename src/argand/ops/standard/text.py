@@ -62,7 +62,7 @@ def RegexFullMatch(x: Tensor[str], *, pattern: str = "") -> Tensor[np.bool_]:
 def StringSplit(
     x: Tensor[str], *, delimiter: str = "", maxsplit: int = -1
 ) -> tuple[Tensor[str], Tensor[np.int64]]:
-    rows = [
+    rows: list[list[str]] = [
         (text if delimiter else text.strip()).split(delimiter or None, maxsplit) if text else []
         for text in x.flat
     ]
@@ -141,7 +141,7 @@ def TfIdfVectorizer(
     words = np.array([trie.words.get(word, -1) for word in x.ravel().tolist()], np.int64)
     words = words.reshape(np.atleast_2d(x).shape)
     counts = np.zeros((len(words), columns.max() + 1), np.float32)
-    for stride in range(1, min(max_skip_count + 1, words.shape[1]) + 1):
+    for stride in range(1, min(max_skip_count + 1, words.shape[-1]) + 1):
         states = np.zeros_like(words)
         for length in range(1, min(max_gram_length, len(ngram_counts)) + 1):
             following = words[:, (length - 1) * stride :]
