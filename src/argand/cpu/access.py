@@ -68,3 +68,25 @@ def store_interleaved(first: Pointer, values: Sequence[Var]) -> None:
         values = [shuffle(a, b, range(2 * a.lanes)) for a, b in zip(values[::2], values[1::2])]
     order = [part * lanes + lane for lane in range(lanes) for part in range(count)]
     first.store(shuffle(values[0], values[0], order))
+
+
+def transposed(rows: Sequence[Var]) -> list[Var]:
+    """The columns of a square. Squares of 16 bytes turn first, since shuffles within them are cheapest."""
+    rows, lanes = list(rows), len(rows)
+    small = min(16 // rows[0].dtype.itemsize, lanes)
+    half = small // 2
+    low = [lane // small * small + lane % small // 2 + lane % 2 * lanes for lane in range(lanes)]
+    zips = low, [lane + half for lane in low]
+    for _ in range(small.bit_length() - 1):
+        firsts = [row // small * small + row % small // 2 for row in range(lanes)]
+        rows = [shuffle(rows[at], rows[at + half], zips[row % 2]) for row, at in enumerate(firsts)]
+    # The same again with whole squares, but unzipping, which x86 does in one instruction.
+    count = lanes // small
+    even = [2 * (lane // small) * small + lane % small for lane in range(lanes)]
+    unzips = even, [lane + small for lane in even]
+    for _ in range(count.bit_length() - 1):
+        rows = [
+            shuffle(rows[even[row] % lanes], rows[even[row] % lanes + small], unzips[2 * row // lanes])
+            for row in range(lanes)
+        ]
+    return rows

@@ -105,6 +105,10 @@ class Point:
             self._values[expression] = self._compute(expression, result)
         return self._values[expression]
 
+    def assume(self, values: Mapping[Expr, Var]) -> None:
+        """Give the results of a kernel that has more than one."""
+        self._values.update(values)
+
     def vector(self, expression: Expr) -> Var:
         return self.value(expression).repeated(self.lanes)
 

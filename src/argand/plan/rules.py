@@ -6,11 +6,13 @@ from collections.abc import Callable
 
 from argand.plan.contraction import plan_product
 from argand.plan.expand import Padding, row_axes
+from argand.plan.fourier import plan_transform
 from argand.plan.layout import Index, Layout, dense, in_region, order_of_reads, regroup
 from argand.plan.nests import along, axes_in, merge, new_axis, new_index, split, vector_cost, with_best_last
 from argand.plan.site import Site
 from argand.plan.storage import fresh
 from argand.plan.winograd import Evaluate, Interpolate
+from argand.program.fourier import FFT
 from argand.program.indexing import NonZero, Scatter
 from argand.program.layers import Normalize, Softmax
 from argand.program.movement import Assemble, apart
@@ -199,6 +201,7 @@ RULES: dict[type, Callable[[Site], None]] = {
     MatMul: plan_product,
     Evaluate: _evaluate,
     Interpolate: _interpolate,
+    FFT: plan_transform,
     Reduce: _reduce,
     Softmax: _rows,
     Normalize: _rows,

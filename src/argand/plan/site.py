@@ -28,5 +28,14 @@ class Site(Expressions):
         self.storage.placed[self.final] = home
         return store
 
+    def finish_all(self, index: Index, natural: Layout) -> tuple[Store, ...]:
+        """The stores for a step with several results of one shape."""
+        stores = []
+        for result in self.step.outputs:
+            self.given[result] = Result(result.dtype)
+            self.storage.placed[result] = home = self.storage.home(result, natural)
+            stores.append(Store(home.buffer, home.layout(index), self.given[result]))
+        return tuple(stores)
+
     def launch(self, kernel: Kernel) -> None:
         self.storage.launch(kernel, self.origins)

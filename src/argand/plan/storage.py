@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -40,16 +41,18 @@ class Storage:
         self.actions: list[Action] = []
         self.fusion = Fusion()
         self.placed: ChainMap[Value, Placement] = ChainMap()
+        self.made: ChainMap[Hashable, Any] = ChainMap()
+        """What else a rule has put in memory, such as tables, for later steps to share."""
         self.outputs: list[Placement] = []
         self._homes: dict[Value, Placement] = {}
 
     @contextmanager
     def nested(self) -> Iterator[list[Action]]:
         """Collect the actions of an inner block. What it stores may never run, so it is then forgotten."""
-        outer = self.actions, self.fusion, self.placed
-        self.actions, self.placed = [], self.placed.new_child()
+        outer = self.actions, self.fusion, self.placed, self.made
+        self.actions, self.placed, self.made = [], self.placed.new_child(), self.made.new_child()
         yield self.actions
-        self.actions, self.fusion, self.placed = outer
+        self.actions, self.fusion, self.placed, self.made = outer
 
     def launch(self, kernel: Kernel, origins: Iterable[str]) -> None:
         self.actions.append(Launch(kernel, tuple(dict.fromkeys(origins))))

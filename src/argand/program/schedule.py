@@ -348,7 +348,7 @@ def transform(root: Part, change: Callable[[Dim], Dim]) -> Part:
             return change(item)
         if isinstance(item, tuple):
             return tuple(map(visit, item))
-        if not isinstance(item, Kernel | Expr | Store):
+        if not isinstance(item, Kernel | Expr | Store) or isinstance(item, Result):
             return item
         if id(item) not in done:
             fields = {name: visit(value) for name, value in vars(item).items()}

@@ -6,12 +6,13 @@ from typing import Any
 from argand.cpu.kernels.contraction import contraction
 from argand.cpu.kernels.elementwise import loops
 from argand.cpu.kernels.mixing import mixing
+from argand.cpu.kernels.fourier import tabulation, transform
 from argand.cpu.kernels.ordered import compaction, sweep, updates
 from argand.cpu.kernels.reduction import reduction
 from argand.cpu.kernels.rows import rows
 from argand.cpu.kernels.sort import sort
 from argand.cpu.point import Point
-from argand.program import schedule
+from argand.program import schedule, transforms
 
 GENERATORS: dict[type, Callable[[Any, Point], None]] = {
     schedule.Loops: loops,
@@ -23,4 +24,6 @@ GENERATORS: dict[type, Callable[[Any, Point], None]] = {
     schedule.Sort: sort,
     schedule.Updates: updates,
     schedule.Compaction: compaction,
+    transforms.Transform: transform,
+    transforms.Tabulation: tabulation,
 }

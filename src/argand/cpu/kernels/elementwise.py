@@ -5,16 +5,20 @@ from __future__ import annotations
 from argand.cpu.access import store_interleaved
 from argand.cpu.nests import cost_of, parallel_vectors
 from argand.cpu.point import Point
-from argand.program.schedule import Loops, interleaved
+from argand.program.schedule import Loops, Store, interleaved
 
 
 def loops(kernel: Loops, root: Point) -> None:
     stores = kernel.stores
     lanes = root.target.lanes(stores[0].buffer.dtype)
     for point in parallel_vectors(root, kernel.axes, lanes, cost_of(stores) + len(stores)):
-        values = [point.vector(store.value) for store in stores]
-        if point.lanes > 1 and point.count is None and interleaved(stores, kernel.axes[-1]):
-            store_interleaved(point.address(stores[0].buffer, stores[0].offset), values)
-        else:
-            for store, value in zip(stores, values):
-                point.write(store.buffer, store.offset, value)
+        store_all(point, stores)
+
+
+def store_all(point: Point, stores: tuple[Store, ...]) -> None:
+    values = [point.vector(store.value) for store in stores]
+    if point.axis and point.lanes > 1 and point.count is None and interleaved(stores, point.axis):
+        store_interleaved(point.address(stores[0].buffer, stores[0].offset), values)
+    else:
+        for store, value in zip(stores, values):
+            point.write(store.buffer, store.offset, value)

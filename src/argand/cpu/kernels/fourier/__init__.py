@@ -1,0 +1,6 @@
+"""Fourier transforms of any length. `program.transforms` describes the kernels and their tables."""
+
+from argand.cpu.kernels.fourier.ends import transform
+from argand.cpu.kernels.fourier.tables import tabulation
+
+__all__ = ["tabulation", "transform"]

@@ -1,0 +1,164 @@
+"""The two ends of a transform, which are all that is written anew for each: its loads and its stores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from argand.cpu.access import transposed
+from argand.cpu.kernels.elementwise import store_all
+from argand.cpu.kernels.fourier.bench import Bench, Row, either, scratch_size
+from argand.cpu.kernels.fourier.butterflies import Complex
+from argand.cpu.language import Cell, Pointer, Var, literal, local_array, loop, minimum, shuffle
+from argand.cpu.nests import cost_of, parallel, scratch, strips
+from argand.cpu.point import Point
+from argand.program.schedule import extent_of
+from argand.program.transforms import Transform
+from argand.types import dims
+from argand.types.dims import Symbol
+
+
+def transform(kernel: Transform, root: Point) -> None:
+    recipe, axes = kernel.recipe, list(kernel.axes)
+    memory = scratch(root, recipe.twiddles.dtype, scratch_size(recipe))
+    cycles = (recipe.length // recipe.width + 1) * (20 + cost_of((kernel.sources, kernel.stores)))
+    if recipe.abreast:
+        axes[-1] = Symbol("group", extent=dims.ceil_divide(extent_of(axes[-1]), recipe.lanes))
+    with parallel(root, axes, cycles) as point:
+        bench = Bench(recipe, point, memory(point))
+        ends = _Abreast(kernel, bench, axes[-1]) if recipe.abreast else _Alone(kernel, bench)
+        ends.read()
+        ends.pad()
+        bench.transform(kernel.function)
+        ends.write()
+
+
+class _Ends:
+    def __init__(self, kernel: Transform, bench: Bench) -> None:
+        self.kernel, self.bench, self.point, self.lanes = kernel, bench, bench.point, kernel.recipe.lanes
+        self.source, self.result = bench.rows(kernel.function)
+
+    def values(self, point: Point) -> list[Var]:
+        """Whole vectors of the sources. What the lanes past the end of an axis hold is never used."""
+        vectors = [point.vector(source) for source in self.kernel.sources]
+        if point.lanes == self.lanes:
+            return vectors
+        return [shuffle(x, x, [min(lane, x.lanes - 1) for lane in range(self.lanes)]) for x in vectors]
+
+    def finish(self, point: Point, results: Sequence[Var]) -> None:
+        point.assume(dict(zip(self.kernel.results, results)))
+        store_all(point, self.kernel.stores)
+
+    def pad(self) -> None:
+        bench, kind, given = self.bench, self.kernel.function, extent_of(self.kernel.sample)
+        needed = self.kernel.recipe.length // 2 + 1 if kind == "hermitian" else self.kernel.recipe.length
+        if not dims.same(given, needed):
+            start, stop = self.point.number(given), self.point.number(needed)
+            shift = bench.halved if kind == "real" else 0
+            bench.clear(self.source.real, _shifted(start + shift, shift), _shifted(stop, shift))
+            bench.clear(self.source.imag, _shifted(start, shift), _shifted(stop, shift))
+
+
+def _shifted(number: Var | int, bits: Var | int) -> Var | int:
+    return number >> bits if isinstance(bits, int) else literal(number) >> bits
+
+
+class _Alone(_Ends):
+    """One transform, with vectors along it."""
+
+    def read(self) -> None:
+        for strip in strips(self.point, self.kernel.sample, self.lanes):
+            index, values = strip.symbols[self.kernel.sample], self.values(strip)
+            if self.kernel.function == "real":
+                self._keep_real(index, values[0])
+            else:
+                self.source.store(index, Complex(*values), self.lanes)
+
+    def _keep_real(self, index: Var, x: Var) -> None:
+        def in_pairs() -> None:
+            halves = (shuffle(x, x, range(part, self.lanes, 2)) for part in (0, 1))
+            self.source.store(index >> 1, Complex(*halves), self.lanes // 2)
+
+        either(self.bench.halved > 0, in_pairs, lambda: (self.source.real + index).store(x))
+
+    def write(self) -> None:
+        real = self.kernel.function == "hermitian"
+        for strip in strips(self.point, self.kernel.bin, self.lanes, overlap=not real):
+            index = strip.symbols[self.kernel.bin]
+            if real:
+                self.finish(strip, [self._real_samples(index, strip.lanes)])
+            else:
+                z = self.result.load(index, strip.lanes)
+                self.finish(strip, [z.real, z.imag])
+
+    def _real_samples(self, index: Var, count: int) -> Var:
+        samples, half = Cell(self.result.real.zeros(count)), self.lanes // 2
+
+        def in_pairs() -> None:
+            z = self.result.load(index >> 1, half)
+            samples.value = shuffle(z.real, z.imag, [lane // 2 + lane % 2 * half for lane in range(count)])
+
+        def alone() -> None:
+            samples.value = (self.result.real + index).load(count)
+
+        either(self.bench.halved > 0, in_pairs, alone)
+        return samples.value
+
+
+class _Abreast(_Ends):
+    """A transform in each lane. Where memory runs along the transforms, square tiles are transposed."""
+
+    def __init__(self, kernel: Transform, bench: Bench, group: Symbol) -> None:
+        super().__init__(kernel, bench)
+        self.axis, self.top = kernel.axes[-1], self.point.number(group.dim * self.lanes)
+        self.count = self.point.extent(self.axis)
+        moves_back = isinstance(self.count, int) and self.count > self.lanes
+        self.first = minimum(self.top, self.count - self.lanes) if moves_back else self.top
+        self.tiles = local_array(self.source.real.dtype, 2 * self.lanes**2)
+
+    def _across(self) -> Iterator[Point]:
+        return strips(self.point, self.axis, self.lanes, (self.top, self.lanes), overlap=True)
+
+    def _place(self, row: Row, parts: int, part: Var | int, index: Var) -> Pointer:
+        """Where the vector of one part of a number is. Real numbers may be paired."""
+        if parts == 1:
+            part, index = index & self.bench.halved, index >> self.bench.halved
+        return row.real + part * self.bench.plane + row.offset(index)
+
+    def _tile_row(self, part: Var | int, number: Var | int) -> Pointer:
+        return self.tiles + (part * self.lanes + number) * self.lanes
+
+    def read(self) -> None:
+        sample, parts = self.kernel.sample, len(self.kernel.sources)
+        if self.kernel.reads_across:
+            for strip in self._across():
+                with loop(strip.extent(sample)) as index:
+                    for part, value in enumerate(self.values(strip.at(sample, index))):
+                        self._place(self.source, parts, part, index).store(value)
+            return
+        for strip in strips(self.point, sample, self.lanes, overlap=True):
+            with loop(self.lanes) as lane:
+                line = strip.at(self.axis, minimum(self.first + lane, self.count - 1))
+                for part, value in enumerate(self.values(line)):
+                    self._tile_row(part, lane).store(value)
+            with loop(parts) as each:
+                rows = [self._tile_row(each, lane).load(self.lanes) for lane in range(self.lanes)]
+                for step, value in enumerate(transposed(rows)[: strip.lanes]):
+                    self._place(self.source, parts, each, strip.symbols[sample] + step).store(value)
+
+    def write(self) -> None:
+        bin_, parts = self.kernel.bin, len(self.kernel.results)
+        if self.kernel.writes_across:
+            for strip in self._across():
+                with loop(strip.extent(bin_)) as index:
+                    places = [self._place(self.result, parts, part, index) for part in range(parts)]
+                    self.finish(strip.at(bin_, index), [place.load(strip.lanes) for place in places])
+            return
+        for strip in strips(self.point, bin_, self.lanes, overlap=True):
+            with loop(parts) as each:
+                indices = [strip.symbols[bin_] + step for step in range(self.lanes)]
+                columns = [self._place(self.result, parts, each, index).load(self.lanes) for index in indices]
+                for number, value in enumerate(transposed(columns)):
+                    self._tile_row(each, number).store(value)
+            with loop(self.top - self.first, minimum(self.count - self.first, self.lanes)) as lane:
+                results = [self._tile_row(part, lane).load(strip.lanes) for part in range(parts)]
+                self.finish(strip.at(self.axis, self.first + lane), results)

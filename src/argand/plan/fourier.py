@@ -1,0 +1,127 @@
+"""The kernel of a Fourier transform: what its vectors' lanes hold, and how its result is laid out."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from argand.plan import recipes
+from argand.plan.layout import Index, dense, order_of_reads
+from argand.plan.nests import along, axes_in, merge, new_axis, new_index, split, vector_cost
+from argand.plan.site import Site
+from argand.program.fourier import FFT
+from argand.program.schedule import Axes, Expr, Load, Store, extent_of, parts
+from argand.program.transforms import Recipe, Tabulation, Transform
+from argand.types import dims
+from argand.types.dims import Shape, Symbol
+
+# Cycles for one vector.
+_PER_HALVING = 2.5
+_PER_TRANSPOSED = 6
+_PER_TRANSFORM = 150
+
+_FIRST_CACHE = 1 << 15
+
+
+@dataclass(frozen=True)
+class _Way:
+    cycles: float
+    """For each sample."""
+    abreast: Symbol | None = None
+    reads_across: bool = False
+    writes_across: bool = False
+
+
+def plan_transform(site: Site) -> None:
+    fft, inputs, outputs = site.step.primitive, site.step.inputs, site.step.outputs
+    assert isinstance(fft, FFT)
+    shape, axis = inputs[0].shape, fft.axis
+    outer = new_index(shape[:axis] + shape[axis + 1 :])
+    sample, bin_ = new_axis(shape[axis]), new_axis(outputs[0].shape[axis])
+    read, written = ((*outer[:axis], at.dim, *outer[axis:]) for at in (sample, bin_))
+    sources = tuple(site.at(x, read) for x in inputs)
+    costs = _Costs(site, fft, sample, bin_)
+
+    order = order_of_reads(sources, read)
+    first_way = costs.best(*_nest(outer, sources, ()))
+    if first_way.abreast and not first_way.reads_across:
+        order = _with_lanes_innermost(order, axis, shape, costs.lanes)
+    stores = site.finish_all(written, dense(outputs[0].shape, order))
+    axes, sources, stores = _nest(outer, sources, stores)
+    way = costs.best(axes, sources, stores)
+    axes = tuple(sorted(axes, key=lambda each: each is way.abreast))
+    recipe = _recipe(site, fft, costs.lanes, way.abreast is not None)
+    results = tuple(site.given[output] for output in outputs)
+    across = way.reads_across, way.writes_across
+    site.launch(Transform(fft.kind, axes, sample, bin_, sources, results, stores, recipe, *across))
+
+
+def _nest(
+    outer: Index, sources: tuple[Expr, ...], stores: tuple[Store, ...]
+) -> tuple[Axes, tuple[Expr, ...], tuple[Store, ...]]:
+    axes, body = split(axes_in(outer), (sources, stores))
+    loads = [part for part in parts(body[0]) if isinstance(part, Load)]
+    largest = max(loads, key=lambda load: dims.hint(load.buffer.size), default=None)
+    axes, body = merge(along(largest.offset if largest else 0, axes), body)
+    return axes, *body
+
+
+def _with_lanes_innermost(order: list[int], axis: int, shape: Shape, lanes: int) -> list[int]:
+    """`order`, with enough of the other axes inside the transformed one to fill vectors."""
+    others, inside = [each for each in order if each != axis], 1
+    place = len(others)
+    while place and inside % lanes and inside < 8 * lanes:
+        place -= 1
+        inside *= dims.hint(shape[others[place]])
+    return [*others[:place], axis, *others[place:]]
+
+
+class _Costs:
+    def __init__(self, site: Site, fft: FFT, sample: Symbol, bin_: Symbol) -> None:
+        self.fft, self.sample, self.bin, self.target = fft, sample, bin_, site.target
+        self.lanes, self.length = site.target.lanes(site.step.inputs[0].dtype), max(dims.hint(fft.length), 1)
+        self.points = recipes.points_of(self.length, _is_real(fft))
+
+    def best(self, axes: Axes, sources: tuple[Expr, ...], stores: tuple[Store, ...]) -> _Way:
+        reading, writing = (
+            self._moving(self.sample, self.sample, sources),
+            self._moving(self.bin, self.bin, stores),
+        )
+        combining = (2 * _PER_TRANSPOSED * self.points / self.lanes + _PER_TRANSFORM) / self.length
+        ways = [_Way(reading + writing + combining + self._passes(self.lanes))]
+        for axis in reversed(axes):
+            count = max(dims.hint(extent_of(axis)), 1)
+            idle = -(-count // self.lanes) * self.lanes / count
+            turning = idle * 2 * _PER_TRANSPOSED * self.points / self.length / self.lanes
+            reads = min((self._moving(axis, self.sample, sources), True), (reading * idle + turning, False))
+            writes = min((self._moving(axis, self.bin, stores), True), (writing + turning, False))
+            ways.append(_Way(reads[0] + writes[0] + idle * self._passes(1), axis, reads[1], writes[1]))
+        return min(ways, key=lambda way: way.cycles)
+
+    def _moving(self, vectors: Symbol, line: Symbol, body: tuple[Expr, ...] | tuple[Store, ...]) -> float:
+        share = dims.hint(extent_of(line)) / self.length
+        return share * vector_cost(vectors, body, self.lanes) if body else 0
+
+    def _passes(self, width: int) -> float:
+        fixed = isinstance(self.fft.length, int)
+        size = recipes.size_of(self.points, width) if fixed else max(self.points, width)
+        held = 2 * size // width * self.target.vector_bytes
+        misses = 3 * (held > _FIRST_CACHE) + 12 * (held > self.target.cache_bytes // 2)
+        cycles = size * (_PER_HALVING * math.log2(size) + misses) / self.lanes / self.length
+        return cycles if size == self.points else 2.5 * cycles
+
+
+def _is_real(fft: FFT) -> bool:
+    return fft.kind in ("real", "hermitian")
+
+
+def _recipe(site: Site, fft: FFT, lanes: int, abreast: bool) -> Recipe:
+    """Transforms that are alike share their tables."""
+    settings = (_is_real(fft), site.step.inputs[0].dtype, lanes, abreast)
+    made, key = site.storage.made, (Recipe, str(fft.length), settings)
+    if key not in made and isinstance(fft.length, int):
+        made[key] = recipes.fixed_recipe(fft.length, *settings)
+    elif key not in made:
+        made[key] = recipes.open_recipe(fft.length, *settings)
+        site.storage.launch(Tabulation(made[key]), [site.step.origin])
+    return made[key]
