@@ -47,7 +47,9 @@ class Artifact:
     """The bytes of the constants."""
 
 
-def compile_schedule(schedule: Schedule, target: Target, timed: bool = False) -> Artifact:
+def compile_schedule(
+    schedule: Schedule, target: Target, timed: bool = False, rename: jit.Renaming | None = None
+) -> Artifact:
     module = Module()
     entry = define_entry(module, schedule, target, timed)
     blocks, places = _blocks([np.asarray(buffer.contents) for buffer in entry.constants])
@@ -61,7 +63,7 @@ def compile_schedule(schedule: Schedule, target: Target, timed: bool = False) ->
         [(verify.origin, verify.check.message or f"{verify.check.condition}") for verify in entry.checks],
         [(describe(launch.kernel), list(filter(None, launch.origins))) for launch in entry.launches],
     )
-    return Artifact(manifest, jit.compile_object(str(module), target), blocks)
+    return Artifact(manifest, jit.compile_object(str(module), target, rename), blocks)
 
 
 def _port(port: Port) -> dict[str, Any]:

@@ -7,12 +7,16 @@ import ctypes
 import functools
 import itertools
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import llvmlite.binding as llvm
 
 from argand.cpu.machine import host_target
 from argand.program.target import Target
+
+Renaming: TypeAlias = Callable[[str], str]
+"""Other names for the `argand_` functions of an object, so that several can be linked together."""
 
 lock = threading.RLock()
 """Held around all use of LLVM, whose target machines are not for sharing between threads."""
@@ -29,7 +33,7 @@ def _machine(target: Target) -> llvm.TargetMachine:
     )
 
 
-def compile_object(text: str, target: Target | None = None) -> bytes:
+def compile_object(text: str, target: Target | None = None, rename: Renaming | None = None) -> bytes:
     """A position-independent object file, for this machine unless a target is given."""
     with lock:
         machine = _machine(target or host_target())
@@ -37,7 +41,15 @@ def compile_object(text: str, target: Target | None = None) -> bytes:
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             module.verify()
             _tidy(module, machine)
+            if rename:
+                _make_private(module, rename)
             return machine.emit_object(module)
+
+
+def _make_private(module: llvm.ModuleRef, rename: Renaming) -> None:
+    for function in module.functions:
+        if function.name.startswith("argand_") and function.linkage == llvm.Linkage.external:
+            function.name, function.visibility = rename(function.name), llvm.Visibility.hidden
 
 
 def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:

@@ -1,4 +1,4 @@
-"""The machine that we run on, and narrower ones that it can stand in for."""
+"""The machine that we run on, narrower ones that it can stand in for, and others to build for."""
 
 from __future__ import annotations
 
@@ -20,6 +20,29 @@ _ABOVE = {
     "avx2": ("avx512", "avx10", "amx", "evex", "avxvnni"),
     "sse4": ("avx", "amx", "evex", "fma", "f16c", "xop", "vaes", "vpclmulqdq", "sha512", "sm3", "sm4"),
 }
+
+# For each name, the architecture, LLVM's processor, and the features that all processors of the kind have.
+_V2 = "cx16 popcnt sse2 sse3 ssse3 sse4.1 sse4.2"
+_V3 = f"{_V2} avx avx2 bmi bmi2 f16c fma lzcnt movbe"
+_KINDS = {
+    "avx512": ("x86_64", "x86-64-v4", f"{_V3} avx512bw avx512cd avx512dq avx512f avx512vl"),
+    "avx2": ("x86_64", "x86-64-v3", _V3),
+    "sse4": ("x86_64", "x86-64-v2", _V2),
+    "neon": ("aarch64", "generic", "fp-armv8 neon"),
+}
+_ALIASES = {"aarch64": "neon", "arm64": "neon", "x86_64": "sse4", "x86-64": "sse4"}
+
+
+def named_target(name: str) -> Target:
+    """`native` is this CPU. Any other name is a kind of processor under Linux, which need not be this one."""
+    if name == "native":
+        return host_target()
+    if (isa := _ALIASES.get(name, name)) not in _KINDS:
+        choices = ", ".join(["native", *_KINDS, *_ALIASES])
+        raise InvalidArgument(f"{name!r} is not a kind of processor; choose one of {choices}")
+    architecture, cpu, features = _KINDS[isa]
+    listed = ",".join(f"+{feature}" for feature in features.split())
+    return Target(f"{architecture}-unknown-linux-gnu", cpu, listed, *_VECTORS[isa])
 
 
 def host_target(isa: str | None = None) -> Target:
