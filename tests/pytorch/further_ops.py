@@ -115,6 +115,8 @@ GROUPS = {
         "multi_dot": (lambda a, b: linalg.multi_dot([a, b.mT, a]), (z, w)),
         "einsum_three": (lambda a, b: torch.einsum("...i,...ij,...j", a.conj(), b, a), (c(3, 4), square)),
         "einsum_diagonal": (lambda a: torch.einsum("bii->b", a), (square,)),
+        "einsum_ellipses": (lambda a, b: torch.einsum("...ij,...j", a, b), (cube, c(6))),
+        "addbmm": (torch.addbmm, (z, square, cube)),
         "bilinear": (F.bilinear, (z, w, c(3, 6, 6), c(3))),
         "conv1d_same": (lambda a, k: F.conv1d(a, k, padding="same", dilation=2), (cube, c(5, 4, 3))),
         "conv2d_groups": (lambda a, k: F.conv2d(a, k, stride=2, padding=1, groups=2), (image, c(6, 2, 3, 3))),
@@ -168,6 +170,8 @@ GROUPS = {
     },
     "indexing": {
         "by_mask": (lambda a, m: a[m], (z, mask)),
+        "masked_select": (torch.masked_select, (cube, mask)),
+        "put": (lambda a, i, b: a.put(i - 1, b, accumulate=True), (z, index, c(3))),
         "two_indices": (lambda a, i: a[:, i, i], (cube, index)),
         "index_select": (lambda a, i: a.index_select(-1, i), (z, index)),
         "take_along_dim": (lambda a: a.take_along_dim(a.abs().argsort(-1), -1), (z,)),
@@ -213,6 +217,7 @@ GROUPS = {
         "solve_right": (lambda a, b: linalg.solve(a, b.mT, left=False), (square, cube)),
         "solve_real": (linalg.solve, (r(3, 4, 4), x)),
         "solve_triangular": (lambda a, b: linalg.solve_triangular(a, b, upper=True), (hermitian(3, 4), cube)),
+        "triangular_solve": (lambda a, b: b.triangular_solve(a, transpose=True), (hermitian(3, 4), cube)),
         "cholesky_solve": (lambda a, b: torch.cholesky_solve(b, linalg.cholesky(a)), (hermitian(3, 4), cube)),
         "cholesky_upper": (lambda a: linalg.cholesky(a, upper=True), (hermitian(3, 4),)),
         "inv_ex": (linalg.inv_ex, (square,)),
@@ -227,6 +232,25 @@ GROUPS = {
         "lu": (linalg.lu, (cube,)),
         "lu_solve": (lambda a, b: linalg.lu_solve(*linalg.lu_factor(a), b), (square, cube)),
         "lstsq": (lambda a, b: linalg.lstsq(a.mT, b).solution, (cube, c(3, 6, 2))),
+    },
+    "real": {
+        "stable_sort": (lambda a: a.round().sort(stable=True, descending=True), (x,)),
+        "fmax": (lambda a: torch.fmax(a.log(), a.flip(0).sqrt()), (x,)),
+        "searchsorted": (lambda a, b: torch.searchsorted(a.round().sort()[0], b.round()), (x, 2 * r(4, 9))),
+        "searchsorted_right": (
+            lambda a: torch.searchsorted(torch.arange(-1, 2), a.round(), right=True),
+            (x,),
+        ),
+        "cdist": (torch.cdist, (x, r(2, 3, 6))),
+        "adaptive_avg_pool": (lambda a: F.adaptive_avg_pool3d(a, (2, 4, 11)), (image.real,)),
+        "adaptive_max_pool": (lambda a: F.adaptive_max_pool2d(a, (4, 3), True), (image.real,)),
+        "embedding_bag": (
+            lambda i, a, at: [
+                F.embedding_bag(i, a, at, mode=mode, padding_idx=3) for mode in ("mean", "max")
+            ],
+            (index.repeat(2), x, torch.tensor([0, 2, 2, 3])),
+        ),
+        "repeat_by_counts": (lambda a, n: a.repeat_interleave(n, 0), (x, torch.tensor([0, 2, 0, 3]))),
     },
     "spectra_of_matrices": {
         "eigenvector": (principal_projector, (hermitian(3, 4),)),

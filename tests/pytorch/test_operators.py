@@ -6,7 +6,10 @@ import argand
 from tests.pytorch import complex_ops, further_ops
 from tests.pytorch.support import assert_agrees
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*(window|return_complex|length of)")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:.*(window|return_complex|length of|deprecated)"),
+]
 
 
 def check(function, args, tmp_path):

@@ -21,7 +21,7 @@ from argand.model.signature import Constant, Tree, join
 from argand.pytorch import dynamic, places
 from argand.pytorch.nodes import Export
 from argand.pytorch.rules import factors, fourier, recurrent, reductions
-from argand.pytorch.sizes import SYMBOLIC
+from argand.pytorch.sizes import SYMBOLIC, same_shape
 from argand.pytorch.structure import Arguments, flatten
 from argand.types.errors import ArgandError, InvalidArgument, Unsupported
 
@@ -88,9 +88,10 @@ def _traced(
         with torch.no_grad(), shape_config.patch(backed_size_oblivious=oblivious), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The tensor attributes? ")
             warnings.filterwarnings("ignore", category=FutureWarning)
-            program = torch.export.export(
-                _Holder(module, call), examples, dynamic_shapes=shapes, strict=False
-            )
+            with evaluating(module):
+                program = torch.export.export(
+                    _Holder(module, call), examples, dynamic_shapes=shapes, strict=False
+                )
             _refuse_hidden_state(program, call.reassigned)
             if _mutates(program):
                 program = program.run_decompositions({})
@@ -118,15 +119,17 @@ def weight_name(target: str) -> str:
 
 @contextmanager
 def evaluating(module: Any) -> Iterator[None]:
-    """Put a module in evaluation mode for a while."""
-    modes = {part: part.training for part in _parts(module).values()}
+    """Put a module in evaluation mode for a while, and then undo that and whatever it assigned to itself."""
+    tables = [table for part in _parts(module).values() for table in (vars(part), part._buffers)]
+    saved = [dict(table) for table in tables]
     try:
-        if modes:
+        if tables:
             module.eval()
         yield
     finally:
-        for part, training in modes.items():
-            part.training = training
+        for table, entries in zip(tables, saved):
+            table.clear()
+            table.update(entries)
 
 
 def _parts(module: Any) -> dict[str, torch.nn.Module]:
@@ -140,7 +143,7 @@ class _Call:
         self._module, self._arguments, self._axes = module, arguments, axes
         self.result: Tree = Constant()
         self.reassigned: set[str] = set()
-        """The plain tensor attributes that the call replaced."""
+        """The tensor attributes that the call replaced, and that cannot be state."""
 
     def __call__(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
         inputs = dict(zip(self._arguments.tensors, tensors))
@@ -150,11 +153,28 @@ class _Call:
         with _Interceptor(self._axes, inputs):
             result = self._module(*args, **kwargs)
         dynamic.require_free(self._axes, inputs, None)
-        after = _tensor_attributes(self._module)
-        self.reassigned = {name for name, old in before.items() if after.get(name) is not old}
         found: dict[str, Any] = {}
         self.result = flatten(result, RESULT, found)
-        return tuple(_as_output(path, value) for path, value in found.items())
+        outputs = tuple(_as_output(path, value) for path, value in found.items())
+        after = _tensor_attributes(self._module)
+        self.reassigned = {name for name, old in before.items() if after.get(name) is not old}
+        assigned = [
+            name for name in sorted(self.reassigned) if self._can_hold(name, before[name], after.get(name))
+        ]
+        if assigned:
+            # PyTorch sees an assignment only to a buffer of the outermost module, so each becomes a write in
+            # place. Whatever may be a view of a buffer's old value is copied first.
+            outputs, news = tuple(x.clone() for x in outputs), [after[name].clone() for name in assigned]
+            for name, new in zip(assigned, news):
+                owner, _, key = name.rpartition(".")
+                self._module.get_submodule(owner)._buffers[key] = before[name].copy_(new)
+            self.reassigned.difference_update(assigned)
+        return outputs
+
+    def _can_hold(self, name: str, old: Tensor, new: Tensor | None) -> bool:
+        owner, _, key = name.rpartition(".")
+        is_buffer = key in self._module.get_submodule(owner)._buffers
+        return is_buffer and new is not None and old.dtype == new.dtype and same_shape(old.shape, new.shape)
 
 
 class _Holder(torch.nn.Module):
@@ -179,7 +199,7 @@ class _Interceptor(TorchFunctionMode):
         if torch.compiler.is_dynamo_compiling():  # It traces this very method, in the body of a torch.cond.
             return function(*args, **(kwargs or {}))
         place = places.current()
-        with torch.fx.traceback.annotate({places.ANNOTATION: place}):
+        with torch.fx.traceback.preserve_node_meta(), torch.fx.traceback.annotate({places.ANNOTATION: place}):
             result = _STAND_INS.get(function, function)(*args, **(kwargs or {}))
         dynamic.require_free(self._axes, self._inputs, place)
         return result
@@ -200,7 +220,7 @@ def _tensor_attributes(module: Any) -> dict[str, Tensor]:
     return {
         join(prefix, name): value
         for prefix, part in _parts(module).items()
-        for name, value in vars(part).items()
+        for name, value in {**vars(part), **part._buffers}.items()
         if isinstance(value, Tensor)
     }
 
@@ -209,11 +229,15 @@ def _refuse_hidden_state(program: ExportedProgram, reassigned: set[str]) -> None
     placeholders = program.graph.find_nodes(op="placeholder")
     for spec, node in zip(program.graph_signature.input_specs, placeholders):
         name = weight_name(spec.target or "")
-        if spec.kind is InputKind.CONSTANT_TENSOR and name in reassigned and node.users:
+        if name in reassigned and node.users:
+            cure = (
+                "A buffer must keep its shape and dtype. Pass state that grows as an argument, and return it"
+                if spec.kind is InputKind.BUFFER
+                else "Make it a buffer with register_buffer, and it becomes state"
+            )
             raise Unsupported(
                 f"the module reads its attribute {name!r} and then replaces it, which the file would forget."
-                f"{places.quoted(places.of_node(next(iter(node.users))))}\n"
-                "Make it a buffer with register_buffer, and it becomes state"
+                f"{places.quoted(places.of_node(next(iter(node.users))))}\n{cure}"
             )
 
 

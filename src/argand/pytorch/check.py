@@ -32,7 +32,7 @@ from argand.pytorch.state import next_name
 from argand.pytorch.structure import Arguments, entries_of
 from argand.pytorch.walk import describe
 from argand.types import dtypes
-from argand.types.errors import ArgandError, Fail, InvalidArgument
+from argand.types.errors import ArgandError, Fail, InvalidArgument, Unsupported
 from argand.types.specs import TensorSpec
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -63,7 +63,17 @@ class Check:
     def run(self, path: Path) -> None:
         """Raise if the file is wrong on the example. Warn if it is wrong at another size."""
         model, example = read_model(path), self.arguments.tensors
-        if fault := self._fault(model, example, self._eager(example)):
+        first, second = self._eager(example), self._eager(example)
+        if changed := [
+            name
+            for name in first
+            if _difference(*(as_pairs(x[name]) for x in (second, first)), self.tolerance)
+        ]:
+            raise Unsupported(
+                f"the module's {changed[0]!r} changes from call to call, and the file would not. "
+                "Keep what it remembers in a buffer that exists before the first call, and it becomes state"
+            )
+        if fault := self._fault(model, example, first):
             raise Fail(f"no file was written, because on the example {fault}")
         for change in _OTHER_SIZES:
             other = dynamic.resized(self.converted.free_axes, example, change)
@@ -120,7 +130,7 @@ class Check:
 
 def _outputs(tree: Tree, value: Any) -> Iterator[tuple[str, Array]]:
     if isinstance(tree, Leaf):
-        yield tree.name, to_array(value) if isinstance(value, Tensor) else np.asarray(value)
+        yield tree.name, to_array(value).copy() if isinstance(value, Tensor) else np.asarray(value)
     elif isinstance(tree, Group):
         _, entries = entries_of(value) or (None, {})
         if set(entries) != set(tree.entries):

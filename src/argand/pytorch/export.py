@@ -49,10 +49,11 @@ def export(
         raise InvalidArgument(f"cannot write {str(path)!r}. Name a file in a folder that exists")
     arguments = Arguments(module, args if type(args) is tuple else (args,), kwargs or {})
     axes = dynamic_axes(dynamic_shapes, arguments)
-    with evaluating(module), new_export() as shared:
+    with new_export() as shared:
         converted = Conversion(capture(module, arguments, axes, shared), arguments, axes, shared).run(state)
         domains = [operator.domain for operator in shared.operators]
         with staged(standard_form(converted.model, domains, converted.shapes), path) as draft:
             if check:
-                Check(module, arguments, converted, domains, tolerance).run(draft)
+                with evaluating(module):
+                    Check(module, arguments, converted, domains, tolerance).run(draft)
     return path

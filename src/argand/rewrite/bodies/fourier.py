@@ -31,7 +31,7 @@ def _sizes(
 def fitted(d: Draft, x: Term, axis: int, size: Term) -> Term:
     """`x`, cut or padded with zeros to this size."""
     x = d.op("Slice", x, [0], size, [axis])
-    return d.op("Pad", x, d.concatenate([[0], size - d.size(x, axis)], 0), None, [axis])
+    return d.op("Pad", x, d.concatenate([[0], size - d.size(x, axis)], 0), None, d.from_front(x, [axis]))
 
 
 def _prepared(d: Draft, z: Pair, axes: Sequence[int], sizes: Sequence[Term] | None) -> Pair:
@@ -148,7 +148,7 @@ def _overlapped(d: Draft, frames: Term, hop: int) -> Term:
     batch, count, size = d.op("Shape", frames, end=-2), d.size(frames, -2), d.size(frames, -1)
     depth = (size + (hop - 1)) / hop
     widths = d.concatenate([depth - 1, [0], depth - 1, depth * hop - size], 0)
-    padded = d.op("Pad", frames, widths, None, [-2, -1])
+    padded = d.op("Pad", frames, widths, None, d.from_front(frames, [-2, -1]))
     blocks = d.op("Reshape", padded, d.concatenate([batch, d.size(padded, -2) * depth, [hop]], 0))
     total = count + depth - 1
     terms = d.op("Gather", blocks, _grid(d, total, depth, (d.arange(depth) + 1) * (depth - 1)), axis=-2)
