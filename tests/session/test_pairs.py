@@ -114,7 +114,10 @@ def flattened(tmp_path_factory):
     with pytest.warns(Warning):
         torch.onnx.export(module, (obs, state, {}), path, dynamo=False, **names)
     model = onnx.load(path)
-    numbered = {model.graph.input[2].name: "2", model.graph.output[2].name: "116"}  # Each release has its own.
+    numbered = {
+        model.graph.input[2].name: "2",
+        model.graph.output[2].name: "116",
+    }  # Each release has its own.
     for value in (*model.graph.input, *model.graph.output):
         value.name = numbered.get(value.name, value.name)
     for names in (side for node in model.graph.node for side in (node.input, node.output)):

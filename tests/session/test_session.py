@@ -169,6 +169,21 @@ def test_inner_tensors_and_results_are_the_callers_own(level):
     assert X[0, 0] == 1
 
 
+def test_explain_before_and_after_a_run():
+    session = opened(ADD)
+    caveat, *guessed = session.explain().splitlines()
+    assert "supposes that 'x' is float32[1,2]" in caveat and "Neg" in "".join(guessed)
+    session.run(["inner"], FEEDS)
+    assert "Add" in session.explain() and "Neg" not in session.explain()
+    assert "Run the model" in opened(KINDS).explain()
+    assert "NumPy" in opened(ADD, graph_optimization_level=LEVELS[0]).explain()
+
+
+def test_a_stray_keyword_is_passed_over_with_a_warning():
+    with pytest.warns(UserWarning, match="no keyword 'provider'"):
+        argand.InferenceSession(parsed(ADD), provider="CPUExecutionProvider", disabled_optimizers=[])
+
+
 def test_only_the_path_to_the_fetches_runs():
     session = opened("g (float[2] x, int64 i) => (a, b) { a = Neg(x) b = Gather(x, i) }")
     feeds = {"x": X[0], "i": np.array(5)}

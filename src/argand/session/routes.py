@@ -24,6 +24,7 @@ from argand.session import tensors
 from argand.session.feeds import Feeds, listed
 from argand.session.options import GraphOptimizationLevel, RunOptions, SessionOptions
 from argand.session.ports import Port, is_scalar
+from argand.session.preview import preview
 from argand.session.profiling import Profiler, TimedEngine, TimedInterpreter
 from argand.session.providers import Choice
 from argand.types import interrupt
@@ -46,6 +47,7 @@ class Route:
     compute: Callable[[Sequence[Any]], list[Any]]
     """The outputs, given a value that each port has admitted. They may lie on a device."""
     explain: Callable[[], str]
+    """Empty until it has run."""
 
     def run(self, values: Sequence[Any], options: RunOptions | None) -> list[Any]:
         if options is None:
@@ -156,6 +158,12 @@ class Router:
             outputs = tuple(sorted(set(names)))
         return outputs, None if names in ((), outputs) else [outputs.index(name) for name in names]
 
+    def explain(self) -> str:
+        for route in (self.main, *self._routes.values()):
+            if report := route.explain():
+                return report
+        return preview(self.main.ports, lambda: self._engine(self._variant(self.graph.outputs, frozenset())))
+
     def _opens(self, name: str, value: Any) -> bool:
         """Whether a feed overrides a default, or gives a scalar input axes, which ORT allows."""
         if name in self.graph.constants:
@@ -164,30 +172,36 @@ class Router:
         return has_axes and is_scalar(self.graph.specs.get(name))
 
     def _built(self, outputs: tuple[str, ...], opened: frozenset[str]) -> Route:
-        whole = self.graph
-        scalars = {
-            name: TensorSpec(dtype_of(whole.specs[name]))
-            for name in opened
-            if is_scalar(whole.specs.get(name))
-        }
-        graph = replace(
-            whole,
-            inputs=tuple(name for name in whole.inputs if name in opened or name not in whole.constants),
-            outputs=outputs,
-            constants={name: array for name, array in whole.constants.items() if name not in opened},
-            specs={**whole.specs, **scalars},
-        )
+        graph = self._variant(outputs, opened)
         if self._interpreted:
-            compute, explain = self._interpreter(graph if outputs is whole.outputs else prune(graph))
+            compute, explain = self._interpreter(graph if outputs is self.graph.outputs else prune(graph))
         else:
-            kind = DeviceEngine if self.providers.takes_tensors else Engine
-            engine = kind(optimise(graph), self.providers.backend, self._identity(outputs, opened))
+            engine = self._engine(graph, self._identity(outputs, opened))
             compute, explain = engine.run, engine.explain
             if self._profiler:
                 compute = TimedEngine(engine, self._profiler, next(iter(self.providers.options))).run
         if self._profiler:
             compute = self._profiler.timing(compute)
         return Route(tuple(self._port(graph, name) for name in graph.inputs), outputs, compute, explain)
+
+    def _variant(self, outputs: tuple[str, ...], opened: frozenset[str]) -> Graph:
+        whole = self.graph
+        scalars = {
+            name: TensorSpec(dtype_of(whole.specs[name]))
+            for name in opened
+            if is_scalar(whole.specs.get(name))
+        }
+        return replace(
+            whole,
+            inputs=tuple(name for name in whole.inputs if name in opened or name not in whole.constants),
+            outputs=outputs,
+            constants={name: array for name, array in whole.constants.items() if name not in opened},
+            specs={**whole.specs, **scalars},
+        )
+
+    def _engine(self, graph: Graph, identity: str = "") -> Engine:
+        kind = DeviceEngine if self.providers.takes_tensors else Engine
+        return kind(optimise(graph), self.providers.backend, identity)
 
     def _interpreter(self, graph: Graph) -> tuple[Callable[[Sequence[Any]], list[Any]], Callable[[], str]]:
         interpreter = TimedInterpreter(graph, self._profiler) if self._profiler else Interpreter(graph)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
@@ -41,9 +42,12 @@ class InferenceSession:
         *,
         ops: Iterable[Domain] = (),
         enable_fallback: bool = True,
-        disabled_optimizers: Iterable[str] | None = None,
-        read_config_from_model: bool = False,
+        **others: Any,
     ) -> None:
+        for name in others.keys() - {"disabled_optimizers", "read_config_from_model"}:
+            warnings.warn(
+                f"InferenceSession has no keyword {name!r}. As in ORT, it is passed over", stacklevel=2
+            )
         if not isinstance(sess_options, SessionOptions | None):
             kind = type(sess_options)
             raise InvalidArgument(
@@ -73,6 +77,8 @@ class InferenceSession:
             chosen = provision.choose(requests, options, self._enable_fallback)
             self._router = Router(model, options, chosen, self._profiler)
         self._requests = requests
+        # Private in ORT too, but its clients read these, as they do `_model_path` and `_sess_options`.
+        self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
         self._recurrences: dict[Any, Recurrence] = {}
         vars(self).pop("_own_call", None)
         log.inform(options, f"{self}: {len(model.graph.nodes)} nodes, on {self.get_providers()[0]}")
@@ -185,8 +191,8 @@ class InferenceSession:
         return copy.copy(self._sess_options)
 
     def explain(self) -> str:
-        """What was fused, what runs natively, and what does not and why. It is fullest after a run."""
-        return self._router.main.explain()
+        """What was fused, what runs natively, and what does not and why. It follows the latest plan."""
+        return self._router.explain()
 
     def __repr__(self) -> str:
         return f"InferenceSession({self._model_path or self._model.graph.name!r})"
