@@ -42,6 +42,8 @@ from argand.types.memory import State
 from argand.types.specs import TensorSpec
 
 if TYPE_CHECKING:
+    from argand.deploy.build import build as build
+    from argand.deploy.portable import portable as portable
     from argand.pytorch.export import export as export
 
 __all__ = [
@@ -87,7 +89,15 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """`argand.export` needs PyTorch, so it is imported on first use, and `import *` leaves it out."""
+    """What running a model does not need is imported on first use, and `import *` leaves it out."""
+    if name == "build":
+        from argand.deploy.build import build
+
+        return build
+    if name == "portable":
+        from argand.deploy.portable import portable
+
+        return portable
     if name != "export":
         raise AttributeError(f"module 'argand' has no attribute {name!r}")
     from argand.pytorch import load_export

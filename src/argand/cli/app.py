@@ -13,8 +13,12 @@ import typer
 
 from argand.cli import terminal
 from argand.cli.bench import bench
+from argand.cli.build import build
+from argand.cli.check import check
 from argand.cli.demo import demo
 from argand.cli.export import export
+from argand.cli.inspect import inspect
+from argand.cli.portable import portable
 from argand.cli.run import run
 from argand.types.errors import ArgandError
 
@@ -22,7 +26,11 @@ COMMANDS: list[Callable[..., None]] = [
     demo,
     run,
     bench,
+    inspect,
+    check,
     export,
+    portable,
+    build,
 ]
 
 app = typer.Typer(

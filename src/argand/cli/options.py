@@ -41,6 +41,10 @@ StatePairs = Annotated[
     list[str] | None,
     typer.Option("--state", metavar="INPUT=OUTPUT", help="An input of recurrent state, and what feeds it."),
 ]
+Target = Annotated[
+    str, typer.Option(metavar="RUNTIME", help="A release of ONNX Runtime; `onnxruntime` is the newest known.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _LIBRARY_SUFFIXES = {".so", ".dylib", ".dll"}
 
@@ -50,9 +54,20 @@ def open_session(model: Path, ops: list[str] | None = None, threads: int = 0) ->
     options.intra_op_num_threads = threads
     for library in filter(_is_library, ops or ()):
         options.register_custom_ops_library(library)
-    domains = [_domain(reference) for reference in ops or () if not _is_library(reference)]
+    defined = [_domain(reference) for reference in ops or () if not _is_library(reference)]
     with terminal.spinner(f"Loading {model.name}"):
-        return argand.InferenceSession(model, options, ops=domains)
+        return argand.InferenceSession(model, options, ops=defined)
+
+
+def domains(ops: list[str] | None) -> list[argand.Domain]:
+    """The operators that `--ops` names, in Python or in C++."""
+    from argand.abi import load_library
+
+    return [
+        domain
+        for reference in ops or ()
+        for domain in (load_library(reference) if _is_library(reference) else [_domain(reference)])
+    ]
 
 
 def _is_library(reference: str) -> bool:

@@ -6,6 +6,7 @@ only if that is a terminal.
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,11 @@ _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 
 def say(text: str = "") -> None:
     _console(sys.stdout).print(_plain(text, sys.stdout), soft_wrap=True)
+
+
+def document(data: object) -> None:
+    """JSON, whose own escapes keep control codes out."""
+    print(json.dumps(data, indent=2))
 
 
 def notice(kind: str, text: str) -> None:

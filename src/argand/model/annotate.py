@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -45,7 +45,7 @@ def annotate(
 def annotated(model: Model, names: Mapping[str, str], state: Mapping[str, str] | None) -> Model:
     _check_names(model.graph, names)
     old = signature_of(model) or flat_signature(model.graph)
-    graph = _renamed(model.graph, _with_room(model.graph, names))
+    graph = renamed(model.graph, _with_room(model.graph, names))
 
     def new(name: str) -> str:
         return names.get(name, name)
@@ -88,7 +88,7 @@ def _check_names(graph: Graph, names: Mapping[str, str]) -> None:
 
 def _with_room(graph: Graph, names: Mapping[str, str]) -> dict[str, str]:
     """`names`, and another name for each inner value that bears one of the new ones."""
-    taken = {name for scope in _scopes(graph) for name in scope.defined}
+    taken = {name for scope in graph.scopes() for name in scope.defined}
     changes = dict(names)
     for name in sorted(taken.intersection(names.values()).difference(names)):
         changes[name] = name
@@ -98,13 +98,7 @@ def _with_room(graph: Graph, names: Mapping[str, str]) -> dict[str, str]:
     return changes
 
 
-def _scopes(graph: Graph) -> Iterator[Graph]:
-    yield graph
-    for node in graph.walk():
-        yield from node.subgraphs.values()
-
-
-def _renamed(graph: Graph, names: Mapping[str, str]) -> Graph:
+def renamed(graph: Graph, names: Mapping[str, str]) -> Graph:
     def all_of(old: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(names.get(name, name) for name in old)
 
@@ -112,7 +106,7 @@ def _renamed(graph: Graph, names: Mapping[str, str]) -> Graph:
         return {names.get(name, name): value for name, value in table.items()}
 
     def node(old: Node) -> Node:
-        inner = {key: _renamed(subgraph, names) for key, subgraph in old.subgraphs.items()}
+        inner = {key: renamed(subgraph, names) for key, subgraph in old.subgraphs.items()}
         attributes = {**old.attributes, **inner}
         return replace(old, inputs=all_of(old.inputs), outputs=all_of(old.outputs), attributes=attributes)
 

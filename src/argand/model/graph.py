@@ -92,6 +92,12 @@ class Graph:
         used = dict.fromkeys((*(name for node in self.nodes for name in node.reads), *self.outputs))
         return tuple(name for name in used if name not in self.defined)
 
+    def scopes(self) -> Iterator[Graph]:
+        """The graph itself, and every subgraph."""
+        yield self
+        for node in self.walk():
+            yield from node.subgraphs.values()
+
     def walk(self) -> Iterator[Node]:
         """Every node, with those of the subgraphs."""
         for node in self.nodes:

@@ -229,6 +229,10 @@ class Draft:
         """`count` positions of one axis from `start`, which is a vector of one element."""
         return self.op("Slice", x, start, start + count, [axis])
 
+    def from_front(self, x: Term, axes: Any) -> Term:
+        """Axes of `x`, none of them negative. ORT 1.14 crashes on a Pad with a negative one."""
+        return self.op("Mod", axes, self.shape(self.shape(x)))
+
     def reduce(self, function: str, x: Term, axis: int, keepdims: bool = False) -> Term:
         op_type = {"add": "ReduceSum", "multiply": "ReduceProd"}[function]
         return self.op(op_type, x, [axis], keepdims=int(keepdims))

@@ -1,0 +1,240 @@
+"""From a model to a folder of libraries, headers and examples."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from argand.cpu.machine import named_target
+from argand.deploy.build import checks, objects, recording
+from argand.deploy.build.interface import Interface, check_types, describe, state_pairs
+from argand.deploy.build.names import library_name
+from argand.deploy.build.plans import Plan, choose_plans
+from argand.deploy.build.sources import TEMPLATES, Compiled, Sources
+from argand.deploy.build.toolchain import Toolchain, find_toolchain
+from argand.model import Graph, Source
+from argand.ops import Domain
+from argand.rewrite import optimise, prune, split_complex
+from argand.rewrite.fold import fold_constants
+from argand.session.options import GraphOptimizationLevel, SessionOptions
+from argand.session.session import InferenceSession
+from argand.types.errors import Fail, InvalidArgument
+
+_MARK = b"# Written by argand build"
+"""How the CMakeLists.txt of a folder that may be built over begins."""
+
+_CANNOT_RUN_HERE = 77
+"""The example's exit status on a processor that lacks the library's instructions."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """What was built. Print it for a summary."""
+
+    folder: Path
+    name: str
+    """It begins the names in C, and is the namespace within `argand` in C++."""
+    cpu: str
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    """The type of each, by its name in the model."""
+    state: dict[str, str]
+    plans: list[str]
+    """The sizes that each plan serves."""
+    verified: bool
+
+    def __str__(self) -> str:
+        lines = [f"Built lib{self.name}.a and lib{self.name}.so for {self.cpu} in {self.folder}"]
+        lines += [f"  input   {name!r} {kind}" for name, kind in self.inputs.items()]
+        lines += [f"  output  {name!r} {kind}" for name, kind in self.outputs.items()]
+        lines += [f"  state   {name!r} <- {output!r}" for name, output in self.state.items()]
+        lines += [f"  serves  {sizes}" for sizes in self.plans]
+        ending = (
+            "It agrees with the model."
+            if self.verified
+            else "It was not run here: run its example to check it."
+        )
+        return "\n".join([*lines, ending])
+
+
+def build(
+    model: Source,
+    folder: str | os.PathLike[str],
+    *,
+    name: str | None = None,
+    cpu: str = "native",
+    examples: Mapping[str, Any] | Iterable[Mapping[str, Any]] = (),
+    sizes: Mapping[str, int] | None = None,
+    state: Mapping[str, str] | None = None,
+    ops: Iterable[Domain] = (),
+    compiler: str | None = None,
+    verify: bool = True,
+    tolerance: float | None = None,
+) -> Report:
+    """Compile a model into a static and a shared library for C and C++, or raise and write nothing.
+
+    Args:
+        name: What the library and its functions are called. By default, after the model's file.
+        cpu: `native`, `avx512`, `avx2`, `sse4` or `aarch64`.
+        examples: One or several calls to tune for and to record. Each gives an input its value or its shape
+            (a tuple), or a named dimension its size. Whatever is left out is made up.
+        sizes: Named dimensions to fix, so that the library takes no other size for them.
+        state: For each input of state, the output that feeds it. By default, as `session.stream()` finds.
+        ops: Domains of custom operators, which need native forms.
+        compiler: The command of a C compiler for the target.
+        verify: Whether to run the library on the examples, where this machine can.
+        tolerance: How far it may then be from the NumPy kernels, as a share of an output's largest value.
+    """
+    target = named_target(cpu)
+    toolchain = find_toolchain(target, compiler)
+    name = library_name(name, Path(model).stem if isinstance(model, str | os.PathLike) else "model")
+    if tolerance is not None and not 0 <= tolerance < float("inf"):
+        raise InvalidArgument(f"the tolerance is a share of the largest value, such as 1e-3; not {tolerance}")
+    given = [examples] if isinstance(examples, Mapping) else list(examples)
+    if not all(isinstance(example, Mapping) for example in given):
+        raise InvalidArgument(
+            "an example is a dict of inputs' values or shapes, such as {'audio': (1, 16000)}"
+        )
+
+    with _staged(Path(folder)) as (draft, scratch):
+        session = _open(model, sizes or {}, ops)
+        graph, signature = session._router.graph, session._router.signature
+        check_types(graph)
+        pairs = state_pairs(graph, signature, state)
+        calls = [recording.record_example(session, example) for example in given or [{}]]
+        interface = describe(graph, signature, pairs, [call.feeds for call in calls], calls[0].results)
+        calls += recording.record_steps(session, interface, calls[0]) if pairs else []
+        plans = choose_plans(_real(graph), interface, calls, len(given))
+        _warn_of_narrow_sizes(interface, plans)
+
+        objects.write_runtime(name, target, scratch)
+        with (scratch / "weights.bin").open("wb") as file:
+            weights = objects.Weights(file)
+            compiled = [
+                Compiled(plan, *objects.write_plan(name, number, plan, target, scratch, weights))
+                for number, plan in enumerate(plans)
+            ]
+            initial = [
+                None if pair.initial is None else weights.offset(pair.initial) for pair in interface.state
+            ]
+        allowed = recording.usual_tolerance(graph) if tolerance is None else float(tolerance)
+        sources = Sources(
+            name, target.cpu if cpu == "native" else cpu, target, interface, compiled, initial, allowed
+        )
+        _write_folder(sources, toolchain, draft, scratch)
+        (draft / "example" / "recording.bin").write_bytes(recording.dump(calls, interface, graph.outputs))
+        verified = verify and not toolchain.is_cross and _verified(name, toolchain, draft, scratch)
+
+    inputs, outputs = (
+        {port.name: sources.summary(port) for port in side} for side in (interface.inputs, interface.outputs)
+    )
+    return Report(Path(folder), name, sources.cpu, inputs, outputs, pairs, sources.served(), verified)
+
+
+def _open(model: Source, sizes: Mapping[str, int], ops: Iterable[Domain]) -> InferenceSession:
+    """On the NumPy kernels, so that the library is held to something that shares no code with it."""
+    options = SessionOptions(graph_optimization_level=GraphOptimizationLevel.ORT_DISABLE_ALL)
+    session = InferenceSession(model, options, ops=(ops := list(ops)))
+    named = {size for each in session.get_inputs() for size in each.shape or () if isinstance(size, str)}
+    for dimension, size in sizes.items():
+        if dimension not in named:
+            raise InvalidArgument(f"no input has a dimension {dimension!r} to fix. They have {sorted(named)}")
+        options.add_free_dimension_override_by_name(dimension, size)
+    return InferenceSession(model, options, ops=ops) if sizes else session
+
+
+def _real(graph: Graph) -> Graph:
+    """Optimised, with defaults as weights, and with complex inputs and outputs as pairs of floats."""
+    folded = prune(fold_constants(prune(replace(graph, inputs=graph.required))))
+    return optimise(split_complex(folded, portable=True))
+
+
+def _warn_of_narrow_sizes(interface: Interface, plans: Sequence[Plan]) -> None:
+    for symbol, label in interface.labels.items():
+        tied = (symbol in plan.fixed or symbol in checks.pins(plan.program, plan.sizes) for plan in plans)
+        if all(tied):
+            values = sorted({plan.sizes[symbol] for plan in plans})
+            warnings.warn(
+                f"no plan could leave {label!r} open, so the library takes only {values} for it. "
+                "Give an example of each size that you need",
+                stacklevel=3,
+            )
+
+
+def _write_folder(sources: Sources, toolchain: Toolchain, folder: Path, scratch: Path) -> None:
+    name, headers = sources.name, folder / "include" / "argand"
+    for path in (headers, folder / "lib", folder / "example"):
+        path.mkdir(parents=True)
+    for path in (headers / "argand.h", headers / "argand.hpp", folder / "example" / "recording.h"):
+        shutil.copyfile(TEMPLATES / path.name, path)
+    for private in ("tables.h", "calls.h", "streams.h"):
+        shutil.copyfile(TEMPLATES / private, scratch / private)
+    for template, path in {
+        "model.h.in": headers / f"{name}.h",
+        "model.hpp.in": headers / f"{name}.hpp",
+        "example.c.in": folder / "example" / "example.c",
+        "example.cpp.in": folder / "example" / "example.cpp",
+        "CMakeLists.txt.in": folder / "CMakeLists.txt",
+        "library.c.in": scratch / "library.c",
+    }.items():
+        sources.write(template, path)
+    toolchain.libraries(name, scratch / "library.c", sorted(scratch.glob("*.o")), folder / "lib")
+
+
+def _verified(name: str, toolchain: Toolchain, folder: Path, scratch: Path) -> bool:
+    program = scratch / "example"
+    toolchain.program(
+        folder / "example" / "example.c", folder / "include", folder / "lib" / f"lib{name}.a", program
+    )
+    done = subprocess.run([program], capture_output=True, text=True, errors="replace")
+    if done.returncode not in (0, _CANNOT_RUN_HERE):
+        raise Fail(
+            f"the library does not agree with the model, so nothing was written (status {done.returncode}):\n"
+            f"{done.stdout}{done.stderr}If the model magnifies rounding errors, allow for that with --tolerance"
+        )
+    return done.returncode == 0
+
+
+@contextmanager
+def _staged(folder: Path) -> Iterator[tuple[Path, Path]]:
+    """A draft of the folder, and one for scratch. The draft moves into place if the block raises nothing."""
+    folder = folder.absolute()
+    try:
+        nearest = next(filter(Path.exists, [folder, *folder.parents]))
+        with tempfile.TemporaryDirectory(prefix=".argand-", dir=nearest) as temporary:
+            draft, scratch = Path(temporary, "draft"), Path(temporary, "scratch")
+            scratch.mkdir()
+            yield draft, scratch
+            if folder.exists():
+                _move_into(draft, folder)
+            else:
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                draft.rename(folder)
+    except OSError as error:
+        if error.errno is None:  # One of Argand's own, such as a missing model.
+            raise
+        raise Fail(f"cannot build in {str(folder)!r}: {error.strerror}") from error
+
+
+def _move_into(draft: Path, folder: Path) -> None:
+    """Over the files of an earlier build, and beside any others."""
+    files = {path: folder / path.relative_to(draft) for path in sorted(draft.rglob("*")) if path.is_file()}
+    lists = folder / "CMakeLists.txt"
+    is_ours = lists.is_file() and lists.read_bytes().startswith(_MARK)
+    for path in files.values():
+        blocked = any(parent.exists() and not parent.is_dir() for parent in path.parents)
+        if blocked or path.is_dir() or (path.exists() and not is_ours):
+            raise InvalidArgument(
+                f"a file that no build wrote is in the way of {str(path)!r}. Choose another folder"
+            )
+    for source, path in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(source, path)

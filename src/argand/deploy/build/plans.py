@@ -1,0 +1,201 @@
+"""Choosing the plans of a library, which cannot plan again once it is built.
+
+Each example gets a plan with its sizes baked in, for speed, and one that leaves them open. Then the sizes
+just beyond each guard are tried in turn, and those that the model takes get plans too, as far as room allows.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from argand.cpu.artifact import compile_schedule
+from argand.cpu.executable import CpuExecutable
+from argand.cpu.machine import host_target
+from argand.deploy.build import checks
+from argand.deploy.build.checks import Verdict
+from argand.deploy.build.interface import Feeds, Interface, Port, Sizes
+from argand.deploy.build.recording import Call
+from argand.model import Graph
+from argand.plan import lower, schedule
+from argand.program import Decline, Value
+from argand.program.backend import GuardFailed
+from argand.program.builder import SMALL
+from argand.program.graph import Array, Program
+from argand.types import dims
+from argand.types.errors import Unsupported
+
+_MOST_PLANS = 8
+_MOST_ATTEMPTS = 32
+"""Past either, only the examples get further plans."""
+
+_LARGE_GRAPH = 1000
+"""A graph of more nodes takes so long to compile that no example gets a plan to itself."""
+
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    sizes: Sizes
+    """Those that it was made for, with any that depend on data."""
+    fixed: Sizes
+    """Those that are baked in. It takes any size from 1 up for the others, unless a check fails."""
+    program: Program
+    faults: list[str]
+    """What keeps it from being a whole program."""
+
+    def verdict(self, sizes: Sizes) -> Verdict:
+        given = {symbol.key for value in self.program.inputs for symbol in dims.symbols(*value.shape)}
+        if any(sizes[symbol] != size for symbol, size in self.fixed.items()) or 0 in map(sizes.get, given):
+            return Verdict.UNSERVED
+        return checks.verdict(self.program, sizes)
+
+    @property
+    def is_sound(self) -> bool:
+        return not self.faults and self.verdict(self.sizes) == Verdict.SERVED
+
+
+def choose_plans(graph: Graph, interface: Interface, calls: Sequence[Call], favoured: int) -> list[Plan]:
+    """In the order in which a run tries them. The sizes of the first `favoured` calls are the user's own."""
+    planner = _Planner(graph, interface, calls[0].feeds)
+    if sum(1 for _ in graph.walk()) <= _LARGE_GRAPH:
+        for call in calls[:favoured]:
+            planner.serve(call.feeds, exactly=True)
+    exact, first = len(planner.plans), interface.sizes_in(calls[0].feeds)
+    if not favoured:  # A made-up batch is 2, and a real one is most often 1.
+        planner.attempt({symbol: 1 if size == 2 else size for symbol, size in first.items()})
+    for call in calls:
+        planner.serve(call.feeds, after=exact)
+    planner.explore(first, after=exact)
+    return planner.plans
+
+
+class _Planner:
+    def __init__(self, graph: Graph, interface: Interface, example: Feeds) -> None:
+        self.graph, self.interface, self.example = graph, interface, example
+        self.plans: list[Plan] = []
+        self.failures: list[Plan] = []
+
+    def serve(self, feeds: Feeds, exactly: bool = False, after: int = 0) -> None:
+        """See to it that one of the plans `after` the first few serves these feeds."""
+        sizes = self.interface.sizes_in(feeds)
+        for _ in range(_MOST_ATTEMPTS):
+            plan = next((each for each in self.plans[after:] if each.verdict(sizes) == Verdict.SERVED), None)
+            if plan is None:
+                plan = self._lowered(sizes, feeds, exactly)
+                if plan.faults and not exactly and (exact := self._lowered(sizes, feeds, True)).is_sound:
+                    plan = exact
+                if plan.faults:
+                    raise refusal(plan.faults)
+            if not (observed := self._surprise(plan, feeds)):
+                self.plans += [plan] * (not any(_alike(plan, each) for each in self.plans))
+                return
+            sizes = sizes | observed
+        raise refusal(["the sizes that depend on its data keep breaking what was assumed of them"])
+
+    def explore(self, start: Sizes, after: int) -> None:
+        small = [symbol for symbol, size in start.items() if size < 2]
+        waiting = deque([start | dict.fromkeys(small, 2), *(start | {symbol: 2} for symbol in small)])
+        for plan in self.plans[after:]:
+            waiting += checks.neighbours(plan.program, plan.sizes)
+        while waiting and len(self.plans) < _MOST_PLANS and len(self.failures) < _MOST_ATTEMPTS:
+            sizes = waiting.popleft()
+            if all(plan.verdict(sizes) == Verdict.UNSERVED for plan in self.plans[after:]) and not any(
+                _bound_to_fail(sizes, failure) for failure in self.failures
+            ):
+                plan = self.attempt(sizes)
+                if not checks.pins(plan.program, sizes):
+                    waiting += checks.neighbours(plan.program, sizes)
+
+    def attempt(self, sizes: Sizes) -> Plan:
+        """Plan for sizes that no example has. A plan that would serve those alone is not worth its room."""
+        plan = self._lowered(sizes, self.example)
+        is_useful = plan.is_sound and not checks.pins(plan.program, sizes)
+        (self.plans if is_useful else self.failures).append(plan)
+        return plan
+
+    def _lowered(self, sizes: Sizes, feeds: Feeds, exactly: bool = False) -> Plan:
+        """Sizes of 0 and 1 vanish and broadcast, so a plan that is made for them keeps them."""
+        fixed = {symbol: sizes[symbol] for symbol in self.interface.labels if exactly or sizes[symbol] < 2}
+        known = {symbol: dims.Symbol(symbol, size, low=1).dim for symbol, size in sizes.items()} | fixed
+        inputs = {
+            port.name: Value(
+                port.stored_dtype,
+                tuple(known[size] if isinstance(size, str) else size for size in port.shape) + port.pair_axis,
+            )
+            for port in self.interface.inputs
+        }
+        samples = {
+            name: array
+            for name, array in feeds.items()
+            if array.dtype.kind in "iu"
+            and array.size <= SMALL
+            and array.shape == tuple(map(dims.hint, inputs[name].shape))
+        }
+        program, cut = lower(self.graph, inputs, samples, sizes)
+        faults = [f"{self.graph.nodes[place]}: {reason}" for place, reason in cut.interpreted]
+        later = (self.graph.nodes[place] for place in cut.later)
+        faults += [
+            f"{node}: it has no native form"
+            for node in later
+            if node.call and not node.call.operator.lowering
+        ]
+        if not faults:
+            values = {name: Value(x.dtype, x.shape, x) for name, x in self._constant_outputs().items()}
+            values |= inputs | dict(zip(cut.outputs, program.outputs))
+            program.outputs = tuple(values[port.name] for port in self.interface.outputs)
+            faults = [
+                f"output {port.name!r}: its type changes to {value}"
+                for port, value in zip(self.interface.outputs, program.outputs)
+                if (value.dtype, value.ndim) != (port.stored_dtype, len(port.shape + port.pair_axis))
+            ]
+        return Plan(sizes, fixed, program, faults)
+
+    def _constant_outputs(self) -> Mapping[str, Array]:
+        return {
+            name: self.graph.constants[name] for name in self.graph.outputs if name in self.graph.constants
+        }
+
+    def _surprise(self, plan: Plan, feeds: Feeds) -> Mapping[str, int]:
+        """If a guard on a size that depends on data fails for these feeds, the sizes that the run came to."""
+        guarded = dims.symbols(*(guard.dim for guard in checks.guards(plan.program)))
+        if all(symbol.key in self.interface.labels for symbol in guarded):
+            return {}
+        try:
+            artifact = compile_schedule(schedule(plan.program, host_target()), host_target())
+            CpuExecutable(artifact, 1).run(
+                [_stored(port, feeds[port.name]) for port in self.interface.inputs]
+            )
+        except GuardFailed as failure:
+            return failure.observed
+        except Decline as reason:
+            raise refusal([str(reason)]) from None
+        return {}
+
+
+def _stored(port: Port, array: Array) -> Array:
+    return array if array.dtype == port.stored_dtype else array.copy()[..., None].view(port.stored_dtype)
+
+
+def _alike(plan: Plan, other: Plan) -> bool:
+    return (plan.sizes, plan.fixed) == (other.sizes, other.fixed)
+
+
+def _bound_to_fail(sizes: Sizes, failure: Plan) -> bool:
+    found = failure.verdict(sizes)
+    return (
+        sizes == failure.sizes
+        or found == Verdict.INVALID
+        or (found == Verdict.SERVED and bool(failure.faults))
+    )
+
+
+def refusal(faults: Sequence[str]) -> Unsupported:
+    listed = "".join(f"\n    {fault}" for fault in faults[:_MOST_NAMED])
+    others = f"\n    and {len(faults) - _MOST_NAMED} more" * (len(faults) > _MOST_NAMED)
+    return Unsupported(
+        f"a library cannot hold what needs Python or an operator library, so nothing was written:{listed}{others}\n"
+        "A custom operator is compiled in if it has a native form: see @Op.lower."
+    )

@@ -1,0 +1,134 @@
+"""Calls of the model on its NumPy kernels. They say which sizes to plan for, and what the library must give."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from argand.deploy.build.interface import MAX_RANK, Feeds, Interface, Port
+from argand.deploy.examples import Maker, first_that_runs
+from argand.model import Graph
+from argand.model.signature import leaves
+from argand.program.graph import Array
+from argand.session.calling import complex_admitter
+from argand.session.session import InferenceSession
+from argand.types import dtypes
+from argand.types.errors import ArgandError, InvalidArgument
+from argand.types.specs import TensorSpec, dtype_of
+
+_STEPS = 3
+_RANDOM_OPERATORS = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli"}
+_RANDOM_OPERATORS |= {"Multinomial", "Dropout"}
+
+
+@dataclass(frozen=True)
+class Call:
+    feeds: Feeds
+    results: Sequence[Array]
+    is_step: bool = False
+    """Steps follow one another, from the first state."""
+    is_random: bool = False
+    """Whether another run gives other results."""
+
+
+def record_example(session: InferenceSession, given: Mapping[str, Any]) -> Call:
+    """One run. `given` has values or shapes of inputs, and sizes of dimensions; the rest is made up."""
+    graph = session._router.graph
+    known = _known_feeds(session, given)
+    sizes = {name: size for name, size in given.items() if name not in known}
+    for name, array in known.items():
+        sizes = dict(zip(_declared(graph, name), array.shape)) | sizes
+    missing = {
+        name: TensorSpec(spec.dtype, tuple(sizes.get(size, size) if size else size for size in spec.shape))
+        if isinstance(spec := graph.specs.get(name), TensorSpec) and spec.shape
+        else spec or TensorSpec()
+        for name in graph.required
+        if name not in known
+    }
+    if missing:
+        rest = replace(graph, inputs=tuple(missing), specs=missing)
+        made, results = first_that_runs(rest, lambda made: session.run(None, known | made))
+    else:
+        made, results = {}, session.run(None, known)
+    feeds = known | made
+    is_random = any(node.op_type in _RANDOM_OPERATORS for node in graph.walk()) and not all(
+        np.array_equal(*pair, equal_nan=True) for pair in zip(results, session.run(None, feeds))
+    )
+    return Call(feeds, results, is_random=is_random)
+
+
+def _known_feeds(session: InferenceSession, given: Mapping[str, Any]) -> dict[str, Array]:
+    router = session._router
+    graph, ports = router.graph, {port.name: port for port in router.main.ports}
+    dimensions = {size for name in ports for size in _declared(graph, name) if isinstance(size, str)}
+    paired = {leaf.name for leaf in leaves(router.signature.arguments) if leaf.complex}
+    feeds, maker = {}, Maker()
+    for name, value in given.items():
+        if name not in ports:
+            if name in dimensions and isinstance(value, int) and value >= 0:
+                continue
+            raise InvalidArgument(
+                f"an example has the value or the shape of an input, of {list(ports)}, or the size of a "
+                f"dimension, of {sorted(dimensions)}; not {name!r}"
+            )
+        if isinstance(value, tuple):
+            if not all(isinstance(size, int) and size >= 0 for size in value):
+                raise InvalidArgument(
+                    f"{value} is not a shape. Give the value of {name!r} as a list or an array"
+                )
+            lacks_pair_axis = name in paired and len(value) < len(_declared(graph, name))
+            value = maker.value(name, graph.specs.get(name), value + (2,) * lacks_pair_axis)
+        is_whole = name in paired and np.iscomplexobj(value)
+        feeds[name] = (complex_admitter(ports[name]) if is_whole else ports[name].admitted)(value)
+    return feeds
+
+
+def _declared(graph: Graph, name: str) -> tuple[Any, ...]:
+    return getattr(graph.specs.get(name), "shape", None) or ()
+
+
+def record_steps(session: InferenceSession, interface: Interface, example: Call) -> list[Call]:
+    """A few steps on the example's data: as many as the model takes, since the data may have to change."""
+    pairs = {
+        interface.inputs[pair.input].name: interface.outputs[pair.output].name for pair in interface.state
+    }
+    data = {port.name: example.feeds[port.name] for port in interface.data}
+    stream, outputs = session.stream(pairs), session._router.graph.outputs
+    steps = []
+    with contextlib.suppress(ArgandError):
+        for _ in range(_STEPS):
+            values = stream._values.copy()
+            stream._recurrence.place(data, values)
+            stream._recurrence.begin(values)
+            feeds = dict(zip(stream._recurrence.places, values))
+            steps.append(Call(feeds, stream.run(outputs, data), True, example.is_random))
+    return steps
+
+
+def usual_tolerance(graph: Graph) -> float:
+    """Where values are rounded coarsely on the way, the last bit of a sum can move one by a whole step."""
+    made = {dtype_of(graph.specs.get(name)) for node in graph.walk() for name in node.outputs}
+    if any(dtype is not None and dtype.itemsize == 1 and dtype != dtypes.BOOL for dtype in made):
+        return 0.1
+    return 1e-3 if made.isdisjoint(dtypes.HALVES) else 0.03
+
+
+def dump(calls: Sequence[Call], interface: Interface, output_names: Sequence[str]) -> bytes:
+    """The file that the examples read. `example/recording.h` describes it."""
+    parts = [np.int64(len(calls)).tobytes()]
+    for call in calls:
+        results = dict(zip(output_names, call.results))
+        parts.append(np.array([call.is_step, call.is_random], np.int64).tobytes())
+        parts += [_tensor(port, call.feeds[port.name]) for port in interface.inputs]
+        parts += [_tensor(port, results[port.name]) for port in interface.outputs]
+    return b"".join(parts)
+
+
+def _tensor(port: Port, array: Array) -> bytes:
+    shape = port.shape_of(array)
+    head = np.array([*shape, *[0] * (MAX_RANK - len(shape)), array.nbytes], np.int64)
+    return head.tobytes() + array.tobytes() + bytes(-array.nbytes % 8)

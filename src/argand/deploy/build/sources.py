@@ -1,0 +1,159 @@
+"""Filling in the templates. Text from a model reaches them only through `names`."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from argand.cpu.artifact import Manifest
+from argand.cpu.runtime import MOST_THREADS, Pool
+from argand.cpu.workspace import Status, Word
+from argand.deploy.build import checks
+from argand.deploy.build.interface import Interface, Port
+from argand.deploy.build.names import literal
+from argand.deploy.build.plans import Plan
+from argand.program.schedule import ALIGNMENT
+from argand.program.target import Target
+from argand.types import dims, dtypes, limits
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+_ELEMENTS = {
+    **{"bool": "bool", "float16": "Float16", "bfloat16": "BFloat16", "float32": "float", "float64": "double"},
+    **{"complex64": "std::complex<float>", "complex128": "std::complex<double>"},
+}
+
+_TESTED_FEATURES = (
+    *("sse4.2", "avx", "avx2", "fma", "bmi2", "gfni"),
+    *("avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512vbmi", "avx512vbmi2", "avx512vnni"),
+)
+"""Those of x86 that compilers can ask the processor about."""
+
+_LONGEST_FORMULA = 48
+_LONGEST_MESSAGE = 400
+
+
+@dataclass(frozen=True)
+class Compiled:
+    plan: Plan
+    manifest: Manifest
+    constants: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Sources:
+    """All that the templates are given, as `library`."""
+
+    name: str
+    cpu: str
+    target: Target
+    interface: Interface
+    plans: Sequence[Compiled]
+    initial: Sequence[int | None]
+    """Where the first value of each state is among the weights, unless it is zero."""
+    tolerance: float
+
+    def write(self, template: str, path: Path) -> None:
+        text = (
+            _environment()
+            .get_template(template)
+            .render(library=self, name=self.name, NAME=self.name.upper(), **vars(self.interface))
+        )
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, "ascii")
+
+    @property
+    def features(self) -> list[str]:
+        return list(filter(self.target.has, _TESTED_FEATURES))
+
+    def view(self, port: Port) -> str:
+        """Its type in C++."""
+        return f"View<{_ELEMENTS.get(port.dtype.name, f'{port.dtype.name}_t')}, {len(port.shape)}>"
+
+    def shape(self, port: Port) -> list[int | str]:
+        """In numbers, and for the sizes that vary, in what people call them."""
+        if any(port is each for each in self.interface.inputs):
+            return [self.interface.labels[size] if isinstance(size, str) else size for size in port.shape]
+        return [
+            self._output_size(self.interface.outputs.index(port), axis) for axis in range(len(port.shape))
+        ]
+
+    def summary(self, port: Port) -> str:
+        return f"{dtypes.name(port.dtype)}[{', '.join(map(str, self.shape(port)))}]"
+
+    def _output_size(self, place: int, axis: int) -> int | str:
+        """The formula of the most open plan, if it holds for what each of the others was made for."""
+        plans = sorted((each.plan for each in self.plans), key=lambda plan: len(plan.fixed))
+        sizes = [plan.program.outputs[place].shape[axis] for plan in plans]
+        if any(symbol.key not in self.interface.labels for symbol in dims.symbols(*sizes)):
+            return "?"
+        if any(dims.evaluate(sizes[0], plan.sizes) != dims.hint(size) for plan, size in zip(plans, sizes)):
+            return "?"
+        if isinstance(sizes[0], int):
+            return sizes[0] if dims.is_static(sizes) else "?"
+        return formula if len(formula := self.spelt(str(sizes[0]))) <= _LONGEST_FORMULA else "?"
+
+    def spelt(self, formula: str) -> str:
+        """With sizes as people call them."""
+        labels = self.interface.labels
+        return re.sub(
+            r"\b[nd]\d+\b", lambda symbol: labels.get(symbol[0], f"data_size_{symbol[0][1:]}"), formula
+        )
+
+    def served(self) -> list[str]:
+        """The sizes that each plan takes, of those that the model does."""
+        return list(dict.fromkeys(self._served(each.plan) for each in self.plans))
+
+    def _served(self, plan: Plan) -> str:
+        labels = self.interface.labels
+        known = plan.fixed | {each: plan.sizes[each] for each in checks.pins(plan.program, plan.sizes)}
+        sizes = [f"{label} = {known[s]}" if s in known else f"any {label}" for s, label in labels.items()]
+        guards = dict.fromkeys(
+            self.spelt(str(guard))
+            for guard in checks.guards(plan.program)
+            if not all(symbol.key in known for symbol in dims.symbols(guard.dim))
+        )
+        conditions = f", if {' and '.join(guards)}" if guards else ""
+        if len(conditions) > 2 * _LONGEST_FORMULA:
+            near = ", ".join(f"{label} = {plan.sizes[s]}" for s, label in labels.items() if s not in known)
+            conditions = f", under {len(guards)} conditions, which hold at {near or 'the examples'}"
+        return (", ".join(sizes) or "the declared shapes") + conditions
+
+    def failures(self, compiled: Compiled) -> list[str]:
+        """What to say when each of a plan's checks fails."""
+        guards = set(map(str, checks.guards(compiled.plan.program)))
+        return [
+            f"node {node[:_LONGEST_MESSAGE]!r} was planned for {self.spelt(message)[:_LONGEST_MESSAGE]}"
+            if message in guards
+            else f"node {node[:_LONGEST_MESSAGE]!r}: {message[:_LONGEST_MESSAGE]}"
+            for node, message in compiled.manifest.checks
+        ]
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    """Braces are C's, so values stand between at signs, and a statement's line begins with a per cent sign."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        variable_start_string="@",
+        variable_end_string="@",
+        line_statement_prefix="%",
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["literal"] = literal
+    environment.globals["CONSTANTS"] = {
+        "ALIGNMENT": ALIGNMENT,
+        "LARGEST_SIZE": dims.LARGEST,
+        "MOST_BYTES": limits.TENSOR_BYTES,
+        "MOST_THREADS": MOST_THREADS,
+        "POOL_WORDS": int(Pool.SIZE),
+        **{f"STATUS_{status.name}": int(status) for status in Status},
+        **{f"WORD_{word.name}": int(word) for word in Word},
+    }
+    return environment

@@ -1,0 +1,194 @@
+"""The types and shapes that ONNX's own rules give a graph: what another runtime works out as it loads."""
+
+from __future__ import annotations
+
+import re
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from argand.deploy.releases import Release
+from argand.model import Graph, Node
+from argand.model.order import in_order
+from argand.model.read import read_spec
+from argand.model.write import write_node, write_spec
+from argand.types import dtypes
+from argand.types.specs import Spec, TensorSpec, dtype_of
+
+_READ_BY_RULES = 256
+"""Rules read sizes, axes and pads, so a constant of more elements need not be shown to them."""
+
+_ERRORS = (
+    onnx.checker.ValidationError,
+    onnx.shape_inference.InferenceError,
+    ValueError,
+    IndexError,
+    TypeError,
+)
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A node, with what is known of its values."""
+
+    node: Node
+    inputs: Sequence[Spec | None]
+    outputs: Sequence[Spec | None]
+    constants: Sequence[np.ndarray[Any, Any] | None]
+    """Of the inputs."""
+    error: str = ""
+    """Why ONNX's definition of the operator does not admit the node."""
+    contradictions: Mapping[str, tuple[Spec, Spec]] = field(default_factory=dict)
+    """For each output whose declaration cannot be true, that and the inferred type."""
+
+
+def schema_of(node: Node) -> Any:
+    known = 0 < node.version < 1 << 31 and onnx.defs.has(node.op_type, node.version, node.domain)
+    return onnx.defs.get_schema(node.op_type, node.version, node.domain) if known else None
+
+
+def shape_of(spec: Spec | None) -> tuple[Any, ...] | None:
+    return spec.shape if isinstance(spec, TensorSpec) else None
+
+
+def contradicts(one: Spec, other: Spec) -> bool:
+    if not (isinstance(one, TensorSpec) and isinstance(other, TensorSpec)):
+        return type(one) is not type(other)
+    if one.dtype is not None and other.dtype is not None and one.dtype != other.dtype:
+        return True
+    if one.shape is None or other.shape is None:
+        return False
+    clashes = (isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(one.shape, other.shape))
+    return one.ndim != other.ndim or any(clashes)
+
+
+def merged(declared: Spec | None, inferred: Spec | None) -> Spec | None:
+    """All that either says. If they contradict each other, the declaration is dropped."""
+    if not declared or not inferred or contradicts(declared, inferred):
+        return inferred or declared
+    if not (isinstance(declared, TensorSpec) and isinstance(inferred, TensorSpec)):
+        return declared
+    shape = inferred.shape if declared.shape is None else declared.shape
+    if declared.shape and inferred.shape:
+        shape = tuple(
+            b if isinstance(b, int) or a is None else a for a, b in zip(declared.shape, inferred.shape)
+        )
+    return TensorSpec(declared.dtype if inferred.dtype is None else inferred.dtype, shape)
+
+
+def infer(graph: Graph, release: Release) -> tuple[Graph, list[Typed]]:
+    """The graph in order and with the types that follow, and each of its nodes, subgraphs included."""
+    inference = _Inference(release)
+    return inference.graph(graph, (), ChainMap(), ChainMap()), inference.nodes
+
+
+class _Inference:
+    def __init__(self, release: Release) -> None:
+        self.release = release
+        self.nodes: list[Typed] = []
+
+    def graph(
+        self, graph: Graph, given: Sequence[Spec | None], outer: ChainMap[str, Any], known: ChainMap[str, Any]
+    ) -> Graph:
+        types = outer.new_child({name: TensorSpec(x.dtype, x.shape) for name, x in graph.constants.items()})
+        constants = known.new_child({**graph.constants, **dict.fromkeys(graph.inputs)})
+        for name, spec in zip(graph.inputs, [*given, *[None] * len(graph.inputs)]):
+            types[name] = merged(graph.specs.get(name), spec) or types.maps[0].get(name)
+        nodes = []
+        for node in in_order(graph.nodes, types.__contains__):
+            inputs, arrays = ([scope.get(name) for name in node.inputs] for scope in (types, constants))
+            inner = {
+                name: self.graph(subgraph, _passed_in(node, inputs), types, constants)
+                for name, subgraph in node.subgraphs.items()
+            }
+            node = replace(node, attributes={**node.attributes, **inner}) if inner else node
+            typed = self._typed(node, inputs, arrays, [graph.specs.get(name) for name in node.outputs])
+            types.update({name: spec for name, spec in zip(node.outputs, typed.outputs) if name})
+            constants.update({name: _constant_of(node) for name in node.outputs if name})
+            self.nodes.append(typed)
+            nodes.append(node)
+        specs = {name: spec for name in (*types.maps[0], *graph.outputs) if (spec := types.get(name))}
+        return replace(graph, nodes=tuple(nodes), specs=specs)
+
+    def _typed(self, node: Node, inputs: list[Any], arrays: list[Any], declared: list[Spec | None]) -> Typed:
+        outputs, error = self._by_table(node, inputs), ""
+        if node.subgraphs:
+            outputs = _passed_out(node)
+        elif (array := _constant_of(node)) is not None:
+            outputs = [TensorSpec(array.dtype, array.shape)] * len(node.outputs)
+        elif (schema := schema_of(node)) and not schema.deprecated:
+            try:
+                outputs = [a or b for a, b in zip(_by_schema(schema, node, inputs, arrays), outputs)]
+            except _ERRORS as raised:
+                error = re.sub(r"\[\w+\] |\s*==> Context.*", "", str(raised), flags=re.DOTALL).strip()
+        listed = zip(node.outputs, declared, outputs)
+        wrong = {name: (a, b) for name, a, b in listed if a and b and contradicts(a, b)}
+        results = [merged(a, b) if name else None for name, a, b in zip(node.outputs, declared, outputs)]
+        return Typed(node, inputs, results, arrays, error, wrong)
+
+    def _by_table(self, node: Node, inputs: Sequence[Spec | None]) -> list[Spec | None]:
+        """An output has the dtype of an input with its type parameter."""
+        if not (kernels := self.release.kernels(node)):
+            return [None] * len(node.outputs)
+        parameters = kernels.parameters(len(inputs), len(node.outputs))
+        bound = {key: dtype_of(spec) for key, spec in zip(parameters, inputs) if dtype_of(spec) is not None}
+        return [TensorSpec(bound[key]) if key in bound else None for key in parameters[len(inputs) :]]
+
+
+def _by_schema(schema: Any, node: Node, inputs: Sequence[Any], arrays: Sequence[Any]) -> list[Spec | None]:
+    if any(
+        name and (not spec or "any" in str(spec).partition("[")[0]) for name, spec in zip(node.inputs, inputs)
+    ):
+        return [None] * len(node.outputs)
+    if node.op_type == "GridSample" and node.version < 20 and len(shape_of(inputs[0]) or ()) > 4:
+        raise ValueError("before opset 20 it samples only images")
+    types: Any = {name: write_spec(spec) for name, spec in zip(node.inputs, inputs) if name}
+    small = (
+        item for item in zip(node.inputs, arrays) if item[1] is not None and item[1].size <= _READ_BY_RULES
+    )
+    data = {name: numpy_helper.from_array(array, name) for name, array in small}
+    imports = [onnx.helper.make_opsetid(node.domain, node.version)]
+    found = onnx.shape_inference.infer_node_outputs(schema, write_node(node), types, data, None, imports)
+    return [read_spec(found[name]) if name in found else None for name in node.outputs]
+
+
+def _constant_of(node: Node) -> np.ndarray[Any, Any] | None:
+    if node.operator_name != "Constant" or len(node.attributes) != 1:
+        return None
+    ((form, value),) = node.attributes.items()
+    kinds = {"int": dtypes.INT64, "float": dtypes.FLOAT32, "string": dtypes.STRING}
+    try:
+        return np.asarray(value, kinds.get(form.removeprefix("value_").removesuffix("s")))
+    except (TypeError, ValueError):
+        return None
+
+
+def _without_shape(spec: Spec | None) -> Spec | None:
+    return TensorSpec(spec.dtype) if isinstance(spec, TensorSpec) else spec
+
+
+def _passed_in(node: Node, inputs: Sequence[Spec | None]) -> list[Spec | None]:
+    """The types of a subgraph's inputs. Their shapes may change from turn to turn."""
+    if node.operator_name == "Loop":
+        return [TensorSpec(dtypes.INT64), TensorSpec(dtypes.BOOL), *map(_without_shape, inputs[2:])]
+    if node.operator_name == "Scan":
+        return list(map(_without_shape, inputs[node.version < 9 :]))
+    return []
+
+
+def _passed_out(node: Node) -> list[Spec | None]:
+    """The types of a control node's outputs: those of its subgraphs, with a shape if all branches agree."""
+    count = len(node.outputs)
+    graphs = node.subgraphs.values()
+    if node.operator_name not in ("If", "Loop", "Scan") or any(len(g.outputs) < count for g in graphs):
+        return [None] * count
+    results = zip(*([g.specs.get(name) for name in g.outputs[len(g.outputs) - count :]] for g in graphs))
+    return [
+        first if node.op_type == "If" and all(first == other for other in rest) else _without_shape(first)
+        for first, *rest in results
+    ]

@@ -1,0 +1,5 @@
+"""Rewriting a model for a release of ONNX Runtime."""
+
+from argand.deploy.portable.rewrite import Report, portable
+
+__all__ = ["Report", "portable"]

@@ -1,0 +1,244 @@
+"""Fourier operators, in the form that suits a release: a matrix product, or its own forward DFT."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from argand.deploy.portable.chirp import by_powers_of_two
+from argand.deploy.portable.site import Site
+from argand.deploy.portable.versions import dft_axis
+from argand.deploy.quirks import is_power_of_two, quirks_of
+from argand.ops import Operator
+from argand.ops.domains import microsoft, own
+from argand.ops.own.fourier import FFT, HermitianFFT, RealFFT
+from argand.ops.own.pair import Pair
+from argand.program import Decline
+from argand.rewrite.bodies import fourier as bodies
+from argand.rewrite.draft import Draft, Term
+from argand.types import dtypes
+
+# Up to these lengths, a matrix is faster than the runtime's DFT, and takes at most 1 and 6 MB.
+_LONGEST_POWER_OF_TWO = 512
+_LONGEST_OTHER = 1200
+
+_BODIES: dict[Operator, Callable[..., list[Term]]] = {
+    FFT: bodies.fft,
+    RealFFT: bodies.real_fft,
+    HermitianFFT: bodies.hermitian_fft,
+}
+_MATRIX, _DFT = "a matrix product", "a forward DFT in float64"
+
+Sizes = tuple[int | None, ...] | None
+
+
+@dataclass(frozen=True)
+class _Transform:
+    """One of Argand's three transforms, about to be applied."""
+
+    operator: Operator
+    attributes: dict[str, Any]
+    shape: Sizes
+    """Of each part of its input."""
+    lengths: Term | None = None
+
+    def write(self, d: Draft, parts: Sequence[Term]) -> tuple[list[Term], str]:
+        """Its results, and how they are computed."""
+        parts = [d.cast(part, dtypes.widened(part.dtype)) for part in parts]
+        if steps := self._matrix_steps():
+            for axis, function, size in steps:
+                parts = _product(d, parts, axis, len(self.shape or ()), function, size)
+            return list(parts), _MATRIX
+        return _BODIES[self.operator](d, *parts, self.lengths, **self.attributes), _DFT
+
+    def _matrix_steps(self) -> list[tuple[int, Callable[..., Any], int]]:
+        """For each axis in turn, the transform of a last axis and the input's size; none if any is unfit."""
+        axes, shape = self.attributes["axes"], self.shape
+        if shape is None or (self.lengths and self.lengths.constant is None):
+            return []
+        given = self.lengths.constant.ravel().tolist() if self.lengths else [-1] * len(axes)  # type: ignore[union-attr]
+        settings = {name: self.attributes[name] for name in ("inverse", "norm")}
+        steps: list[tuple[int, Callable[..., Any], int]] = []
+        for at, (axis, length) in enumerate(zip(axes, given)):
+            size, is_last = shape[axis], at == len(axes) - 1
+            if size is None:
+                return []
+            if length == -1:
+                length = 2 * (size - 1) if is_last and self.operator is HermitianFFT else size
+            if not 1 <= max(size, length) <= _longest_matrix(length):
+                return []
+            kernel, keywords = (self.operator, self.attributes) if is_last else (FFT, settings)
+            function = functools.partial(kernel, lengths=np.array([length]), **{**keywords, "axes": [-1]})
+            steps.append((axis % len(shape), function, size))
+        return steps if self.operator is HermitianFFT else steps[::-1]
+
+
+def _longest_matrix(length: int) -> int:
+    return _LONGEST_POWER_OF_TWO if is_power_of_two(length) else _LONGEST_OTHER
+
+
+def _product(
+    d: Draft, parts: Sequence[Term], axis: int, rank: int, function: Callable[..., Any], size: int
+) -> list[Term]:
+    """A transform is linear in each part, so its matrices are what it makes of the identity."""
+    order = [*range(axis), rank - 1, *range(axis + 1, rank - 1), axis]
+    moved = axis < rank - 2
+
+    def term(part: Term, matrix: Any) -> Term:
+        if axis == rank - 2:
+            return d.op("MatMul", d.constant(matrix.T, part.dtype), part)
+        return d.op("MatMul", part, d.constant(matrix, part.dtype))
+
+    parts = [d.op("Transpose", part, perm=order) if moved else part for part in parts]
+    images = (function(*(np.eye(size) * (part is other) for other in parts)) for part in parts)
+    columns = zip(*(image if isinstance(image, tuple) else [image] for image in images))
+    sums = [functools.reduce(operator.add, map(term, parts, matrices)) for matrices in columns]
+    return [d.op("Transpose", result, perm=order) if moved else result for result in sums]
+
+
+def _fixed(site: Site, position: int) -> Term | None:
+    """An input as a vector of int64, and as a constant if it is one."""
+    if (term := site.operand(position)) is None:
+        return None
+    if (array := site.constant(position)) is not None:
+        return site.draft.constant(array.reshape(-1), dtypes.INT64)
+    return site.draft.op("Reshape", site.draft.cast(term, dtypes.INT64), [-1])
+
+
+def _own(site: Site) -> str:
+    assert site.node.call
+    kernel = site.node.call.operator
+    count = 1 if kernel is RealFFT else 2
+    transform = _Transform(kernel, site.attributes, site.shape(0), _fixed(site, count))
+    results, how = transform.write(site.draft, site.inputs[:count])
+    site.give(results)
+    return how
+
+
+def _components(site: Site, shape: Sizes) -> list[Term]:
+    """The real part of the first input, and the imaginary one unless it is known to have none."""
+    d, x = site.draft, site.inputs[0]
+    if shape and shape[-1] == 1:
+        return [d.squeeze(x, -1)]
+    return list(d.deinterleave(x if shape and shape[-1] else bodies.fitted(d, x, -1, d.constant([2]))))
+
+
+def _give_stacked(site: Site, transform: _Transform, parts: Sequence[Term]) -> str:
+    d = site.draft
+    results, how = transform.write(d, parts)
+    site.give([d.concatenate([d.expand_dims(result, -1) for result in results], -1)])
+    return how
+
+
+def _dft(site: Site) -> str:
+    axis, shape, lengths = dft_axis(site), site.shape(0), _fixed(site, 1)
+    inverse, onesided = (bool(site.attributes[name]) for name in ("inverse", "onesided"))
+    size = shape[axis] if shape else None
+    length = size if lengths is None else None if lengths.constant is None else int(lengths.constant[0])
+    is_slow = "dft_quadratic" in site.release.quirks and not (length and is_power_of_two(length))
+    axis += axis < 0
+    if is_slow and not (inverse or lengths) and site.inputs[0].dtype == dtypes.FLOAT64:
+        site.give([by_powers_of_two(site, axis, onesided, may_be_power=length is None)])
+        return "Bluestein's transform, whose lengths are powers of two"
+    is_misread = lengths is not None and lengths.constant is None
+    if not (is_slow or is_misread or quirks_of(site.typed, site.release)):
+        return ""
+    parts = _components(site, shape)
+    settings = {"axes": [axis], "inverse": inverse, "norm": "backward"}
+    transform = _Transform(FFT, settings, shape and shape[:-1], lengths)
+    if onesided and inverse:
+        transform = replace(transform, operator=HermitianFFT)
+    elif onesided or len(parts) == 1:
+        parts, transform = (
+            parts[:1],
+            replace(transform, operator=RealFFT, attributes={**settings, "onesided": onesided}),
+        )
+    return _give_stacked(site, transform, parts)
+
+
+def _stft(site: Site) -> str:
+    d, shape, window = site.draft, site.shape(0), site.operand(2)
+    hop, length = _fixed(site, 1), _fixed(site, 3)
+    if length is None:
+        position, axis = (2, 0) if window else (0, 1)
+        size = (site.shape(position) or (None, None))[axis]
+        length = d.constant([size], dtypes.INT64) if size else d.size(site.inputs[position], axis)
+    size = None if length.constant is None else int(length.constant[0])
+    is_slow = "dft_quadratic" in site.release.quirks and not (size and is_power_of_two(size))
+    if not (is_slow or quirks_of(site.typed, site.release)):
+        return ""
+    signals = site.inputs[:1] if shape and len(shape) == 2 else _components(site, shape)
+    count = (d.size(signals[0], 1) - length) / hop + 1
+    positions = d.expand_dims(d.arange(count) * hop, -1) + d.arange(length)
+    frames = [d.op("Gather", signal, positions, axis=1) for signal in signals]
+    frames = [frame * window for frame in frames] if window else frames
+    settings = {"axes": [-1], "inverse": False, "norm": "backward"}
+    onesided, sizes = site.attributes["onesided"], (None, None, size)
+    if len(frames) == 1:
+        return _give_stacked(site, _Transform(RealFFT, {**settings, "onesided": onesided}, sizes), frames)
+    results, how = _Transform(FFT, settings, sizes).write(d, frames)
+    kept = [d.op("Slice", part, [0], length / 2 + 1, [-1]) if onesided else part for part in results]
+    site.give([d.interleave(*kept)])
+    return how
+
+
+def _contrib_settings(site: Site) -> dict[str, Any]:
+    attributes = site.attributes
+    return {
+        "axes": list(range(-attributes["signal_ndim"], 0)),
+        "norm": "ortho" if attributes["normalized"] else "backward",
+    }
+
+
+def _rfft(site: Site) -> str:
+    settings = {**_contrib_settings(site), "inverse": False, "onesided": site.attributes["onesided"]}
+    return _give_stacked(site, _Transform(RealFFT, settings, site.shape(0)), site.inputs)
+
+
+def _irfft(site: Site) -> str:
+    d, shape, lengths = site.draft, site.shape(0), _fixed(site, 1)
+    parts, count = d.deinterleave(site.inputs[0]), site.attributes["signal_ndim"]
+    if lengths is None and not site.attributes["onesided"]:
+        lengths = d.constant([shape[-2]], dtypes.INT64) if shape and shape[-2] else d.size(parts[0], -1)
+    if lengths and lengths.constant is not None:
+        lengths = d.constant([*[-1] * count, *lengths.constant][-count:], dtypes.INT64)
+    elif lengths:
+        lengths = d.op("Slice", d.concatenate([[-1] * count, lengths], 0), [-count], [2 * count])
+    transform = _Transform(
+        HermitianFFT, {**_contrib_settings(site), "inverse": True}, shape and shape[:-1], lengths
+    )
+    results, how = transform.write(d, parts)
+    site.give(results)
+    return how
+
+
+def _complex_product(site: Site) -> str:
+    left, right = (Pair(*site.draft.deinterleave(x)) for x in site.inputs)
+    product = left * (right.conj() if site.node.op_type == "ComplexMulConj" else right)
+    site.give([site.draft.interleave(*product.parts)])
+    return "real arithmetic"
+
+
+_RULES: dict[str, Callable[[Site], str]] = {
+    **{f"{own.name}::{name}": _own for name in ("FFT", "RealFFT", "HermitianFFT")},
+    **{f"{microsoft.name}::{name}": _complex_product for name in ("ComplexMul", "ComplexMulConj")},
+    f"{microsoft.name}::Rfft": _rfft,
+    f"{microsoft.name}::Irfft": _irfft,
+    "DFT": _dft,
+    "STFT": _stft,
+}
+
+
+def replace_transform(site: Site) -> str:
+    """Replace a Fourier node that the release lacks, gets wrong or is slow at."""
+    if not (rule := site.node.call and _RULES.get(str(site.node.call.operator))):
+        return ""
+    if site.inputs[0].dtype is None:
+        raise Decline("the dtype of its input is not known. Declare it in value_info")
+    how = rule(site)
+    return how and f"replaced {site.node.op_type} by {how}"
