@@ -233,6 +233,12 @@ GROUPS = {
         "lu_solve": (lambda a, b: linalg.lu_solve(*linalg.lu_factor(a), b), (square, cube)),
         "lstsq": (lambda a, b: linalg.lstsq(a.mT, b).solution, (cube, c(3, 6, 2))),
     },
+    "edges": {
+        "angle_on_the_axes": (torch.angle, (torch.tensor([0, -1 + 0j, complex(-1, -0.0), 1j, 2]),)),
+        "angle_of_real_bins": (lambda a: fft.rfft(a).angle()[:, [0, -1]], (r(16, 20),)),
+        "tiny": (lambda a, b: (a.abs(), a / b, a.sgn()), (z * 1e-25, w * 1e-25)),
+        "huge": (lambda a, b: (a.abs(), a / b, a.sgn()), (z * 1e20, w * 1e20)),
+    },
     "real": {
         "stable_sort": (lambda a: a.round().sort(stable=True, descending=True), (x,)),
         "fmax": (lambda a: torch.fmax(a.log(), a.flip(0).sqrt()), (x,)),

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-import torch.fx.experimental._config as shape_config
 from torch import Tensor
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
@@ -21,7 +20,7 @@ from argand.model.signature import Constant, Tree, join
 from argand.pytorch import dynamic, places
 from argand.pytorch.nodes import Export
 from argand.pytorch.rules import factors, fourier, recurrent, reductions
-from argand.pytorch.sizes import SYMBOLIC, same_shape
+from argand.pytorch.sizes import SYMBOLIC, same_shape, size_oblivious
 from argand.pytorch.structure import Arguments, flatten
 from argand.types.errors import ArgandError, InvalidArgument, Unsupported
 
@@ -85,7 +84,7 @@ def _traced(
     shapes = {"tensors": tuple(dynamic.hints(axes, list(arguments.tensors)))} if axes else None
     export.capturing = True
     try:
-        with torch.no_grad(), shape_config.patch(backed_size_oblivious=oblivious), warnings.catch_warnings():
+        with torch.no_grad(), size_oblivious(oblivious), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The tensor attributes? ")
             warnings.filterwarnings("ignore", category=FutureWarning)
             with evaluating(module):

@@ -64,15 +64,12 @@ class Check:
         """Raise if the file is wrong on the example. Warn if it is wrong at another size."""
         model, example = read_model(path), self.arguments.tensors
         first, second = self._eager(example), self._eager(example)
-        if changed := [
-            name
-            for name in first
-            if _difference(*(as_pairs(x[name]) for x in (second, first)), self.tolerance)
-        ]:
-            raise Unsupported(
-                f"the module's {changed[0]!r} changes from call to call, and the file would not. "
-                "Keep what it remembers in a buffer that exists before the first call, and it becomes state"
-            )
+        for name, array in first.items():
+            if _difference(as_pairs(second[name]), as_pairs(array), self.tolerance):
+                raise Unsupported(
+                    f"the module's {name!r} changes from call to call, and the file would not. Keep what it "
+                    "remembers in a buffer that exists before the first call, and it becomes state"
+                )
         if fault := self._fault(model, example, first):
             raise Fail(f"no file was written, because on the example {fault}")
         for change in _OTHER_SIZES:

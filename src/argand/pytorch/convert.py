@@ -11,7 +11,6 @@ from importlib.metadata import version
 from typing import Any
 
 import torch
-import torch.fx.experimental._config as shape_config
 from torch import Tensor, fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch._guards import detect_fake_mode
@@ -26,7 +25,7 @@ from argand.pytorch.arrays import as_pairs, to_array
 from argand.pytorch.builder import Builder
 from argand.pytorch.capture import Captured, weight_name
 from argand.pytorch.nodes import Export
-from argand.pytorch.sizes import fixed, relabel
+from argand.pytorch.sizes import fixed, relabel, size_oblivious
 from argand.pytorch.state import Pairing, can_feed, next_name, output_names
 from argand.pytorch.structure import Arguments, map_leaves
 from argand.pytorch.translate import Translator
@@ -116,7 +115,7 @@ class Conversion:
         with (
             torch.inference_mode(),
             enable_python_dispatcher(),
-            shape_config.patch(backed_size_oblivious=self._oblivious),
+            size_oblivious(self._oblivious),
             self._fake_mode,
         ):
             yield

@@ -142,7 +142,7 @@ def resized(
     families: dict[Any, list[Axis]] = {}
     for axis in axes:
         families.setdefault(axis.root or axis, []).append(axis)
-    changed = {}
+    changed: dict[str, Tensor] = {}
     for family in families.values():
         least = min(family, key=lambda axis: axis.size(tensors))
         steps = (change(least.size(tensors)) - least.size(tensors)) // least.scale

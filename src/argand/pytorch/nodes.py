@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 OPSET = 18
 OWN_DOMAIN, OWN_VERSION = "ai.argand", 1
 
-Size: TypeAlias = int | torch.SymInt
+Size: TypeAlias = Any
+"""An int or a SymInt. PyTorch's functions take both, though its annotations mostly admit only the first."""
 
 
 class Form(NamedTuple):

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import sympy
 import torch
+import torch.fx.experimental._config as shape_config
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from argand.model import Node
@@ -53,6 +54,11 @@ def same_shape(first: Sequence[Size], second: Sequence[Size]) -> bool:
 def fixed(size: Size) -> int | None:
     """A size's value, if it is the same for every input."""
     return int(value) if (value := expression(size)).is_Integer else None
+
+
+def size_oblivious(on: bool) -> Any:
+    """A context in which PyTorch assumes nothing from an example's size of 0 or 1."""
+    return shape_config.patch(backed_size_oblivious=on)  # type: ignore[attr-defined]
 
 
 class Sizes:

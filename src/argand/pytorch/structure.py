@@ -146,9 +146,9 @@ def _by_parameter(
         try:
             inspect.Signature(parameters).bind(*args, **kwargs)
         except TypeError as error:
-            names = ", ".join(parameter.name for parameter in parameters)
+            listed = ", ".join(parameter.name for parameter in parameters)
             raise InvalidArgument(
-                f"the example arguments do not suit the module's ({names}): {error}"
+                f"the example arguments do not suit the module's ({listed}): {error}"
             ) from None
     names = [parameter.name for parameter in parameters if parameter.kind < parameter.VAR_POSITIONAL]
     rest = next(

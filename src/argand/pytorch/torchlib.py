@@ -27,7 +27,7 @@ from argand.types import dtypes
 from argand.types.specs import Spec, TensorSpec
 
 _SYMBOLIC_DTYPES = dict(zip(SYMBOLIC, (dtypes.INT64, dtypes.FLOAT32, dtypes.BOOL)))
-_CONSTANT_DTYPES = {"value_int": np.int64, "value_ints": np.int64, "value_float": "f4", "value_floats": "f4"}
+_CONSTANT_DTYPES = {"value_int": "i8", "value_ints": "i8", "value_float": "f4", "value_floats": "f4"}
 
 
 @cache
@@ -53,7 +53,7 @@ class Torchlib:
         names: dict[str, str] = {"": ""}
         args = self._argument(args, names)
         kwargs = {key: self._argument(value, names) for key, value in kwargs.items() if value is not None}
-        with onnxscript.evaluator.default_as(recorder := OpRecorder(onnxscript.opset18, {})):
+        with onnxscript.evaluator.default_as(recorder := OpRecorder(onnxscript.opset18, {})):  # type: ignore[abstract]
             results = translation(*args, **kwargs)
 
         for (domain, name, _), function in recorder.functions.items():

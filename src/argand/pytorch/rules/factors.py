@@ -91,7 +91,8 @@ def lu_unpack(
 
 @rule(aten.linalg_lu)
 def lu(outs: Any, a: Tensor, *, pivot: bool = True) -> list[Tensor]:
-    return lu_unpack(outs, *lu_factor(None, a, pivot=pivot)[:2], order=pivot)
+    packed, pivots, _ = lu_factor(None, a, pivot=pivot)
+    return lu_unpack(outs, packed, pivots, order=pivot)
 
 
 @rule(aten.linalg_lu_solve)

@@ -79,7 +79,7 @@ def _two_axes(
 
 for _family in _FAMILIES:
     for _suffix, _function in (("", _one_axis), ("2", _two_axes), ("n", _transform)):
-        rule(getattr(aten, f"fft_{_family}{_suffix}"))(partial(_function, _family))  # type: ignore[arg-type]
+        rule(getattr(aten, f"fft_{_family}{_suffix}"))(partial(_function, _family))
 
 
 def _shift(inverse: bool, out: Tensor, x: Tensor, axes: Sequence[int] | None = None) -> Tensor:

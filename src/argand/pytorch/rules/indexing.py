@@ -134,7 +134,7 @@ def rotated(x: Tensor, axis: int, first: Size) -> Tensor:
 
 @rule(prims.rev)
 def reverse(out: Tensor, x: Tensor, axes: Sequence[int]) -> Tensor:
-    return x.flip(axes)
+    return x.flip(list(axes))
 
 
 @rule(aten.diagonal.default, aten.diagonal_copy)

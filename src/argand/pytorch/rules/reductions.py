@@ -38,6 +38,15 @@ def variance(out: Tensor, x: Tensor, axes: Sequence[int] | None, correction: Any
     return squares.sum(axes) / torch.sym_max(count - (1 if correction is None else correction), 0)
 
 
+def _with_mean(spread: Callable[..., Tensor], outs: Any, z: Tensor, axes: Any = None, **settings: Any) -> Any:
+    """PyTorch's decomposition divides by a complex number, which fixes a dynamic count."""
+    return spread(z, axes, **settings), z.mean(axes, settings.get("keepdim", False))
+
+
+complex_rule(aten.var_mean.correction)(partial(_with_mean, aten.var.correction))
+complex_rule(aten.std_mean.correction)(partial(_with_mean, aten.std.correction))
+
+
 def _on_truth(reduce: Callable[..., Tensor], out: Tensor, z: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return reduce(z != 0, *args, **kwargs)
 
