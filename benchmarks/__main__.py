@@ -26,6 +26,7 @@ TABLES = [
     "workloads",
     "streaming",
     "custom_ops",
+    "libraries",
     "avx2",
 ]
 ON_REQUEST = ["gpu"]

@@ -27,12 +27,15 @@ Feeds: TypeAlias = Mapping[str, Array]
 Sizes: TypeAlias = dict[str, int]
 """A value for each open size, by the name of its symbol."""
 
-_COMPLEX = {dtypes.FLOAT32: np.dtype(np.complex64), dtypes.FLOAT64: np.dtype(np.complex128)}
+_COMPLEX: dict[DType, DType] = {
+    dtypes.FLOAT32: np.dtype(np.complex64),
+    dtypes.FLOAT64: np.dtype(np.complex128),
+}
 
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output, as a caller sees it. Plans hold a complex one as floats with a last axis of 2."""
+    """An input or output, as a caller sees it. To a plan, a complex one is floats with a last axis of 2."""
 
     name: str
     identifier: str
@@ -149,6 +152,10 @@ def describe(
             first = initial.get(port.name)
             opening = _opening(graph, port.name, pairs, shapes) if first is None else first.shape
             source = [each.name for each in outputs].index(pairs[port.name])
+            if (port.dtype, len(port.shape)) != (outputs[source].dtype, len(outputs[source].shape)):
+                raise InvalidArgument(
+                    f"output {pairs[port.name]!r} cannot feed input {port.name!r}: the types differ"
+                )
             state.append(Carried(place, source, first, opening and opening[: len(port.shape)]))
     return Interface(inputs, outputs, state, labels)
 
@@ -170,7 +177,7 @@ def _input_shapes(
             size
             if isinstance(size, int)
             else symbols.setdefault(
-                (size or f"{name}_{axis}", tuple(feeds[name].shape[axis] for feeds in examples)),
+                (size or f"{name}_axis{axis}", tuple(feeds[name].shape[axis] for feeds in examples)),
                 f"n{len(symbols)}",
             )
             for axis, size in enumerate(declared)

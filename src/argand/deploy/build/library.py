@@ -114,6 +114,8 @@ def build(
         calls += recording.record_steps(session, interface, calls[0]) if pairs else []
         plans = choose_plans(_real(graph), interface, calls, len(given))
         _warn_of_narrow_sizes(interface, plans)
+        if any(plan.is_random for plan in plans):
+            calls = [recording.marked_if_random(session, call) for call in calls]
 
         objects.write_runtime(name, target, scratch)
         with (scratch / "weights.bin").open("wb") as file:
@@ -198,7 +200,8 @@ def _verified(name: str, toolchain: Toolchain, folder: Path, scratch: Path) -> b
     if done.returncode not in (0, _CANNOT_RUN_HERE):
         raise Fail(
             f"the library does not agree with the model, so nothing was written (status {done.returncode}):\n"
-            f"{done.stdout}{done.stderr}If the model magnifies rounding errors, allow for that with --tolerance"
+            f"{done.stdout}{done.stderr}"
+            "If the model magnifies rounding errors, allow for that with --tolerance"
         )
     return done.returncode == 0
 

@@ -66,7 +66,7 @@ def _plain(name: str, kind: str) -> str:
 
 
 def literal(text: str) -> str:
-    """A string literal in ASCII. It is one line that ends in a quote, so it may stand in a `//` comment too."""
+    """A string literal in ASCII. It is one line and ends in a quote, so a `//` comment may hold it too."""
     escaped = "".join(map(_character, text.encode("utf-8", "replace")))
     return '"' + re.sub(r"(?<=\?)\?", r"\\?", escaped) + '"'  # Two question marks would begin a trigraph.
 

@@ -23,6 +23,7 @@ from argand.program import Decline, Value
 from argand.program.backend import GuardFailed
 from argand.program.builder import SMALL
 from argand.program.graph import Array, Program
+from argand.program.random import Random
 from argand.types import dims
 from argand.types.errors import Unsupported
 
@@ -51,6 +52,10 @@ class Plan:
         if any(sizes[symbol] != size for symbol, size in self.fixed.items()) or 0 in map(sizes.get, given):
             return Verdict.UNSERVED
         return checks.verdict(self.program, sizes)
+
+    @property
+    def is_random(self) -> bool:
+        return any(isinstance(step.primitive, Random) for step in self.program.walk())
 
     @property
     def is_sound(self) -> bool:
@@ -158,7 +163,7 @@ class _Planner:
             name: self.graph.constants[name] for name in self.graph.outputs if name in self.graph.constants
         }
 
-    def _surprise(self, plan: Plan, feeds: Feeds) -> Mapping[str, int]:
+    def _surprise(self, plan: Plan, feeds: Feeds) -> Sizes:
         """If a guard on a size that depends on data fails for these feeds, the sizes that the run came to."""
         guarded = dims.symbols(*(guard.dim for guard in checks.guards(plan.program)))
         if all(symbol.key in self.interface.labels for symbol in guarded):
@@ -169,7 +174,7 @@ class _Planner:
                 [_stored(port, feeds[port.name]) for port in self.interface.inputs]
             )
         except GuardFailed as failure:
-            return failure.observed
+            return dict(failure.observed)
         except Decline as reason:
             raise refusal([str(reason)]) from None
         return {}
@@ -196,6 +201,7 @@ def refusal(faults: Sequence[str]) -> Unsupported:
     listed = "".join(f"\n    {fault}" for fault in faults[:_MOST_NAMED])
     others = f"\n    and {len(faults) - _MOST_NAMED} more" * (len(faults) > _MOST_NAMED)
     return Unsupported(
-        f"a library cannot hold what needs Python or an operator library, so nothing was written:{listed}{others}\n"
+        "a library cannot hold what needs Python or an operator library, so nothing was written:"
+        f"{listed}{others}\n"
         "A custom operator is compiled in if it has a native form: see @Op.lower."
     )

@@ -1,4 +1,4 @@
-"""Calls of the model on its NumPy kernels. They say which sizes to plan for, and what the library must give."""
+"""Calls of the model on its NumPy kernels: the sizes to plan for, and what the library must give."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from argand.deploy.build.interface import MAX_RANK, Feeds, Interface, Port
+from argand.deploy.compare import difference
 from argand.deploy.examples import Maker, first_that_runs
 from argand.model import Graph
 from argand.model.signature import leaves
@@ -18,11 +19,9 @@ from argand.session.calling import complex_admitter
 from argand.session.session import InferenceSession
 from argand.types import dtypes
 from argand.types.errors import ArgandError, InvalidArgument
-from argand.types.specs import TensorSpec, dtype_of
+from argand.types.specs import Spec, TensorSpec, dtype_of
 
 _STEPS = 3
-_RANDOM_OPERATORS = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli"}
-_RANDOM_OPERATORS |= {"Multinomial", "Dropout"}
 
 
 @dataclass(frozen=True)
@@ -41,24 +40,21 @@ def record_example(session: InferenceSession, given: Mapping[str, Any]) -> Call:
     known = _known_feeds(session, given)
     sizes = {name: size for name, size in given.items() if name not in known}
     for name, array in known.items():
-        sizes = dict(zip(_declared(graph, name), array.shape)) | sizes
-    missing = {
-        name: TensorSpec(spec.dtype, tuple(sizes.get(size, size) if size else size for size in spec.shape))
-        if isinstance(spec := graph.specs.get(name), TensorSpec) and spec.shape
-        else spec or TensorSpec()
-        for name in graph.required
-        if name not in known
-    }
-    if missing:
-        rest = replace(graph, inputs=tuple(missing), specs=missing)
-        made, results = first_that_runs(rest, lambda made: session.run(None, known | made))
-    else:
-        made, results = {}, session.run(None, known)
-    feeds = known | made
-    is_random = any(node.op_type in _RANDOM_OPERATORS for node in graph.walk()) and not all(
-        np.array_equal(*pair, equal_nan=True) for pair in zip(results, session.run(None, feeds))
-    )
-    return Call(feeds, results, is_random=is_random)
+        sizes = {
+            key: n for key, n in zip(_declared(graph, name), array.shape) if isinstance(key, str)
+        } | sizes
+    missing = {name: _sized(graph.specs.get(name), sizes) for name in graph.required if name not in known}
+    if not missing:
+        return Call(known, session.run(None, known))
+    rest = replace(graph, inputs=tuple(missing), specs=missing)
+    made, results = first_that_runs(rest, lambda made: session.run(None, known | made))
+    return Call(known | made, results)
+
+
+def _sized(spec: Spec | None, sizes: Mapping[Any, int]) -> Spec:
+    if isinstance(spec, TensorSpec) and spec.shape:
+        return replace(spec, shape=tuple(size and sizes.get(size, size) for size in spec.shape))
+    return spec or TensorSpec()
 
 
 def _known_feeds(session: InferenceSession, given: Mapping[str, Any]) -> dict[str, Array]:
@@ -97,16 +93,20 @@ def record_steps(session: InferenceSession, interface: Interface, example: Call)
         interface.inputs[pair.input].name: interface.outputs[pair.output].name for pair in interface.state
     }
     data = {port.name: example.feeds[port.name] for port in interface.data}
-    stream, outputs = session.stream(pairs), session._router.graph.outputs
+    stream, graph = session.stream(pairs), session._router.graph
     steps = []
     with contextlib.suppress(ArgandError):
         for _ in range(_STEPS):
-            values = stream._values.copy()
-            stream._recurrence.place(data, values)
-            stream._recurrence.begin(values)
-            feeds = dict(zip(stream._recurrence.places, values))
-            steps.append(Call(feeds, stream.run(outputs, data), True, example.is_random))
+            values = stream.run([*graph.outputs, *graph.required], data)
+            count = len(graph.outputs)
+            steps.append(Call(dict(zip(graph.required, values[count:])), values[:count], is_step=True))
     return steps
+
+
+def marked_if_random(session: InferenceSession, call: Call) -> Call:
+    """A model that draws random numbers may yet be told to ignore them."""
+    again = session.run(None, call.feeds)
+    return replace(call, is_random=difference(again, call.results) > 0)
 
 
 def usual_tolerance(graph: Graph) -> float:

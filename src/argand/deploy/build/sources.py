@@ -20,6 +20,7 @@ from argand.deploy.build.plans import Plan
 from argand.program.schedule import ALIGNMENT
 from argand.program.target import Target
 from argand.types import dims, dtypes, limits
+from argand.types.dims import Condition, Symbolic
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -96,14 +97,22 @@ class Sources:
             return "?"
         if isinstance(sizes[0], int):
             return sizes[0] if dims.is_static(sizes) else "?"
-        return formula if len(formula := self.spelt(str(sizes[0]))) <= _LONGEST_FORMULA else "?"
+        return formula if len(formula := self._spelt(str(sizes[0]))) <= _LONGEST_FORMULA else "?"
 
-    def spelt(self, formula: str) -> str:
+    def _spelt(self, formula: str) -> str:
         """With sizes as people call them."""
         labels = self.interface.labels
         return re.sub(
             r"\b[nd]\d+\b", lambda symbol: labels.get(symbol[0], f"data_size_{symbol[0][1:]}"), formula
         )
+
+    def _condition(self, guard: Condition) -> str:
+        """With no negative term on either side: `length >= 257`."""
+        left = sum(Symbolic({atoms: n}) if atoms else n for atoms, n in guard.dim.terms.items() if n > 0)
+        sides = [self._spelt(str(side)) for side in (left, left - guard.dim)]
+        if guard.relation != ">=":
+            sides.sort(key=lambda side: (side.isdecimal(), side))
+        return f" {guard.relation} ".join(sides)
 
     def served(self) -> list[str]:
         """The sizes that each plan takes, of those that the model does."""
@@ -114,7 +123,7 @@ class Sources:
         known = plan.fixed | {each: plan.sizes[each] for each in checks.pins(plan.program, plan.sizes)}
         sizes = [f"{label} = {known[s]}" if s in known else f"any {label}" for s, label in labels.items()]
         guards = dict.fromkeys(
-            self.spelt(str(guard))
+            self._condition(guard)
             for guard in checks.guards(plan.program)
             if not all(symbol.key in known for symbol in dims.symbols(guard.dim))
         )
@@ -126,9 +135,9 @@ class Sources:
 
     def failures(self, compiled: Compiled) -> list[str]:
         """What to say when each of a plan's checks fails."""
-        guards = set(map(str, checks.guards(compiled.plan.program)))
+        guards = {str(guard): self._condition(guard) for guard in checks.guards(compiled.plan.program)}
         return [
-            f"node {node[:_LONGEST_MESSAGE]!r} was planned for {self.spelt(message)[:_LONGEST_MESSAGE]}"
+            f"node {node[:_LONGEST_MESSAGE]!r} was planned for {guards[message][:_LONGEST_MESSAGE]}"
             if message in guards
             else f"node {node[:_LONGEST_MESSAGE]!r}: {message[:_LONGEST_MESSAGE]}"
             for node, message in compiled.manifest.checks
@@ -137,12 +146,12 @@ class Sources:
 
 @functools.cache
 def _environment() -> jinja2.Environment:
-    """Braces are C's, so values stand between at signs, and a statement's line begins with a per cent sign."""
+    """Double braces are C's own, so values stand between at signs."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
         variable_start_string="@",
         variable_end_string="@",
-        line_statement_prefix="%",
+        trim_blocks=True,
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )

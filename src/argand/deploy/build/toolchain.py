@@ -27,7 +27,7 @@ class Toolchain:
     def libraries(self, name: str, source: Path, objects: Sequence[Path], folder: Path) -> None:
         """Make the static and the shared library in `folder`, both of the same objects."""
         wrapper = source.with_suffix(".o")
-        flags = ["-std=gnu11", "-O2", "-fPIC", "-fvisibility=hidden", "-I", folder.parent / "include"]
+        flags = ["-std=gnu11", "-O2", "-fPIC", "-fvisibility=hidden", "-I", str(folder.parent / "include")]
         _run([*self.compiler, *flags, "-c", source.name, "-o", wrapper], source.parent)
         _run([self.archiver, "rcsD", folder / f"lib{name}.a", wrapper, *objects], folder)
         flags = ["-shared", f"-Wl,-soname,lib{name}.so,--no-undefined,-z,noexecstack"]
@@ -53,7 +53,7 @@ def find_toolchain(target: Target, compiler: str | None) -> Toolchain:
     if not command or not (found := shutil.which(command[0])):
         package = f"gcc-{architecture.replace('_', '-')}-linux-gnu" if is_cross else "gcc"
         raise Fail(
-            f"building a library needs a C compiler for {architecture}, and {compiler or usual!r} was not found. "
+            f"building needs a C compiler for {architecture}, and {compiler or usual!r} was not found. "
             f"Install one (on Debian: apt install {package}), or name it with --compiler"
         )
     command[0] = os.path.abspath(found)

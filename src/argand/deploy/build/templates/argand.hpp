@@ -8,6 +8,7 @@
 #include <complex>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -35,7 +36,8 @@ private:
 template <class T, size_t Rank>
 class View {
     template <class Container>
-    using IfHolds = std::enable_if_t<std::is_convertible_v<decltype(std::data(std::declval<Container>())), const T *>>;
+    using IfHolds = std::enable_if_t<!std::is_same_v<std::remove_const_t<Container>, View> &&
+                                     std::is_convertible_v<decltype(std::data(std::declval<Container &>())), const T *>>;
 
 public:
     using Shape = std::array<int64_t, Rank>;
@@ -44,10 +46,10 @@ public:
 
     // The elements of a vector, an array or a span. If the model leaves at most one size open, they need no
     // shape. Either way, a call checks that there are as many as it will read.
-    template <class Container, class = IfHolds<Container &>>
+    template <class Container, class = IfHolds<Container>>
     View(Container &elements) : data_(std::data(elements)), size_(std::size(elements)) {}
 
-    template <class Container, class = IfHolds<Container &>>
+    template <class Container, class = IfHolds<Container>>
     View(Container &elements, const Shape &shape) : View(elements) {
         shape_ = shape;
         has_shape_ = true;
@@ -57,14 +59,18 @@ public:
         for (int64_t size : shape) size_ *= static_cast<size_t>(size);
     }
 
+    // A scalar is held by value.
+    template <size_t R = Rank, class = std::enable_if_t<R == 0>>
+    View(T value) : size_(1), scalar_(value) {}
+
     explicit View(const argand_tensor &tensor) : View(static_cast<const T *>(tensor.data), shape_of(tensor)) {}
 
-    const T *data() const { return data_; }
+    const T *data() const { return scalar_ ? &*scalar_ : data_; }
     size_t size() const { return size_; }
     const Shape &shape() const { return shape_; }
-    const T *begin() const { return data_; }
-    const T *end() const { return data_ + size_; }
-    const T &operator[](size_t index) const { return data_[index]; }
+    const T *begin() const { return data(); }
+    const T *end() const { return data() + size_; }
+    const T &operator[](size_t index) const { return data()[index]; }
 
     // The element at these indices, one for each axis.
     template <class... Index>
@@ -73,14 +79,14 @@ public:
         int64_t offset = 0;
         [[maybe_unused]] size_t axis = 0;
         ((offset = offset * shape_[axis++] + static_cast<int64_t>(indices)), ...);
-        return data_[offset];
+        return data()[offset];
     }
 
     std::vector<T> to_vector() const { return std::vector<T>(begin(), end()); }
 
     // As the C interface takes it.
     argand_tensor as(const argand_port &port) const {
-        argand_tensor tensor = {data_, {}};
+        argand_tensor tensor = {data(), {}};
         size_t count = 1;
         int open_axis = -1;
         for (int axis = 0; axis < static_cast<int>(Rank); axis++) {
@@ -116,14 +122,15 @@ private:
     size_t size_ = 0;
     Shape shape_{};
     bool has_shape_ = false;
+    std::optional<T> scalar_;
 };
 
-// Owns an object of the C interface.
 template <class Object, void (*Destroy)(Object *)>
 struct Destroyer {
     void operator()(Object *object) const { Destroy(object); }
 };
 
+// Owns an object of the C interface.
 template <class Object, void (*Destroy)(Object *)>
 using Owner = std::unique_ptr<Object, Destroyer<Object, Destroy>>;
 

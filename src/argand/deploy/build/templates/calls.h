@@ -196,19 +196,20 @@ static bool house(struct SESSION *session, int place, const int64_t *shape, cons
 // Before the run for the outputs whose sizes follow from the inputs', and after it for the others.
 static void house_all(struct SESSION *session, const struct plan *plan, int64_t *workspace, bool external,
                       const argand_tensor *inputs, argand_tensor *outputs) {
-    const int64_t *shape = workspace + plan->shapes;
+    const int64_t *next_shape = workspace + plan->shapes;
     for (int place = 0; place < OUTPUTS; place++) {
         const argand_port *port = &output_ports[place];
         int64_t *address = workspace + WORD_PORTS + INPUTS + place;
-        if (plan->is_external[place] != external) {
-        } else if (!house(session, place, shape, inputs, &outputs[place])) {
+        const int64_t *shape = next_shape;
+        next_shape += port->rank + is_complex(port);
+        if (plan->is_external[place] != external) continue;
+        if (!house(session, place, shape, inputs, &outputs[place])) {
             workspace[WORD_STATUS] = STATUS_OUT_OF_MEMORY;
         } else if (external) {
             *address = (intptr_t)outputs[place].data;
         } else if (bytes_of(port, shape)) {
             memcpy((void *)outputs[place].data, (const void *)(intptr_t)*address, bytes_of(port, shape));
         }
-        shape += port->rank + is_complex(port);
     }
 }
 
