@@ -5,6 +5,7 @@ whatever needs the host. A replay runs those kernels on that memory, and no Pyth
 """
 
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from types import SimpleNamespace
 
 import torch
@@ -22,26 +23,28 @@ class FakeCuda:
         self.refuses = False
         self.plans = SimpleNamespace(size=1, max_size=4096)
         self.default = self.current = _Stream()
-        for name, value in {
-            "CUDAGraph": lambda: _Graph(self),
-            "Stream": _Stream,
-            "Event": lambda: SimpleNamespace(record=lambda: None),
-            "current_stream": lambda: self.current,
-            "stream": self._on_stream,
-            "device": lambda _: nullcontext(),
-        }.items():
-            patch.setattr(torch.cuda, name, value)
+        self.Stream, self.Event, self.device = _Stream, _Event, nullcontext
+        self.CUDAGraph = partial(_Graph, self)
+        patch.setattr(graphs, "cuda", self)
         patch.setattr(graphs, "_lanes", {})
         patch.setattr(graphs.Recording, "_fft_plans", lambda _: self.plans)
         patch.setattr(device, "WITH_GRAPHS", "cpu")
 
+    def current_stream(self):
+        return self.current
+
     @contextmanager
-    def _on_stream(self, stream):
+    def stream(self, stream):
         before, self.current = self.current, stream
         try:
             yield
         finally:
             self.current = before
+
+
+class _Event:
+    def record(self):
+        pass
 
 
 class _Stream:

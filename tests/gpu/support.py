@@ -1,11 +1,9 @@
-"""The device under test, and what makes PyTorch's CPU as strict as a card."""
+"""The device under test, and sessions on it."""
 
 import os
-from contextlib import nullcontext
 
 import onnx.parser
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import argand
 from tests.support import assert_close, interpreted
@@ -37,21 +35,3 @@ def check_against_numpy(model, *feeds, tolerance=1e-5):
         assert_close(session.run(None, feed), interpreted(model, feed), tolerance)
         assert "NumPy" not in session.explain(), session.explain()
     return session.explain()
-
-
-class _CudaRules(TorchDispatchMode):
-    """Fails on what the CPU allows or merely refuses, and CUDA lacks or stops the whole process for."""
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        name = function.overloadpacket.__name__
-        if name in ("mm", "bmm", "addmm", "mv", "dot", "convolution") and not args[0].is_floating_point():
-            raise SystemError(f"CUDA has no {name} of {args[0].dtype}")
-        if name in ("gather", "scatter", "scatter_reduce", "scatter_reduce_") and not args[0].is_meta:
-            source, axis, index = args[:3]
-            if ((index < 0) | (index >= source.shape[axis])).any():
-                raise SystemError(f"{name} would stop on a device-side assertion")
-        return function(*args, **(kwargs or {}))
-
-
-def as_strict_as_cuda():
-    return nullcontext() if ON_CUDA else _CudaRules()

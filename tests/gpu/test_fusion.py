@@ -16,6 +16,7 @@ SCORES = "k = Transpose <perm = [0, 1, 3, 2]> (b)  s = MatMul(a, k)"
     ("body", "fused", "unfused"),
     [
         ("y = Gelu(a)", "gelu", "erf"),
+        ("d = Cast <to = 11> (a)  y = Gelu(d)", "gelu", "erf"),
         (f"{GATE} {HALF} m = Mul(a, gate)  y = Mul(m, half)", "gelu", "erf"),
         (f"{GATE} {HALF} m = Mul(half, gate)  g = Mul(a, m)  y = Add(g, b)", "gelu", "erf"),
         (f"{GATE} {HALF} m = Mul(b, gate)  y = Mul(m, half)", "erf", "gelu"),

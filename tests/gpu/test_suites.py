@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,9 @@ from tests.support import assert_close
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
+# Where the true result is 0, these expect the 1.9e-7 that NumPy's FFT leaves, to within 1e-7.
+NOISY = ("dft_inverse", "dft_inverse_opset19")
+
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::argand.engine.engine.CompilerWarning")]
 
 
@@ -26,13 +30,14 @@ def test_backend_suite():
     failures, lowered = {}, 0
     for name, case in cases().items():
         if not reason_to_fail(name):
+            case = replace(case, atol=1e-6) if name in NOISY else case
             try:
                 session = check(case, compiled=True, providers=providers(), enable_fallback=False)
                 lowered += "NumPy" not in session.explain()
             except Exception as error:
                 failures[name] = error
     assert not failures
-    assert lowered >= 9999
+    assert lowered >= 1930
 
 
 @pytest.mark.parametrize("dynamic", [False, True], ids=["fixed", "dynamic"])

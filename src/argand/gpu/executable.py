@@ -29,8 +29,8 @@ RUNS_BEFORE_RECORDING = 2
 MOST_RECORDINGS = 4
 """Each keeps the memory of a whole run."""
 
-_RECORDED_STEPS = range(4, 20_000)
-"""Fewer gain nothing. More come from a long loop, whose graph would be huge."""
+_MOST_RECORDED_STEPS = 20_000
+"""More come from a long loop, whose graph would be huge."""
 
 _REMEMBERED_SHAPES = 256
 
@@ -91,7 +91,7 @@ class DeviceProgram:
         with self._device.computing():
             outputs = self._own(self._launch(run, inputs), inputs)
             run.settle()
-            if self._records and run.steps in _RECORDED_STEPS and all(x.numel() for x in inputs):
+            if self._records and run.steps <= _MOST_RECORDED_STEPS and all(x.numel() for x in inputs):
                 self._consider_recording(shapes, inputs)
         return outputs
 

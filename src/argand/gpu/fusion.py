@@ -87,7 +87,7 @@ class _Chains:
             for gate in factors if len(factors) == 3 else ():
                 argument = self._gelu_argument(gate)
                 if argument in factors and any(_number(factor) == 0.5 for factor in factors):
-                    return "gelu", functional.gelu, argument
+                    return "gelu", _gelu, argument
         return None
 
     def _gelu_argument(self, gate: Value) -> Value | None:
@@ -163,6 +163,12 @@ def _packed(operand: Value) -> Value:
         return operand
     packed = np.broadcast_to(np.ascontiguousarray(compact(operand.constant)), operand.constant.shape)
     return Value(operand.dtype, operand.shape, packed)
+
+
+def _gelu(x: Tensor) -> Tensor:
+    if x.is_cpu and x.dtype == torch.float32:  # PyTorch's own is 0.2% off at -4 there, past ONNX's tolerance.
+        return (x * math.sqrt(0.5)).erf_().add_(1).mul_(x).mul_(0.5)
+    return functional.gelu(x)
 
 
 def _linear(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TypeAlias
 
 import torch
-from torch import Tensor
+from torch import Tensor, cuda
 
 from argand.gpu.run import raise_if_set
 from argand.gpu.tensors import copied
@@ -20,18 +20,18 @@ Launch: TypeAlias = Callable[[Sequence[Tensor]], tuple[list[Tensor], Tensor | No
 _lock = threading.Lock()
 """A process can capture only one graph at a time, and a graph has one set of buffers."""
 
-_lanes: dict[torch.device, tuple[torch.cuda.Stream, torch.cuda.Event]] = {}
+_lanes: dict[torch.device, tuple[cuda.Stream, cuda.Event]] = {}
 """For each device, the stream that captures, and an event that follows the latest use of any graph."""
 
 
 @contextmanager
-def _turn(device: torch.device) -> Iterator[torch.cuda.Stream]:
+def _turn(device: torch.device) -> Iterator[cuda.Stream]:
     """Use a device's graphs alone, on the host and on the device: they share cuBLAS's workspace."""
-    with _lock, torch.cuda.device(device):
+    with _lock, cuda.device(device):
         if device not in _lanes:
-            _lanes[device] = torch.cuda.Stream(), torch.cuda.Event()
+            _lanes[device] = cuda.Stream(), cuda.Event()
         side, used = _lanes[device]
-        torch.cuda.current_stream().wait_event(used)
+        cuda.current_stream().wait_event(used)
         try:
             yield side
         finally:
@@ -39,7 +39,7 @@ def _turn(device: torch.device) -> Iterator[torch.cuda.Stream]:
 
 
 @contextmanager
-def _capturing(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+def _capturing(graph: cuda.CUDAGraph) -> Iterator[None]:
     """Unlike `torch.cuda.graph`, it lets a failed capture leave its stream."""
     with ExitStack() as undo:
         if gc.isenabled():  # Collecting another session's graph would spoil this capture.
@@ -55,9 +55,9 @@ class Recording:
         self._device = device
         # Buffers made in a caller's inference mode could not be written outside it.
         with _turn(device) as side, torch.inference_mode(False):
-            self._graph, self._inputs = torch.cuda.CUDAGraph(), [copied(example) for example in examples]
-            side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side):
+            self._graph, self._inputs = cuda.CUDAGraph(), [copied(example) for example in examples]
+            side.wait_stream(cuda.current_stream())
+            with cuda.stream(side):
                 try:
                     launch(self._inputs)  # The libraries make plans and workspaces, which a capture forbids.
                 finally:
