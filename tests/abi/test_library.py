@@ -6,10 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from argand.abi import load_library
 from argand.abi.slots import SLOTS
+from argand.abi.tensors import Tensor
 from argand.types.errors import Fail, NoSuchFile
 
 SCRIPT = """
@@ -55,6 +57,11 @@ def test_a_mistake_is_named_and_the_process_exits_cleanly(build, mistake, messag
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert re.search(message, done.stdout), done.stdout
+
+
+def test_an_output_has_room_for_a_small_overrun():
+    array = Tensor.new(np.dtype(np.int64), [36, 2]).array
+    assert array.base.nbytes - array.nbytes >= 256
 
 
 def test_what_is_not_an_operator_library(tmp_path):

@@ -21,6 +21,10 @@ _FIRST_PACKED_TYPE = 21
 
 _WIDEST_ELEMENT = 16
 
+_SLACK = 256
+"""Spare bytes after a tensor. ORT's arena rounds sizes up to this, which hides small overruns by libraries:
+onnxruntime-extensions' BertTokenizer writes 16 bytes past its offsets for a pair of sentences."""
+
 
 @dataclass(eq=False)
 class TypeAndShape(Handle):
@@ -83,7 +87,7 @@ class Tensor(Handle):
         if dtype == dtypes.STRING:
             return cls(np.empty(shape, dtype), [b""] * count)
         length = count * _WIDEST_ELEMENT // dtype.itemsize if roomy else count
-        return cls(np.zeros(length, dtype)[:count].reshape(shape))
+        return cls(np.zeros(length + _SLACK // dtype.itemsize, dtype)[:count].reshape(shape))
 
     def result(self) -> np.ndarray[Any, Any]:
         if self.array.dtype == dtypes.STRING:
