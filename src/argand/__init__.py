@@ -94,6 +94,10 @@ def __getattr__(name: str) -> Any:
         from argand.deploy.build import build
 
         return build
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("argand")
     if name == "portable":
         from argand.deploy.portable import portable
 

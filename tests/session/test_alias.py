@@ -54,6 +54,7 @@ assert ort.InferenceSession is InferenceSession is argand.InferenceSession
 assert NoSuchFile is argand.NoSuchFile and NotImplemented is argand.Unsupported
 assert importlib.util.find_spec("onnxruntime") and importlib.metadata.version("onnxruntime")
 assert tuple(map(int, ort.__version__.split("."))) >= (1, 20)
+assert argand.__version__ == importlib.metadata.version("argand")
 assert ort.get_device() == _pybind_state.get_device()
 assert "CPUExecutionProvider" in ort.get_available_providers()
 ort.set_default_logger_severity(3), ort.disable_telemetry_events(), ort.preload_dlls(cuda=False)

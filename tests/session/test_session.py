@@ -122,6 +122,8 @@ def test_torch_feeds():
     assert_close(opened(ADD).run(None, {"x": x, "k": torch.tensor(7)}), [Y, FEEDS["k"]])
     narrow = opened("g (bfloat16[3,2] x) => (bfloat16[3,2] y) { y = Identity(x) }")
     assert_close(narrow(x.bfloat16()), X.astype(ml_dtypes.bfloat16))
+    lent = torch.from_dlpack(argand.OrtValue.from_dlpack(x.bfloat16()))
+    assert lent.dtype == torch.bfloat16 and torch.equal(lent, x)
     with pytest.raises(argand.InvalidArgument, match=r"given float64\[3,2\]"):
         opened(ADD).run(None, {"x": x.double(), "k": 7})
 
@@ -197,6 +199,8 @@ def test_terminate_stops_runs_until_it_is_cleared():
     options.terminate = True
     with pytest.raises(argand.Fail, match="terminate"):
         session.run(None, FEEDS, options)
+    with pytest.raises(argand.InvalidArgument, match=r"is an argand\.RunOptions"):
+        session.run(["y"], FEEDS, onnxruntime.RunOptions())
     options.terminate = False
     assert_close(session.run(["y"], FEEDS, options), [Y])
 
@@ -390,6 +394,14 @@ def test_the_optimised_model_runs_on_ort(level, count, tmp_path):
     assert_close(on_ort(path).run(None, {"x": X}), [X * np.float32([4, 9])])
     with pytest.raises(argand.Fail, match="cannot write"):
         opened(FOLDABLE, optimized_model_filepath=tmp_path / "nowhere" / "m.onnx")
+
+
+@pytest.mark.parametrize("name", ["irfft_roundtrip", "lstm_policy"])
+def test_an_exported_model_is_saved_optimised_and_pickled(name, workload, tmp_path):
+    exported, path = workload(name), tmp_path / "optimised.onnx"
+    session = argand.InferenceSession(exported.path, argand.SessionOptions(optimized_model_filepath=path))
+    for each in (on_ort(path), argand.InferenceSession(path), pickle.loads(pickle.dumps(session))):
+        assert_close(each.run(None, exported.feeds), exported.expected, 3e-4)
 
 
 def test_a_pickled_session_needs_no_file(tmp_path):

@@ -98,21 +98,23 @@ def save_optimised(model: Model, bound: Graph, catalogue: Catalogue, options: Se
 
 
 def _simplified(model: Model, bound: Graph, catalogue: Catalogue) -> Model:
-    """The model with its functions inlined, its constants folded and its dead nodes gone."""
+    """The model with its functions inlined, its constants folded and its dead nodes gone.
+
+    It is left alone if it needs its functions: one is run as an operator here and as a body elsewhere, or
+    imports another version of an operator than the model does.
+    """
     graph = prune(fold_constants(prune(bound)))
-    unused = bound.constants.keys() - graph.constants.keys()
-    nodes = list(graph.walk())
-    opsets = {node.domain: node.version for node in nodes} | dict(model.opsets)
-    for node in nodes:
-        found = (catalogue.find(node.domain, node.op_type, at) for at in (node.version, opsets[node.domain]))
-        if len(set(found)) > 1:  # It comes from a function that imports another version, and must stay there.
+    opsets = {node.domain: node.version for node in graph.walk()} | dict(model.opsets)
+    local = {function.domain for function in model.functions}
+    for node in graph.walk():
+        found = {catalogue.find(node.domain, node.op_type, at) for at in (node.version, opsets[node.domain])}
+        if node.domain in local or len(found) > 1:
             return model
-    called = {(node.domain, node.op_type) for node in nodes}
-    uninlined = any((function.domain, function.name) in called for function in model.functions)
+    unused = bound.constants.keys() - graph.constants.keys()
     return replace(
         model,
         graph=replace(graph, inputs=tuple(name for name in graph.inputs if name not in unused)),
         opsets=opsets,
-        functions=model.functions if uninlined else (),
+        functions=(),
         ir_version=max(model.ir_version, _FIRST_IR_WITH_PRIVATE_INITIALIZERS),
     )

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import sys
+import threading
 import warnings
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from argand.session.options import SessionOptions
 from argand.types.errors import InvalidArgument
 
 _INFO, _WARNING, _FATAL = 1, 2, 4
 _default = _WARNING
+
+_silencing = threading.RLock()
+"""The filters are global. If two threads put them back out of order, all warnings would stay off."""
 
 
 def set_default_logger_severity(severity: int) -> None:
@@ -27,9 +31,14 @@ def inform(options: SessionOptions, text: str) -> None:
         print(f"[{options.logid or 'argand'}] {text}", file=sys.stderr)
 
 
-def filtered(options: SessionOptions) -> AbstractContextManager[Any]:
+@contextmanager
+def filtered(options: SessionOptions) -> Iterator[None]:
     """A block in which warnings are shown only if the options want them."""
-    return warnings.catch_warnings(action="ignore") if _severity(options) > _WARNING else nullcontext()
+    if _severity(options) <= _WARNING:
+        yield
+    else:
+        with _silencing, warnings.catch_warnings(action="ignore"):
+            yield
 
 
 def _severity(options: SessionOptions) -> int:

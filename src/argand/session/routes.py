@@ -52,6 +52,8 @@ class Route:
     def run(self, values: Sequence[Any], options: RunOptions | None) -> list[Any]:
         if options is None:
             return self.compute(values)
+        if not isinstance(options, RunOptions):
+            raise InvalidArgument(f"run_options is an argand.RunOptions, not {options!r}")
         with interrupt.watching(options._flag):
             results = self.compute(values)
             interrupt.check()
@@ -112,7 +114,9 @@ class Router:
         """The route for a call, the values of its inputs, and which of its results were asked for."""
         route, picks = self.main, None
         if names is not None:
-            outputs, picks = self.selection(names, bool(options and options.only_execute_path_to_fetches))
+            outputs, picks = self.selection(
+                names, isinstance(options, RunOptions) and options.only_execute_path_to_fetches
+            )
             if outputs is not route.outputs:
                 route = self.route(outputs)
         if type(feeds) is dict and len(feeds) == len(route.ports):

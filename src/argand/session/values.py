@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -143,7 +144,12 @@ class OrtValue:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._as_tensor().__dlpack__(**options)
+        tensor = self._as_tensor()
+        if (
+            "torch" in sys.modules and tensors.dtype_of(tensor).isbuiltin != 1
+        ):  # NumPy lends only its own dtypes.
+            tensor = tensors.as_torch(tensor)
+        return tensor.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._as_tensor().__dlpack_device__()
