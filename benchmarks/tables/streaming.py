@@ -29,7 +29,7 @@ def measure(report: Report) -> None:
         with report.case(name):
             _compare(report, name)
 
-    steps, seconds = (20_000, 2) if report.quick else (1_000_000, 25)
+    steps, seconds = (20_000, 2) if report.quick else (1_000_000, 120)
     report.table(
         "Memory of a long stream",
         f"Resident memory of a fresh process, over {steps:,} steps or {seconds} s, whichever ends first.",
