@@ -8,28 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from argand import program as p
-from argand.engine import CpuBackend
-from argand.program.builder import Trace, building, prune
-from argand.program.graph import Value
-from argand.types.dims import Symbol
+from tests.cpu.programs import kinds_of_kernel, native, open_size
+from tests.support import assert_close
 
 KINDS = ("forward", "inverse", "real", "hermitian")
 ISAS = ("avx512", "avx2", "sse4", "neon")
 TOLERANCES = {np.float32: 3e-6, np.float64: 1e-14}
 ALONE, ABREAST = 1, 35
-
-
-def native(function, shapes, dtype=np.float32, isa=None, threads=1):
-    """`function` of values with these shapes, compiled. A size that is a symbol is left open."""
-    with building(Trace()) as program:
-        program.inputs = tuple(Value(np.dtype(dtype), shape) for shape in shapes)
-        program.outputs = tuple(function(*program.inputs))
-    executable = CpuBackend(threads, isa).compile(prune(program))
-    return lambda *arrays: executable.run(arrays)
-
-
-def open_size(name, hint):
-    return Symbol(name, hint, 1).dim
 
 
 def in_primitives(kind, axis, real, imag):
@@ -59,9 +44,9 @@ def all_kinds(shape, axis, dtype=np.float32, isa=None, threads=1):
     return native(function, [shape] * 2, dtype, isa, threads)
 
 
-def check(run, shape, axis, dtype=np.float32):
+def check(executable, shape, axis, dtype=np.float32):
     parts = np.random.default_rng(shape[axis]).standard_normal((2, *shape), dtype)
-    outputs = iter(run(*parts))
+    outputs = iter(executable.run(parts))
     for kind in KINDS:
         expected = in_numpy(kind, axis, *parts)
         real, imag = next(outputs), 0 if kind == "hermitian" else next(outputs)
@@ -77,9 +62,9 @@ def check(run, shape, axis, dtype=np.float32):
 
 @pytest.mark.parametrize("batch", [ALONE, ABREAST])
 def test_one_kernel_serves_every_length(batch):
-    run = all_kinds((batch, open_size("n", 300)), 1)
+    executable = all_kinds((batch, open_size("n", 300)), 1)
     for length in [*range(1, 513), 1000, 4096, 10_007]:
-        check(run, (batch, length), 1)
+        check(executable, (batch, length), 1)
 
 
 @pytest.mark.parametrize(
@@ -117,9 +102,9 @@ def test_any_axis(shape, axis):
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_open_batches(axis):
-    run = all_kinds((open_size("rows", 40), open_size("columns", 40)), axis)
+    executable = all_kinds((open_size("rows", 40), open_size("columns", 40)), axis)
     for shape in [(1, 1), (1, 20), (5, 31), (16, 32), (17, 45), (70, 33)]:
-        check(run, shape, axis)
+        check(executable, shape, axis)
 
 
 @pytest.mark.slow
@@ -127,9 +112,9 @@ def test_open_batches(axis):
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("batch", [ALONE, ABREAST])
 def test_every_vector_width(batch, isa, dtype):
-    run = all_kinds((batch, open_size("n", 300)), 1, dtype, isa)
+    executable = all_kinds((batch, open_size("n", 300)), 1, dtype, isa)
     for length in [*range(1, 70), 96, 127, 128, 210, 512, 1009, 2048]:
-        check(run, (batch, length), 1, dtype)
+        check(executable, (batch, length), 1, dtype)
     for length in (74, 352):
         check(all_kinds((batch, length), 1, dtype, isa), (batch, length), 1, dtype)
 
@@ -153,14 +138,66 @@ def test_round_trips(batch, length, exponent):
     real, imag = (
         np.random.default_rng(length).standard_normal((2, batch, length), np.float32) * 10.0**exponent
     )
-    for actual, expected in zip(round_trips()(real, imag), (real, imag, real)):
+    for actual, expected in zip(round_trips().run([real, imag]), (real, imag, real)):
         largest = max(np.abs(real).max(), np.abs(imag).max())
         np.testing.assert_allclose(actual / length, expected, rtol=0, atol=3e-6 * largest)
 
 
 def test_a_transform_is_untouched_by_its_neighbours():
     real, imag = np.random.default_rng(0).standard_normal((2, 33, 400), np.float32)
-    clean = all_kinds((33, 400), 1)(real, imag)
+    clean = all_kinds((33, 400), 1).run([real, imag])
     real[4], real[5] = np.nan, 1e30
-    for actual, expected in zip(all_kinds((33, 400), 1)(real, imag), clean):
+    for actual, expected in zip(all_kinds((33, 400), 1).run([real, imag]), clean):
         np.testing.assert_array_equal(np.delete(actual, [4, 5], 0), np.delete(expected, [4, 5], 0))
+
+
+@pytest.mark.parametrize("batch", [ALONE, ABREAST])
+@pytest.mark.parametrize(
+    ("given", "length"), [(37, 64), (64, 256), (10, 45), (open_size("n", 99), 200)], ids=str
+)
+def test_zero_padding_is_not_stored(given, length, batch):
+    def function(real, imag):
+        real, imag = (p.pad(part, [(0, length - given)]) for part in (real, imag))
+        return *p.rfft(real, 1), *p.fft(real, imag, 1), p.irfft(real, imag, 1, 2 * length - 1)
+
+    executable = native(function, [(batch, given)] * 2)
+    assert kinds_of_kernel(executable) == ["transform"] * 3
+    for count in [given] if isinstance(given, int) else [1, 2, 99, 200, 231]:
+        real, imag = np.random.default_rng(0).standard_normal((2, batch, count), np.float32)
+        z = (real + 1j * imag)[:, :length]
+        half, whole = np.fft.rfft(z.real, length), np.fft.fft(z, length)
+        signal = np.fft.irfft(z, 2 * length - 1, norm="forward")
+        expected = [half.real, half.imag, whole.real, whole.imag, signal]
+        assert_close(np.hstack(executable.run([real, imag])), np.hstack(expected))
+
+
+def test_frames_window_and_power_are_one_kernel():
+    window = np.hanning(100).astype(np.float32)
+
+    def function(signal):
+        real, imag = p.rfft(p.windows(signal, [100], [30]) * p.constant(window), -1)
+        return [p.transpose(real * real + imag * imag, [0, 2, 1])]
+
+    executable = native(function, [(2, open_size("n", 2000))])
+    assert kinds_of_kernel(executable) == ["transform"]
+    for samples in (100, 555, 2000):
+        signal = np.random.default_rng(0).standard_normal((2, samples), np.float32)
+        frames = np.lib.stride_tricks.sliding_window_view(signal, 100, 1)[:, ::30]
+        assert_close(executable.run([signal]), [np.abs(np.fft.rfft(frames * window)).mT ** 2])
+
+
+@pytest.mark.parametrize(("shape", "is_copied"), [((32, 64), False), ((32, 256), False), ((6, 10), True)])
+def test_a_centred_transform(shape, is_copied):
+    def shifted(x):
+        for axis, size in enumerate(shape):
+            x = p.concatenate([p.narrow(x, axis, start, size // 2) for start in (size // 2, 0)], axis)
+        return x
+
+    def function(real, imag):
+        return [part * 2 for part in map(shifted, p.fft(*p.fft(shifted(real), shifted(imag), 1), 0))]
+
+    executable = native(function, [shape] * 2, isa="avx512")
+    assert (kinds_of_kernel(executable) != ["transform", "transform", "loops"]) == is_copied
+    real, imag = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
+    expected = 2 * np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(real + 1j * imag)))
+    assert_close(executable.run([real, imag]), [expected.real, expected.imag])

@@ -10,8 +10,8 @@ from argand.plan.layout import Index, dense, order_of_reads
 from argand.plan.nests import along, axes_in, merge, new_axis, new_index, split, vector_cost
 from argand.plan.site import Site
 from argand.program.fourier import FFT
-from argand.program.schedule import Axes, Expr, Load, Store, extent_of, parts
-from argand.program.transforms import Recipe, Tabulation, Transform
+from argand.program.schedule import Axes, Expr, Load, Store, extent_of, parts, transform
+from argand.program.transforms import Recipe, Tabulation, Transform, in_vectors
 from argand.types import dims
 from argand.types.dims import Shape, Symbol
 
@@ -100,6 +100,11 @@ class _Costs:
 
     def _moving(self, vectors: Symbol, line: Symbol, body: tuple[Expr, ...] | tuple[Store, ...]) -> float:
         share = dims.hint(extent_of(line)) / self.length
+        if vectors is line and (both := in_vectors(line, self.lanes)):
+            vector, vectors = both
+            body = transform(
+                body, lambda dim: dims.substitute(dim, {line: vector.dim * self.lanes + vectors.dim})
+            )
         return share * vector_cost(vectors, body, self.lanes) if body else 0
 
     def _passes(self, width: int) -> float:

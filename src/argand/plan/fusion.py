@@ -11,10 +11,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 from argand.plan.expressions import POSITIONAL
+from argand.plan.siblings import Siblings
 from argand.plan.winograd import Interpolate
 from argand.program.builder import Sizing, footprint
 from argand.program.elementwise import Map
-from argand.program.graph import Block, Step, Value
+from argand.program.fourier import FFT
+from argand.program.graph import Block, Primitive, Step, Value
 from argand.program.indexing import Gather
 from argand.program.layers import Normalize, Softmax
 from argand.program.movement import (
@@ -29,14 +31,17 @@ from argand.program.movement import (
     apart,
 )
 from argand.program.products import MatMul
-from argand.program.reductions import ArgReduce, ArgSort, Reduce, Scan
+from argand.program.reductions import ArgSort, Reduce, Scan
 from argand.types import dims, dtypes
 
-HEAVY = (MatMul, Interpolate, Reduce, Softmax, Normalize, Scan, ArgReduce, ArgSort)
+HEAVY = (MatMul, Interpolate, Reduce, Softmax, Normalize, Scan, ArgSort)
 """Primitives with a kernel of their own that can take an epilogue."""
 
 _DEEPEST = 48
 """The longest chain that is inlined, which bounds the time that LLVM spends on one kernel."""
+
+_MOST_COPIES = 2
+"""In how many kernels cheap work may be done, rather than be stored."""
 
 _MOST_PARTS = 64
 """Proving that parts do not overlap takes time that grows with the square of their number."""
@@ -51,6 +56,14 @@ class Use:
 
     def through(self, *kinds: type) -> bool:
         return all(isinstance(view.primitive, kinds) for view in self.views)
+
+    def is_like(self, other: Use) -> bool:
+        """Whether one kernel reads two values of one shape at the same index."""
+        return self.kernel is other.kernel and self._route == other._route
+
+    @property
+    def _route(self) -> list[tuple[Primitive, str]]:
+        return [(view.primitive, str(view.outputs[0].shape)) for view in self.views]
 
     @property
     def repeats(self) -> bool:
@@ -74,13 +87,31 @@ class Fusion:
     epilogues: dict[Value, tuple[Step, tuple[Step, ...]]] = field(default_factory=dict)
     """For some of those, the heavy step that they finish, and the views that lead from it."""
     destinations: dict[Value, Destination] = field(default_factory=dict)
+    groups: dict[Value, list[Value]] = field(default_factory=dict)
+    """For some of the stored values, all that their kernel stores."""
+
+    def made_with(self, value: Value) -> list[Value]:
+        return self.groups.get(value, [value])
 
 
 def fuse(block: Block, outermost: bool) -> Fusion:
-    fusion = Fusion(destinations=_destinations(block, outermost))
+    """Most heavy steps store only one value, so their epilogues are found before any loops are shared."""
+    destinations = _destinations(block, outermost)
+    alone = _fuse(block, Fusion(destinations=dict(destinations)), None)
+    finals = {value for value, (step, _) in alone.epilogues.items() if isinstance(step.primitive, HEAVY)}
+    fusion = _fuse(block, Fusion(destinations=destinations), Siblings(block, finals))
+    for value in fusion.groups.keys() & fusion.epilogues.keys():
+        if isinstance(fusion.epilogues[value][0].primitive, HEAVY):
+            del fusion.epilogues[value]
+    _inline_plain_parts(fusion)
+    return fusion
+
+
+def _fuse(block: Block, fusion: Fusion, siblings: Siblings | None) -> Fusion:
     positional = _positional(block)
     uses: dict[Value, set[Use]] = defaultdict(set)
     depths: Counter[Value] = Counter()
+    readers = Counter(value for step in block.steps for value in set(step.reads()))
     for value in block.outputs:
         uses[value].add(Use(None))
     for step in reversed(block.steps):
@@ -92,14 +123,24 @@ def fuse(block: Block, outermost: bool) -> Fusion:
         elif isinstance(primitive, Map | Gather | Iota):
             (value,) = step.outputs
             passed, depth = uses[value], depths[value] + 1
-            shared = len(passed) > 1 or any(use.repeats for use in passed) or depth > _DEEPEST
+            shared = len(passed) > (_MOST_COPIES if _is_cheap_to_repeat(step, readers) else 1)
+            shared = shared or any(use.repeats for use in passed) or depth > _DEEPEST
             if (
                 value in fusion.destinations
                 or any(use.kernel is None for use in passed)
                 or (shared and (value not in positional or depth > _DEEPEST))
             ):
-                fusion.stored.add(value)
-                passed, depth = {Use(value)}, 0
+                kernels = ((use.kernel, bool(use.views)) for use in passed)
+                fusion.stored.add(last := siblings.kernel_of(value, kernels) if siblings else value)
+                passed, depth = {Use(last)}, 0
+        elif isinstance(primitive, FFT):
+            use, *others = [use for value in step.outputs for use in uses[value]]
+            if (
+                isinstance(use.kernel, Value)
+                and use.through(Reshape, Transpose)
+                and all(map(use.is_like, others))
+            ):
+                fusion.epilogues.setdefault(use.kernel, (step, use.views))
         elif isinstance(primitive, HEAVY) and len(uses[step.outputs[0]]) == 1:
             (use,) = uses[step.outputs[0]]
             if isinstance(use.kernel, Value) and use.through(Reshape, Transpose):
@@ -107,8 +148,19 @@ def fuse(block: Block, outermost: bool) -> Fusion:
         for place, value in enumerate(step.reads()):
             uses[value] |= {Use(None)} if _needs_memory(step, place) else passed
             depths[value] = max(depths[value], depth)
-    _inline_plain_parts(fusion)
+    if siblings:
+        fusion.groups = {last: group for last, group in siblings.groups.items() if len(group) > 1}
     return fusion
+
+
+def _is_cheap_to_repeat(step: Step, readers: Counter[Value]) -> bool:
+    """Whether a step is one instruction on one full tensor, which others read too and so is stored anyway."""
+    if not isinstance(step.primitive, Map) or step.primitive.function not in ("add", "subtract", "multiply"):
+        return False
+    full = [
+        x for x in step.inputs if x.known is None and not (x.step and isinstance(x.step.primitive, Broadcast))
+    ]
+    return len(full) == 1 and readers[full[0]] > 1
 
 
 def _needs_memory(step: Step, place: int) -> bool:
@@ -179,6 +231,7 @@ def _destinations(block: Block, outermost: bool) -> dict[Value, Destination]:
 def _inline_plain_parts(fusion: Fusion) -> None:
     """Leave to its assembly each part that is only elementwise work, so that parts can share one loop."""
     for value, destination in list(fusion.destinations.items()):
-        if destination.region and value in fusion.stored and value not in fusion.epilogues:
+        plain = value in fusion.stored and value not in fusion.epilogues and value not in fusion.groups
+        if destination.region and plain:
             fusion.stored.remove(value)
             del fusion.destinations[value]

@@ -73,24 +73,27 @@ class Scheduler:
                     if (value := step.outputs[0]) in fusion.epilogues:
                         self._heavy(*fusion.epilogues[value], final=value)
                     elif value in fusion.stored:
-                        self._elementwise(value)
+                        self._elementwise(fusion.made_with(value))
                 case _ if step not in absorbed:
                     self._heavy(step, (), final=step.outputs[0])
 
     def _heavy(self, step: Step, views: tuple[Step, ...], final: Value) -> None:
         if dims.same(final.size, 0) and not isinstance(step.primitive, Sizing):
-            self.storage.placed.update({value: fresh(value) for value in (final, *step.outputs)})
+            made = (*self.storage.fusion.made_with(final), *step.outputs)
+            self.storage.placed.update({value: fresh(value) for value in made})
         elif type(step.primitive) not in RULES:
             raise Decline(f"the CPU has no kernel for {type(step.primitive).__name__}")
         else:
             RULES[type(step.primitive)](Site(self.storage, step, final, views))
 
-    def _elementwise(self, value: Value) -> None:
-        index, expressions = new_index(value.shape), Expressions(self.storage)
-        element = expressions.at(value, index)
-        home = self.storage.home(value, dense(value.shape, order_of_reads(element, index)))
-        self.storage.loops(index, [Store(home.buffer, home.layout(index), element)], expressions.origins)
-        self.storage.placed[value] = home
+    def _elementwise(self, values: Sequence[Value]) -> None:
+        shape, storage = values[0].shape, self.storage
+        index, expressions = new_index(shape), Expressions(storage)
+        elements = [expressions.at(value, index) for value in values]
+        homes = [storage.home(value, dense(shape, order_of_reads(elements, index))) for value in values]
+        stores = [Store(home.buffer, home.layout(index), element) for home, element in zip(homes, elements)]
+        storage.loops(index, stores, expressions.origins)
+        storage.placed.update(zip(values, homes))
 
     def _element(self, value: Value, *index: int) -> Expr:
         """An element for the driver to read. It does no more than load."""

@@ -29,13 +29,14 @@ class Site(Expressions):
         return store
 
     def finish_all(self, index: Index, natural: Layout) -> tuple[Store, ...]:
-        """The stores for a step with several results of one shape."""
-        stores = []
-        for result in self.step.outputs:
-            self.given[result] = Result(result.dtype)
-            self.storage.placed[result] = home = self.storage.home(result, natural)
-            stores.append(Store(home.buffer, home.layout(index), self.given[result]))
-        return tuple(stores)
+        """The same for a step whose results have one shape, and whose kernel can store several values."""
+        storage, results, final_index = self.storage, self.step.outputs, after_views(self.views, index)
+        self.given.update({result: Result(result.dtype) for result in results})
+        finals = results if self.final in results else storage.fusion.made_with(self.final)
+        homes = [storage.home(final, lambda at: natural(before_views(self.views, at))) for final in finals]
+        elements = [self.at(final, final_index) for final in finals]
+        storage.placed.update(zip(finals, homes))
+        return tuple(Store(home.buffer, home.layout(final_index), x) for home, x in zip(homes, elements))
 
     def launch(self, kernel: Kernel) -> None:
         self.storage.launch(kernel, self.origins)

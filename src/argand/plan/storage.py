@@ -23,6 +23,7 @@ from argand.plan.layout import (
     order_of_offset,
 )
 from argand.plan.nests import arrange, axes_in, new_index
+from argand.plan.tiles import tiled
 from argand.program.builder import compact
 from argand.program.graph import Value
 from argand.program.schedule import Action, Buffer, Kernel, Launch, Loops, Store, extent_of
@@ -62,7 +63,7 @@ class Storage:
         axes = axes_in(index)
         if not any(dims.same(extent_of(axis), 0) for axis in axes):
             lanes = self.target.lanes(stores[0].buffer.dtype)
-            self.launch(Loops(*arrange(axes, tuple(stores), lanes)), origins)
+            self.launch(tiled(Loops(*arrange(axes, tuple(stores), lanes)), lanes), origins)
 
     def placement(self, value: Value) -> Placement | None:
         if value not in self.placed and value.known is not None:

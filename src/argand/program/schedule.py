@@ -108,6 +108,16 @@ class Loops(Kernel):
 
 
 @dataclass(frozen=True, eq=False)
+class Tiles(Kernel):
+    """The same by squares of the last two axes. The `turned` parts are read along the last but one."""
+
+    axes: Axes
+    stores: tuple[Store, ...]
+    turned: tuple[Expr, ...]
+    side: int
+
+
+@dataclass(frozen=True, eq=False)
 class Reduction(Kernel):
     """For every point of `axes`, `source` is combined over `inner`, and is the store's `Result`."""
 
@@ -169,11 +179,7 @@ class Rows(Kernel):
 
 @dataclass(frozen=True, eq=False)
 class Sweep(Kernel):
-    """A pass in order along `column`, for every point of `axes`.
-
-    The store's `Result` is the running combination of `source`, or, for `argminimum` and `argmaximum`,
-    the position of the extreme, stored once.
-    """
+    """For every point of `axes`, the running combination of `source` along `column`, as the `Result`."""
 
     function: str
     axes: Axes

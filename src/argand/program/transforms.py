@@ -9,7 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from argand.program.schedule import Axes, Buffer, Expr, Kernel, Store
+from argand.program.schedule import Axes, Buffer, Expr, Kernel, Store, extent_of
+from argand.types import dims
 from argand.types.dims import Dim, Symbol
 
 RUN_TIME_RADICES = (8, 4, 2, 3, 5, 7)
@@ -54,6 +55,13 @@ class Recipe(NamedTuple):
     def width(self) -> int:
         """How many neighbouring points a vector holds."""
         return 1 if self.abreast else self.lanes
+
+
+def in_vectors(axis: Symbol, lanes: int) -> tuple[Symbol, Symbol] | None:
+    """An axis of whole vectors as a vector and a lane, so that a division of it may spare the lane."""
+    if not dims.same(extent_of(axis) % lanes, 0):
+        return None
+    return Symbol("vector", extent=extent_of(axis) // lanes), Symbol("lane", extent=lanes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,11 +11,13 @@ from argand.cpu.kernels.ordered import compaction, sweep, updates
 from argand.cpu.kernels.reduction import reduction
 from argand.cpu.kernels.rows import rows
 from argand.cpu.kernels.sort import sort
+from argand.cpu.kernels.tiles import tiles
 from argand.cpu.point import Point
 from argand.program import schedule, transforms
 
 GENERATORS: dict[type, Callable[[Any, Point], None]] = {
     schedule.Loops: loops,
+    schedule.Tiles: tiles,
     schedule.Reduction: reduction,
     schedule.Contraction: contraction,
     schedule.Mixing: mixing,

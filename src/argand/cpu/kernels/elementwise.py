@@ -6,18 +6,20 @@ from argand.cpu.access import store_interleaved
 from argand.cpu.nests import cost_of, parallel_vectors
 from argand.cpu.point import Point
 from argand.program.schedule import Loops, Store, interleaved
+from argand.types.dims import Symbol
 
 
 def loops(kernel: Loops, root: Point) -> None:
     stores = kernel.stores
     lanes = root.target.lanes(stores[0].buffer.dtype)
     for point in parallel_vectors(root, kernel.axes, lanes, cost_of(stores) + len(stores)):
-        store_all(point, stores)
+        store_all(point, stores, point.axis)
 
 
-def store_all(point: Point, stores: tuple[Store, ...]) -> None:
+def store_all(point: Point, stores: tuple[Store, ...], axis: Symbol | None) -> None:
+    """`axis` is the one that the vectors lie along."""
     values = [point.vector(store.value) for store in stores]
-    if point.axis and point.lanes > 1 and point.count is None and interleaved(stores, point.axis):
+    if axis and point.lanes > 1 and point.count is None and interleaved(stores, axis):
         store_interleaved(point.address(stores[0].buffer, stores[0].offset), values)
     else:
         for store, value in zip(stores, values):

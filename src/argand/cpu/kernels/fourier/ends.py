@@ -8,24 +8,24 @@ from argand.cpu.access import transposed
 from argand.cpu.kernels.elementwise import store_all
 from argand.cpu.kernels.fourier.bench import Bench, Row, either, scratch_size
 from argand.cpu.kernels.fourier.butterflies import Complex
-from argand.cpu.language import Cell, Pointer, Var, literal, local_array, loop, minimum, shuffle
+from argand.cpu.kernels.tiles import Band
+from argand.cpu.language import Cell, Pointer, Var, literal, local_array, loop, shuffle
 from argand.cpu.nests import cost_of, parallel, scratch, strips
 from argand.cpu.point import Point
 from argand.program.schedule import extent_of
-from argand.program.transforms import Transform
+from argand.program.transforms import Transform, in_vectors
 from argand.types import dims
 from argand.types.dims import Symbol
 
 
 def transform(kernel: Transform, root: Point) -> None:
-    recipe, axes = kernel.recipe, list(kernel.axes)
+    recipe, axes = kernel.recipe, kernel.axes
     memory = scratch(root, recipe.twiddles.dtype, scratch_size(recipe))
     cycles = (recipe.length // recipe.width + 1) * (20 + cost_of((kernel.sources, kernel.stores)))
-    if recipe.abreast:
-        axes[-1] = Symbol("group", extent=dims.ceil_divide(extent_of(axes[-1]), recipe.lanes))
-    with parallel(root, axes, cycles) as point:
+    band = Band(axes[-1], recipe.lanes, "group") if recipe.abreast else None
+    with parallel(root, (*axes[:-1], band.group) if band else axes, cycles) as point:
         bench = Bench(recipe, point, memory(point))
-        ends = _Abreast(kernel, bench, axes[-1]) if recipe.abreast else _Alone(kernel, bench)
+        ends = _Abreast(kernel, bench, band) if band else _Alone(kernel, bench)
         ends.read()
         ends.pad()
         bench.transform(kernel.function)
@@ -37,6 +37,15 @@ class _Ends:
         self.kernel, self.bench, self.point, self.lanes = kernel, bench, bench.point, kernel.recipe.lanes
         self.source, self.result = bench.rows(kernel.function)
 
+    def along(self, axis: Symbol, overlap: bool) -> Iterator[Point]:
+        if not (both := in_vectors(axis, self.lanes)):
+            yield from strips(self.point, axis, self.lanes, overlap=overlap)
+            return
+        vector, lane = both
+        with loop(self.point.extent(vector)) as number:
+            strip = self.point.at(vector, number).along(lane, 0, self.lanes).at(axis, number * self.lanes)
+            yield strip.moved(axis, vector.dim * self.lanes + lane.dim)
+
     def values(self, point: Point) -> list[Var]:
         """Whole vectors of the sources. What the lanes past the end of an axis hold is never used."""
         vectors = [point.vector(source) for source in self.kernel.sources]
@@ -46,7 +55,7 @@ class _Ends:
 
     def finish(self, point: Point, results: Sequence[Var]) -> None:
         point.assume(dict(zip(self.kernel.results, results)))
-        store_all(point, self.kernel.stores)
+        store_all(point, self.kernel.stores, point.axis if self.kernel.writes_across else self.kernel.bin)
 
     def pad(self) -> None:
         bench, kind, given = self.bench, self.kernel.function, extent_of(self.kernel.sample)
@@ -66,7 +75,7 @@ class _Alone(_Ends):
     """One transform, with vectors along it."""
 
     def read(self) -> None:
-        for strip in strips(self.point, self.kernel.sample, self.lanes):
+        for strip in self.along(self.kernel.sample, overlap=False):
             index, values = strip.symbols[self.kernel.sample], self.values(strip)
             if self.kernel.function == "real":
                 self._keep_real(index, values[0])
@@ -82,7 +91,7 @@ class _Alone(_Ends):
 
     def write(self) -> None:
         real = self.kernel.function == "hermitian"
-        for strip in strips(self.point, self.kernel.bin, self.lanes, overlap=not real):
+        for strip in self.along(self.kernel.bin, overlap=not real):
             index = strip.symbols[self.kernel.bin]
             if real:
                 self.finish(strip, [self._real_samples(index, strip.lanes)])
@@ -107,16 +116,9 @@ class _Alone(_Ends):
 class _Abreast(_Ends):
     """A transform in each lane. Where memory runs along the transforms, square tiles are transposed."""
 
-    def __init__(self, kernel: Transform, bench: Bench, group: Symbol) -> None:
+    def __init__(self, kernel: Transform, bench: Bench, band: Band) -> None:
         super().__init__(kernel, bench)
-        self.axis, self.top = kernel.axes[-1], self.point.number(group.dim * self.lanes)
-        self.count = self.point.extent(self.axis)
-        moves_back = isinstance(self.count, int) and self.count > self.lanes
-        self.first = minimum(self.top, self.count - self.lanes) if moves_back else self.top
-        self.tiles = local_array(self.source.real.dtype, 2 * self.lanes**2)
-
-    def _across(self) -> Iterator[Point]:
-        return strips(self.point, self.axis, self.lanes, (self.top, self.lanes), overlap=True)
+        self.band, self.tiles = band, local_array(self.source.real.dtype, 2 * self.lanes**2)
 
     def _place(self, row: Row, parts: int, part: Var | int, index: Var) -> Pointer:
         """Where the vector of one part of a number is. Real numbers may be paired."""
@@ -130,14 +132,13 @@ class _Abreast(_Ends):
     def read(self) -> None:
         sample, parts = self.kernel.sample, len(self.kernel.sources)
         if self.kernel.reads_across:
-            for strip in self._across():
+            for strip in self.band.vector(self.point):
                 with loop(strip.extent(sample)) as index:
                     for part, value in enumerate(self.values(strip.at(sample, index))):
                         self._place(self.source, parts, part, index).store(value)
             return
-        for strip in strips(self.point, sample, self.lanes, overlap=True):
-            with loop(self.lanes) as lane:
-                line = strip.at(self.axis, minimum(self.first + lane, self.count - 1))
+        for strip in self.along(sample, overlap=True):
+            for lane, line in self.band.every_lane(strip):
                 for part, value in enumerate(self.values(line)):
                     self._tile_row(part, lane).store(value)
             with loop(parts) as each:
@@ -148,17 +149,17 @@ class _Abreast(_Ends):
     def write(self) -> None:
         bin_, parts = self.kernel.bin, len(self.kernel.results)
         if self.kernel.writes_across:
-            for strip in self._across():
+            for strip in self.band.vector(self.point):
                 with loop(strip.extent(bin_)) as index:
                     places = [self._place(self.result, parts, part, index) for part in range(parts)]
                     self.finish(strip.at(bin_, index), [place.load(strip.lanes) for place in places])
             return
-        for strip in strips(self.point, bin_, self.lanes, overlap=True):
+        for strip in self.along(bin_, overlap=True):
             with loop(parts) as each:
                 indices = [strip.symbols[bin_] + step for step in range(self.lanes)]
                 columns = [self._place(self.result, parts, each, index).load(self.lanes) for index in indices]
                 for number, value in enumerate(transposed(columns)):
                     self._tile_row(each, number).store(value)
-            with loop(self.top - self.first, minimum(self.count - self.first, self.lanes)) as lane:
+            for lane, line in self.band.own_lanes(strip):
                 results = [self._tile_row(part, lane).load(strip.lanes) for part in range(parts)]
-                self.finish(strip.at(self.axis, self.first + lane), results)
+                self.finish(line, results)

@@ -1,0 +1,67 @@
+"""Elementwise work that transposes, a square at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from argand.cpu.access import transposed
+from argand.cpu.kernels.elementwise import store_all
+from argand.cpu.language import Var, local_array, loop, minimum
+from argand.cpu.nests import cost_of, parallel, strips
+from argand.cpu.point import Point
+from argand.program.schedule import Tiles, extent_of
+from argand.types import dims, dtypes
+from argand.types.dims import Symbol
+
+
+class Band:
+    """One of the groups of `side` neighbours on an axis. It is taken as one vector, or a point at a time."""
+
+    def __init__(self, axis: Symbol, side: int, name: str) -> None:
+        self.axis, self.side = axis, side
+        self.group = Symbol(name, extent=dims.ceil_divide(extent_of(axis), side))
+
+    def _top(self, point: Point) -> Var:
+        top: Var = point.number(self.group.dim * self.side)
+        return top
+
+    def _first(self, point: Point) -> Var:
+        """The index in the first lane. As in `strips`, a last vector moves back to be whole."""
+        count, top = point.extent(self.axis), self._top(point)
+        return minimum(top, count - self.side) if isinstance(count, int) and count > self.side else top
+
+    def vector(self, point: Point) -> Iterator[Point]:
+        return strips(point, self.axis, self.side, (self._top(point), self.side), overlap=True)
+
+    def every_lane(self, point: Point) -> Iterator[tuple[Var, Point]]:
+        """Each lane and its point. Those past the end of the axis repeat the last."""
+        first, last = self._first(point), point.extent(self.axis) - 1
+        with loop(self.side) as lane:
+            yield lane, point.at(self.axis, minimum(first + lane, last))
+
+    def own_lanes(self, point: Point) -> Iterator[tuple[Var, Point]]:
+        """Those that are on the axis, and in no earlier group."""
+        first = self._first(point)
+        with loop(self._top(point) - first, minimum(point.extent(self.axis) - first, self.side)) as lane:
+            yield lane, point.at(self.axis, first + lane)
+
+
+def tiles(kernel: Tiles, root: Point) -> None:
+    *outer, rows, columns = kernel.axes
+    side = kernel.side
+    down, across = Band(rows, side, "down"), Band(columns, side, "across")
+    cycles = side * (cost_of(kernel.stores) + 6 * len(kernel.turned))
+    with parallel(root, [*outer, down.group, across.group], cycles) as point:
+        squares = {part: local_array(dtypes.widened(part.dtype), side * side) for part in kernel.turned}
+        for strip in down.vector(point):
+            for lane, line in across.every_lane(strip):
+                for part, square in squares.items():
+                    (square + lane * side).store(line.vector(part))
+        for square in squares.values():
+            places = [square + lane * side for lane in range(side)]
+            for place, column in zip(places, transposed([place.load(side) for place in places])):
+                place.store(column)
+        for strip in across.vector(point):
+            for lane, line in down.own_lanes(strip):
+                line.assume({part: (square + lane * side).load(side) for part, square in squares.items()})
+                store_all(line, kernel.stores, columns)
