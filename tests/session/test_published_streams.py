@@ -1,5 +1,7 @@
 """Real stateful models, streamed with no configuration."""
 
+import pickle
+
 import numpy as np
 import pytest
 import soundfile
@@ -62,3 +64,28 @@ def test_silero_hears_what_it_hears_on_ort(model_path, outside_models):
         heard.append(stream(chunk, rate))
         np.testing.assert_allclose(heard[-1], expected, atol=5e-4)
     assert np.min(heard) < 0.1 and np.max(heard) > 0.9
+
+
+@pytest.mark.slow
+def test_complex_state_and_a_buffer_survive_export_and_saving(tmp_path):
+    import torch
+
+    class Resonator(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("gain", torch.ones(1))
+
+        def forward(self, x, state):
+            self.gain.mul_(0.5)
+            z = state["z"] * (0.6 + 0.8j) + x
+            return z * self.gain, {"z": z}
+
+    inputs = torch.randn(6, 3, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
+    state = {"z": torch.full((3,), 1j)}
+    argand.export(Resonator(), (inputs[0], state), tmp_path / "m.onnx")
+    module, stream = Resonator(), argand.InferenceSession(tmp_path / "m.onnx").stream()
+    stream.state = {"state": state}
+    for x in inputs:
+        y, state = module(x, state)
+        stream = pickle.loads(pickle.dumps(stream))
+        assert_close([stream(x), stream.state["state.z"]], [y.numpy(), state["z"].numpy()])

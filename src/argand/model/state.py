@@ -113,8 +113,9 @@ def rank_candidates(graph: Graph) -> list[Candidate]:
             distances = _distances(graph, name)
             candidates += [Candidate(name, output, distances.get(output, math.inf)) for output in fitting]
 
-    def rank(candidate: Candidate) -> tuple[float, float]:
-        return candidate.distance, -difflib.SequenceMatcher(None, candidate.input, candidate.output).ratio()
+    def rank(candidate: Candidate) -> tuple[float, bool, float]:
+        likeness = difflib.SequenceMatcher(None, candidate.input, candidate.output).ratio()
+        return candidate.distance, candidate.input == graph.required[0], -likeness
 
     return sorted(candidates, key=rank)
 
