@@ -60,11 +60,17 @@ def map_model(
         raise InvalidArgument("the model has no input for a column to feed")
     names = outputs or [each.name for each in session.get_outputs()]
     session._router.selection(names)
-    providers = providers or options._providers or (["CUDAExecutionProvider"] if gpus else None)
+    if gpus and not (providers or options.has_providers()):
+        providers = ["CUDAExecutionProvider"]
     feeding = {name: (columns or {}).get(name, name) for name in inputs}
     return dataset.map_batches(
         _Worker,
-        fn_constructor_args=(ray.put(_pickled(session)), providers, feeding, list(names)),
+        fn_constructor_args=(
+            ray.put(_pickled(session)),
+            providers or options._providers,
+            feeding,
+            list(names),
+        ),
         compute=ray.data.ActorPoolStrategy(size=workers),
         num_cpus=cpus,
         num_gpus=gpus,

@@ -1,4 +1,4 @@
-"""On the device: ONNX's backend suite, the PyTorch workloads, and the five founding cases."""
+"""On the device: ONNX's backend suite, the workloads, published models and the five founding cases."""
 
 import runpy
 import sys
@@ -10,6 +10,8 @@ import pytest
 import torch
 
 import argand
+from benchmarks.models import MODELS
+from benchmarks.runtimes import open_model
 from benchmarks.workloads import WORKLOADS
 from tests.conformance.suite import cases, check
 from tests.conformance.test_backend import reason_to_fail
@@ -47,6 +49,18 @@ def test_workload(name, dynamic, workload):
     session = open_session(exported.path)
     assert_close(session.run(None, exported.feeds), exported.expected, TOLERANCE)
     assert "NumPy" not in session.explain()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_published_model_agrees_with_ort(name, model_path):
+    """The third length gets a plan whose sizes are open."""
+    model, session = MODELS[name], open_session(model_path(name))
+    ort = open_model("ORT", model_path(name), 1)
+    lengths = [model.length // 4 + extra for extra in (0, 3, 7)] if model.length else [None]
+    for seed, length in enumerate(lengths):
+        feeds = model.feeds(length, seed)
+        assert_close(session.run(None, feeds), ort(feeds), model.tolerance)
+        assert "NumPy" not in session.explain()
 
 
 def test_a_complex_network_takes_and_gives_tensors(workload):

@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 from argand.ops.annotations import Subgraph
 from argand.ops.call import Call
 from argand.ops.custom import CustomCall
-from argand.ops.kernel import BrokenContract
+from argand.ops.kernel import BrokenContract, Mismatch
 from argand.ops.rules import applied
+from argand.program import Decline
 from argand.program.backend import Resident
 
 Invoke: TypeAlias = Callable[[Callable[..., Any], Sequence[Any]], Any]
@@ -23,7 +24,10 @@ class DeviceCall(CustomCall):
 
     def run(self, inputs: Sequence[Any], subgraphs: Mapping[str, Subgraph]) -> list[Any]:
         assert self.operator.device_kernel
-        choice = self.choose(inputs)
+        try:
+            choice = self.choose(inputs)
+        except Mismatch as mismatch:  # On the host, an operator that it overrides may take these types.
+            raise Decline(str(mismatch)) from None
         if choice.kernel not in self._functions:
             self._functions[choice.kernel] = applied(
                 self.operator.device_kernel, choice.attributes, self.node

@@ -100,9 +100,10 @@ class IOBinding:
         self._results.clear()
 
     def synchronize_inputs(self) -> None:
-        """There is nothing to wait for: work on a device is queued in order, on PyTorch's current stream."""
+        tensors.wait_for(getattr(value, "_contents", value) for value in self._inputs.values())
 
-    synchronize_outputs = synchronize_inputs
+    def synchronize_outputs(self) -> None:
+        tensors.wait_for(result._contents for result in self._results.values())
 
     def _run(self, router: Router, options: RunOptions | None) -> None:
         if not self._destinations:
@@ -118,6 +119,7 @@ class IOBinding:
                 self._results[name] = OrtValue(tensors.moved(result, destination.device, destination.index))
             else:
                 self._results[name] = OrtValue(result)
+        self.synchronize_outputs()  # As in ORT. Bound memory may be read on any stream.
 
 
 def _check_fit(name: str, result: Any, bound: OrtValue | None) -> None:

@@ -106,7 +106,7 @@ class Router:
         given = next(filter(tensors.is_torch, arguments), None)
         if given is None:
             return _hosted(results)
-        return [tensors.beside(given, y) if tensors.is_numeric(y) else _hosted(y) for y in results]
+        return [y if tensors.is_torch(y) else tensors.beside(given, _hosted(y)) for y in results]
 
     def resolve(
         self, names: Iterable[str] | None, feeds: Any, options: RunOptions | None

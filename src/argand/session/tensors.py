@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -48,8 +49,13 @@ def in_place(value: Any) -> Any:
 def dtype_of(tensor: Any) -> DType:
     if not is_torch(tensor):
         return dtypes.as_dtype(tensor.dtype)
-    if (dtype := _BY_NAME.get(str(tensor.dtype).removeprefix("torch."))) is None:
-        raise InvalidArgument(f"ONNX has no element type for {tensor.dtype}")
+    return _from_torch(tensor.dtype)
+
+
+@functools.cache
+def _from_torch(theirs: Any) -> DType:
+    if (dtype := _BY_NAME.get(str(theirs).removeprefix("torch."))) is None:
+        raise InvalidArgument(f"ONNX has no element type for {theirs}")
     return dtype
 
 
@@ -149,8 +155,8 @@ def moved(tensor: Any, device: str, index: int = 0) -> Any:
 
 
 def beside(example: Any, tensor: Any) -> Any:
-    """One of PyTorch's tensors as it is, and an array as one on the device of `example`."""
-    return tensor if is_torch(tensor) else as_torch(tensor).to(example.device)
+    """An array as one of PyTorch's tensors on the device of `example`, if it can be one."""
+    return as_torch(tensor).to(example.device) if is_numeric(tensor) else tensor
 
 
 def overwrite(target: Any, source: Any) -> None:
@@ -159,6 +165,12 @@ def overwrite(target: Any, source: Any) -> None:
         target.detach().copy_(as_torch(source))
     else:
         np.copyto(target, as_array(source))
+
+
+def wait_for(values: Iterable[Any]) -> None:
+    """Wait until the work that is queued on these tensors' GPUs is done."""
+    for device in {value.device for value in values if is_torch(value) and value.is_cuda}:
+        sys.modules["torch"].cuda.synchronize(device)
 
 
 def at_address(address: int, shape: Sequence[int], dtype: DType, device: str, index: int) -> Any:
