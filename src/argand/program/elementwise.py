@@ -57,10 +57,16 @@ class Map(Primitive):
         if self.function == "cast":
             return inputs[0] if result.dtype in (dtypes.INT64, dtypes.INT32) else None
         function = _SYMBOLIC.get(self.function)
-        if function is None or (self.function in COMPARISONS and inputs[0].size > _LONGEST_GUARDED):
+        if function is None or (self.function in COMPARISONS and not _worth_guards(inputs)):
             return None
         items = [function(*operands) for operands in zip(*(array.ravel().tolist() for array in inputs))]
         return np.array(items, object).reshape(inputs[0].shape)
+
+
+def _worth_guards(inputs: tuple[Array, ...]) -> bool:
+    """No guard can hold for a loop's index, which changes from turn to turn."""
+    symbols = dims.symbols(*(item for array in inputs for item in array.flat))
+    return inputs[0].size <= _LONGEST_GUARDED and all(symbol.extent is None for symbol in symbols)
 
 
 def _truncating_divide(left: Array, right: Array) -> Array:

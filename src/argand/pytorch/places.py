@@ -68,5 +68,5 @@ def _first(places: Iterable[Place]) -> Place | None:
 def _is_users(file: str) -> bool:
     path = Path(file)
     standard = path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
-    generated = file.startswith(("<eval_with_key>", "<frozen"))
+    generated = file.startswith(("<eval_with_key>", "<frozen", "<string>"))
     return not (standard or generated or any(map(path.is_relative_to, _LIBRARIES)))
