@@ -13,10 +13,9 @@ class Probe:
     text: str
     shape: tuple[int, ...] = (2, 3)
     """Of the one input, `x`."""
-    ir_version: int = 8
 
     def model(self):
-        header = f'<ir_version: {self.ir_version}, opset_import: ["": 18, "local": 1]>'
+        header = '<ir_version: 8, opset_import: ["": 18, "local": 1]>'
         return onnx.parser.parse_model(f"{header}\n{self.text}")
 
     def feeds(self):
@@ -48,7 +47,6 @@ PROBES = {
     "function_overloads": Probe(
         f"{_MAIN} {{ z = local.F:one(x) y = local.F:two(z) }} "
         f"{_OVERLOAD.format('one', 'Exp')} {_OVERLOAD.format('two', 'Neg')}",
-        ir_version=10,
     ),
     "contradicted_shape": Probe("g (float[2, 3] x) => (y) <float[2, 5] z> { z = Exp(x) y = Shape(z) }"),
     "dft_odd_length": _of((2, 1000, 1), "y = DFT(x)"),

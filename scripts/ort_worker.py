@@ -1,6 +1,7 @@
 """Answers for one installed release of ONNX Runtime, under that release's own Python.
 
-It reads one JSON request a line and writes one JSON reply. It needs only onnxruntime and NumPy.
+It reads one JSON request a line and writes one JSON reply. Its argument is any small model.
+It needs only onnxruntime and NumPy.
 """
 
 import json
@@ -74,6 +75,7 @@ def isolated(request):
 
 def main():
     onnxruntime.set_default_logger_severity(4)
+    attempt(sys.argv[1])  # The first session registers every schema. Forked children inherit that work.
     questions = {"version": lambda: onnxruntime.__version__, "registry": registry}
     for line in sys.stdin:
         request = json.loads(line)

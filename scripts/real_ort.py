@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+_FIRST_MODEL = '<ir_version: 8, opset_import: ["": 13]> g (float[1] x) => (float[1] y) { y = Neg(x) }'
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -25,8 +27,10 @@ class RealOrt:
 
     def __init__(self, python, folders=()):
         self._scratch = tempfile.TemporaryDirectory()
+        first = Path(self._scratch.name, "first.onnx")
+        onnx.save(onnx.parser.parse_model(_FIRST_MODEL), first)
         self._worker = subprocess.Popen(
-            [python, Path(__file__).with_name("ort_worker.py")],
+            [python, Path(__file__).with_name("ort_worker.py"), first],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -132,11 +132,12 @@ class _Inference:
         return Typed(node, inputs, results, arrays, error, wrong)
 
     def _by_table(self, node: Node, inputs: Sequence[Spec | None]) -> list[Spec | None]:
-        """An output has the dtype of an input with its type parameter."""
+        """An output has the dtype of the first input with its type parameter."""
         if not (kernels := self.release.kernels(node)):
             return [None] * len(node.outputs)
         parameters = kernels.parameters(len(inputs), len(node.outputs))
-        bound = {key: dtype_of(spec) for key, spec in zip(parameters, inputs) if dtype_of(spec) is not None}
+        ports = reversed(list(zip(parameters, map(dtype_of, inputs))))
+        bound = {key: dtype for key, dtype in ports if dtype is not None}
         return [TensorSpec(bound[key]) if key in bound else None for key in parameters[len(inputs) :]]
 
 
@@ -147,6 +148,9 @@ def _by_schema(schema: Any, node: Node, inputs: Sequence[Any], arrays: Sequence[
         return [None] * len(node.outputs)
     if node.op_type == "GridSample" and node.version < 20 and len(shape_of(inputs[0]) or ()) > 4:
         raise ValueError("before opset 20 it samples only images")
+    if node.op_type == "STFT" and len(shape := shape_of(inputs[0]) or ()) in (2, 3) and shape[2:] != (1,):
+        # Every release takes a signal of rank 2, and a complex one that is one-sided. ONNX admits neither.
+        inputs = [_without_shape(inputs[0]), *inputs[1:]]
     types: Any = {name: write_spec(spec) for name, spec in zip(node.inputs, inputs) if name}
     small = (
         item for item in zip(node.inputs, arrays) if item[1] is not None and item[1].size <= _READ_BY_RULES

@@ -59,7 +59,9 @@ def functions(model: Model, release: Release) -> Iterator[Finding]:
             )
             yield from finding("returned_function_input", function, cause)
         if unread := [name for name in body.inputs if name not in read and name not in returned]:
-            cause = f"its body never reads its input {_listed(unread)}, which {release} needs. {_EMPTY_NAME}"
+            cause = (
+                f"its body never reads {_listed(unread)}, and {release} needs every input read. {_EMPTY_NAME}"
+            )
             yield from finding("unread_function_input", function, cause)
         if namesakes[function.domain, function.name] > 1:
             cause = f"it has several overloads, which {release} does not tell apart"
