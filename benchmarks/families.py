@@ -1,15 +1,14 @@
 """Published models of other families, which check that Argand is a drop-in for more than the benchmarks.
 
-Those without an ONNX file of their own are exported from their published weights, with free sizes.
+They are exported from their published weights, with free sizes.
 """
 
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import sources
 from benchmarks.models import SAMPLE_RATE, Feeds, Model
 
 
@@ -77,24 +76,16 @@ def _picture(rng: np.random.Generator, height: int) -> Feeds:
     return {"pixel_values": rng.standard_normal((1, 3, height, height + 56), np.float32)}
 
 
-def _utterance(rng: np.random.Generator, length: int) -> Feeds:
-    ids = np.pad(rng.integers(43, 69, (1, length)), [(0, 0), (1, 1)])
-    style = 0.1 * rng.standard_normal((1, 256), np.float32)
-    return {"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)}
-
-
 _TEXT = {"input_ids": [0, 1], "attention_mask": [0, 1]}
 _ALL = [
     # Language model.
     _exported("distilgpt2", ("GPT2LMHeadModel", "distilbert/distilgpt2"), _text, 32, _TEXT),
-    # Language model with grouped queries and rotary embeddings, opset 23.
-    _exported(
-        "smollm2",
-        ("LlamaForCausalLM", "HuggingFaceTB/SmolLM2-135M-Instruct"),
-        _text,
-        32,
-        _TEXT,
-        opset=23,
+    # Language model with grouped queries and rotary embeddings, opset 23. ORT runs it on one sequence only.
+    replace(
+        _exported(
+            "smollm2", ("LlamaForCausalLM", "HuggingFaceTB/SmolLM2-135M-Instruct"), _text, 32, _TEXT, 23
+        ),
+        make_feeds=lambda rng, length: {name: rows[1:] for name, rows in _text(rng, length).items()},
     ),
     # Speech recognition, encoder and decoder.
     _exported(
@@ -116,12 +107,7 @@ _ALL = [
     _exported(
         "dinov2_small", ("Dinov2Model", "facebook/dinov2-small"), _picture, 168, {"pixel_values": [2, 3]}
     ),
-    # Speech synthesis.
-    Model(
-        "kokoro",
-        partial(sources.from_hub, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
-        _utterance,
-        length=16,
-    ),
+    # Text encoder with relative positions.
+    _exported("t5_encoder", ("T5EncoderModel", "google-t5/t5-small"), _text, 32, _TEXT),
 ]
 FAMILIES = {model.name: model for model in _ALL}

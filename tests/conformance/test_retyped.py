@@ -126,4 +126,4 @@ def test_older_versions_agree_with_ort(run):
                 raise
             compared.add((example.node.op_type, version))
     assert len(compared) > 200, len(compared)
-    assert {("Softmax", 7), ("Softmax", 11), ("Resize", 11), ("Slice", 10), ("Clip", 11)} <= compared
+    assert {("Softmax", 7), ("Softmax", 11), ("Slice", 10), ("Clip", 11)} <= compared

@@ -23,7 +23,7 @@ from tests.fuzz.damage import damaged
 
 MEMORY, SECONDS = 3 * GIGABYTE, 90
 PATIENCE = 20
-"""Damage can ask for endless work, as a Loop's trip count can. After so many seconds, a run is told to stop."""
+"""Damage can ask for endless work, as a trip count can. After so many seconds, a run is told to stop."""
 
 PUBLISHED = {"silero": 30, "whisper_mel": 30, "mobilenet_v2": 3, "minilm_int8": 3, "minilm": 1, "piper": 1}
 """How often each is chosen. The large ones take seconds to compile."""

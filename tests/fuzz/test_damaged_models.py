@@ -11,8 +11,8 @@ from tests.fuzz.capped import GIGABYTE, Crash, capped
 from tests.fuzz.damage import KINDS, NothingToDamage, raw_bytes
 from tests.fuzz.damaged_models import campaign
 
-MODEL = """<ir_version: 8, opset_import: ["": 18]> g (float[2, 3] x) => (float[3, 2] y) <int64[2] to = {3, 2}> {
-    a = Softmax <axis = 0> (x)  y = Reshape (a, to) }"""
+MODEL = """<ir_version: 8, opset_import: ["": 18]> g (float[2, 3] x) => (float[3, 2] y)
+    <int64[2] to = {3, 2}> { a = Softmax <axis = 0> (x)  y = Reshape (a, to) }"""
 
 
 def spin():

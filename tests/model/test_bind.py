@@ -6,9 +6,11 @@ from onnx import AttributeProto, helper, parser
 
 import argand
 from argand.types.errors import InvalidGraph
-from tests.support import assert_close, interpreted
+from tests.support import assert_close, compiled, interpreted, on_ort
 
 X = np.float32([1, -2])
+BRANCHES = """y = If (c) <then_branch = t () => (float[2] a) { a = Neg (x) },
+    else_branch = e () => (float[2] b, float[2] b) { b = Abs (x) }>"""
 
 
 def model_of(body, inputs="float[2] x", functions=""):
@@ -38,6 +40,7 @@ def function(text):
             model_of("y = local.F (x)", functions=function("F (a) => (b) { c = Neg (a) }")),
             "does not make 'y'",
         ),
+        (model_of(BRANCHES, "bool c, float[2] x"), "its else_branch has 2 outputs, and should have 1"),
         (model_of("y = Pack <bits = 9> (b)", "uint8[2] b"), r"\(Pack\)"),
     ],
 )
@@ -46,9 +49,17 @@ def test_refusals(model, message):
         argand.InferenceSession(model)
 
 
-def test_a_reference_outside_a_function():
+@pytest.mark.parametrize(
+    "attribute",
+    [
+        helper.make_attribute_ref("axis", AttributeProto.INT),
+        AttributeProto(name="axis", type=AttributeProto.TYPE_PROTO),
+        AttributeProto(name="axis", i=1),
+    ],
+)
+def test_an_attribute_with_no_value(attribute):
     model = model_of("y = Softmax (x)")
-    model.graph.node[0].attribute.append(helper.make_attribute_ref("axis", AttributeProto.INT))
+    model.graph.node[0].attribute.append(attribute)
     with pytest.raises(InvalidGraph, match="attribute 'axis'"):
         argand.InferenceSession(model)
 
@@ -60,3 +71,18 @@ def test_nodes_may_come_in_any_order():
 def test_nodes_of_one_form_keep_their_own_attributes():
     body = "a = LeakyRelu <alpha = 0.5> (x)  b = LeakyRelu <alpha = 0.5> (a)  y = LeakyRelu <alpha = 3.0> (b)"
     assert_close(interpreted(model_of(body), {"x": X}), [np.float32([1, -1.5])])
+
+
+ATAN2 = """<ir_version: 8, opset_import: ["": 17]> g (float[N] y, float[N] x) => (float[N] angle, float[N] a)
+    <float zero = {0}, float pi = {3.14159265}> {
+    slope = Div (y, x)  a = Atan (slope)  up = Greater (y, zero)  b = Add (a, pi)  c = Sub (a, pi)
+    turned = Where (up, b, c)  left = Less (x, zero)  angle = Where (left, turned, a) }"""
+
+
+@pytest.mark.parametrize("run", [interpreted, compiled])
+def test_an_exported_atan2_differs_from_ort_only_at_the_origin(run):
+    y, x = np.meshgrid(*[np.float32([0, -0.0, 2, -1, np.inf, np.nan])] * 2)
+    model, feeds = parser.parse_model(ATAN2), {"y": y.ravel(), "x": x.ravel()}
+    angle, plain = on_ort(model, feeds)
+    angle[((x == 0) & (y == 0)).ravel()] = 0
+    assert_close(run(model, feeds), [angle, plain])

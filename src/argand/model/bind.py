@@ -14,7 +14,7 @@ import numpy as np
 from argand.model.gradient import gradient_function
 from argand.model.graph import Function, Graph, Model, Node
 from argand.model.inline import check_expansion, check_extent, instantiate, standard_function
-from argand.model.leniency import warn_of_faults, warn_of_later_opsets
+from argand.model.leniency import mended, warn_of_faults, warn_of_later_opsets
 from argand.model.order import in_order
 from argand.ops.annotations import NodeInfo
 from argand.ops.call import Call
@@ -105,7 +105,7 @@ class _Binder:
         return None if known else function
 
     def _general(self, node: Node) -> Node:
-        """For a call of a body made for one use, such as `ai.argand::FFT_float32_...`, one of its operator."""
+        """For a call of a body made for one use, like `ai.argand::FFT_float32_...`, one of its operator."""
         if node.domain != own.name or (node.domain, node.op_type, node.overload) not in self.functions:
             return node
         name = node.op_type.partition("_")[0]
@@ -129,7 +129,7 @@ class _Binder:
         # `check_expansion` sees neither ONNX's own bodies nor subgraphs that are passed to a function.
         self.count += len(graph.nodes)
         check_extent(graph, self.count, depth)
-        for node in map(self._general, in_order(graph.nodes, scope.types.reaches)):
+        for node in map(self._general, in_order(mended(graph.nodes), scope.types.reaches)):
             if taken := [name for name in node.outputs if name and name in scope.types]:
                 raise InvalidGraph(f"{node} makes {taken[0]!r}, which is already defined. Rename one")
             if operator := self._find(node.domain, node.op_type, node.version):
@@ -202,6 +202,8 @@ class _Binder:
                 f"In the set-up of {node}. Its inputs are ({', '.join(map(str, inputs.values()))})."
             )
             raise
+        if bound and operator.domain.built_in:
+            _check_outputs(node, bound)
         warn_of_faults(node, inputs)
         scope.nodes.append((replace(node, attributes=attributes) if bound else node).with_call(call))
         for position, (name, implied) in enumerate(zip(node.outputs, outputs)):
@@ -231,6 +233,16 @@ class _Binder:
         return call, self._settled[form]
 
 
+def _check_outputs(node: Node, subgraphs: dict[str, Graph]) -> None:
+    """A built-in operator passes on all that its subgraphs give, but for a loop's condition."""
+    needed = len(node.outputs) + (node.op_type == "Loop")
+    for name, graph in subgraphs.items():
+        if len(graph.outputs) != needed:
+            raise InvalidGraph(
+                f"{node}: its {name} has {len(graph.outputs)} outputs, and should have {needed}"
+            )
+
+
 def _passed_on(node: Node, subgraphs: dict[str, Graph], position: int, scope: _Scope) -> Spec | None:
     """The type of an output that a standard operator takes from its input or from a subgraph."""
     if node.domain or not node.inputs:
@@ -239,7 +251,7 @@ def _passed_on(node: Node, subgraphs: dict[str, Graph], position: int, scope: _S
         return scope.types[node.inputs[0]]
     for graph in subgraphs.values():
         place = position + len(graph.outputs) - len(node.outputs)
-        if node.op_type in ("If", "Loop", "Scan") and 0 <= place < len(graph.outputs):
+        if node.op_type in ("If", "Loop", "Scan"):
             dtype = dtype_of(graph.specs.get(graph.outputs[place]))
             return None if dtype is None else TensorSpec(dtype)
     return None

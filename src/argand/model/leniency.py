@@ -1,9 +1,10 @@
-"""Faults of known exporters that leave a model's meaning clear. It runs, but its user should know."""
+"""Faults of known exporters that leave a model's meaning clear. It is mended, or runs with a warning."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from argand.model.graph import Node
 from argand.types import dtypes
@@ -31,3 +32,42 @@ def warn_of_faults(node: Node, inputs: Mapping[int, Spec | None]) -> None:
             "runs it, but ONNX Runtime will not. `argand portable` mends the file",
             stacklevel=1,
         )
+
+
+def mended(nodes: Sequence[Node]) -> Sequence[Node]:
+    """The nodes, with each atan2 that PyTorch's TorchScript exporter spelt out made 0 at the origin.
+
+    As exported it divides 0 by 0 there. Models that take the phase of a spectrum escape the NaN on ONNX
+    Runtime only through its rounding errors: an exact transform of a steady signal has bins that are 0.
+    """
+    if not any(node.op_type == "Atan" for node in nodes):
+        return nodes
+    makers = {name: node for node in nodes for name in node.outputs}
+    return [new for node in nodes for new in _zero_at_origin(node, makers) or [node]]
+
+
+def _zero_at_origin(node: Node, makers: Mapping[str, Node]) -> list[Node]:
+    """For `Where(Less(x, 0), Where(Greater(y, 0), ...), Atan(Div(y, x)))`; nothing for any other node."""
+
+    def operands(name: str, operator: str, count: int) -> tuple[str, ...]:
+        maker = makers.get(name)
+        if maker and maker.operator_name == operator and len(maker.inputs) == count:
+            return maker.inputs
+        return ("",) * count
+
+    if node.operator_name != "Where" or len(node.inputs) != 3 or len(node.outputs) != 1:
+        return []
+    on_left, turned, angle = node.inputs
+    y, x = operands(operands(angle, "Atan", 1)[0], "Div", 2)
+    tested = operands(operands(turned, "Where", 3)[0], "Greater", 2)[0], operands(on_left, "Less", 2)[0]
+    if not (x and y) or tested != (y, x):
+        return []
+    spelt, x_away, y_away, away = (f"{node.outputs[0]}#{part}" for part in ("spelt", "x", "y", "away"))
+    to_bool = {"to": dtypes.to_onnx(dtypes.BOOL)}
+    return [
+        replace(node, outputs=(spelt,)),
+        Node("Cast", (x,), (x_away,), to_bool, version=node.version),
+        Node("Cast", (y,), (y_away,), to_bool, version=node.version),
+        Node("Or", (x_away, y_away), (away,), version=node.version),
+        replace(node, inputs=(away, spelt, y)),
+    ]

@@ -204,8 +204,8 @@ class Reader:
                 return self.tensors.sparse(proto.sparse_tensor)
             case AttributeProto.GRAPH:
                 return self.graph(proto.g)
-            case AttributeProto.TYPE_PROTO:
-                return read_spec(proto.tp)
+            case AttributeProto.TYPE_PROTO if spec := read_spec(proto.tp):
+                return spec
             case AttributeProto.INTS:
                 return tuple(proto.ints[:])
             case AttributeProto.FLOATS:
@@ -220,7 +220,7 @@ class Reader:
                 return ()
             case AttributeProto.TYPE_PROTOS:
                 return tuple(map(read_spec, proto.type_protos))
-        raise InvalidGraph(f"attribute {proto.name!r} has no type, or one that no operator can take")
+        raise InvalidGraph(f"attribute {proto.name!r} has no type, or no value of the type that it states")
 
 
 def _text(raw: bytes) -> str | bytes:
