@@ -43,6 +43,8 @@ class Point:
     lanes: int = 1
     count: Var | None = None
     """How many lanes are inside the axis, if only the run can tell."""
+    result: Var | None = None
+    """What stands for `Result`."""
     _values: dict[Expr, Var] = field(default_factory=dict, init=False)
 
     @property
@@ -99,10 +101,10 @@ class Point:
             self.workspace[Word.STATUS] = status
             leave()
 
-    def value(self, expression: Expr, result: Var | None = None) -> Var:
-        """The expression here: a vector, or one number if all lanes agree. `result` stands for `Result`."""
+    def value(self, expression: Expr) -> Var:
+        """The expression here: a vector, or one number if all lanes agree."""
         if expression not in self._values:
-            self._values[expression] = self._compute(expression, result)
+            self._values[expression] = self._compute(expression)
         return self._values[expression]
 
     def assume(self, values: Mapping[Expr, Var]) -> None:
@@ -112,7 +114,7 @@ class Point:
     def vector(self, expression: Expr) -> Var:
         return self.value(expression).repeated(self.lanes)
 
-    def _compute(self, expression: Expr, result: Var | None) -> Var:
+    def _compute(self, expression: Expr) -> Var:
         match expression:
             case Number(number, dtype):
                 return literal(number, dtypes.widened(dtype))
@@ -121,11 +123,11 @@ class Point:
             case Load():
                 return self._load(expression)
             case Apply(function, operands, dtype):
-                values = [self.value(operand, result) for operand in operands]
+                values = [self.value(operand) for operand in operands]
                 lanes = max(value.lanes for value in values)
                 return self._apply(function, dtype, *(value.repeated(lanes) for value in values))
-        assert result is not None
-        return result
+        assert self.result is not None
+        return self.result
 
     def _apply(self, function: str, dtype: dtypes.DType, *values: Var) -> Var:
         if function == "cast":
@@ -170,4 +172,4 @@ class Point:
             access.store_strided(start, spacing, value.repeated(self.lanes), self.mask)
 
     def store(self, store: Store, result: Var | None = None) -> None:
-        self.write(store.buffer, store.offset, self.value(store.value, result))
+        self.write(store.buffer, store.offset, replace(self, result=result).value(store.value))

@@ -11,6 +11,7 @@ from argand.program.graph import Program, Step
 from argand.program.layers import Normalize, Softmax
 from argand.program.products import ConvTranspose, IntegerMatMul
 from argand.program.rebuild import decompose
+from argand.program.reductions import ArgReduce
 from argand.types import dtypes
 
 
@@ -34,4 +35,4 @@ def _is_taken_whole(step: Step) -> bool:
             return len(strides) <= 3 and dtypes.is_float(step.outputs[0].dtype)
         case Normalize(axes=axes):
             return bool(axes)
-    return isinstance(step.primitive, Softmax | IntegerMatMul)
+    return isinstance(step.primitive, Softmax | IntegerMatMul | ArgReduce)

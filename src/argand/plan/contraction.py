@@ -45,6 +45,9 @@ def plan_product(site: Site) -> None:
 def choose_tile(rows: Dim, columns: Dim, target: Target, lanes: int) -> tuple[int, int]:
     """The rows and columns held in registers that finish the whole product in the fewest cycles."""
     height, width = (size if isinstance(size, int) else _LONG for size in (rows, columns))
+    lanes = (
+        lanes // 2 if width <= lanes // 2 and lanes > 4 else lanes
+    )  # Many CPUs run two half vectors for a whole one.
     vectors = -(-width // lanes)
 
     def cycles(tile: tuple[int, int]) -> float:

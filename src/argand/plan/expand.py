@@ -12,6 +12,7 @@ from functools import partial
 
 from argand import program as p
 from argand.plan import winograd
+from argand.plan.channels import normalize_by_channel
 from argand.plan.integers import integer_product
 from argand.program.builder import compact, emit
 from argand.program.graph import Program, Step, Value
@@ -33,7 +34,8 @@ class Padding(Assemble):
 
 
 def expand(program: Program, target: Target) -> Program:
-    return rebuild(decompose(program, partial(_has_kernel, target=target)), partial(_rule, target=target))
+    program = decompose(normalize_by_channel(program), partial(_has_kernel, target=target))
+    return rebuild(program, partial(_rule, target=target))
 
 
 def row_axes(primitive: Softmax | Normalize) -> tuple[int, ...]:
@@ -96,6 +98,9 @@ def product(a: Value, b: Value, target: Target, dtype: DType | None = None) -> V
             product(flat, p.reshape(weights, b.shape[-2:]), target, dtype), [*batch, rows, columns]
         )
     narrow = isinstance(columns, int) and columns * 4 <= lanes
+    # Packing the right side of a small, deep product would cost more than the product.
+    few = dims.is_static((rows, columns)) and max(rows, columns) < lanes and dims.hint(depth) >= 4 * lanes
+    narrow = narrow or (few and weights.constant is None)
     if narrow or dims.same(depth, 1) or (dims.same(rows, 1) and weights.constant is None):
         a, weights = p.cast(a, dtype), p.cast(p.moveaxis(weights, -1, -2), dtype)
         return p.reduce("add", a[..., None, :] * weights[..., None, :, :], -1)
@@ -107,11 +112,11 @@ def _convolution(conv: Conv, x: Value, weights: Value, space: dims.Shape, target
     (batch, channels), (filters, width, *taps) = x.shape[:2], weights.shape
     rank, groups = len(taps), conv.groups
     if side := winograd.best_side(conv, weights, batch, space, target):
-        extra = [dims.ceil_divide(size, side) * side - size for size in space]
-        padded = padded_channels_last(
-            x, [(before, after + n) for (before, after), n in zip(conv.pads, extra)]
-        )
-        y = winograd.convolve(padded, p.contents(weights), side, space, partial(product, target=target))
+
+        def extended(extra: dims.Shape) -> Value:
+            return padded_channels_last(x, [(low, high + n) for (low, high), n in zip(conv.pads, extra)])
+
+        y = winograd.convolve(extended, p.contents(weights), side, space, partial(product, target=target))
         return p.moveaxis(y, -1, 1)
     padded = p.moveaxis(padded_channels_last(x, conv.pads), -1, 1)
     patches = p.windows(padded, taps, conv.strides, conv.dilations)

@@ -9,7 +9,7 @@ from argand.plan.layout import Index, Placement, before_view, dense
 from argand.plan.nests import new_axis
 from argand.program.builder import compact
 from argand.program.elementwise import Map
-from argand.program.graph import Value
+from argand.program.graph import Array, Value
 from argand.program.indexing import Gather
 from argand.program.movement import Iota, View
 from argand.program.schedule import Apply, Expr, Load, Number, Position
@@ -32,6 +32,10 @@ POSITIONAL = frozenset(_ON_DIMS)
 
 _LONGEST_POSITION = 600
 """In characters. Repeated products and clamps would otherwise make a `Dim` grow without end."""
+
+
+_LONGEST_UNIFORM = 1024
+"""A constant of up to this many elements is a number if they are all the same."""
 
 
 class Memory(Protocol):
@@ -67,8 +71,8 @@ class Expressions:
         return Load(self.memory.materialise(value).buffer, dense(value.shape)(index), value.dtype)
 
     def _build(self, value: Value, index: Index) -> Expr:
-        if value.known is not None and (known := compact(value.known)).size == 1:
-            return scalar(known.item(), value.dtype)
+        if value.known is not None and _is_uniform(known := compact(value.known)):
+            return scalar(known.item(0), value.dtype)
         if placement := self.memory.placement(value):
             return Load(placement.buffer, placement.layout(index), value.dtype)
         step = value.step
@@ -111,6 +115,13 @@ class Expressions:
             term = Apply("multiply", (position, Position(dims.split(load.offset, axis)[0])), dtypes.INT64)
             shift = term if shift is None else Apply("add", (shift, term), dtypes.INT64)
         return Load(load.buffer, dims.substitute(load.offset, dict.fromkeys(checked, 0)), source.dtype, shift)
+
+
+def _is_uniform(array: Array) -> bool:
+    if array.size == 1 or array.dtype == object or not 0 < array.size <= _LONGEST_UNIFORM:
+        return array.size == 1
+    data = array.tobytes()
+    return data == data[: array.itemsize] * array.size
 
 
 def _in_range(position: Dim, size: Dim) -> bool:

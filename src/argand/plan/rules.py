@@ -18,7 +18,7 @@ from argand.program.layers import Normalize, Softmax
 from argand.program.movement import Assemble, apart
 from argand.program.products import MatMul
 from argand.program.random import Random
-from argand.program.reductions import ArgReduce, ArgSort, Reduce, Scan
+from argand.program.reductions import ArgSort, Reduce, Scan
 from argand.program.schedule import (
     Apply,
     Assign,
@@ -70,6 +70,10 @@ def _reduce(site: Site) -> None:
         bool(axes)
         and vector_cost(axes[-1], (source,), lanes) + vector_cost(axes[-1], (store,), lanes) / terms <= within
     )
+    if (
+        across and largest
+    ):  # Rows that read the same elements of the largest operand are best summed together.
+        axes = (*sorted(axes[:-1], key=lambda axis: axis not in dims.symbols(largest.offset)), axes[-1])
     site.launch(Reduction(primitive.function, axes, inner, source, store, across))
 
 
@@ -105,12 +109,9 @@ def _line(site: Site, axis: int) -> tuple[Index, Symbol, Expr, Callable[[Dim], S
 
 def _sweep(site: Site) -> None:
     primitive = site.step.primitive
-    assert isinstance(primitive, Scan | ArgReduce)
+    assert isinstance(primitive, Scan)
     outer, column, source, store = _line(site, primitive.axis)
-    function, at = (
-        (primitive.function, column.dim) if isinstance(primitive, Scan) else (f"arg{primitive.function}", 0)
-    )
-    site.launch(Sweep(function, axes_in(outer), column, source, store(at)))
+    site.launch(Sweep(primitive.function, axes_in(outer), column, source, store(column.dim)))
 
 
 def _sort(site: Site) -> None:
@@ -206,7 +207,6 @@ RULES: dict[type, Callable[[Site], None]] = {
     Softmax: _rows,
     Normalize: _rows,
     Scan: _sweep,
-    ArgReduce: _sweep,
     ArgSort: _sort,
     Assemble: _assemble,
     Padding: _assemble,

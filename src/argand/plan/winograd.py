@@ -22,6 +22,10 @@ from argand.types import dims, dtypes
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 """For each side of a tile of the result, the points beside infinity. These keep the rounding error low."""
 
+_BAND_BYTES = 1 << 21
+_BAND_TILES = 96
+"""A band has at least this many tiles, to repay reading the weights again."""
+
 
 @dataclass(frozen=True)
 class Evaluate(Primitive):
@@ -62,19 +66,44 @@ def best_side(conv: Conv, weights: Value, batch: dims.Dim, space: dims.Shape, ta
 
 
 def convolve(
-    padded: Value, weights: Array, side: int, space: dims.Shape, product: Callable[[Value, Value], Value]
+    padded: Callable[[dims.Shape], Value],
+    weights: Array,
+    side: int,
+    space: dims.Shape,
+    product: Callable[[Value, Value], Value],
 ) -> Value:
-    """The result with channels last, from a like input that is padded to whole tiles."""
+    """The result with channels last. `padded` gives a like input, with so much more padding at its ends."""
     for_input, for_filter, for_result = _matrices(side)
-    filters, channels = weights.shape[:2]
-    tiles = p.windows(p.moveaxis(padded, -1, 1), [side + 2] * 2, [side] * 2)
-    tiles = p.transpose(tiles, [4, 5, 0, 2, 3, 1])
-    values = emit(Evaluate(_plain(for_input)), [tiles], tiles.dtype, tiles.shape)
+    (filters, channels), (height, width) = weights.shape[:2], space
     taps = weights.transpose(2, 3, 1, 0).reshape(9, -1)
     evaluated = (np.kron(for_filter, for_filter).astype(np.float32) @ taps).reshape(-1, channels, filters)
-    stack = p.reshape(values, [len(evaluated), dims.product(tiles.shape[2:5]), channels])
-    products = p.reshape(product(stack, p.constant(evaluated)), [*tiles.shape[:5], filters])
-    return emit(Interpolate(_plain(for_result)), [products], tiles.dtype, [padded.shape[0], *space, filters])
+
+    def tiled(image: Value, height: dims.Dim) -> Value:
+        tiles = p.windows(p.moveaxis(image, -1, 1), [side + 2] * 2, [side] * 2)
+        tiles = p.transpose(tiles, [4, 5, 0, 2, 3, 1])
+        values = emit(Evaluate(_plain(for_input)), [tiles], tiles.dtype, tiles.shape)
+        stack = p.reshape(values, [len(evaluated), dims.product(tiles.shape[2:5]), channels])
+        products = p.reshape(product(stack, p.constant(evaluated)), [*tiles.shape[:5], filters])
+        shape = [image.shape[0], height, width, filters]
+        return emit(Interpolate(_plain(for_result)), [products], tiles.dtype, shape)
+
+    down, across = (dims.ceil_divide(size, side) for size in space)
+    row_bytes = dims.hint(across) * len(evaluated) * (channels + filters) * weights.itemsize
+    rows = max(_BAND_BYTES // row_bytes, -(-_BAND_TILES // dims.hint(across)))
+    if dims.hint(down) <= 4 * rows:
+        return tiled(padded([down * side - height, across * side - width]), height)
+
+    # The transforms of a large image would not stay in cache, so it is taken in bands.
+    band = side * min(range(rows, 2 * rows), key=lambda count: -dims.hint(down) % count)
+    bands = dims.ceil_divide(height, band)
+    image = padded([bands * band - height, across * side - width])
+
+    def turn(index: dims.Dim) -> p.Turn:
+        return p.Turn([], [tiled(p.narrow(image, 1, index * band, band + 2), band)])
+
+    (stacked,) = p.loop(bands, [], turn)
+    whole = p.reshape(p.moveaxis(stacked, 0, 1), [image.shape[0], bands * band, width, filters])
+    return p.narrow(whole, 1, 0, height)
 
 
 def _matrices(side: int) -> tuple[Array, Array, Array]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +13,8 @@ from argand.program.builder import Decline, emit, require
 from argand.program.elementwise import cast
 from argand.program.graph import Composite, Primitive, Value
 from argand.program.movement import (
+    Region,
+    assemble,
     broadcast_shapes,
     broadcast_to,
     conform,
@@ -65,51 +69,55 @@ class ConvTranspose(Composite):
     groups: int
 
     def decompose(self, x: Value, weights: Value, bias: Value) -> Value:
-        """A convolution with one filter for each phase of the stride, whose results interleave."""
+        """Convolutions with one filter for each phase of the stride, whose results interleave."""
         rank, (channels, filters) = x.ndim - 2, weights.shape[:2]
-        phases: list[Dim] = []
-        spreads, pads, starts, lengths = [], [], [], []
-        for axis, (stride, dilation, (before, after)) in enumerate(
-            zip(self.strides, self.dilations, self.crops)
-        ):
-            length = (
-                stride * (x.shape[2 + axis] - 1)
-                + dilation * (weights.shape[2 + axis] - 1)
-                + 1
-                - before
-                - after
-            )
+        axes = []
+        for axis, (stride, dilation, crop) in enumerate(zip(self.strides, self.dilations, self.crops), 2):
             if stride > 1:
-                weights, dilation = _dilate(weights, 2 + axis, dilation), 1
-                weights = pad(
-                    weights, [(0, -weights.shape[2 + axis] % stride)] + [(0, 0)] * (rank - axis - 1)
-                )
-            taps = weights.shape[2 + axis] // stride
-            first, last = before // stride, (before + length - 1) // stride
-            phases += [taps, stride]
-            spreads.append(dilation)
-            pads.append((dilation * (taps - 1) - first, last + 1 - x.shape[2 + axis]))
-            starts.append(before - first * stride)
-            lengths.append(length)
-
-        weights = reshape(weights, [self.groups, channels // self.groups, filters, *phases])
+                weights, dilation = _dilate(weights, axis, dilation), 1
+            axes.append(_Phases(x.shape[axis], weights.shape[axis], stride, dilation, *crop))
+        weights = pad(weights, [(0, axis.taps * axis.stride - axis.size) for axis in axes])
+        split = [size for axis in axes for size in (axis.taps, axis.stride)]
+        weights = reshape(weights, [self.groups, channels // self.groups, filters, *split])
         tap_axes, phase_axes = range(3, 3 + 2 * rank, 2), range(4, 4 + 2 * rank, 2)
-        for axis in tap_axes:
-            weights = flip(weights, axis)
-        weights = transpose(weights, [0, *phase_axes, 2, 1, *tap_axes])
-        layout = weights.shape[: rank + 2]
-        weights = reshape(weights, [dims.product(layout), *weights.shape[rank + 2 :]])
-        bias = broadcast_to(reshape(bias, [self.groups, *[1] * rank, filters]), layout)
-        y = conv(x, weights, [1] * rank, spreads, pads, self.groups) + reshape(bias, [-1, *[1] * rank])
+        weights = transpose(functools.reduce(flip, tap_axes, weights), [0, *phase_axes, 2, 1, *tap_axes])
+        bias = reshape(bias, [self.groups, *[1] * rank, filters])
+        interleaved = [0, 1, 2 + rank, *(at for axis in range(rank) for at in (3 + rank + axis, 2 + axis))]
 
-        space = y.shape[2:]
-        y = reshape(y, [y.shape[0], *layout, *space])
-        interleaved = [place for axis in range(rank) for place in (3 + rank + axis, 2 + axis)]
-        y = transpose(y, [0, 1, 2 + rank, *interleaved])
-        y = reshape(y, [y.shape[0], self.groups * filters, *(n * s for n, s in zip(space, self.strides))])
-        return pad(
-            y, [(-start, start + length - size) for start, length, size in zip(starts, lengths, y.shape[2:])]
-        )
+        parts = []
+        for kinds in itertools.product(*(axis.kinds() for axis in axes)):
+            phases, skipped = zip(*kinds)
+            own = weights[:, *phases, :, :, *(slice(count, None) for count in skipped)]
+            layout = own.shape[: rank + 2]
+            pads = [(axis.pads[0] - count, axis.pads[1]) for axis, count in zip(axes, skipped)]
+            own = reshape(own, [dims.product(layout), *own.shape[rank + 2 :]])
+            y = conv(x, own, [1] * rank, [axis.dilation for axis in axes], pads, self.groups)
+            y = y + reshape(broadcast_to(bias, layout), [-1, *[1] * rank])
+            y = transpose(reshape(y, [y.shape[0], *layout, *y.shape[2:]]), interleaved)
+            starts = (0, 0, 0, *(at for phase in phases for at in (0, phase.start)))
+            parts.append((Region(starts, (1,) * y.ndim, y.shape), y))
+        space = list(zip(y.shape[3::2], self.strides))
+        y = assemble([*y.shape[:3], *itertools.chain(*space)], parts)
+        y = reshape(y, [y.shape[0], self.groups * filters, *map(dims.product, space)])
+        return pad(y, [(-axis.start, axis.start + axis.length - n) for axis, n in zip(axes, y.shape[2:])])
+
+
+class _Phases:
+    """One axis of a transposed convolution, as a convolution of `taps` for each phase of the stride."""
+
+    def __init__(self, inputs: Dim, size: Dim, stride: int, dilation: int, before: Dim, after: Dim) -> None:
+        self.size, self.stride, self.dilation = size, stride, dilation
+        self.taps = dims.ceil_divide(size, stride)
+        self.length = stride * (inputs - 1) + dilation * (size - 1) + 1 - before - after
+        first, last = before // stride, (before + self.length - 1) // stride
+        self.pads = dilation * (self.taps - 1) - first, last + 1 - inputs
+        self.start = before - first * stride
+
+    def kinds(self) -> list[tuple[slice, int]]:
+        """Runs of phases, each with how many taps it lacks where the stride does not divide the kernel."""
+        if isinstance(self.size, int) and self.size > self.stride and (full := self.size % self.stride):
+            return [(slice(0, full), 0), (slice(full, self.stride), 1)]
+        return [(slice(0, self.stride), 0)]
 
 
 def _dilate(x: Value, axis: int, dilation: int) -> Value:

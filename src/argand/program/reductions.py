@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from argand.program.builder import Decline, emit, require
-from argand.program.elementwise import cast, widen
-from argand.program.graph import Array, Primitive, Value
-from argand.program.movement import axis_of, squeeze
+from argand.program.elementwise import cast, equal, isnan, where, widen
+from argand.program.graph import Array, Composite, Primitive, Value
+from argand.program.movement import axis_of, positions, squeeze
 from argand.types import dims, dtypes
 
 Combiner: TypeAlias = Literal["add", "multiply", "minimum", "maximum"]
@@ -31,11 +31,18 @@ class Reduce(Primitive):
 
 
 @dataclass(frozen=True)
-class ArgReduce(Primitive):
+class ArgReduce(Composite):
     """The int64 position of the first extreme, or the first NaN, along `axis`, which is left with size 1."""
 
     function: Literal["minimum", "maximum"]
     axis: int
+
+    def decompose(self, x: Value) -> Value:
+        length = x.shape[self.axis]
+        found = equal(x, reduce(self.function, x, self.axis, keepdims=True)) | isnan(x)
+        places = positions(x.shape, self.axis)
+        places = cast(places, dtypes.INT32) if dims.nonnegative((1 << 31) - 1 - length) else places
+        return cast(reduce("minimum", where(found, places, length), self.axis, keepdims=True), dtypes.INT64)
 
 
 @dataclass(frozen=True)

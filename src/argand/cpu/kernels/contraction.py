@@ -22,7 +22,7 @@ _LINE = 64
 
 def contraction(kernel: Contraction, root: Point) -> None:
     (height, width), dtype = kernel.tile, _lane_type(kernel)
-    lanes, panels = root.target.lanes(dtype), extent_of(kernel.panel)
+    lanes, panels = min(root.target.lanes(dtype), width), extent_of(kernel.panel)
     depth = dims.product(map(extent_of, kernel.depth))
     tile = Symbol("tile", extent=dims.ceil_divide(extent_of(kernel.row), height))
     per_block = _panels_per_block(kernel, tile, root.target.cache_bytes)
@@ -119,7 +119,7 @@ def _multiply(
 ) -> list[Var]:
     """The vectors of one tile, row by row. `starts` are where its rows begin in the left side."""
     left, right, dtype = kernel.left, kernel.right, _lane_type(kernel)
-    lanes, multiply_add = point.target.lanes(dtype), _MULTIPLY_ADD[kernel.group]
+    lanes, multiply_add = min(point.target.lanes(dtype), kernel.tile[1]), _MULTIPLY_ADD[kernel.group]
     across = kernel.tile[1] // lanes
     size = len(starts) * across
     unroll = 4 if size <= 12 else 2

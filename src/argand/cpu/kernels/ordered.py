@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from argand.cpu.functions import FUNCTIONS, identity
-from argand.cpu.language import Cell, literal, select, when
+from argand.cpu.language import Cell, when
 from argand.cpu.nests import cost_of, parallel, parallel_vectors, serial, strips
 from argand.cpu.point import Point
 from argand.program.schedule import Compaction, Load, Sweep, Updates, extent_of, parts, symbols_in
 from argand.types import dims
 from argand.types.dims import Symbol
-from argand.types.dtypes import INT64
 
 
 def _lie_side_by_side(loads: object, axis: Symbol) -> bool:
@@ -31,20 +30,10 @@ def sweep(kernel: Sweep, root: Point) -> None:
 
 
 def _sweep_line(kernel: Sweep, line: Point) -> None:
-    function = kernel.function.removeprefix("arg")
-    running = Cell(identity(function, kernel.source.dtype, line.lanes))
-    if function == kernel.function:
-        with serial(line, [kernel.column]) as point:
-            running.value = FUNCTIONS[function](running.value, point.vector(kernel.source))
-            point.store(kernel.store, running.value)
-        return
-    position = Cell(literal(0, INT64, line.lanes))
+    running = Cell(identity(kernel.function, kernel.source.dtype, line.lanes))
     with serial(line, [kernel.column]) as point:
-        value, best = point.vector(kernel.source), running.value
-        better = (value > best if function == "maximum" else value < best) | (value.is_nan() & ~best.is_nan())
-        running.value = select(better, value, best)
-        position.value = select(better, point.symbols[kernel.column], position.value)
-    line.store(kernel.store, position.value)
+        running.value = FUNCTIONS[kernel.function](running.value, point.vector(kernel.source))
+        point.store(kernel.store, running.value)
 
 
 def updates(kernel: Updates, root: Point) -> None:

@@ -76,21 +76,25 @@ def _within(kernel: Reduction, point: Point, lanes: int) -> Var:
 def _across(kernel: Reduction, root: Point, lanes: int, cycles: Dim) -> None:
     """A result in each lane, for a few neighbouring rows at once, which share what they both read."""
     *outer, last = kernel.axes
-    height = extent_of(outer[-1]) if outer else 1
-    if cost_of(kernel.source) > 8 or dims.hint(height) < _CHAINS:
+    height, cheap = extent_of(outer[-1]) if outer else 1, cost_of(kernel.source) <= 8
+    rows = max(min(dims.hint(height), _CHAINS), 1) if cheap else 1
+    terms = dims.hint(dims.product(map(extent_of, kernel.inner)))
+    while cheap and terms > _UNROLLED and rows * lanes < 2 * _CHAINS * root.target.lanes(kernel.source.dtype):
+        if not dims.same(extent_of(last) % (2 * lanes), 0) and dims.hint(extent_of(last)) < 16 * lanes:
+            break
+        lanes, cycles = 2 * lanes, 2 * cycles
+    if rows == 1:
         for point in parallel_vectors(root, kernel.axes, lanes, cycles):
             _combine(kernel, [point])
         return
-    row, group = outer[-1], Symbol("rows", extent=dims.ceil_divide(height, _CHAINS))
-    for point in parallel_vectors(root, (*outer[:-1], group, last), lanes, cycles * _CHAINS):
-        first = point.number(group.dim * _CHAINS)
-        if dims.nonnegative(height - _CHAINS):
-            point = point.at(row, minimum(first, point.extent(row) - _CHAINS))
-            _combine(kernel, [point.moved(row, row.dim + step) for step in range(_CHAINS)])
+    row, group = outer[-1], Symbol("rows", extent=dims.ceil_divide(height, rows))
+    for point in parallel_vectors(root, (*outer[:-1], group, last), lanes, cycles * rows):
+        first = point.number(group.dim * rows)
+        if dims.nonnegative(height - rows):
+            point = point.at(row, minimum(first, point.extent(row) - rows))
+            _combine(kernel, [point.moved(row, row.dim + step) for step in range(rows)])
         else:
-            _combine(
-                kernel, [point.at(row, minimum(first + n, point.extent(row) - 1)) for n in range(_CHAINS)]
-            )
+            _combine(kernel, [point.at(row, minimum(first + n, point.extent(row) - 1)) for n in range(rows)])
 
 
 def _combine(kernel: Reduction, points: Sequence[Point]) -> None:

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from argand.cpu.language import Cell, Pointer, Var, literal, loop, minimum, repeat, select, when
-from argand.cpu.nests import cost_of, parallel, scratch
+from argand.cpu.language import Cell, Pointer, Var, literal, loop, maximum, minimum, repeat, select, when
+from argand.cpu.nests import cost_of, parallel, scratch, strips
 from argand.cpu.point import Point
 from argand.program.schedule import Sort, extent_of
 from argand.types.dtypes import FLOAT64, INT64
@@ -24,19 +24,26 @@ def sort(kernel: Sort, root: Point) -> None:
     with parallel(root, kernel.axes, cycles) as line:
         heap, count = _Heap(memory(line)), literal(line.extent(kernel.rank))
 
+        def key_at(point: Point) -> Var:
+            key = _key(point.value(kernel.source))
+            return ~key if kernel.descending else key
+
         def entry(position: Var) -> Entry:
-            key = _key(line.at(kernel.column, position).value(kernel.source))
-            return ~key if kernel.descending else key, position
+            return key_at(line.at(kernel.column, position)), position
 
         with when(count > 0):
             with loop(count) as position:
                 heap[position] = entry(position)
             with loop(count) as step:
                 heap.sink(count - 1 - step, heap[count - 1 - step], count)
-            with loop(count, line.extent(kernel.column)) as position:
-                new = entry(position)
-                with when(_before(new, heap[0])):
-                    heap.sink(literal(0), new, count)
+            for strip in strips(line, kernel.column, line.target.lanes(INT64)):
+                # Most vectors hold nothing better than the worst that is kept.
+                first = strip.symbols[kernel.column]
+                stop = minimum(first + strip.lanes, line.extent(kernel.column))
+                with when((key_at(strip) < heap[0][0]).any()), loop(maximum(first, count), stop) as position:
+                    new = entry(position)
+                    with when(_before(new, heap[0])):
+                        heap.sink(literal(0), new, count)
         with loop(count) as step:
             last = count - 1 - step
             line.at(kernel.rank, last).store(kernel.store, heap[0][1])

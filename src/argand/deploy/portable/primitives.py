@@ -148,7 +148,7 @@ class _Writer:
 
     def _step(self, step: Step) -> Sequence[Term]:
         d, primitive = self.draft, step.primitive
-        if isinstance(primitive, Composite):
+        if isinstance(primitive, Composite) and not isinstance(primitive, reductions.ArgReduce):
             with building() as block:
                 results = primitive.decompose(*step.inputs)
             block.outputs = results if isinstance(results, tuple) else (results,)
