@@ -17,5 +17,5 @@ def namespace(x: Any) -> Any:
 
 def formula(operator: Operator) -> Operator:
     """Make the kernel the lowering too. It must compute through `namespace` alone."""
-    operator.lower(operator.kernels[0].function)
+    operator.lower(operator.definitions[0])
     return operator

@@ -46,6 +46,7 @@ class Operator:
         self.inference: Callable[..., Any] | None = None
         self.lowering: Callable[..., Any] | None = None
         self.device_kernel: Callable[..., Any] | None = None
+        self.definitions: list[Callable[..., Any]] = []
         self._kernels: list[Kernel] = []
         self._readers: list[Callable[[], Kernel]] = []
 
@@ -78,6 +79,7 @@ class Operator:
         """Add a kernel. Input types, attributes and declared output types choose between kernels."""
         if isinstance(definition, Operator):
             raise TypeError(f"{definition} is an operator already. Give each domain the undecorated function")
+        self.definitions.append(definition)
         if self.domain.built_in:
             self._readers.append(partial(kernel_of, definition, local_names(definition)))
         else:

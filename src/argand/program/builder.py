@@ -194,7 +194,8 @@ def _checked(shape: Shape, dtype: DType) -> Shape:
     if len(shape) > limits.RANK:
         raise ValueError(f"rank {len(shape)} is past the limit of {limits.RANK}")
     for size in shape:
-        require(size >= 0, "a size is negative")
+        if dims.interval(size)[0] < 0:  # The quick test settles nearly all.
+            require(size >= 0, "a size is negative")
     if math.prod(size or 1 for size in shape if isinstance(size, int)) * dtype.itemsize > limits.TENSOR_BYTES:
         raise MemoryError(f"a tensor of shape {list(shape)} is past the limit of {limits.TENSOR_BYTES} bytes")
     return shape

@@ -85,7 +85,7 @@ def FusedMatMul(
     return namespace(a).cast(y if alpha == 1 else y * alpha, a.dtype)
 
 
-TransposeMatMul = formula(microsoft.op(name="TransposeMatMul")(FusedMatMul.kernels[0].function))
+TransposeMatMul = formula(microsoft.op(name="TransposeMatMul")(FusedMatMul.definitions[0]))
 
 
 @formula

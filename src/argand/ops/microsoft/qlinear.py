@@ -25,7 +25,7 @@ for _same in (
     quantization.DequantizeLinear_10,
     quantized_convolution.QLinearConv,
 ):
-    formula(microsoft.op(_same.kernels[0].function))
+    formula(microsoft.op(_same.definitions[0]))
 
 
 def _real(x: Data, scale: Data, zero_point: Data) -> Data:

@@ -70,7 +70,7 @@ def like_input(operator: Operator) -> Operator:
 
 def _retyped(operator: Operator, x: Any, result: Any, without: str = "") -> Callable[..., Data]:
     """An operator's first kernel, under a signature with other types and perhaps one attribute fewer."""
-    function = operator.kernels[0].function
+    function = operator.definitions[0]
 
     @functools.wraps(function)
     def kernel(*inputs: Data, **attributes: Any) -> Data:

@@ -277,4 +277,4 @@ def Upsample(
     return _resize(x, _by_scales(x, range(x.ndim), scales), mode, "asymmetric", None)
 
 
-formula(standard.op(name="Resize", since=10)(Upsample.kernels[0].function))
+formula(standard.op(name="Resize", since=10)(Upsample.definitions[0]))
