@@ -18,7 +18,7 @@ from torch._ops import OpOverload
 
 from argand.interpret import Interpreter
 from argand.model import Graph, Model, bind, read_model
-from argand.model.signature import Group, Leaf, Tree
+from argand.model.signature import Group, Leaf, Tree, entries_of
 from argand.ops import Domain
 from argand.ops.catalogue import Catalogue
 from argand.pytorch import dynamic
@@ -29,7 +29,7 @@ from argand.pytorch.convert import Converted
 from argand.pytorch.nodes import DEFERRED
 from argand.pytorch.sizes import expression
 from argand.pytorch.state import next_name
-from argand.pytorch.structure import Arguments, entries_of
+from argand.pytorch.structure import Arguments
 from argand.pytorch.walk import describe
 from argand.types import dtypes
 from argand.types.errors import ArgandError, Fail, InvalidArgument, Unsupported

@@ -15,10 +15,10 @@ from torch.export import Dim
 from torch.export.dynamic_shapes import AdditionalInputs, ShapesCollection
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from argand.model.signature import Group, Leaf, Tree, join
+from argand.model.signature import Group, Leaf, Tree, entries_of, join, subtrees
 from argand.pytorch.places import Place, of_frames, quoted
 from argand.pytorch.sizes import expression, fixed, relabel
-from argand.pytorch.structure import Arguments, entries_of, subtrees
+from argand.pytorch.structure import Arguments
 from argand.types.errors import InvalidArgument
 
 

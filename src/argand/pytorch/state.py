@@ -6,9 +6,8 @@ import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from argand.model.signature import Group, Leaf, Tree, leaves
+from argand.model.signature import Group, Leaf, Tree, leaves, subtrees
 from argand.pytorch.capture import RESULT
-from argand.pytorch.structure import subtrees
 from argand.types.errors import InvalidArgument
 from argand.types.specs import TensorSpec
 

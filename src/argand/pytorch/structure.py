@@ -11,23 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from argand.model.signature import Constant, Group, Ignored, Key, Kind, Leaf, Tree, join
+from argand.model.signature import Constant, Group, Ignored, Key, Leaf, Tree, entries_of, join
 from argand.types.errors import InvalidArgument
-
-
-def entries_of(value: Any) -> tuple[Kind, Mapping[Key, Any]] | None:
-    """The kind and the contents of a container."""
-    if isinstance(value, Mapping):
-        return "dict", value
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return "dataclass", {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, tuple) and (
-        fields := getattr(value, "_fields", getattr(value, "__match_args__", ()))
-    ):
-        return "namedtuple", dict(zip(fields, value))
-    if isinstance(value, tuple | list):
-        return "tuple" if isinstance(value, tuple) else "list", dict(enumerate(value))
-    return None
 
 
 def flatten(value: Any, path: str, found: dict[str, Any]) -> Tree:
@@ -53,14 +38,6 @@ def map_leaves(tree: Tree, change: Callable[[Any, str], Tree], path: str = "") -
         return change(tree, path)
     entries = {key: map_leaves(entry, change, join(path, key)) for key, entry in tree.entries.items()}
     return dataclasses.replace(tree, entries=entries)
-
-
-def subtrees(tree: Tree, path: str = "") -> Iterator[tuple[str, Tree]]:
-    """A tree and all that it holds, outermost first, with their paths."""
-    yield path, tree
-    if isinstance(tree, Group):
-        for key, entry in tree.entries.items():
-            yield from subtrees(entry, join(path, key))
 
 
 class Arguments:
