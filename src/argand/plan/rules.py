@@ -35,6 +35,7 @@ from argand.program.schedule import (
     Sweep,
     Updates,
     parts,
+    symbols_in,
 )
 from argand.types import dims, dtypes
 from argand.types.dims import Dim, Symbol
@@ -74,6 +75,9 @@ def _reduce(site: Site) -> None:
         across and largest
     ):  # Rows that read the same elements of the largest operand are best summed together.
         axes = (*sorted(axes[:-1], key=lambda axis: axis not in dims.symbols(largest.offset)), axes[-1])
+    if not across:  # What several results read is best read again while it is in cache.
+        large = [load for load in loads if dims.hint(load.buffer.size) * 16 > site.target.cache_bytes]
+        axes = tuple(sorted(axes, key=lambda axis: any(axis not in symbols_in(load) for load in large)))
     site.launch(Reduction(primitive.function, axes, inner, source, store, across))
 
 

@@ -63,9 +63,8 @@ def _within(kernel: Reduction, point: Point, lanes: int) -> Var:
     extent = extent_of(last)
     lanes = min(lanes, max(extent, 1)) if isinstance(extent, int) else lanes
     # A wider vector is several registers, and so several sums.
-    wide = (
-        lanes * _CHAINS if dims.hint(extent) >= 2 * lanes * _CHAINS and cost_of(kernel.source) < 8 else lanes
-    )
+    least = lanes * _CHAINS * (2 if dims.same(extent % (lanes * _CHAINS), 0) else 8)
+    wide = lanes * _CHAINS if dims.hint(extent) >= least and cost_of(kernel.source) < 8 else lanes
     total = Total(kernel.function, kernel.source.dtype, wide)
     with serial(point, outer) as row:
         for strip in strips(row, last, wide):
