@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from argand.deploy.build.interface import Sizes
 from argand.program.builder import Check
@@ -41,9 +42,11 @@ def verdict(block: Block, sizes: Mapping[str, int]) -> Verdict:
 
 
 def _holds(condition: Condition | None, sizes: Mapping[str, int]) -> bool:
-    if condition is None:
-        return False
-    return condition.holds({each.key: sizes.get(each.key, each.hint) for each in dims.symbols(condition.dim)})
+    return condition is not None and condition.holds(_completed(condition, sizes))
+
+
+def _completed(condition: Condition, sizes: Mapping[str, int]) -> Sizes:
+    return {each.key: sizes.get(each.key, each.hint) for each in dims.symbols(condition.dim)}
 
 
 def guards(block: Block) -> list[Condition]:
@@ -56,48 +59,46 @@ def _checks(block: Block) -> Iterator[Check]:
     return (step.primitive for step in block.walk() if isinstance(step.primitive, Check))
 
 
-def neighbours(block: Block, sizes: Sizes) -> Iterator[Sizes]:
-    """The nearest sizes, one change away, that break a guard or mend a requirement."""
+class Neighbour(NamedTuple):
+    sizes: Sizes
+    is_demanded: bool = False
+    """Whether a check asks for these sizes. If not, they merely lie beyond a guard."""
+
+
+def neighbours(block: Block, sizes: Sizes) -> Iterator[Neighbour]:
+    """The nearest sizes, one change away, that break a guard which holds, or mend a check which fails."""
     for check in _checks(block):
-        if (condition := check.condition) is None or (check.message and _holds(condition, sizes)):
+        holds = _holds(condition := check.condition, sizes)
+        if condition is None or (holds and check.message is not None):
             continue
-        for symbol in sorted(dims.symbols(condition.dim)):
-            start = sizes.get(symbol.key, symbol.hint)
-            for room in (symbol.interval[0] - start, _FARTHEST):
-                if (
-                    symbol.extent is None
-                    and (size := _turning(condition, sizes, symbol.key, start, room)) >= 0
-                ):
-                    yield {**sizes, symbol.key: size}
+        for symbol in sorted(each for each in dims.symbols(condition.dim) if each.extent is None):
+            for limit in (int(symbol.interval[0]), _FARTHEST):
+                if (size := _turning(condition, sizes, symbol.key, limit)) is not None:
+                    yield Neighbour({**sizes, symbol.key: size}, is_demanded=not holds)
 
 
-def _turning(condition: Condition, sizes: Sizes, symbol: str, start: int, room: float) -> int:
-    """A size within `room` of `start` at which the condition has just turned, or -1."""
-    way, before = (1 if room > 0 else -1), _holds(condition, sizes)
+def _turning(condition: Condition, sizes: Sizes, symbol: str, limit: int) -> int | None:
+    """A size on the way to `limit` at which the condition has just turned, by doubling and then halving."""
+    values = _completed(condition, sizes)
+    start = values[symbol]
+    way, room = (1 if limit > start else -1), abs(limit - start)
 
-    def turned(distance: int) -> bool:
-        return _holds(condition, {**sizes, symbol: start + way * distance}) != before
+    def side(distance: int) -> tuple[bool, bool]:
+        value = dims.evaluate(condition.dim, {**values, symbol: start + way * distance})
+        return value >= 0, value == 0 and condition.relation != ">="
 
-    near, far = 0, min(1, int(abs(room)))
-    while not turned(far):
-        if far >= abs(room):
-            return -1
-        near, far = far, min(2 * far, int(abs(room)))
+    near, far, before = 0, min(1, room), side(0)
+    while side(far) == before:
+        if far == room:
+            return None
+        near, far = far, min(2 * far, room)
     while far - near > 1:
         middle = (near + far) // 2
-        near, far = (near, middle) if turned(middle) else (middle, far)
+        near, far = (middle, far) if side(middle) == before else (near, middle)
     return start + way * far
 
 
-def pins(block: Block, sizes: Sizes) -> list[str]:
+def pins(block: Block) -> set[str]:
     """The symbols that guards tie to one value."""
-    return [
-        symbol
-        for symbol, size in sizes.items()
-        if size > 1
-        and any(
-            guard.relation == "==" and not any(_holds(guard, {**sizes, symbol: size + by}) for by in (-1, 1))
-            for guard in guards(block)
-            if [each.key for each in dims.symbols(guard.dim)] == [symbol]
-        )
-    ]
+    lone = [(guard, *dims.symbols(guard.dim)) for guard in guards(block) if len(dims.symbols(guard.dim)) == 1]
+    return {symbol.key for guard, symbol in lone if guard.relation == "==" and dims.stride(guard.dim, symbol)}

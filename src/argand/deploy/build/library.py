@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from argand.cpu.machine import named_target
-from argand.deploy.build import checks, objects, recording
+from argand.deploy.build import objects, recording
 from argand.deploy.build.interface import Interface, check_types, describe, state_pairs
 from argand.deploy.build.names import library_name
 from argand.deploy.build.plans import Plan, choose_plans
@@ -161,8 +161,7 @@ def _real(graph: Graph) -> Graph:
 
 def _warn_of_narrow_sizes(interface: Interface, plans: Sequence[Plan]) -> None:
     for symbol, label in interface.labels.items():
-        tied = (symbol in plan.fixed or symbol in checks.pins(plan.program, plan.sizes) for plan in plans)
-        if all(tied):
+        if all(symbol in plan.tied for plan in plans):
             values = sorted({plan.sizes[symbol] for plan in plans})
             warnings.warn(
                 f"no plan could leave {label!r} open, so the library takes only {values} for it. "

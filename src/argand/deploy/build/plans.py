@@ -14,7 +14,7 @@ from argand.cpu.artifact import compile_schedule
 from argand.cpu.executable import CpuExecutable
 from argand.cpu.machine import host_target
 from argand.deploy.build import checks
-from argand.deploy.build.checks import Verdict
+from argand.deploy.build.checks import Neighbour, Verdict
 from argand.deploy.build.interface import Feeds, Interface, Port, Sizes
 from argand.deploy.build.recording import Call
 from argand.model import Graph
@@ -52,6 +52,14 @@ class Plan:
         if any(sizes[symbol] != size for symbol, size in self.fixed.items()) or 0 in map(sizes.get, given):
             return Verdict.UNSERVED
         return checks.verdict(self.program, sizes)
+
+    @property
+    def tied(self) -> Sizes:
+        """The sizes for which it takes one value only."""
+        pinned = checks.pins(self.program)
+        return {
+            symbol: size for symbol, size in self.sizes.items() if symbol in self.fixed or symbol in pinned
+        }
 
     @property
     def is_random(self) -> bool:
@@ -102,24 +110,25 @@ class _Planner:
 
     def explore(self, start: Sizes, after: int) -> None:
         small = [symbol for symbol, size in start.items() if size < 2]
-        waiting = deque([start | dict.fromkeys(small, 2), *(start | {symbol: 2} for symbol in small)])
+        waiting = deque(Neighbour(start | dict.fromkeys(each, 2)) for each in [small, *zip(small)])
         for plan in self.plans[after:]:
             waiting += checks.neighbours(plan.program, plan.sizes)
         while waiting and len(self.plans) < _MOST_PLANS and len(self.failures) < _MOST_ATTEMPTS:
-            sizes = waiting.popleft()
-            if all(plan.verdict(sizes) == Verdict.UNSERVED for plan in self.plans[after:]) and not any(
-                _bound_to_fail(sizes, failure) for failure in self.failures
-            ):
-                plan = self.attempt(sizes)
-                if not checks.pins(plan.program, sizes):
-                    waiting += checks.neighbours(plan.program, sizes)
+            sizes, is_demanded = waiting.popleft()
+            is_known = any(plan.verdict(sizes) != Verdict.UNSERVED for plan in self.plans[after:])
+            if not is_known and not any(_bound_to_fail(sizes, failure) for failure in self.failures):
+                waiting += self.attempt(sizes, is_demanded)
 
-    def attempt(self, sizes: Sizes) -> Plan:
-        """Plan for sizes that no example has. A plan that would serve those alone is not worth its room."""
+    def attempt(self, sizes: Sizes, is_demanded: bool = False) -> list[Neighbour]:
+        """Plan for sizes that no example has, and give those to try next."""
         plan = self._lowered(sizes, self.example)
-        is_useful = plan.is_sound and not checks.pins(plan.program, sizes)
-        (self.plans if is_useful else self.failures).append(plan)
-        return plan
+        # Where each size would need a plan of its own, one that nothing asks for is not worth its room.
+        is_arbitrary = not is_demanded and any(
+            sizes.get(symbol, 0) > 1 for symbol in checks.pins(plan.program)
+        )
+        (self.plans if plan.is_sound and not is_arbitrary else self.failures).append(plan)
+        following = checks.neighbours(plan.program, sizes)
+        return [each for each in following if each.is_demanded or not is_arbitrary]
 
     def _lowered(self, sizes: Sizes, feeds: Feeds, exactly: bool = False) -> Plan:
         """Sizes of 0 and 1 vanish and broadcast, so a plan that is made for them keeps them."""

@@ -112,6 +112,8 @@ class Sources:
         sides = [self._spelt(str(side)) for side in (left, left - guard.dim)]
         if guard.relation != ">=":
             sides.sort(key=lambda side: (side.isdecimal(), side))
+        elif sides[0].isdecimal():
+            return " <= ".join(sides[::-1])
         return f" {guard.relation} ".join(sides)
 
     def served(self) -> list[str]:
@@ -120,7 +122,7 @@ class Sources:
 
     def _served(self, plan: Plan) -> str:
         labels = self.interface.labels
-        known = plan.fixed | {each: plan.sizes[each] for each in checks.pins(plan.program, plan.sizes)}
+        known = {symbol: size for symbol, size in plan.tied.items() if symbol in labels}
         sizes = [f"{label} = {known[s]}" if s in known else f"any {label}" for s, label in labels.items()]
         guards = dict.fromkeys(
             self._condition(guard)

@@ -55,7 +55,9 @@ public:
         has_shape_ = true;
     }
 
-    View(const T *data, const Shape &shape) : data_(data), size_(1), shape_(shape), has_shape_(true) {
+    // A bare pointer is taken on trust.
+    template <class Pointer, std::enable_if_t<std::is_pointer_v<Pointer>, bool> = true>
+    View(const Pointer &data, const Shape &shape) : data_(data), size_(1), shape_(shape), has_shape_(true) {
         for (int64_t size : shape) size_ *= static_cast<size_t>(size);
     }
 

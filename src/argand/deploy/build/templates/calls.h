@@ -136,6 +136,7 @@ static argand_status admit(struct SESSION *session, int place, argand_tensor *in
         }
         int symbol = SYMBOL(declared);
         if (sizes->open[symbol] >= 0 && sizes->open[symbol] != size) {
+            if (!input->data) return FAIL(ARGAND_INVALID_ARGUMENT, "input '%s' has no data", port->name);
             return FAIL(ARGAND_INVALID_ARGUMENT, "%s is %" PRId64 " in input '%s', but %" PRId64 " in input '%s'",
                         size_names[symbol], sizes->open[symbol], input_ports[sizes->giver[symbol]].name, size, port->name);
         }
@@ -239,7 +240,7 @@ static argand_status run_admitted(struct SESSION *session, const struct sizes *s
         case STATUS_DONE:
             return ARGAND_OK;
         case STATUS_GUARD_FAILED:
-            guard = plans[number].failures[session->workspaces[number][WORD_CHECK]];
+            if (!guard) guard = plans[number].failures[session->workspaces[number][WORD_CHECK]];
             break;
         case STATUS_REQUIREMENT_FAILED:
             explain(session, "%s", plans[number].failures[session->workspaces[number][WORD_CHECK]]);
