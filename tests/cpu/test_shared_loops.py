@@ -103,3 +103,15 @@ def test_random_programs_of_complex_values(seed):
     parts = [part / 2 for part in normal(2, SIDE, SIDE)]
     executable = native(lambda *z: random_program(seed, PRIMITIVES, *z), [(SIDE, SIDE)] * 2)
     assert_close(executable.run(parts), random_program(seed, NUMPY, *parts), 1e-4)
+
+
+@pytest.mark.parametrize("isa", ["avx512", "sse4"])
+@pytest.mark.parametrize(("rows", "columns"), [(3, 3), (6, 8), (5, 2)])
+def test_small_deep_products_are_sums_that_share_their_reads(rows, columns, isa):
+    depth = open_size("depth", 100)
+    shapes = [(7, rows, depth), (7, columns, depth)]
+    executable = native(lambda a, b: [p.tanh(a @ p.transpose(b, [0, 2, 1]) / 20)], shapes, isa=isa)
+    assert isa == "sse4" or kinds_of_kernel(executable) == ["reduction"]
+    for count in (1, 16, 101):
+        a, b = normal(1, 7, rows, count)[0], normal(1, 7, columns, count)[0]
+        assert_close(executable.run([a, b]), [np.tanh(a @ b.mT / 20)])

@@ -11,7 +11,7 @@ from argand.cpu.functions import FUNCTIONS, across_lanes, identity
 from argand.cpu.language import Cell, Var, loop, minimum, select, shuffle
 from argand.cpu.nests import cost_of, parallel, parallel_vectors, serial, strips
 from argand.cpu.point import Point
-from argand.program.schedule import Axes, Reduction, extent_of
+from argand.program.schedule import Axes, Load, Reduction, extent_of, parts, symbols_in
 from argand.types import dims
 from argand.types.dims import Dim, Symbol
 from argand.types.dtypes import DType
@@ -50,26 +50,54 @@ def reduction(kernel: Reduction, root: Point) -> None:
     cycles = cost_of(kernel.source) * dims.product(map(extent_of, kernel.inner))
     if kernel.across:
         _across(kernel, root, lanes, cycles + cost_of(kernel.store))
+    elif kernel.inner:
+        _within(kernel, root, lanes, cycles // lanes + 10 + cost_of(kernel.store))
     else:
-        with parallel(root, kernel.axes, cycles // lanes + 10 + cost_of(kernel.store)) as point:
-            point.store(kernel.store, _within(kernel, point, lanes))
+        with parallel(root, kernel.axes, cycles + cost_of(kernel.store)) as point:
+            point.store(kernel.store, point.value(kernel.source))
 
 
-def _within(kernel: Reduction, point: Point, lanes: int) -> Var:
-    """One result, from vectors that lie along its terms."""
-    if not kernel.inner:
-        return point.value(kernel.source)
-    *outer, last = kernel.inner
-    extent = extent_of(last)
-    lanes = min(lanes, max(extent, 1)) if isinstance(extent, int) else lanes
-    # A wider vector is several registers, and so several sums.
-    least = lanes * _CHAINS * (2 if dims.same(extent % (lanes * _CHAINS), 0) else 8)
-    wide = lanes * _CHAINS if dims.hint(extent) >= least and cost_of(kernel.source) < 8 else lanes
-    total = Total(kernel.function, kernel.source.dtype, wide)
-    with serial(point, outer) as row:
-        for strip in strips(row, last, wide):
-            total.add(strip.value(kernel.source), strip)
-    return total.value
+def _within(kernel: Reduction, root: Point, lanes: int, cycles: Dim) -> None:
+    """Vectors along the terms, for a block of neighbouring results at once, which share what they read."""
+    sides = _block(kernel, root.target.registers // 2 + 1)
+    blocks = {axis: Symbol(f"{axis}_block", extent=extent_of(axis) // n) for axis, n in sides.items()}
+    places = list(itertools.product(*map(range, sides.values())))
+
+    def members(point: Point) -> Iterator[Point]:
+        for place in places:
+            moves = ((axis, blocks[axis].dim * sides[axis] + step) for axis, step in zip(sides, place))
+            yield functools.reduce(lambda at, move: at.moved(*move), moves, point)
+
+    with parallel(root, [blocks.get(axis, axis) for axis in kernel.axes], cycles * len(places)) as point:
+        *outer, last = kernel.inner
+        width = _width(kernel, lanes, 1 if sides else _CHAINS)
+        totals = [Total(kernel.function, kernel.source.dtype, width) for _ in places]
+        with serial(point, outer) as row:
+            for strip in strips(row, last, width):
+                for total, member in zip(totals, members(strip)):
+                    total.add(member.value(kernel.source), strip)
+        for total, member in zip(totals, members(point)):
+            member.store(kernel.store, total.value)
+
+
+def _block(kernel: Reduction, most: int) -> dict[Symbol, int]:
+    """How many results go together along each of the last axes, where some operand stays the same."""
+    reads = [symbols_in(part) for part in parts(kernel.source) if isinstance(part, Load)]
+    sides = {}
+    for axis in reversed(kernel.axes[-2:] if cost_of(kernel.source) < 8 else ()):
+        shared = any(kernel.inner[-1] in symbols and axis not in symbols for symbols in reads)
+        fitting = [n for n in (4, 3, 2) if n <= most and dims.same(extent_of(axis) % n, 0)]
+        if shared and fitting:
+            sides[axis], most = fitting[0], most // fitting[0]
+    return sides
+
+
+def _width(kernel: Reduction, lanes: int, chains: int) -> int:
+    """A wider vector is several registers, and so several sums."""
+    extent, wide = extent_of(kernel.inner[-1]), lanes * chains
+    if dims.hint(extent) >= wide * (2 if dims.same(extent % wide, 0) else 8) and cost_of(kernel.source) < 8:
+        return wide
+    return min(lanes, max(extent, 1)) if isinstance(extent, int) else lanes
 
 
 def _across(kernel: Reduction, root: Point, lanes: int, cycles: Dim) -> None:

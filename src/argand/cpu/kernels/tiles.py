@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from argand.cpu.access import transposed
 from argand.cpu.kernels.elementwise import store_all
 from argand.cpu.language import Var, local_array, loop, minimum
 from argand.cpu.nests import cost_of, parallel, strips
 from argand.cpu.point import Point
-from argand.program.schedule import Tiles, extent_of
+from argand.program.schedule import Expr, Load, Store, Tiles, extent_of, parts
 from argand.types import dims, dtypes
 from argand.types.dims import Symbol
 
@@ -38,6 +38,16 @@ class Band:
         first, last = self._first(point), point.extent(self.axis) - 1
         with loop(self.side) as lane:
             yield lane, point.at(self.axis, minimum(first + lane, last))
+
+    def fetch_ahead(self, point: Point, body: Sequence[Expr | Store], line: Symbol) -> None:
+        """Ask for what the next group will touch here. With a stream for each `line`, the CPU loses track."""
+        ahead, cached = point.moved(self.axis, self.axis.dim + self.side), point.target.cache_bytes // 2
+        for access in dict.fromkeys([*body, *parts(tuple(body))]):
+            if isinstance(access, Load | Store) and {self.axis, line} <= dims.symbols(access.offset):
+                step = dims.stride(access.offset, self.axis)
+                large = dims.hint(access.buffer.size) * access.buffer.dtype.itemsize > cached
+                for vector in range(step if large and isinstance(step, int) and step <= 2 else 0):
+                    (ahead.address(access.buffer, access.offset) + vector * self.side).prefetch(2)
 
     def own_lanes(self, point: Point) -> Iterator[tuple[Var, Point]]:
         """Those that are on the axis, and in no earlier group."""

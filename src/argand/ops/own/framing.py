@@ -10,6 +10,7 @@ from argand.ops.domains import own
 from argand.ops.standard.helpers import one_size
 from argand.program import Value
 from argand.types import dims, dtypes
+from argand.types.dims import Dim
 
 
 @own.op
@@ -66,15 +67,24 @@ def _overlap_add(frames: Value, window: Value, length: Value | None, *, hop: int
     span, wanted = _samples(frames, window, length, hop, trim)
     wide = p.widen(frames)
     window = p.cast(window, wide.dtype)
-    envelope = _overlapped(p.broadcast_to(window * window, frames.shape[-2:]), hop)
-    signal = _overlapped(wide * window, hop) / envelope
+    blocks = _overlapped(wide * window, hop) / _envelope(window, frames.shape[-2], hop)
+    signal = p.reshape(blocks, [*blocks.shape[:-2], blocks.shape[-2] * hop])
     kept = p.narrow(signal, -1, trim, dims.minimum(wanted, span - trim))
     signal = p.pad(kept, [(0, wanted - kept.shape[-1])])
     return p.cast(signal, frames.dtype)
 
 
+def _envelope(window: Value, count: Dim, hop: int) -> Value:
+    """The overlapped squares of `count` windows. Away from the ends, every block is the same."""
+    depth = int(dims.ceil_divide(window.shape[0], hop))
+    few = dims.minimum(count, depth)
+    ends = _overlapped(p.broadcast_to(window * window, [few, window.shape[0]]), hop)
+    blocks = p.arange(count + depth - 1)
+    return p.take(ends, blocks - p.minimum(p.maximum(blocks - (depth - 1), 0), count - few), 0)
+
+
 def _overlapped(frames: Value, hop: int) -> Value:
-    """The sum of the frames, each `hop` after the last, up to a whole number of hops.
+    """The sum of the frames, each `hop` after the last, in blocks of `hop` samples.
 
     Cut every frame into `depth` blocks of `hop` samples. A block of the signal is the sum of the last block
     of one frame, the last but one of the next, and so on, which lie `depth - 1` blocks apart.
@@ -84,4 +94,4 @@ def _overlapped(frames: Value, hop: int) -> Value:
     padded = p.pad(frames, [(depth - 1, depth - 1), (0, depth * hop - size)])
     blocks = p.reshape(padded, [*batch, padded.shape[-2] * depth, hop])[..., depth - 1 :, :]
     terms = p.windows(blocks, [depth, hop], [depth, 1], [max(depth - 1, 1), 1])
-    return p.reshape(p.reduce("add", terms, -2), [*batch, (count + depth - 1) * hop])
+    return p.reshape(p.reduce("add", terms, -2), [*batch, count + depth - 1, hop])

@@ -12,7 +12,7 @@ from argand.cpu.kernels.tiles import Band
 from argand.cpu.language import Cell, Pointer, Var, literal, local_array, loop, shuffle
 from argand.cpu.nests import cost_of, parallel, scratch, strips
 from argand.cpu.point import Point
-from argand.program.schedule import extent_of
+from argand.program.schedule import Expr, Store, extent_of
 from argand.program.transforms import Transform, in_vectors
 from argand.types import dims
 from argand.types.dims import Symbol
@@ -129,13 +129,18 @@ class _Abreast(_Ends):
     def _tile_row(self, part: Var | int, number: Var | int) -> Pointer:
         return self.tiles + (part * self.lanes + number) * self.lanes
 
+    def _across(self, line: Symbol, body: Sequence[Expr | Store]) -> Iterator[tuple[Var, Point]]:
+        for strip in self.band.vector(self.point):
+            with loop(strip.extent(line)) as index:
+                self.band.fetch_ahead(point := strip.at(line, index), body, line)
+                yield index, point
+
     def read(self) -> None:
         sample, parts = self.kernel.sample, len(self.kernel.sources)
         if self.kernel.reads_across:
-            for strip in self.band.vector(self.point):
-                with loop(strip.extent(sample)) as index:
-                    for part, value in enumerate(self.values(strip.at(sample, index))):
-                        self._place(self.source, parts, part, index).store(value)
+            for index, point in self._across(sample, self.kernel.sources):
+                for part, value in enumerate(self.values(point)):
+                    self._place(self.source, parts, part, index).store(value)
             return
         for strip in self.along(sample, overlap=True):
             for lane, line in self.band.every_lane(strip):
@@ -149,10 +154,9 @@ class _Abreast(_Ends):
     def write(self) -> None:
         bin_, parts = self.kernel.bin, len(self.kernel.results)
         if self.kernel.writes_across:
-            for strip in self.band.vector(self.point):
-                with loop(strip.extent(bin_)) as index:
-                    places = [self._place(self.result, parts, part, index) for part in range(parts)]
-                    self.finish(strip.at(bin_, index), [place.load(strip.lanes) for place in places])
+            for index, point in self._across(bin_, self.kernel.stores):
+                places = [self._place(self.result, parts, part, index) for part in range(parts)]
+                self.finish(point, [place.load(point.lanes) for place in places])
             return
         for strip in self.along(bin_, overlap=True):
             with loop(parts) as each:
