@@ -103,5 +103,8 @@ def IsInf(
 
 
 @IsInf.overload
-def _is_infinite_complex(x: Tensor[np.complexfloating]) -> Tensor[np.bool_]:
-    return np.isinf(x)
+def _is_infinite_complex(
+    x: Tensor[np.complexfloating], *, detect_negative: bool = True, detect_positive: bool = True
+) -> Tensor[np.bool_]:
+    signs = {"detect_negative": detect_negative, "detect_positive": detect_positive}
+    return IsInf(x.real, **signs) | IsInf(x.imag, **signs)
