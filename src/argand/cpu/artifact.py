@@ -48,11 +48,16 @@ class Artifact:
 
 
 def compile_schedule(
-    schedule: Schedule, target: Target, timed: bool = False, rename: jit.Renaming | None = None
+    schedule: Schedule,
+    target: Target,
+    timed: bool = False,
+    rename: jit.Renaming | None = None,
+    apart: bool = False,
 ) -> Artifact:
+    """With `apart`, each constant is a block by itself."""
     module = Module()
     entry = define_entry(module, schedule, target, timed)
-    blocks, places = _blocks([np.asarray(buffer.contents) for buffer in entry.constants])
+    blocks, places = _blocks([np.asarray(buffer.contents) for buffer in entry.constants], apart)
     manifest = Manifest(
         dataclasses.asdict(entry.regions),
         [symbol.key for symbol in entry.symbols],
@@ -71,12 +76,12 @@ def _port(port: Port) -> dict[str, Any]:
     return {"dtype": dtypes.to_onnx(port.buffer.dtype), "shape": shape, "external": port.external}
 
 
-def _blocks(constants: list[Array]) -> tuple[list[Array], list[tuple[int, int]]]:
+def _blocks(constants: list[Array], apart: bool) -> tuple[list[Array], list[tuple[int, int]]]:
     """The small constants side by side in the order of their use, then each large one."""
     raw = [array.reshape(-1).view(np.uint8) for array in constants]
     large, places, end = [], [], 0
     for data in raw:
-        if data.size >= _OWN_BLOCK:
+        if apart or data.size >= _OWN_BLOCK:
             large.append(np.require(constants[len(places)], requirements="A").reshape(-1).view(np.uint8))
             places.append((len(large), 0))
         else:

@@ -84,11 +84,13 @@ class Cache:
         record = self._record(key)
         if "code" not in record or json.dumps(record["note"]) != json.dumps(note):
             return None
-        try:
-            code, *blocks = map(_read_block, [record["code"], *record["blocks"]])
-        except OSError:
+        digests, found = [record["code"], *record["blocks"]], []
+        for digest in digests:  # Each is tried, so that all the damage is removed at once.
+            with contextlib.suppress(OSError):
+                found.append(_read_block(digest))
+        if len(found) < len(digests):
             return None
-        return Artifact(Manifest(**record["manifest"]), code.tobytes(), blocks)
+        return Artifact(Manifest(**record["manifest"]), found[0].tobytes(), found[1:])
 
     def write(self, key: str, note: Any, artifact: Artifact | None) -> None:
         """Keep a note, and an artifact that is `shared`."""

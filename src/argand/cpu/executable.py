@@ -5,19 +5,20 @@ from __future__ import annotations
 import ctypes
 import itertools
 import math
+import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from argand.cpu import jit
 from argand.cpu.artifact import Artifact
-from argand.cpu.host import host
+from argand.cpu.host import Host, host
 from argand.cpu.workspace import UNSET, Regions, Status, Word
 from argand.program.backend import Fault, GuardFailed, Work
 from argand.program.graph import Array
-from argand.types import dtypes
+from argand.types import dtypes, limits
 from argand.types.dtypes import DType
 from argand.types.errors import Fail
 
@@ -31,13 +32,15 @@ class _Sizes(NamedTuple):
 
 
 class CpuExecutable:
-    def __init__(self, artifact: Artifact, threads: int) -> None:
+    def __init__(self, artifact: Artifact, threads: int, runtime: Mapping[str, int] | None = None) -> None:
+        """`runtime` gives the addresses of functions to call in place of the runtime's own."""
         self.artifact, self._threads = artifact, threads
         self._manifest = manifest = artifact.manifest
         self._regions = Regions(**manifest.regions)
         self._host = host()
         self._call = self._host.call
-        self._library = jit.load(artifact.code, self._host.imports)
+        self._empty: Callable[[tuple[int, ...], DType], Array] = np.empty
+        self._library = jit.load(artifact.code, {**self._host.imports, **(runtime or {})})
         self._entry = self._library.address("argand_run")
         self._measure = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library.address("argand_measure"))
         starts = [block.ctypes.data for block in artifact.blocks]
@@ -47,7 +50,8 @@ class CpuExecutable:
         self._workspaces: list[Array] = []
         self._sizes: dict[Any, _Sizes] = {}
         self._fixed: _Sizes | None = None
-        weakref.finalize(self, _release, self._workspaces, self._regions).atexit = False
+        self._finaliser = weakref.finalize(self, _release, self._host, self._workspaces, self._regions)
+        self._finaliser.atexit = False
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         try:
@@ -56,7 +60,7 @@ class CpuExecutable:
             workspace = self._new_workspace()
         try:
             given, wanted = self._fixed or self._sizes_for(inputs, workspace)
-            outputs = [np.empty(shape, dtype) for shape, dtype in wanted]
+            outputs = [self._empty(shape, dtype) for shape, dtype in wanted]
             if status := self._call(workspace, given, *inputs, *outputs):
                 if status == Status.NOT_CONTIGUOUS:
                     plain = [np.require(x, requirements="CAE") for x in inputs]
@@ -99,6 +103,8 @@ class CpuExecutable:
             (shape if port["external"] else (0,), dtypes.from_onnx(port["dtype"]))
             for port, shape in zip(manifest.outputs, self._shapes(workspace))
         ]
+        for shape, dtype in outputs:
+            _check_size(shape, dtype)
         if len(self._sizes) >= _REMEMBERED_SHAPES:
             self._sizes.clear()
         self._sizes[key] = sizes = _Sizes(given, outputs)
@@ -110,8 +116,12 @@ class CpuExecutable:
         return [tuple(itertools.islice(sizes, len(port["shape"]))) for port in self._manifest.outputs]
 
     def _copy_out(self, place: int, workspace: Array) -> Array:
-        shape = self._shapes(workspace)[place]
-        output = np.empty(shape, dtypes.from_onnx(self._manifest.outputs[place]["dtype"]))
+        shape, dtype = (
+            self._shapes(workspace)[place],
+            dtypes.from_onnx(self._manifest.outputs[place]["dtype"]),
+        )
+        _check_size(shape, dtype)
+        output = np.empty(shape, dtype)
         if math.prod(shape):
             address = int(workspace[Word.PORTS + len(self._manifest.inputs) + place])
             ctypes.memmove(output.ctypes.data, address, output.nbytes)
@@ -129,7 +139,14 @@ class CpuExecutable:
             raise Fault
 
 
-def _release(workspaces: Sequence[Array], regions: Regions) -> None:
+def _check_size(shape: tuple[int, ...], dtype: DType) -> None:
+    """NumPy refuses even an empty array if the product of its other sizes overflows."""
+    limits.check_tensor(shape, dtype.itemsize)
+    if math.prod(filter(None, shape)) * dtype.itemsize > sys.maxsize:
+        raise MemoryError(f"the shape {list(shape)} is too large")
+
+
+def _release(runtime: Host, workspaces: Sequence[Array], regions: Regions) -> None:
     for workspace in workspaces:
-        host().release(workspace[Word.SCRATCH :].ctypes.data, 1)
-        host().release(workspace[regions.slots :].ctypes.data, (regions.times - regions.slots) // 2)
+        runtime.release(workspace[Word.SCRATCH :].ctypes.data, 1)
+        runtime.release(workspace[regions.slots :].ctypes.data, (regions.times - regions.slots) // 2)

@@ -22,6 +22,7 @@ from argand.cpu.workspace import Status, Word
 from argand.program.schedule import aligned_zeros
 from argand.types import interrupt
 from argand.types.dtypes import INT32, INT64
+from argand.types.locks import compiling
 
 _OBJECT = PointerTo()
 _HEADER = object.__basicsize__ // 8
@@ -88,7 +89,7 @@ class Host:
 
 
 def host() -> Host:
-    with jit.lock:
+    with compiling:
         return _host()
 
 

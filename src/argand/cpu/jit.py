@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import functools
 import itertools
-import threading
+import weakref
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
@@ -14,14 +14,17 @@ import llvmlite.binding as llvm
 
 from argand.cpu.machine import host_target
 from argand.program.target import Target
+from argand.types.locks import compiling
 
 Renaming: TypeAlias = Callable[[str], str]
 """Other names for the `argand_` functions of an object, so that several can be linked together."""
 
-lock = threading.RLock()
-"""Held around all use of LLVM, whose target machines are not for sharing between threads."""
+_LIBRARIES_PER_LINKER = 32
+"""A linker keeps about 10 KB of each library that it has unloaded, so it serves a few and is then let go."""
 
 _serials = itertools.count()
+_dropped: list[tuple[llvm.LLJIT, list[llvm.ResourceTracker]]] = []
+"""Libraries wait here for the next load, since the collector may run on any thread and must take no lock."""
 
 
 @functools.cache
@@ -35,7 +38,7 @@ def _machine(target: Target) -> llvm.TargetMachine:
 
 def compile_object(text: str, target: Target | None = None, rename: Renaming | None = None) -> bytes:
     """A position-independent object file, for this machine unless a target is given."""
-    with lock:
+    with compiling:
         machine = _machine(target or host_target())
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -70,16 +73,19 @@ class Library:
     """Loaded machine code, which lives as long as this object. It may call the process and `imports`."""
 
     def __init__(self, code: bytes, imports: Mapping[str, int]) -> None:
-        self._name = f"library{next(_serials)}"
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in imports.items():
             builder.import_symbol(name, address)
-        with lock:
-            self._trackers = [builder.link(_linker(), self._name)]
+        with compiling:
+            _unload_dropped()
+            serial = next(_serials)
+            self._name, self._linker = f"library{serial}", _linker(serial // _LIBRARIES_PER_LINKER)
+            self._trackers = [builder.link(self._linker, self._name)]
+        weakref.finalize(self, _dropped.append, (self._linker, self._trackers)).atexit = False
 
     def address(self, name: str) -> int:
-        with lock:
-            self._trackers.append(_linker().lookup(self._name, name))
+        with compiling:
+            self._trackers.append(self._linker.lookup(self._name, name))
             return self._trackers[-1][name]
 
 
@@ -87,8 +93,15 @@ def load(code: bytes, imports: Mapping[str, int] | None = None) -> Library:
     return Library(code, imports or {})
 
 
-@functools.cache
-def _linker() -> llvm.LLJIT:
+def _unload_dropped() -> None:
+    while _dropped:
+        _owner, trackers = _dropped.pop()  # The linker must outlive them.
+        for tracker in reversed(trackers):
+            tracker.close()
+
+
+@functools.lru_cache(1)
+def _linker(generation: int) -> llvm.LLJIT:
     # A CPU without float16 instructions converts through the compiler's support library.
     with contextlib.suppress(OSError):
         ctypes.CDLL("libgcc_s.so.1", ctypes.RTLD_GLOBAL)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import os
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
 import llvmlite.binding as llvm
 
 from argand.program.target import Target
 from argand.types.errors import InvalidArgument
+
+_SYSTEM = Path("/")
 
 # Bytes in a vector, and vector registers.
 _VECTORS = {"avx512": (64, 32), "avx2": (32, 16), "sse4": (16, 16), "neon": (16, 32)}
@@ -78,16 +82,20 @@ def _cache_bytes() -> int:
 def available_cores() -> int:
     """The cores that this process may use, by its affinity and its cgroup's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min([cores, *_quotas(Path("/sys/fs/cgroup"))]))
+    return max(1, min([cores, *_quotas(_SYSTEM)]))
 
 
-def _quotas(root: Path) -> list[int]:
-    quotas = []
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
-        except (OSError, ValueError):  # The file is absent, or says "max".
-            continue
-        if quota > 0:
-            quotas.append(math.ceil(quota / period))
-    return quotas
+def _quotas(system: Path) -> Iterator[int]:
+    """Those of this process's groups and of all above them, in either version of cgroups."""
+    groups = {"": PurePosixPath(), "cpu": PurePosixPath()}
+    with contextlib.suppress(OSError, ValueError):
+        for line in (system / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            groups.update(dict.fromkeys(controllers.split(","), PurePosixPath(path.lstrip("/"))))
+    for controller, names in {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}.items():
+        for group in (groups[controller], *groups[controller].parents):
+            folder = system / "sys/fs/cgroup" / controller / group
+            with contextlib.suppress(OSError, ValueError):  # The file is absent, or says "max".
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                if quota > 0 and period > 0:
+                    yield math.ceil(quota / period)

@@ -7,6 +7,7 @@ from typing import Any
 from argand.cpu.artifact import compile_schedule
 from argand.cpu.cache import Cache, shared
 from argand.cpu.executable import CpuExecutable
+from argand.cpu.guarded import GuardedExecutable, guarded_side
 from argand.cpu.machine import available_cores, host_target
 from argand.cpu.runtime import MOST_THREADS
 from argand.plan import schedule
@@ -20,21 +21,27 @@ class CpuBackend(Backend):
     def __init__(self, threads: int = 0, isa: str | None = None, timed: bool = False) -> None:
         self.threads = min(threads if threads > 0 else available_cores(), MOST_THREADS)
         self.target, self.timed = host_target(isa), timed
-        self._cache = Cache(self.target)
+        self._guarded = guarded_side()
+        self._cache = None if timed or self._guarded else Cache(self.target)
 
     def compile(self, program: Program) -> Executable:
-        artifact = compile_schedule(schedule(program, self.target), self.target, self.timed)
+        apart = bool(self._guarded)
+        artifact = compile_schedule(
+            schedule(program, self.target, apart), self.target, self.timed, apart=apart
+        )
+        if self._guarded:
+            return GuardedExecutable(artifact, self.threads, self._guarded)
         return CpuExecutable(shared(artifact), self.threads)
 
     def keep(self, key: str, note: Any, executable: Executable | None) -> None:
-        if not self.timed:
+        if self._cache:
             self._cache.write(
                 key, note, executable.artifact if isinstance(executable, CpuExecutable) else None
             )
 
     def recall_note(self, key: str) -> Any:
-        return None if self.timed else self._cache.note(key)
+        return self._cache and self._cache.note(key)
 
     def recall(self, key: str, note: Any) -> Executable | None:
-        artifact = self._cache.read(key, note)
+        artifact = self._cache and self._cache.read(key, note)
         return CpuExecutable(artifact, self.threads) if artifact else None

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from argand.engine import signatures
@@ -18,6 +16,7 @@ from argand.model import Graph
 from argand.plan import Cut, lower
 from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work, on_host
 from argand.program.builder import SMALL, Decline
+from argand.types.locks import compiling
 
 MOST_PLANS = 32
 """Once a graph has this many plans, inputs that none of them serves run on NumPy."""
@@ -57,7 +56,8 @@ class Engine:
         self._recent: dict[Any, Callable[[Sequence[Any]], list[Any]]] = {}
         self._latest: Segment | None = None
         self._inner: dict[str, Engine] = {}
-        self._lock = threading.Lock()
+        self._plans: list[_Plan] = []
+        self._interpreter: Interpreter | None = None
         self.compilations = 0
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
@@ -107,32 +107,40 @@ class Engine:
         return self._interpret(inputs)
 
     def _interpret(self, inputs: Sequence[Any]) -> list[Any]:
+        self._interpreter = self._interpreter or Interpreter(self._graph)
         return owned(self._interpreter.run(inputs))
-
-    @cached_property
-    def _interpreter(self) -> Interpreter:
-        return Interpreter(self._graph)
 
     def _segments(self, inputs: Sequence[Any], observed: Mapping[str, int]) -> Iterator[Segment]:
         """The plans to try, in order: those that exist, then new ones, made with what `observed` gains."""
         given = signatures.exact(inputs)
         tried: set[_Plan] = set()
         while True:
-            with self._lock:
-                fitting = [p for p in self._plans if p not in tried and signatures.serves(p.signature, given)]
-                if fitting:
-                    plan = max(fitting, key=lambda plan: signatures.is_fixed(plan.signature))
-                    if not plan.segment and not self._recall(plan):
-                        self._build(plan, inputs, observed)
-                elif len(self._plans) < MOST_PLANS:
-                    plan = _Plan(self._signature_for(given, tried), Cut(), self._key(len(self._plans)))
-                    self._build(plan, inputs, observed)
-                    self._plans.append(plan)
-                else:
-                    return
+            plan = self._fitting(given, tried)
+            if not (plan and plan.segment):  # A plan that is ready waits for no other thread's compilation.
+                with compiling:
+                    plan = self._readied(given, tried, inputs, observed)
+            if not plan:
+                return
             tried.add(plan)
             assert plan.segment
             yield plan.segment
+
+    def _fitting(self, given: Signature, tried: set[_Plan]) -> _Plan | None:
+        fitting = [p for p in self._plans if p not in tried and signatures.serves(p.signature, given)]
+        return max(fitting, key=lambda plan: signatures.is_fixed(plan.signature), default=None)
+
+    def _readied(
+        self, given: Signature, tried: set[_Plan], inputs: Sequence[Any], observed: Mapping[str, int]
+    ) -> _Plan | None:
+        self._plans = self._plans or self._listed_plans()
+        if plan := self._fitting(given, tried):
+            if not plan.segment and not self._recall(plan):
+                self._build(plan, inputs, observed)
+        elif len(self._plans) < MOST_PLANS:
+            plan = _Plan(self._signature_for(given, tried), Cut(), self._key(len(self._plans)))
+            self._build(plan, inputs, observed)
+            self._plans.append(plan)
+        return plan
 
     def _signature_for(self, given: Signature, tried: set[_Plan]) -> Signature:
         earlier = [plan.signature for plan in self._plans]
@@ -145,9 +153,8 @@ class Engine:
     def _key(self, number: int) -> str:
         return self._identity and f"{self._identity}#{number}"
 
-    @cached_property
-    def _plans(self) -> list[_Plan]:
-        """At first, those that the disk cache lists."""
+    def _listed_plans(self) -> list[_Plan]:
+        """Those that the disk cache lists."""
         plans: list[_Plan] = []
         while self._identity and (note := self._backend.recall_note(key := self._key(len(plans)))):
             signature = tuple(form and (form[0], tuple(form[1])) for form in note[0])

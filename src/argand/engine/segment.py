@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from argand.interpret import NodeRunner, owned
+from argand.interpret.interpreter import last_reads
 from argand.model import Graph
 from argand.plan import Cut
 from argand.program.backend import Executable, Work
@@ -44,6 +45,8 @@ class Segment:
         if cut.later:
             rest = _remainder(graph, cut)
             self._rest = rest.inputs, engine(rest, hashlib.sha256(repr(cut.later).encode()).hexdigest())
+        kept = self._rest[0] if self._rest else graph.outputs
+        self._finished = last_reads([runner.node for runner in self._nodes], kept)
         lent = {name for runner in self._nodes for name in runner.node.reads}
         self._fresh = [
             name in cut.outputs and name not in lent and name not in graph.outputs[:place]
@@ -57,8 +60,10 @@ class Segment:
         if self._executable:
             values.update(zip(self._cut.outputs, self._executable.run([values[n] for n in self._cut.inputs])))
         with np.errstate(all="ignore"):
-            for node in self._nodes:
+            for node, finished in zip(self._nodes, self._finished):
                 node.run(values)
+                for name in finished:
+                    del values[name]
         if self._rest:
             names, rest = self._rest
             return rest.run([values[name] for name in names])

@@ -77,7 +77,12 @@ class NodeRunner:
 class Interpreter:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._steps = list(zip((NodeRunner(node, Interpreter) for node in graph.nodes), _last_reads(graph)))
+        self._steps = list(
+            zip(
+                (NodeRunner(node, Interpreter) for node in graph.nodes),
+                last_reads(graph.nodes, graph.outputs),
+            )
+        )
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs, given the inputs and then the captures. They may share memory with anything."""
@@ -90,11 +95,11 @@ class Interpreter:
         return [values[name] for name in self.graph.outputs]
 
 
-def _last_reads(graph: Graph) -> list[list[str]]:
+def last_reads(nodes: Sequence[Node], kept: Sequence[str]) -> list[list[str]]:
     """For each node, the values that nothing needs after it."""
-    last = {name: at for at, node in enumerate(graph.nodes) for name in (*node.outputs, *node.reads) if name}
-    finished: list[list[str]] = [[] for _ in graph.nodes]
-    for name in last.keys() - graph.outputs:
+    last = {name: at for at, node in enumerate(nodes) for name in (*node.outputs, *node.reads) if name}
+    finished: list[list[str]] = [[] for _ in nodes]
+    for name in last.keys() - kept:
         finished[last[name]].append(name)
     return finished
 

@@ -13,6 +13,10 @@ from argand.program.target import Target
 __all__ = ["Cut", "lower", "recognise", "schedule"]
 
 
-def schedule(program: Program, target: Target) -> Schedule:
-    """The kernels that carry out a program, fused, laid out and given their memory."""
-    return assign_homes(Scheduler(target).program(expand(spare_copies(recognise(program), target), target)))
+def schedule(program: Program, target: Target, apart: bool = False) -> Schedule:
+    """The kernels that carry out a program, fused, laid out and given their memory.
+
+    With `apart`, no two buffers share any, and each has a slot of its own.
+    """
+    expanded = expand(spare_copies(recognise(program), target), target)
+    return assign_homes(Scheduler(target).program(expanded), apart)

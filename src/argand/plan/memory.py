@@ -12,10 +12,13 @@ Life: TypeAlias = tuple[int, int, Buffer]
 """When a buffer is first and last used."""
 
 
-def assign_homes(schedule: Schedule) -> Schedule:
+def assign_homes(schedule: Schedule, apart: bool = False) -> Schedule:
     given = {port.buffer for port in schedule.inputs + schedule.outputs if port.external}
     lives = [life for life in _lives(schedule) if life[2] not in given and life[2].contents is None]
     lives.sort(key=lambda life: life[0])
+    if apart:
+        schedule.homes = {buffer: (slot, 0) for slot, (_, _, buffer) in enumerate(lives, 1)}
+        return schedule
     _share_offsets(schedule, [life for life in lives if isinstance(life[2].size, int)])
     _share_slots(schedule, [life for life in lives if not isinstance(life[2].size, int)])
     return schedule

@@ -31,9 +31,3 @@ def check() -> None:
     """Raise `Fail` if the current run has been told to stop."""
     if _current.get():  # A flag is true when it is not zero.
         raise Fail("the run was stopped, because the terminate flag of its RunOptions is set")
-
-
-def address() -> int:
-    """Where native code can read the current run's flag, or 0 if the run has none."""
-    flag = _current.get()
-    return 0 if flag is None else ctypes.addressof(flag)
