@@ -94,7 +94,7 @@ def test_a_million_points(length):
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((30, 37), 0), ((2, 15, 5, 3), 1), ((2, 3, 512, 2), 2), ((64,), 0)]
+    ("shape", "axis"), [((30, 37), 0), ((2, 15, 5, 3), 1), ((2, 3, 512, 2), 2), ((64,), 0), ((16384, 5), 0)]
 )
 def test_any_axis(shape, axis):
     check(all_kinds(shape, axis), shape, axis)
@@ -201,3 +201,12 @@ def test_a_centred_transform(shape, is_copied):
     real, imag = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
     expected = 2 * np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(real + 1j * imag)))
     assert_close(executable.run([real, imag]), [expected.real, expected.imag])
+
+
+@pytest.mark.parametrize("planned", [(37, 50), (open_size("rows", 40), open_size("n", 50))], ids=str)
+def test_operands_that_lie_different_ways(planned):
+    executable = native(lambda x, y: p.rfft(x * p.tanh(p.transpose(y, [1, 0])), 1), [planned, planned[::-1]])
+    for shape in [(37, 50), (3, 9), (16, 32)][: 1 if isinstance(planned[0], int) else None]:
+        x, y = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
+        expected = np.fft.rfft(x * np.tanh(y))
+        assert_close(executable.run([x, np.ascontiguousarray(y.T)]), [expected.real, expected.imag])

@@ -9,7 +9,10 @@ from argand.plan import recipes
 from argand.plan.layout import Index, dense, order_of_reads
 from argand.plan.nests import along, axes_in, merge, new_axis, new_index, split, vector_cost
 from argand.plan.site import Site
+from argand.plan.storage import fresh
+from argand.plan.tiles import turned_parts
 from argand.program.fourier import FFT
+from argand.program.graph import Value
 from argand.program.schedule import Axes, Expr, Load, Store, extent_of, parts, transform
 from argand.program.transforms import Recipe, Tabulation, Transform, in_vectors
 from argand.types import dims
@@ -30,6 +33,7 @@ class _Way:
     abreast: Symbol | None = None
     reads_across: bool = False
     writes_across: bool = False
+    turned: tuple[Expr, ...] = ()
 
 
 def plan_transform(site: Site) -> None:
@@ -41,6 +45,8 @@ def plan_transform(site: Site) -> None:
     read, written = ((*outer[:axis], at.dim, *outer[axis:]) for at in (sample, bin_))
     sources = tuple(site.at(x, read) for x in inputs)
     costs = _Costs(site, fft, sample, bin_)
+    if costs.is_long and any(turned_parts(sources, other, sample) for other in axes_in(outer)):
+        sources = tuple(_from_copy(site, x, axis, read) for x in inputs)
 
     order = order_of_reads(sources, read)
     first_way = costs.best(*_nest(outer, sources, ()))
@@ -52,8 +58,15 @@ def plan_transform(site: Site) -> None:
     axes = tuple(sorted(axes, key=lambda each: each is way.abreast))
     recipe = _recipe(site, fft, costs.lanes, way.abreast is not None)
     results = tuple(site.given[output] for output in outputs)
-    across = way.reads_across, way.writes_across
-    site.launch(Transform(fft.kind, axes, sample, bin_, sources, results, stores, recipe, *across))
+    ends = way.reads_across, way.writes_across, way.turned
+    site.launch(Transform(fft.kind, axes, sample, bin_, sources, results, stores, recipe, *ends))
+
+
+def _from_copy(site: Site, x: Value, axis: int, index: Index) -> Load:
+    """An element of a copy of `x` that has `axis` innermost."""
+    copy = fresh(x, dense(x.shape, sorted(range(x.ndim), key=axis.__eq__)))
+    site.storage.copy(x, copy)
+    return Load(copy.buffer, copy.layout(index), x.dtype)
 
 
 def _nest(
@@ -81,22 +94,39 @@ class _Costs:
         self.fft, self.sample, self.bin, self.target = fft, sample, bin_, site.target
         self.lanes, self.length = site.target.lanes(site.step.inputs[0].dtype), max(dims.hint(fft.length), 1)
         self.points = recipes.points_of(self.length, _is_real(fft))
+        self.is_long = 2 * self.points * self.target.vector_bytes >= self.target.cache_bytes
+        """Whether transforms abreast would not fit in the core's cache."""
 
     def best(self, axes: Axes, sources: tuple[Expr, ...], stores: tuple[Store, ...]) -> _Way:
-        reading, writing = (
-            self._moving(self.sample, self.sample, sources),
-            self._moving(self.bin, self.bin, stores),
-        )
-        combining = (2 * _PER_TRANSPOSED * self.points / self.lanes + _PER_TRANSFORM) / self.length
-        ways = [_Way(reading + writing + combining + self._passes(self.lanes))]
-        for axis in reversed(axes):
-            count = max(dims.hint(extent_of(axis)), 1)
-            idle = -(-count // self.lanes) * self.lanes / count
-            turning = idle * 2 * _PER_TRANSPOSED * self.points / self.length / self.lanes
-            reads = min((self._moving(axis, self.sample, sources), True), (reading * idle + turning, False))
-            writes = min((self._moving(axis, self.bin, stores), True), (writing + turning, False))
-            ways.append(_Way(reads[0] + writes[0] + idle * self._passes(1), axis, reads[1], writes[1]))
+        ways = [self._alone(sources, stores), *(self._abreast(axis, sources, stores) for axis in axes[::-1])]
         return min(ways, key=lambda way: way.cycles)
+
+    def _alone(self, sources: tuple[Expr, ...], stores: tuple[Store, ...]) -> _Way:
+        squares = -(-self.points // self.lanes**2)
+        combining = 2 * _PER_TRANSPOSED * self.lanes * squares + _PER_TRANSFORM
+        ends = self._moving(self.sample, self.sample, sources) + self._moving(self.bin, self.bin, stores)
+        return _Way(ends + combining / self.length + self._passes(self.lanes))
+
+    def _abreast(self, axis: Symbol, sources: tuple[Expr, ...], stores: tuple[Store, ...]) -> _Way:
+        sample, count = self.sample, max(dims.hint(extent_of(axis)), 1)
+        idle = -(-count // self.lanes) * self.lanes / count
+
+        def by_squares(line: Symbol, body: tuple[Expr, ...] | tuple[Store, ...]) -> float:
+            turning = len(body) * _PER_TRANSPOSED * dims.hint(extent_of(line)) / self.length / self.lanes
+            return idle * (self._moving(line, line, body) + turning)
+
+        turned = turned_parts(sources, sample, axis)
+        rest = self._moving(axis, sample, sources) - self._moving(axis, sample, turned)
+        reading, reads_across, turned = min(
+            (self._moving(axis, sample, sources), True, ()),
+            (by_squares(sample, sources), False, ()),
+            (by_squares(sample, turned) + rest + 2 / self.lanes, True, turned),
+            key=lambda option: option[0],
+        )
+        writing, writes_across = min(
+            (self._moving(axis, self.bin, stores), True), (by_squares(self.bin, stores), False)
+        )
+        return _Way(reading + writing + idle * self._passes(1), axis, reads_across, writes_across, turned)
 
     def _moving(self, vectors: Symbol, line: Symbol, body: tuple[Expr, ...] | tuple[Store, ...]) -> float:
         share = dims.hint(extent_of(line)) / self.length
@@ -108,8 +138,7 @@ class _Costs:
         return share * vector_cost(vectors, body, self.lanes) if body else 0
 
     def _passes(self, width: int) -> float:
-        fixed = isinstance(self.fft.length, int)
-        size = recipes.size_of(self.points, width) if fixed else max(self.points, width)
+        size = recipes.size_of(self.points, width)
         held = 2 * size // width * self.target.vector_bytes
         misses = 3 * (held > _FIRST_CACHE) + 12 * (held > self.target.cache_bytes // 2)
         cycles = size * (_PER_HALVING * math.log2(size) + misses) / self.lanes / self.length

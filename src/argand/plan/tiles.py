@@ -25,11 +25,28 @@ def tiled(loops: Loops, lanes: int) -> Loops | Tiles:
     if not (down := next(read, None)):
         return loops
     shortest = min(lanes, *(dims.hint(extent_of(axis)) for axis in (down, across)))
-    turned = dict.fromkeys(part for store in stores for part in _turned(store.value, down, across, set()))
+    turned = turned_parts([store.value for store in stores], down, across)
     if shortest < min(_LEAST_SIDE, lanes) or not turned:
         return loops
     outer = [axis for axis in loops.axes if axis not in (down, across)]
-    return Tiles((*outer, down, across), stores, tuple(turned), 1 << shortest.bit_length() - 1)
+    return Tiles((*outer, down, across), stores, turned, 1 << shortest.bit_length() - 1)
+
+
+def turned_parts(expressions: Iterable[Expr], down: Symbol, across: Symbol) -> tuple[Expr, ...]:
+    """The largest parts of the expressions that suit vectors along `down`, but not along `across`."""
+    seen: set[Expr] = set()
+
+    def search(expression: Expr) -> list[Expr]:
+        loads = [] if expression in seen else _loads([expression])
+        seen.add(expression)
+        if all(_suits(load, across) for load in loads):
+            return []
+        if all(_suits(load, down) for load in loads) and expression.dtype != dtypes.BOOL:
+            return [expression]
+        operands = expression.operands if isinstance(expression, Apply) else ()
+        return [part for operand in operands for part in search(operand)]
+
+    return tuple(part for expression in expressions for part in search(expression))
 
 
 def _steps(offset: Dim, axis: Symbol, strides: tuple[int, ...]) -> bool:
@@ -42,15 +59,3 @@ def _suits(load: Load, axis: Symbol) -> bool:
 
 def _loads(expressions: Iterable[Expr]) -> list[Load]:
     return [part for part in parts(tuple(expressions)) if isinstance(part, Load)]
-
-
-def _turned(expression: Expr, down: Symbol, across: Symbol, seen: set[Expr]) -> list[Expr]:
-    """The largest parts of an expression that suit vectors along `down`, but not along `across`."""
-    loads = [] if expression in seen else _loads([expression])
-    seen.add(expression)
-    if all(_suits(load, across) for load in loads):
-        return []
-    if all(_suits(load, down) for load in loads) and expression.dtype != dtypes.BOOL:
-        return [expression]
-    operands = expression.operands if isinstance(expression, Apply) else ()
-    return [part for operand in operands for part in _turned(operand, down, across, seen)]

@@ -90,3 +90,5 @@ class Transform(Kernel):
     reads_across: bool
     """Whether vectors of the sources lie along the last of `axes`, rather than along `sample`."""
     writes_across: bool
+    turned: tuple[Expr, ...] = ()
+    """The parts of sources that are read across which run along `sample` all the same."""

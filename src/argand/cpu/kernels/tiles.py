@@ -62,16 +62,23 @@ def tiles(kernel: Tiles, root: Point) -> None:
     down, across = Band(rows, side, "down"), Band(columns, side, "across")
     cycles = side * (cost_of(kernel.stores) + 6 * len(kernel.turned))
     with parallel(root, [*outer, down.group, across.group], cycles) as point:
-        squares = {part: local_array(dtypes.widened(part.dtype), side * side) for part in kernel.turned}
-        for strip in down.vector(point):
-            for lane, line in across.every_lane(strip):
-                for part, square in squares.items():
-                    (square + lane * side).store(line.vector(part))
-        for square in squares.values():
-            places = [square + lane * side for lane in range(side)]
-            for place, column in zip(places, transposed([place.load(side) for place in places])):
-                place.store(column)
-        for strip in across.vector(point):
-            for lane, line in down.own_lanes(strip):
-                line.assume({part: (square + lane * side).load(side) for part, square in squares.items()})
-                store_all(line, kernel.stores, columns)
+        for line in in_square(point, down, across, kernel.turned):
+            store_all(line, kernel.stores, columns)
+
+
+def in_square(point: Point, down: Band, across: Band, turned: Sequence[Expr]) -> Iterator[Point]:
+    """Vectors along `across`, at each place `down`. They know the parts that were read the other way."""
+    side = down.side
+    squares = {part: local_array(dtypes.widened(part.dtype), side * side) for part in turned}
+    for strip in down.vector(point):
+        for lane, line in across.every_lane(strip):
+            for part, square in squares.items():
+                (square + lane * side).store(line.vector(part))
+    for square in squares.values():
+        places = [square + lane * side for lane in range(side)]
+        for place, column in zip(places, transposed([place.load(side) for place in places])):
+            place.store(column)
+    for strip in across.vector(point):
+        for lane, line in down.own_lanes(strip):
+            line.assume({part: (square + lane * side).load(line.lanes) for part, square in squares.items()})
+            yield line

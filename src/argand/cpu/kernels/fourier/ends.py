@@ -8,9 +8,9 @@ from argand.cpu.access import transposed
 from argand.cpu.kernels.elementwise import store_all
 from argand.cpu.kernels.fourier.bench import Bench, Row, either, scratch_size
 from argand.cpu.kernels.fourier.butterflies import Complex
-from argand.cpu.kernels.tiles import Band
+from argand.cpu.kernels.tiles import Band, in_square
 from argand.cpu.language import Cell, Pointer, Var, literal, local_array, loop, shuffle
-from argand.cpu.nests import cost_of, parallel, scratch, strips
+from argand.cpu.nests import cost_of, parallel, scratch, serial, strips
 from argand.cpu.point import Point
 from argand.program.schedule import Expr, Store, extent_of
 from argand.program.transforms import Transform, in_vectors
@@ -135,10 +135,19 @@ class _Abreast(_Ends):
                 self.band.fetch_ahead(point := strip.at(line, index), body, line)
                 yield index, point
 
+    def _squares(self) -> Iterator[tuple[Var, Point]]:
+        samples = Band(self.kernel.sample, self.lanes, "samples")
+        with serial(self.point, [samples.group]) as square:
+            for point in in_square(square, samples, self.band, self.kernel.turned):
+                self.band.fetch_ahead(point, self.kernel.sources, samples.axis)
+                yield point.symbols[samples.axis], point
+
     def read(self) -> None:
         sample, parts = self.kernel.sample, len(self.kernel.sources)
         if self.kernel.reads_across:
-            for index, point in self._across(sample, self.kernel.sources):
+            for index, point in (
+                self._squares() if self.kernel.turned else self._across(sample, self.kernel.sources)
+            ):
                 for part, value in enumerate(self.values(point)):
                     self._place(self.source, parts, part, index).store(value)
             return
