@@ -31,6 +31,7 @@ lint: $(VENV)/.dev
 
 fuzz: $(VENV)/.dev
 	$(BIN)/python -m tests.fuzz.damaged_models
+	$(BIN)/python -m tests.fuzz.random_graphs
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
