@@ -11,8 +11,9 @@ import numpy as np
 from argand.cpu import jit
 from argand.cpu.driver import define_entry
 from argand.cpu.language import Module
+from argand.program.allocation import ALIGNMENT, aligned_zeros
 from argand.program.graph import Array
-from argand.program.schedule import ALIGNMENT, Port, Schedule, aligned_zeros, describe
+from argand.program.schedule import Port, Schedule, describe
 from argand.program.target import Target
 from argand.types import dtypes
 

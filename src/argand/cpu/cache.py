@@ -21,8 +21,8 @@ import llvmlite
 import numpy as np
 
 from argand.cpu.artifact import Artifact, Manifest
+from argand.program.allocation import aligned_zeros
 from argand.program.graph import Array
-from argand.program.schedule import aligned_zeros
 from argand.program.target import Target
 
 MOST_BYTES = 4 << 30

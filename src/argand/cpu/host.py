@@ -19,7 +19,7 @@ from argand.cpu.language import Cell, Module, Pointer, PointerTo, call, leave, l
 from argand.cpu.machine import host_target
 from argand.cpu.runtime import EXPORTS, WORDS, Pool, define_runtime
 from argand.cpu.workspace import Status, Word
-from argand.program.schedule import aligned_zeros
+from argand.program.allocation import aligned_zeros
 from argand.types import interrupt
 from argand.types.dtypes import INT32, INT64
 from argand.types.locks import compiling

@@ -11,7 +11,8 @@ from argand.cpu.language import Module, Pointer, Var, call, leave, local_array, 
 from argand.cpu.point import Point
 from argand.cpu.runtime import WORDS
 from argand.cpu.workspace import Word
-from argand.program.schedule import ALIGNMENT, Apply, Axes, Load, extent_of, parts
+from argand.program.allocation import ALIGNMENT
+from argand.program.schedule import Apply, Axes, Load, extent_of, parts
 from argand.types import dims
 from argand.types.dims import Dim, Symbol
 from argand.types.dtypes import FLOAT64, INT64, DType

@@ -15,7 +15,6 @@ from argand.cpu.language import (
     literal,
     local_array,
     loop,
-    maximum,
     minimum,
     otherwise,
     repeat,
@@ -23,7 +22,7 @@ from argand.cpu.language import (
     when,
 )
 from argand.cpu.workspace import Status, Word
-from argand.program.schedule import ALIGNMENT
+from argand.program.allocation import ALIGNMENT, HUGE_PAGE
 from argand.program.target import Target
 from argand.types import limits
 from argand.types.dtypes import INT32, INT64
@@ -35,6 +34,7 @@ EXPORTS = ("argand_reserve", "argand_release", "argand_now", "argand_parallel", 
 _SPINS = 8192
 """How often an idle worker looks for work before it sleeps: about 0.2 ms, enough between kernels."""
 
+_ADVISE_HUGE_PAGES = 14
 _CHUNKS_PER_THREAD = 16
 _LINE = 16
 """Words that keep two others from sharing a cache line, or a pair of them."""
@@ -62,7 +62,7 @@ class Pool(enum.IntEnum):
 
 
 def define_runtime(module: Module, target: Target, exported: bool) -> None:
-    _define_memory(module, exported)
+    _define_memory(module, target, exported)
     _define_clock(module, exported)
     _define_claim(module)
     _define_worker(module, target)
@@ -70,16 +70,20 @@ def define_runtime(module: Module, target: Target, exported: bool) -> None:
     _define_stop(module, exported)
 
 
-def _define_memory(module: Module, exported: bool) -> None:
+def _define_memory(module: Module, target: Target, exported: bool) -> None:
     # Makes a slot hold at least so many bytes, losing its contents if it must grow. Gives 0 on failure.
     with module.function("argand_reserve", [WORDS, WORDS, INT64], INT64, exported) as (workspace, slot, size):
         with when((size > slot[1]) | slot[0].equals(0)):
             call("free", Pointer.at(slot[0]))
             slot[0], slot[1] = 0, 0
             with when(size <= limits.TENSOR_BYTES):
-                capacity = (maximum(size, 1) + (size >> 3) + ALIGNMENT) & -ALIGNMENT
-                slot[0] = call("aligned_alloc", ALIGNMENT, capacity, returns=PointerTo()).address
-                slot[1] = capacity
+                unit = select(size >= HUGE_PAGE // 2, HUGE_PAGE, ALIGNMENT)
+                capacity = (size + (size >> 3) + unit) & -unit
+                memory = call("aligned_alloc", unit, capacity, returns=PointerTo())
+                slot[0], slot[1] = memory.address, capacity
+                if "linux" in target.triple:
+                    with when(unit.equals(HUGE_PAGE) & slot[0].differs(0)):
+                        call("madvise", memory, capacity, literal(_ADVISE_HUGE_PAGES, INT32), returns=INT32)
             with when(slot[0].equals(0)):
                 workspace[Word.STATUS] = Status.OUT_OF_MEMORY
         leave(slot[0])

@@ -7,9 +7,10 @@ from dataclasses import replace
 from argand.plan.layout import Index, dense
 from argand.plan.nests import axes_in, merge, new_axis, new_index, split
 from argand.plan.site import Site
+from argand.program.allocation import aligned_zeros
 from argand.program.builder import compact
 from argand.program.graph import Array, Value
-from argand.program.schedule import Buffer, Contraction, Load, Store, aligned_zeros, extent_of, symbols_in
+from argand.program.schedule import Buffer, Contraction, Load, Store, extent_of, symbols_in
 from argand.program.target import Target
 from argand.types import dims
 from argand.types.dims import Dim, Symbol, Symbolic
@@ -67,7 +68,7 @@ def choose_tile(rows: Dim, columns: Dim, target: Target, lanes: int) -> tuple[in
 
 
 def _panels(site: Site, b: Value, batch: Index, depth: Symbol, panel: Symbol, row: tuple[int, int]) -> Load:
-    """The load of a panel's first column, from a copy of `b` laid out `[*batch, panel, depth, width, group]`."""
+    """The load of a panel's first column, from a copy of `b` as `[*batch, panel, depth, width, group]`."""
     (*stack, _, columns), (width, group) = b.shape, row
     if b.constant is None:
         column = new_axis(columns)

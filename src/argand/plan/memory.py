@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from argand.program.schedule import ALIGNMENT, Action, Branch, Buffer, Repeat, Schedule, parts
+from argand.program.allocation import ALIGNMENT
+from argand.program.schedule import Action, Branch, Buffer, Repeat, Schedule, parts
 from argand.types import dims
 
 Life: TypeAlias = tuple[int, int, Buffer]

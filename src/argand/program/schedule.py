@@ -7,12 +7,9 @@ buffer is a `Dim` over such symbols, so a view of any kind is just another offse
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar
-
-import numpy as np
 
 from argand.program.builder import Check
 from argand.program.graph import Array
@@ -23,8 +20,6 @@ from argand.types.dtypes import DType
 Axes: TypeAlias = tuple[Symbol, ...]
 Matrix: TypeAlias = tuple[tuple[float, ...], ...]
 Part = TypeVar("Part")
-
-ALIGNMENT = 64
 
 
 @dataclass(eq=False)
@@ -335,14 +330,6 @@ def parts(root: Any) -> Iterator[Any]:
 def symbols_in(root: Any) -> frozenset[Symbol]:
     """The symbols that the offsets and positions under `root` use."""
     return dims.symbols(*(part for part in parts(root) if isinstance(part, Symbolic)))
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DType) -> Array:
-    """An array that begins on a cache line, so that no vector of it straddles two."""
-    size = math.prod(shape) * dtype.itemsize
-    raw = np.zeros(size + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def transform(root: Part, change: Callable[[Dim], Dim]) -> Part:

@@ -104,7 +104,7 @@ def _across(kernel: Reduction, root: Point, lanes: int, cycles: Dim) -> None:
     """A result in each lane, for a few neighbouring rows at once, which share what they both read."""
     *outer, last = kernel.axes
     height, cheap = extent_of(outer[-1]) if outer else 1, cost_of(kernel.source) <= 8
-    rows = max(min(dims.hint(height), _CHAINS), 1) if cheap else 1
+    rows = _rows_together(height, root.target.registers) if cheap else 1
     terms = dims.hint(dims.product(map(extent_of, kernel.inner)))
     while cheap and terms > _UNROLLED and rows * lanes < 2 * _CHAINS * root.target.lanes(kernel.source.dtype):
         if not dims.same(extent_of(last) % (2 * lanes), 0) and dims.hint(extent_of(last)) < 16 * lanes:
@@ -122,6 +122,13 @@ def _across(kernel: Reduction, root: Point, lanes: int, cycles: Dim) -> None:
             _combine(kernel, [point.moved(row, row.dim + step) for step in range(rows)])
         else:
             _combine(kernel, [point.at(row, minimum(first + n, point.extent(row) - 1)) for n in range(rows)])
+
+
+def _rows_together(height: Dim, registers: int) -> int:
+    """Enough to keep the adders busy, with the fewest rows done twice at the end."""
+    if dims.hint(height) <= _CHAINS or not isinstance(height, int):
+        return max(min(dims.hint(height), _CHAINS), 1)
+    return min(range(_CHAINS, min(height, registers // 2 - 1, 7) + 1), key=lambda rows: -height % rows)
 
 
 def _combine(kernel: Reduction, points: Sequence[Point]) -> None:

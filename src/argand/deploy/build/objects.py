@@ -16,8 +16,8 @@ from argand.cpu.runtime import define_runtime
 from argand.deploy.build.plans import Plan, refusal
 from argand.plan import schedule
 from argand.program import Decline
+from argand.program.allocation import ALIGNMENT
 from argand.program.graph import Array
-from argand.program.schedule import ALIGNMENT
 from argand.program.target import Target
 
 _ENTRY_POINTS = ("argand_measure", "argand_run")

@@ -17,7 +17,7 @@ from argand.deploy.build import checks
 from argand.deploy.build.interface import Interface, Port
 from argand.deploy.build.names import literal
 from argand.deploy.build.plans import Plan
-from argand.program.schedule import ALIGNMENT
+from argand.program.allocation import ALIGNMENT
 from argand.program.target import Target
 from argand.types import dims, dtypes, limits
 from argand.types.dims import Condition, Symbolic
