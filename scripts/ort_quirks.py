@@ -40,6 +40,14 @@ PROBES = {
     "returned_function_input": Probe(
         f"{_MAIN} {{ z, y = local.F(x) }} {_LOCAL} F (a) => (b, a) {{ b = Exp(a) }}"
     ),
+    "unread_function_constant": Probe(
+        f"{_MAIN} {{ y = local.F(x) }} {_LOCAL} "
+        "F (a) => (b) { c = Constant<value = float {1}>() b = Exp(a) }"
+    ),
+    "function_constant_in_shape": Probe(
+        f"g (float[2, 3] x) => (y) {{ y = local.F(x) }} {_LOCAL} "
+        "F (a) => (b) { c = Constant<value = int64[1] {0}>() b = Unsqueeze(a, c) }"
+    ),
     "function_attribute_default": Probe(
         f"{_MAIN} {{ y = local.F(x) }} {_LOCAL} "
         "F <slope: float = 0.5> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }"

@@ -68,6 +68,15 @@ FAULTY = {
     "returned input": Case(
         f"{MAIN} {{ z, y = local.F(x) }} {LOCAL} F (a) => (b, a) {{ b = Exp(a) }}", "returns its input 'a'"
     ),
+    "unread constant": Case(
+        f"{MAIN} {{ y = local.F(x) }} {LOCAL} F (a) => (b) {{ c = Constant<value_int = 1>() b = Exp(a) }}",
+        "nothing reads it",
+    ),
+    "constant axes in a function": Case(
+        f"g (float[2, 3] x) => (y) {{ y = local.F(x) }} {LOCAL} "
+        "F (a) => (b) { c = Constant<value = int64[1] {0}>() b = ReduceSum(a, c) }",
+        "Constant of its function",
+    ),
     "overloads": Case(
         f"{MAIN} {{ z = local.F:p(x) y = local.F:q(z) }} {_overload('p', 'Exp')} {_overload('q', 'Neg')}",
         "overloads",

@@ -36,6 +36,11 @@ def test_a_workload_runs_on_the_oldest_release(name, dynamic, workload, oldest_o
     assert_predicted(exported.path, oldest_ort, newest_ort)
 
 
+def test_a_transform_of_an_exported_file_becomes_a_matrix(workload, tmp_path):
+    report = argand.portable(workload("logmel", dynamic=True).path, tmp_path / "old.onnx")
+    assert "replaced RealFFT by a matrix product" in report.changes
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_which_published_models_load(name, model_path, oldest_ort, newest_ort):
     assert_predicted(model_path(name), oldest_ort, newest_ort)
@@ -55,7 +60,7 @@ def complex_linear(outside_models):
 
 
 def test_the_complex_layer_of_pytorch_2_5(complex_linear, oldest_ort, newest_ort, tmp_path):
-    (finding,) = check(complex_linear, "onnxruntime==1.14.1")
+    finding, *_ = check(complex_linear, "onnxruntime==1.14.1")
     assert "never reads 'fc.fc_r.weight' and 'fc.fc_i.weight'" in finding.cause
     assert "!(it.GetName().empty())" in oldest_ort.attempt(complex_linear).error
     assert_predicted(complex_linear, oldest_ort, newest_ort)

@@ -93,6 +93,14 @@ def test_a_fit_model_keeps_its_opset_and_nodes(path):
     ]
 
 
+def test_a_computed_axis_stays_where_the_release_takes_it(path):
+    model = of("float[2, 8, 1] x, int64 axis", "y = DFT(x, , axis)", opset=20).model
+    argand.portable(model, path, "onnxruntime")
+    assert operators(path) == {"DFT"}
+    with pytest.raises(argand.Unsupported, match="its axis is computed"):
+        argand.portable(model, path)
+
+
 def test_the_result_is_standard_onnx(path):
     argand.portable(FAULTY["Rfft"].model, path)
     onnx.checker.check_model(path, full_check=True)

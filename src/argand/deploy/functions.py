@@ -7,6 +7,14 @@ from dataclasses import replace
 
 from argand.model import Function, Graph, Model, Node
 from argand.model.inline import check_expansion, instantiate
+from argand.ops.catalogue import Catalogue
+from argand.ops.domains import own
+
+
+def has_kernel(catalogue: Catalogue, node: Node) -> bool:
+    """A body in `ai.argand` is named for one use of its operator, as in `FFT_float32_...`."""
+    name = node.op_type.partition("_")[0] if node.domain == own.name else node.op_type
+    return catalogue.find(node.domain, name, node.version) is not None
 
 
 def inlined(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -54,6 +54,10 @@ def schema_of(node: Node) -> Any:
 
 def shape_of(spec: Spec | None) -> tuple[Any, ...] | None:
     return spec.shape if isinstance(spec, TensorSpec) else None
+
+
+def is_complex(spec: Spec | None) -> bool:
+    return (dtype := dtype_of(spec)) is not None and dtypes.is_complex(dtype)
 
 
 def contradicts(one: Spec, other: Spec) -> bool:
@@ -139,6 +143,18 @@ class _Inference:
         ports = reversed(list(zip(parameters, map(dtype_of, inputs))))
         bound = {key: dtype for key, dtype in ports if dtype is not None}
         return [TensorSpec(bound[key]) if key in bound else None for key in parameters[len(inputs) :]]
+
+
+def depends_on(typed: Typed, names: Container[str]) -> bool:
+    """Whether a node's shape rule reads the contents of any of these constants."""
+    node = typed.node
+    hidden = [None if name in names else array for name, array in zip(node.inputs, typed.constants)]
+    if typed.error or node.subgraphs or not any(name in names for name in node.inputs):
+        return False
+    if not (schema := schema_of(node)) or schema.deprecated:
+        return False
+    seen, blind = (_by_schema(schema, node, typed.inputs, arrays) for arrays in (typed.constants, hidden))
+    return seen != blind
 
 
 def _by_schema(schema: Any, node: Node, inputs: Sequence[Any], arrays: Sequence[Any]) -> list[Spec | None]:

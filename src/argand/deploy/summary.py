@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from argand.deploy.examples import first_that_runs
-from argand.deploy.functions import inlined
+from argand.deploy.functions import has_kernel, inlined
 from argand.deploy.inference import schema_of
 from argand.engine import CpuBackend, Engine
 from argand.interpret import Interpreter
@@ -42,7 +42,7 @@ def summarise(
 ) -> Document:
     """It is timed on `feeds`, or on made-up ones. One that cannot run is still described."""
     catalogue, problem, execution = Catalogue(ops), None, None
-    graph, _ = inlined(model, keep=lambda node: catalogue.find(node.domain, node.op_type, node.version))
+    graph, _ = inlined(model, keep=lambda node: has_kernel(catalogue, node))
     try:
         graph = bind(model, catalogue).graph
     except ArgandError as error:

@@ -41,6 +41,7 @@ def _findings(model: Model, release: Release, catalogue: Catalogue) -> Iterator[
     except InvalidGraph as error:
         yield Finding("refuses", "the graph", str(error), "Mend the graph, or export the model again.")
         return
+    yield from structure.function_constants(model, typed, release)
     yield from structure.interface(graph, typed)
     for node in typed:
         yield from nodes.findings(node, release, catalogue)

@@ -6,23 +6,18 @@ from collections.abc import Iterator
 
 from argand.deploy.check import custom
 from argand.deploy.check.findings import MEND, Finding, effect_of
-from argand.deploy.inference import Typed, infer, schema_of, shape_of
+from argand.deploy.inference import Typed, infer, is_complex, schema_of, shape_of
 from argand.deploy.quirks import has_negative_axes, quirks_of
 from argand.deploy.releases import Release, releases
 from argand.model import Graph, Node
 from argand.model.inline import instantiate, standard_function
 from argand.ops.catalogue import Catalogue
 from argand.ops.domains import microsoft
-from argand.types import dtypes
 from argand.types.errors import InvalidGraph
-from argand.types.specs import Spec, TensorSpec, dtype_of
+from argand.types.specs import Spec, TensorSpec
 
 _IRFFT = f"{microsoft.name}::Irfft"
 _LAST_WITH_OLD_IRFFT = (1, 15)
-
-
-def is_complex(spec: Spec | None) -> bool:
-    return (dtype := dtype_of(spec)) is not None and dtypes.is_complex(dtype)
 
 
 def findings(typed: Typed, release: Release, catalogue: Catalogue) -> Iterator[Finding]:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from argand.deploy.check.findings import MEND, Finding, effect_of
-from argand.deploy.check.nodes import is_complex
-from argand.deploy.inference import Typed
+from argand.deploy.inference import Typed, depends_on, is_complex
 from argand.deploy.releases import Release, releases
 from argand.model import Function, Graph, Model
 from argand.ops.catalogue import Catalogue
@@ -124,6 +123,30 @@ def function_versions(graph: Graph, opsets: Mapping[str, int]) -> Iterator[Findi
                 f"{version}, where the operator means something else"
             )
             yield Finding("miscomputes", str(node), cause, f"{MEND} converts the node.")
+
+
+def function_constants(model: Model, typed: Sequence[Typed], release: Release) -> Iterator[Finding]:
+    """Faults with the Constant nodes of the functions that are called. `typed` has those inlined."""
+    outside = {name for scope in model.graph.scopes() for name in scope.defined}
+    constants = [
+        each.node
+        for each in typed
+        if each.node.operator_name == "Constant" and outside.isdisjoint(each.node.outputs)
+    ]
+    cure = f"{MEND} inlines the function."
+    if "unread_function_constant" in release.quirks:
+        read = {name for each in typed for name in each.node.reads}
+        read |= {name for each in typed for graph in each.node.subgraphs.values() for name in graph.outputs}
+        cause = f"nothing reads it, and {release} cannot drop a constant of a function"
+        unread = (node for node in constants if read.isdisjoint(node.outputs))
+        yield from (Finding("refuses", str(node), cause, cure) for node in unread)
+    if "function_constant_in_shape" in release.quirks:
+        tensors = {name for node in constants if "value" in node.attributes for name in node.outputs}
+        cause = (
+            f"its shape depends on a Constant of its function, and {release} fails or crashes on reading it"
+        )
+        readers = (each.node for each in typed if depends_on(each, tensors))
+        yield from (Finding("refuses", str(node), cause, cure) for node in readers)
 
 
 def interface(graph: Graph, typed: Iterable[Typed]) -> Iterator[Finding]:

@@ -154,10 +154,8 @@ def _dft(site: Site) -> str:
     if onesided and inverse:
         transform = replace(transform, operator=HermitianFFT)
     elif onesided or len(parts) == 1:
-        parts, transform = (
-            parts[:1],
-            replace(transform, operator=RealFFT, attributes={**settings, "onesided": onesided}),
-        )
+        transform = replace(transform, operator=RealFFT, attributes={**settings, "onesided": onesided})
+        parts = parts[:1]
     return _give_stacked(site, transform, parts)
 
 

@@ -78,17 +78,12 @@ class _Writer:
 
     def block(self, block: Block) -> None:
         for step in list(block.steps):
-            primitive = step.primitive
-            if isinstance(primitive, Map | movement.Broadcast):
-                operands = [self.broadcastable(value) for value in step.inputs]
-                is_map = isinstance(primitive, Map)
-                is_whole = is_map and any(value in self.terms for value in step.inputs)
-                result = (
-                    write_map(self.draft, primitive.function, operands, step.outputs[0].dtype)
-                    if isinstance(primitive, Map)
-                    else operands[0]
-                )
-                (self.terms if is_whole else self.loose)[step.outputs[0]] = result
+            if isinstance(step.primitive, movement.Broadcast):
+                self.loose[step.outputs[0]] = self.broadcastable(step.inputs[0])
+            elif isinstance(step.primitive, Map):
+                (result,), operands = step.outputs, list(map(self.broadcastable, step.inputs))
+                table = self.terms if any(value in self.terms for value in step.inputs) else self.loose
+                table[result] = write_map(self.draft, step.primitive.function, operands, result.dtype)
             else:
                 self.terms.update(zip(step.outputs, self._step(step)))
 

@@ -13,22 +13,20 @@ from typing import Any
 import onnx
 
 from argand.deploy.check import Finding, described, findings_for
-from argand.deploy.functions import inlined
-from argand.deploy.inference import contradicts, merged, schema_of
+from argand.deploy.functions import has_kernel, inlined
+from argand.deploy.inference import schema_of
+from argand.deploy.portable import interface
 from argand.deploy.portable.convert import Conversion, cannot_express
 from argand.deploy.portable.tidy import tidied
 from argand.deploy.portable.verify import Example, seeded
 from argand.deploy.releases import OLDEST, Release, release_of
 from argand.interpret.interpreter import describe
 from argand.model import Graph, Model, Source, bind, read_model
-from argand.model.annotate import annotated
 from argand.model.save import staged
-from argand.model.signature import Group, Leaf, Tree, flat_signature, signature_of, with_signature
 from argand.ops import Domain
 from argand.ops.catalogue import Catalogue
 from argand.rewrite import prune, split_complex
 from argand.types.errors import InvalidArgument
-from argand.types.specs import TensorSpec, dtype_of
 
 _FIRST_IR_WITH_DEFAULTS = 4
 """Before it, every initializer had to be listed as an input, and none could be fed."""
@@ -89,14 +87,9 @@ def portable(
     result = _converted(original, release, catalogue, changes)
     example = Example.of(_bound(original, catalogue, seed=True), inputs) if verify else None
     if example:
-        result = replace(result, graph=_declared_truly(result.graph, example, changes))
+        result = replace(result, graph=interface.as_observed(result.graph, example.outputs, changes))
     if names or state is not None:
-        result = annotated(result, names or {}, state)
-        changes.update(f"renamed {old!r} to {new!r}" for old, new in (names or {}).items())
-        signature = signature_of(result)
-        changes.update(
-            f"recorded that {p.output!r} feeds {p.input!r}" for p in (signature.state if signature else ())
-        )
+        result = interface.with_names(result, names or {}, state, changes)
     with staged(result, path) as draft:
         written = read_model(draft)
         findings = findings_for(written, release)
@@ -135,7 +128,7 @@ def _bound(model: Model, catalogue: Catalogue, seed: bool = False) -> Graph:
 
 def _converted(model: Model, release: Release, catalogue: Catalogue, changes: Counter[str]) -> Model:
     built_in = Catalogue()
-    graph, calls = inlined(model, keep=lambda node: built_in.find(node.domain, node.op_type, node.version))
+    graph, calls = inlined(model, keep=lambda node: has_kernel(built_in, node))
     changes.update("inlined a function" for _ in calls)
     if model.ir_version < _FIRST_IR_WITH_DEFAULTS:
         graph = replace(graph, inputs=graph.required)
@@ -147,34 +140,22 @@ def _converted(model: Model, release: Release, catalogue: Catalogue, changes: Co
     conversion = Conversion(release, catalogue)
     converted = conversion.run(real, model.opsets)
     changes.update(conversion.changes)
-    specs = dict(converted.specs)
-    for name in real.outputs:
-        declared, inferred = real.specs.get(name), converted.specs.get(name)
-        if declared and inferred and contradicts(declared, inferred):
-            changes[f"declared output {name!r} as {inferred}, for it is not {declared}"] += 1
-        specs[name] = merged(declared, inferred) or TensorSpec()
-    required = graph.required
-    graph = tidied(replace(converted, specs=specs), whole.constants, changes)
-    # An input whose default nothing reads has lost it, and must not become required.
-    graph = replace(graph, inputs=tuple(n for n in graph.inputs if n in required or n in graph.constants))
+    converted = interface.with_declarations(converted, real, changes)
+    converted = interface.without_lost_defaults(tidied(converted, whole.constants, changes), graph)
+    result = _with_versions(replace(model, graph=converted, functions=()), conversion, changes)
+    return interface.with_pairs(result, whole, changes)
+
+
+def _with_versions(model: Model, conversion: Conversion, changes: Counter[str]) -> Model:
     opsets = {"": conversion.opsets[""]}
-    opsets |= {node.domain: conversion.opsets.get(node.domain, node.version) for node in graph.walk()}
+    opsets |= {node.domain: conversion.opsets.get(node.domain, node.version) for node in model.graph.walk()}
     least = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opsets[""])])
-    ir_version = min(max(model.ir_version, least, _FIRST_IR_WITH_DEFAULTS), release.ir_version)
-    for title, old, new in (
-        ("opset", model.opsets.get(""), opsets[""]),
-        ("IR version", model.ir_version, ir_version),
-    ):
-        if old != new:
-            changes[f"changed the {title} from {old} to {new}"] += 1
-    result = replace(model, graph=graph, opsets=opsets, functions=(), ir_version=ir_version)
-    paired = {
-        name
-        for name in (*whole.inputs, *whole.outputs)
-        if dtype_of(whole.specs.get(name)) != dtype_of(real.specs.get(name))
-    }
-    changes.update(f"gave complex {name!r} a last axis of 2" for name in sorted(paired))
-    return _with_pairs(result, paired) if paired else result
+    ir_version = min(max(model.ir_version, least, _FIRST_IR_WITH_DEFAULTS), conversion.release.ir_version)
+    if opsets[""] != (imported := model.opsets.get("", opsets[""])):
+        changes[f"changed the opset from {imported} to {opsets['']}"] += 1
+    if ir_version != model.ir_version:
+        changes[f"changed the IR version from {model.ir_version} to {ir_version}"] += 1
+    return replace(model, opsets=opsets, ir_version=ir_version)
 
 
 def _check_known(graph: Graph, release: Release, catalogue: Catalogue) -> None:
@@ -183,34 +164,3 @@ def _check_known(graph: Graph, release: Release, catalogue: Catalogue) -> None:
     cause = "nothing says what it computes. Give the model a function for it, or `ops` with a native form"
     if unknown := [f"{node}: {cause}" for node in custom]:
         raise cannot_express(release, unknown)
-
-
-def _with_pairs(model: Model, paired: set[str]) -> Model:
-    """Record which tensors hold complex numbers, so that Argand still takes and gives them as such."""
-
-    def marked(tree: Tree) -> Tree:
-        if isinstance(tree, Group):
-            return replace(tree, entries={key: marked(entry) for key, entry in tree.entries.items()})
-        return Leaf(tree.name, True) if isinstance(tree, Leaf) and tree.name in paired else tree
-
-    old = signature_of(model) or flat_signature(model.graph)
-    positional, keyword = (
-        {key: marked(tree) for key, tree in part.items()} for part in (old.positional, old.keyword)
-    )
-    return with_signature(
-        model, replace(old, positional=positional, keyword=keyword, result=marked(old.result))
-    )
-
-
-def _declared_truly(graph: Graph, example: Example, changes: Counter[str]) -> Graph:
-    """Open each declared size of an output that a real run contradicts."""
-    specs = dict(graph.specs)
-    for name, result in zip(graph.outputs, example.outputs):
-        declared = specs.get(name)
-        if isinstance(declared, TensorSpec) and declared.shape is not None and hasattr(result, "shape"):
-            sizes = declared.shape if declared.ndim == result.ndim else (None,) * result.ndim
-            shape = tuple(None if isinstance(a, int) and a != b else a for a, b in zip(sizes, result.shape))
-            if shape != declared.shape:
-                specs[name] = TensorSpec(declared.dtype, shape)
-                changes[f"declared output {name!r} as {specs[name]}, for it is not {declared}"] += 1
-    return replace(graph, specs=specs)

@@ -14,6 +14,7 @@ from argand.deploy.portable import versions
 from argand.deploy.portable.fourier import replace_transform
 from argand.deploy.portable.primitives import write_native_form
 from argand.deploy.portable.site import Site
+from argand.deploy.portable.sizes import LOWERING_ERRORS
 from argand.deploy.quirks import quirks_of
 from argand.model import Function
 from argand.model.inline import instantiate, standard_function
@@ -24,6 +25,7 @@ from argand.rewrite.draft import Term
 from argand.rewrite.fold import evaluate
 from argand.types import dtypes
 from argand.types.dtypes import DType
+from argand.types.errors import Unsupported
 from argand.types.specs import TensorSpec, dtype_of
 
 Rule: TypeAlias = Callable[[Site], str]
@@ -43,7 +45,7 @@ _DTYPE_IS_MEANING = re.compile("[Qq]uantize|QLinear|Integer|Cast|Like$")
 
 
 def rules_for(site: Site) -> Iterator[Rule]:
-    """The rules to try in turn. A node with none is fit for the release."""
+    """The rules to try in turn. A node with none runs on the release, though perhaps slowly."""
     node = site.node
     assert node.call
     if not node.call.built_in:
@@ -140,12 +142,12 @@ def axes_from_front(site: Site) -> str:
     axes = site.operand(3) if site.node.operator_name == "Pad" else None
     if "pad_negative_axes" not in site.release.quirks or axes is None:
         return ""
-    if (known := site.constant(3)) is not None and (known >= 0).all():
-        return ""
     d = site.draft
+    is_counted = any(node.op_type == "Mod" and axes.name in node.outputs for node in d.scope.nodes)
+    if is_counted or (axes.constant is not None and (axes.constant >= 0).all()):
+        return ""
     axes = d.from_front(site.inputs[0], d.cast(axes, dtypes.INT64))
     d.add("Pad", [*site.inputs[:3], axes], site.outputs, site.node.attributes)
-    site.settled.add(d.scope.nodes[-1].name)
     return "counted the axes of Pad from the front"
 
 
@@ -177,16 +179,15 @@ def apply(site: Site) -> str:
     """Replace the node and say how, or say nothing if it is fit. Raises `Decline` if no rule can mend it."""
     if site.node.name in site.settled:
         return ""
-    rules = list(rules_for(site))
-    if not rules:
-        return replace_transform(site) or axes_from_front(site)
-    reasons = []
-    for rule in rules:
+    needed, reasons = list(rules_for(site)), []
+    for rule in needed or (replace_transform, axes_from_front):
         start = len(site.draft.scope.nodes)
         try:
             if done := rule(site):
                 return done
-        except Decline as reason:
+        except (*LOWERING_ERRORS, Unsupported) as reason:
             del site.draft.scope.nodes[start:]
             reasons.append(str(reason))
-    raise Decline("; ".join(reasons))
+    if needed:
+        raise Decline("; ".join(reasons))
+    return ""
