@@ -107,7 +107,5 @@ _ALL = [
     _exported(
         "dinov2_small", ("Dinov2Model", "facebook/dinov2-small"), _picture, 168, {"pixel_values": [2, 3]}
     ),
-    # Text encoder with relative positions.
-    _exported("t5_encoder", ("T5EncoderModel", "google-t5/t5-small"), _text, 32, _TEXT),
 ]
 FAMILIES = {model.name: model for model in _ALL}
