@@ -79,11 +79,12 @@ def _port(port: Port) -> dict[str, Any]:
 
 def _blocks(constants: list[Array], apart: bool) -> tuple[list[Array], list[tuple[int, int]]]:
     """The small constants side by side in the order of their use, then each large one."""
-    raw = [array.reshape(-1).view(np.uint8) for array in constants]
-    large, places, end = [], [], 0
+    raw = [np.require(array, requirements="A").reshape(-1).view(np.uint8) for array in constants]
+    large: list[Array] = []
+    places, end = [], 0
     for data in raw:
         if apart or data.size >= _OWN_BLOCK:
-            large.append(np.require(constants[len(places)], requirements="A").reshape(-1).view(np.uint8))
+            large.append(data)
             places.append((len(large), 0))
         else:
             places.append((0, end))

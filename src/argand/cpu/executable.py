@@ -63,7 +63,7 @@ class CpuExecutable:
             outputs = [self._empty(shape, dtype) for shape, dtype in wanted]
             if status := self._call(workspace, given, *inputs, *outputs):
                 if status == Status.NOT_CONTIGUOUS:
-                    plain = [np.require(x, requirements="CAE") for x in inputs]
+                    plain = [np.require(x, requirements=["C", "A", "E"]) for x in inputs]
                     status = self._call(workspace, given, *plain, *outputs)
                 self._check(status, workspace)
             for place in self._internal:

@@ -196,7 +196,7 @@ def _start_workers(pool: Pointer, count: Var) -> None:
 def _define_parallel(module: Module, target: Target, exported: bool) -> None:
     # Calls function(frame, begin, end, thread) over all the tasks. The caller works too, so it never waits
     # for a worker that is late or missing, and it works alone while another run has the pool.
-    parameters = [WORDS, PointerTo(), PointerTo(), INT64]
+    parameters = (WORDS, PointerTo(), PointerTo(), INT64)
     with module.function("argand_parallel", parameters, None, exported) as (
         workspace,
         function,

@@ -22,6 +22,10 @@ class Placement:
     buffer: Buffer
     layout: Layout
 
+    def row(self, first: Dim) -> Placement:
+        """That of the part whose first index is `first`."""
+        return Placement(self.buffer, lambda rest: self.layout((first, *rest)))
+
 
 def dense(shape: Shape, order: Iterable[int] | None = None) -> Layout:
     """The layout with no gaps whose axes lie in this order, outermost first. By default, C order."""

@@ -66,7 +66,8 @@ def _is_native(value: Any) -> bool:
 def _lower_what_can_be(
     graph: Graph, scope: _Scope, pinned: Mapping[Node, str]
 ) -> tuple[Cut, dict[str, Node]]:
-    cut, made = Cut(), {}
+    cut = Cut()
+    made: dict[str, Node] = {}
     from_numpy: set[str] = set()
     waiting: set[str] = set()
     for place, node in enumerate(graph.nodes):

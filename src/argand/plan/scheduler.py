@@ -128,10 +128,7 @@ class Scheduler:
             if primitive.conditional:
                 proceed = Load(storage.materialise(body.outputs[-1]).buffer, 0, body.outputs[-1].dtype)
             for stack, value in zip(stacks, body.outputs[carried:]):
-                turn = Placement(
-                    stack.buffer, lambda at, stack=stack: stack.layout((primitive.index.dim, *at))
-                )  # type: ignore[misc]
-                storage.copy(value, turn)
+                storage.copy(value, stack.row(primitive.index.dim))
             self._carry(body.outputs[:carried], states)
         storage.actions.append(Repeat(primitive.index, actions, proceed))
         storage.placed.update(zip(step.outputs, states + stacks))

@@ -91,12 +91,12 @@ def convolve(
     row_bytes = dims.hint(across) * len(evaluated) * (channels + filters) * weights.itemsize
     rows = max(_BAND_BYTES // row_bytes, -(-_BAND_TILES // dims.hint(across)))
     if dims.hint(down) <= 4 * rows:
-        return tiled(padded([down * side - height, across * side - width]), height)
+        return tiled(padded((down * side - height, across * side - width)), height)
 
     # The transforms of a large image would not stay in cache, so it is taken in bands.
     band = side * min(range(rows, 2 * rows), key=lambda count: -dims.hint(down) % count)
     bands = dims.ceil_divide(height, band)
-    image = padded([bands * band - height, across * side - width])
+    image = padded((bands * band - height, across * side - width))
 
     def turn(index: dims.Dim) -> p.Turn:
         return p.Turn([], [tiled(p.narrow(image, 1, index * band, band + 2), band)])
