@@ -145,6 +145,12 @@ def test_a_library_takes_the_sizes_that_the_model_does(name, built):
         assert_close(library.run(feeds), interpreted(parsed(graph), feeds))
 
 
+@pytest.mark.parametrize("name", ["no inputs", "sized by data"])
+def test_the_examples_compile_for_unusual_models(name, tmp_path):
+    argand.build(parsed(SIZED[name][0]), tmp_path)
+    run_examples(tmp_path)
+
+
 def test_sizes_beyond_guards_get_plans_of_their_own(built):
     library = built(custom("Staged"))
     for length in (2, 4, 5, 4999, 5000, 5001, 6000):
@@ -177,6 +183,12 @@ def test_a_fixed_size_is_the_only_one(built):
     assert message == "input 'x' takes float32[4], and axis 0 is given as 5"
 
 
+def test_a_number_written_as_a_name_is_fixed(tmp_path):
+    model = parsed(DOUBLER)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "128"
+    assert argand.build(model, tmp_path).inputs == {"x": "float32[128]"}
+
+
 def test_plans_share_their_weights(tmp_path):
     table = noise(1000, 100)
     model = make_model(
@@ -198,6 +210,12 @@ def test_every_dtype_crosses_the_interface(built, tmp_path):
     library = built(make_model(nodes, feeds, [f"{name}_t" for name in feeds]), examples=feeds, state={})
     assert_close(library.run(feeds), [x.T for x in feeds.values()], 0)
     run_examples(tmp_path / "built0")
+
+
+def test_complex_tensors_are_computed_on(built):
+    graph = "g (complex64[n] z, complex64[1] w) => (complex64[n] y) { y = Mul(z, w) }"
+    feeds = {"z": noise(33, 2).view(np.complex64).ravel(), "w": np.array([2 - 1j], np.complex64)}
+    assert_close(built(graph).run(feeds), [feeds["z"] * feeds["w"]])
 
 
 def test_a_native_form_is_compiled_in(built):
@@ -421,6 +439,17 @@ def test_a_refusal_gives_its_cause_and_writes_nothing(model, options, message, t
     with pytest.raises(argand.ArgandError, match=message):
         argand.build(model, tmp_path / "new" / "folder", ops=[ops], **options)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_operator_from_a_cpp_library_is_refused_by_name(tmp_path):
+    from onnxruntime_extensions import get_library_path
+
+    from argand.abi import load_library
+
+    node = helper.make_node("NegPos", ["x"], ["y", "z"], "halves", domain="ai.onnx.contrib")
+    model = make_model([node], {"x": noise(4)}, ["y", "z"], domains={"ai.onnx.contrib": 1})
+    with pytest.raises(argand.Unsupported, match=r"node 'halves' \(ai.onnx.contrib::NegPos\)"):
+        argand.build(model, tmp_path, ops=load_library(get_library_path()))
 
 
 def contents(folder):

@@ -100,5 +100,5 @@ def _turning(condition: Condition, sizes: Sizes, symbol: str, limit: int) -> int
 
 def pins(block: Block) -> set[str]:
     """The symbols that guards tie to one value."""
-    lone = [(guard, *dims.symbols(guard.dim)) for guard in guards(block) if len(dims.symbols(guard.dim)) == 1]
-    return {symbol.key for guard, symbol in lone if guard.relation == "==" and dims.stride(guard.dim, symbol)}
+    lone = [each.dim for each in guards(block) if each.relation == "==" and len(each.dim.symbols) == 1]
+    return {symbol.key for dim in lone for symbol in dim.symbols if dims.stride(dim, symbol)}

@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -136,7 +136,7 @@ def describe(
         made = []
         for name, identifier in identifiers(arrays, side).items():
             array = arrays[name]
-            dtype = _COMPLEX.get(array.dtype, array.dtype) if name in paired else array.dtype
+            dtype = _COMPLEX[array.dtype] if name in paired and array.dtype in _COMPLEX else array.dtype
             rank = array.ndim - (dtype != array.dtype)
             if rank > MAX_RANK:
                 raise Unsupported(f"{side} {name!r} has rank {rank}, and a library's limit is {MAX_RANK}")
@@ -170,18 +170,17 @@ def _input_shapes(
         spec, first = graph.specs.get(name), examples[0][name]
         if any((feeds[name].dtype, feeds[name].ndim) != (first.dtype, first.ndim) for feeds in examples):
             raise InvalidArgument(f"the examples of input {name!r} differ in their dtype or rank")
-        declared = list(getattr(spec, "shape", None) or [None] * first.ndim)
+        declared: list[Any] = list(getattr(spec, "shape", None) or [None] * first.ndim)
         if name in paired:
             declared[-1] = 2
-        shapes[name] = tuple(
-            size
-            if isinstance(size, int)
-            else symbols.setdefault(
-                (size or f"{name}_axis{axis}", tuple(feeds[name].shape[axis] for feeds in examples)),
-                f"n{len(symbols)}",
-            )
-            for axis, size in enumerate(declared)
-        )
+        shape: list[int | str] = []
+        for axis, size in enumerate(declared):
+            seen_as = tuple(feeds[name].shape[axis] for feeds in examples)
+            if all(str(size) == str(actual) for actual in seen_as):  # Some exporters write numbers as names.
+                shape.append(seen_as[0])
+            else:
+                shape.append(symbols.setdefault((size or f"{name}_axis{axis}", seen_as), f"n{len(symbols)}"))
+        shapes[name] = tuple(shape)
     seen: Counter[str] = Counter()
     wishes = []
     for label, _ in symbols:

@@ -65,7 +65,7 @@ public:
     template <size_t R = Rank, class = std::enable_if_t<R == 0>>
     View(T value) : size_(1), scalar_(value) {}
 
-    explicit View(const argand_tensor &tensor) : View(static_cast<const T *>(tensor.data), shape_of(tensor)) {}
+    View(const argand_tensor &tensor) : View(static_cast<const T *>(tensor.data), shape_of(tensor)) {}
 
     const T *data() const { return scalar_ ? &*scalar_ : data_; }
     size_t size() const { return size_; }

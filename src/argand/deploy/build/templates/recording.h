@@ -57,16 +57,20 @@ static inline recording recording_open(int argc, char **argv, const char *exampl
 
 static inline void recording_close(recording *from) { free(from->words); }
 
-// Moves to the next call, if there is one, and gives its inputs and then its outputs.
-static inline bool recording_next(recording *from, argand_tensor *tensors, int count) {
+// Moves to the next call, if there is one.
+static inline bool recording_next(recording *from) {
     if (from->calls_left-- <= 0) return false;
     from->is_step = *recording_take(from, 1) != 0;
     from->is_random = *recording_take(from, 1) != 0;
+    return true;
+}
+
+// Gives the call's inputs, and the second time, its outputs.
+static inline void recording_read(recording *from, argand_tensor *tensors, int count) {
     for (int place = 0; place < count; place++) {
         memcpy(tensors[place].shape, recording_take(from, ARGAND_MAX_RANK), sizeof tensors[place].shape);
         tensors[place].data = recording_take(from, ((size_t)*recording_take(from, 1) + 7) / 8);
     }
-    return true;
 }
 
 // One number of a tensor. Each part of a complex element counts as one.
