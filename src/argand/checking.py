@@ -17,6 +17,7 @@ from argand.ops.operator import STANDARD_VERSION, Operator
 from argand.session.options import GraphOptimizationLevel, SessionOptions
 from argand.session.session import InferenceSession
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.errors import RuntimeException
 from argand.types.specs import TensorSpec
 
@@ -88,7 +89,7 @@ def _model(
     return Model(graph, {"": STANDARD_VERSION, node.domain: node.version})
 
 
-def _spec(name: str, array: np.ndarray[Any, Any], open_sizes: bool) -> TensorSpec:
+def _spec(name: str, array: Array, open_sizes: bool) -> TensorSpec:
     return TensorSpec(
         array.dtype, tuple(f"{name}_{axis}" for axis in range(array.ndim)) if open_sizes else array.shape
     )
@@ -110,7 +111,7 @@ def _difference(actual: Sequence[Any], expected: Sequence[Any], tolerance: float
     return None
 
 
-def _close(one: np.ndarray[Any, Any], other: np.ndarray[Any, Any], tolerance: float | None) -> Any:
+def _close(one: Array, other: Array, tolerance: float | None) -> Any:
     if not (dtypes.is_float(other.dtype) or dtypes.is_complex(other.dtype)):
         return np.asarray(one == other)
     if tolerance is None:

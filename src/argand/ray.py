@@ -13,10 +13,10 @@ import numpy as np
 
 from argand.model import Source
 from argand.ops import Domain, Operator
-from argand.program.graph import Array
 from argand.session.options import SessionOptions
 from argand.session.providers import Request
 from argand.session.session import InferenceSession
+from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
 
 try:

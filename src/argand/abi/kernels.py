@@ -9,8 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-import numpy as np
-
 from argand.abi import table
 from argand.abi.nodes import Attribute, KernelInfo, OperatorName, ShapeInferContext
 from argand.abi.runs import KernelContext, Output
@@ -20,6 +18,7 @@ from argand.ops.annotations import NodeInfo
 from argand.ops.kernel import BrokenContract, Choice, Kernel, Mismatch, OtherTypes, Port, spread
 from argand.ops.patterns import Bindings, Element, TensorPattern
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.specs import Spec, TensorSpec, dtype_of
 
 # The fields of OrtCustomOp after its version, in order, under the version that added them.
@@ -154,7 +153,7 @@ class _Instance:
         # At exit it is left alone, as another thread may still be computing with it.
         weakref.finalize(self, _destroy, op, self._state, info).atexit = False
 
-    def __call__(self, *inputs: np.ndarray[Any, Any] | None) -> tuple[Any, ...]:
+    def __call__(self, *inputs: Array | None) -> tuple[Any, ...]:
         tensors = [None if array is None else Tensor.holding(array) for array in inputs]
         while tensors and tensors[-1] is None:
             tensors.pop()

@@ -12,6 +12,7 @@ import numpy as np
 
 from argand.abi.table import Address, Enum, Handle, items_at, plain_slot, pointer_to, put, slot
 from argand.types import dtypes, limits
+from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.specs import Spec, TensorSpec
 
@@ -57,7 +58,7 @@ class TypeAndShape(Handle):
 class Tensor(Handle):
     """An `OrtValue`. A tensor of strings holds them in `texts`, and uses `array` for its shape alone."""
 
-    array: np.ndarray[Any, Any]
+    array: Array
     texts: list[Any] = field(default_factory=list)
 
     @cached_property
@@ -73,7 +74,7 @@ class Tensor(Handle):
         return (ctypes.c_int64 * self.array.ndim)(*self.array.shape)
 
     @classmethod
-    def holding(cls, array: np.ndarray[Any, Any]) -> Self:
+    def holding(cls, array: Array) -> Self:
         if dtypes.as_dtype(array.dtype) != dtypes.STRING:
             return cls(np.asarray(array, order="C"))
         return cls(array.astype(object, copy=False), [as_bytes(text) for text in array.flat])
@@ -89,7 +90,7 @@ class Tensor(Handle):
         length = count * _WIDEST_ELEMENT // dtype.itemsize if roomy else count
         return cls(np.zeros(length + _SLACK // dtype.itemsize, dtype)[:count].reshape(shape))
 
-    def result(self) -> np.ndarray[Any, Any]:
+    def result(self) -> Array:
         if self.array.dtype == dtypes.STRING:
             texts = [bytes(text).decode(errors="surrogateescape") for text in self.texts]
             return np.array(texts, dtypes.STRING).reshape(self.array.shape)

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from argand.cli.conform import audio_layout, with_dtype, with_rank
-from argand.cli.files.audio import Array, Recording
+from argand.cli.files.audio import Recording
+from argand.types.arrays import Array
 from argand.types.specs import TensorSpec
 
 _SLAB_VALUES = 1 << 18

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from argand.cli import terminal
-from argand.cli.files.audio import Array, Layout, Recording
+from argand.cli.files.audio import Layout, Recording
 from argand.types import dtypes
+from argand.types.arrays import Array, as_pairs
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
 
 
@@ -71,7 +72,7 @@ def with_dtype(array: Array, spec: TensorSpec) -> Array:
     if dtypes.is_complex(have) and not dtypes.is_complex(want):
         if not spec.shape or spec.shape[-1] != 2:
             raise ValueError("it holds complex numbers")
-        array = np.stack([array.real, array.imag], axis=-1)
+        array = as_pairs(array)
     with np.errstate(all="ignore"):
         cast = np.array(array, want, order="C")
     if want not in (have, dtypes.STRING):

@@ -5,14 +5,16 @@ from __future__ import annotations
 import shlex
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import typer
 
 from argand.cli import options, terminal
-from argand.cli.files.writing import Destination, replacing
+from argand.cli.files.writing import Destination
 from argand.cli.measure import duration, race
+from argand.types.arrays import Array
+from argand.types.files import write_whole
 
 
 def demo(
@@ -25,8 +27,7 @@ def demo(
 
     folder.mkdir(parents=True, exist_ok=True)
     model = folder / "denoiser.onnx"
-    with replacing(model) as file:
-        file.write(denoiser().SerializeToString())
+    write_whole(model, denoiser().SerializeToString())
     clean = tune()
     noisy = spoilt(clean)
     feeds = {"noisy": noisy[np.newaxis]}
@@ -55,5 +56,5 @@ def demo(
     terminal.say(f"  argand run {shlex.join([str(model), str(folder / 'noisy.wav')])} -o again.wav")
 
 
-def _signal_to_noise(clean: np.ndarray[Any, Any], heard: np.ndarray[Any, Any]) -> float:
+def _signal_to_noise(clean: Array, heard: Array) -> float:
     return float(10 * np.log10(np.sum(clean**2) / np.sum((heard - clean) ** 2)))

@@ -10,6 +10,7 @@ import onnx
 from argand.model import Graph, Model, Node, write_model
 from argand.rewrite import standard_form
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.specs import TensorSpec
 
 RATE = 16_000
@@ -19,7 +20,7 @@ _SEMITONES = (0, 4, 7, 12, 11, 7, 9, 5, 4, 2, 7, 0)
 _OPSETS = {"": 18, "ai.argand": 1}
 
 
-def tune() -> np.ndarray[Any, Any]:
+def tune() -> Array:
     """Plucked notes of half a second each."""
     time = np.arange(RATE // 2) / RATE
     envelope = np.minimum(time / 0.02, 1) * np.exp(-5 * time)
@@ -28,7 +29,7 @@ def tune() -> np.ndarray[Any, Any]:
     return (0.25 * envelope * notes).reshape(-1).astype(np.float32)
 
 
-def spoilt(clean: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+def spoilt(clean: Array) -> Array:
     echo = _ECHO_GAIN * np.pad(clean, (_ECHO_DELAY, 0))[: len(clean)]
     noise = 0.8 * clean.std() * np.random.default_rng(0).standard_normal(len(clean))
     return (clean + echo + noise).astype(np.float32)
@@ -73,7 +74,7 @@ class _Builder:
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        self.constants: dict[str, np.ndarray[Any, Any]] = {}
+        self.constants: dict[str, Array] = {}
 
     def standard(self, op_type: str, *inputs: Any, **attributes: Any) -> str:
         return self.node("", op_type, inputs, 1, **attributes)[0]

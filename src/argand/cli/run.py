@@ -16,6 +16,7 @@ from argand.cli.measure import duration
 from argand.cli.random_feeds import random_feeds, suspecting
 from argand.cli.streaming import cut_inputs, run_chunks
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
 from argand.types.specs import TensorSpec
 
@@ -88,7 +89,7 @@ def _run_once(session: Any, feeds: dict[str, Any], names: list[str], destination
     terminal.say(f"Ran in {duration(seconds)}, with compilation.")
 
 
-def _summary(array: np.ndarray[Any, Any]) -> str:
+def _summary(array: Array) -> str:
     """A few values in full; of many numbers, their range."""
     if array.size <= 8 or dtypes.as_dtype(array.dtype) == dtypes.STRING:
         shown = [

@@ -12,9 +12,10 @@ import numpy as np
 from argand.cli import terminal
 from argand.cli.chunks import Chunks, cut
 from argand.cli.feeds import Inputs
-from argand.cli.files.audio import Array, Recording
+from argand.cli.files.audio import Recording
 from argand.cli.files.writing import Destination, leaves
 from argand.cli.measure import duration
+from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
 from argand.types.specs import TensorSpec
 

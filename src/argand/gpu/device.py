@@ -13,7 +13,7 @@ import torch
 from argand.gpu.settings import is_out_of_memory, precision
 from argand.gpu.tensors import TORCH, DeviceArray, copied, on_device
 from argand.program.builder import compact
-from argand.program.graph import Array
+from argand.types.arrays import Array
 from argand.types.errors import Fail
 
 T = TypeVar("T")

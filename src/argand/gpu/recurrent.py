@@ -13,12 +13,13 @@ from argand.gpu.kernels.table import kernel
 from argand.gpu.run import Run
 from argand.program.builder import constant, emit_many
 from argand.program.elementwise import Map
-from argand.program.graph import Array, Primitive, Program, Step, Value
+from argand.program.graph import Primitive, Program, Step, Value
 from argand.program.layers import Recurrent
 from argand.program.movement import Broadcast, Slice, flip
 from argand.program.products import MatMul
 from argand.program.rebuild import rebuild
 from argand.types import dims
+from argand.types.arrays import Array
 
 _GATES = {"lstm": [0, 2, 3, 1], "gru": [1, 0, 2]}
 """PyTorch's gates, by their places in ONNX's order."""

@@ -7,8 +7,8 @@ import torch
 
 from argand.program.backend import Resident
 from argand.program.builder import compact
-from argand.program.graph import Array
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import InvalidArgument
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from argand.model.graph import Graph, Model, Node
 from argand.model.read import Source, read_model
-from argand.model.save import staged
+from argand.model.save import save_model
 from argand.model.signature import (
     Group,
     Leaf,
@@ -38,8 +38,7 @@ def annotate(
     `names` maps old names of inputs and outputs to new ones, of which `state.h` and `state.c` make a dict
     `state`. `state` gives, for each input of state, the output that feeds it, by their old or new names.
     """
-    with staged(annotated(read_model(model), names or {}, state), Path(destination)):
-        pass
+    save_model(annotated(read_model(model), names or {}, state), Path(destination))
 
 
 def annotated(model: Model, names: Mapping[str, str], state: Mapping[str, str] | None) -> Model:

@@ -23,6 +23,7 @@ from argand.ops.domains import own
 from argand.ops.kernel import BrokenContract, Mismatch, OtherTypes
 from argand.ops.operator import Operator
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.errors import InvalidGraph, Unsupported
 from argand.types.specs import Spec, TensorSpec, dtype_of
 
@@ -77,7 +78,7 @@ class _Scope:
         """By position, the arrays of those names that no feed can replace."""
         return {at: array for at, name in enumerate(names) if (array := self.types.weight(name)) is not None}
 
-    def add_constant(self, name: str, array: np.ndarray[Any, Any]) -> None:
+    def add_constant(self, name: str, array: Array) -> None:
         array.flags.writeable = False
         self.constants[name] = array
         if name not in self.inputs:
@@ -264,7 +265,7 @@ def _merge(declared: Spec | None, implied: Spec | None) -> Spec | None:
     return declared or implied
 
 
-def _constant(node: Node) -> tuple[str, np.ndarray[Any, Any]]:
+def _constant(node: Node) -> tuple[str, Array]:
     try:
         ((form, value),), (name,) = node.attributes.items(), node.outputs
         kind, dtype = _CONSTANT_FORMS[form]

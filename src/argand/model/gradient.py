@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from argand.model.graph import Function, Graph, Node
+from argand.types.arrays import Array
 from argand.types.errors import InvalidGraph, Unsupported
 
 _OPSET = 18
@@ -72,9 +71,7 @@ _RULES: dict[str, Sequence[Callable[..., str]]] = {
 }
 
 
-def gradient_function(
-    node: Node, earlier: Sequence[Node], constants: Mapping[str, np.ndarray[Any, Any]]
-) -> Function:
+def gradient_function(node: Node, earlier: Sequence[Node], constants: Mapping[str, Array]) -> Function:
     """The derivatives of the sum of `y` by each of `xs`, at the point that the node's inputs give."""
     xs, y = tuple(node.attributes.get("xs", ())), node.attributes.get("y", "")
     inputs = (*xs, *node.attributes.get("zs", ()))

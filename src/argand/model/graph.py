@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from argand.ops.call import Call
+from argand.types.arrays import Array
 from argand.types.specs import Spec
 
 
@@ -70,7 +69,7 @@ class Graph:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     nodes: tuple[Node, ...]
-    constants: Mapping[str, np.ndarray[Any, Any]] = field(default_factory=dict)
+    constants: Mapping[str, Array] = field(default_factory=dict)
     """Read-only arrays. One that is also an input is that input's default."""
     specs: Mapping[str, Spec] = field(default_factory=dict)
     """The declared types, and once the model is bound, the dtypes that follow from them."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +13,7 @@ import onnx
 from argand.model.graph import Model
 from argand.model.write import write_model
 from argand.types import dtypes
-from argand.types.errors import Fail
+from argand.types.files import drafted
 
 INLINE_BYTES = 2**31 - 2**26
 """The most that a file holds of constants. Protobuf's limit is 2 GB, and the graph needs room too."""
@@ -32,23 +30,21 @@ def staged(model: Model, path: Path) -> Iterator[Path]:
 
     Past 2 GB, its constants go into a second file, whose name is the model's with `.data` added.
     """
-    try:
-        with tempfile.TemporaryDirectory(prefix=".argand-", dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            files = _write(model, draft)
-            yield draft
-            for file in files:
-                os.replace(file, path.with_name(file.name))
-    except OSError as error:
-        raise Fail(f"cannot write {str(path)!r}: {error.strerror or error}") from error
+    with drafted(path) as draft:
+        _write(model, draft)
+        yield draft
 
 
-def _write(model: Model, path: Path) -> list[Path]:
-    """The files written, the model last."""
+def save_model(model: Model, path: Path) -> None:
+    with staged(model, path):
+        pass
+
+
+def _write(model: Model, path: Path) -> None:
     constants = model.graph.constants
     if sum(array.nbytes for array in constants.values()) <= INLINE_BYTES:
         path.write_bytes(write_model(model).SerializeToString())
-        return [path]
+        return
     outside = {
         name: x for name, x in constants.items() if x.nbytes > _SMALL_BYTES and x.dtype in dtypes.NATIVE
     }
@@ -66,4 +62,3 @@ def _write(model: Model, path: Path) -> list[Path]:
                 tensor.external_data.add(key=key, value=str(value))
             file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     path.write_bytes(proto.SerializeToString())
-    return [data, path]

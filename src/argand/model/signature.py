@@ -17,6 +17,7 @@ import numpy as np
 
 from argand.model.graph import Graph, Model
 from argand.types import dtypes, limits
+from argand.types.arrays import Array
 from argand.types.errors import InvalidGraph, Unsupported
 
 METADATA_KEY = "argand.signature"
@@ -66,7 +67,7 @@ class StatePair:
 
     input: str
     output: str
-    initial: np.ndarray[Any, Any] | None = None
+    initial: Array | None = None
     """The first value, as the graph's input takes it. `None` is zero."""
 
 

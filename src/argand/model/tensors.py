@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -12,9 +11,8 @@ from onnx import numpy_helper
 
 from argand.model.external import ExternalFiles, Supplied
 from argand.types import dtypes, limits
+from argand.types.arrays import Array
 from argand.types.errors import ArgandError, InvalidGraph
-
-Array = np.ndarray[Any, Any]
 
 _UNPACKED = dtypes.NATIVE | set(filter(dtypes.is_complex, dtypes.ALL))
 """The dtypes whose stored bytes are those of the array."""

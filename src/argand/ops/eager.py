@@ -43,10 +43,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from argand.program import Turn, axes_of, axis_of, require
 from argand.program.elementwise import COMPARISONS, numpy_function
-from argand.program.graph import Array
 from argand.program.movement import window_counts
 from argand.program.reductions import Axes, Combiner
 from argand.types import dtypes
+from argand.types.arrays import Array
 
 __all__ = [
     "apply",

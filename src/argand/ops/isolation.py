@@ -12,10 +12,11 @@ import numpy as np
 
 from argand.ops.annotations import Subgraph
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.specs import dtype_of
 
 
-def sealed(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+def sealed(array: Array) -> Array:
     copy = array.copy()
     copy.setflags(False)  # type: ignore[call-arg]  # By keyword, it costs more than the copy.
     return copy

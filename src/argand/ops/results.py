@@ -11,6 +11,7 @@ import numpy as np
 from argand.ops.kernel import Choice, Port
 from argand.ops.patterns import Bindings, spec_of
 from argand.types import dims, dtypes
+from argand.types.arrays import Array
 from argand.types.specs import MapSpec, SequenceSpec, Spec, TensorSpec
 
 
@@ -23,7 +24,7 @@ def is_plainly(result: Any, spec: Any) -> bool:
     )
 
 
-def as_array(value: Any, dtype: dtypes.DType | None) -> np.ndarray[Any, Any]:
+def as_array(value: Any, dtype: dtypes.DType | None) -> Array:
     """Python's numbers and lists have no width, so they take the promised dtype if it is of their kind."""
     array = np.asarray(value)
     if dtype is None or hasattr(value, "dtype"):

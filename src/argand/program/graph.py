@@ -9,10 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from argand.types import dims, dtypes
+from argand.types.arrays import Array
 from argand.types.dims import Dim, Shape
 from argand.types.dtypes import DType
-
-Array: TypeAlias = np.ndarray[Any, Any]
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
 import torch
 from torch import Tensor
 
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import Unsupported
 
@@ -32,7 +30,7 @@ def onnx_dtype(dtype: torch.dtype) -> int:
     return dtypes.to_onnx(numpy_dtype(dtype))
 
 
-def to_array(tensor: Tensor) -> np.ndarray[Any, Any]:
+def to_array(tensor: Tensor) -> Array:
     """A tensor's values, in the same memory where that can be."""
     dtype = numpy_dtype(tensor.dtype)
     if dtype.isbuiltin == 1:
@@ -40,13 +38,8 @@ def to_array(tensor: Tensor) -> np.ndarray[Any, Any]:
     return tensor.detach().view(_BITS[dtype.itemsize]).numpy(force=True).view(dtype)
 
 
-def to_tensor(array: np.ndarray[Any, Any]) -> Tensor:
+def to_tensor(array: Array) -> Tensor:
     """A copy of an array."""
     if array.dtype.isbuiltin == 1:
         return torch.from_numpy(array.copy())
     return torch.from_numpy(array.copy().view(_NUMPY[_BITS[array.itemsize]])).view(_TORCH[array.dtype])
-
-
-def as_pairs(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """An array as an exported file takes it: a complex one gains a last axis of 2."""
-    return np.stack([array.real, array.imag], axis=-1) if dtypes.is_complex(array.dtype) else array

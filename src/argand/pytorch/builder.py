@@ -17,6 +17,7 @@ from argand.pytorch.nodes import OPSET, OWN_DOMAIN
 from argand.rewrite.fold import evaluate
 from argand.rewrite.prune import prune
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.errors import ArgandError
 from argand.types.specs import TensorSpec
 
@@ -34,7 +35,7 @@ def worth_folding(input_bytes: int, output_bytes: int) -> bool:
 class Builder:
     def __init__(self, reserved: Iterable[str]) -> None:
         self.nodes: list[Node] = []
-        self.constants: dict[str, np.ndarray[Any, Any]] = {}
+        self.constants: dict[str, Array] = {}
         self.specs: dict[str, TensorSpec] = {}
         """What is known of each value. Two sizes are equal if their labels are."""
         self.opsets = {"": OPSET}
@@ -60,13 +61,13 @@ class Builder:
         self._taken.add(name)
         return name
 
-    def weight(self, array: np.ndarray[Any, Any], stem: str | None = None) -> str:
+    def weight(self, array: Array, stem: str | None = None) -> str:
         name = self.fresh(stem)
         self.constants[name] = array
         self.specs[name] = TensorSpec(array.dtype, array.shape)
         return name
 
-    def constant(self, array: np.ndarray[Any, Any]) -> str:
+    def constant(self, array: Array) -> str:
         """Like `weight`, but equal arrays are stored once."""
         key = _identity(array)
         if key not in self._by_content:
@@ -200,7 +201,7 @@ class Builder:
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
 
 
-def _bytes(arrays: Mapping[str, np.ndarray[Any, Any]]) -> int:
+def _bytes(arrays: Mapping[str, Array]) -> int:
     return sum(array.nbytes for array in arrays.values())
 
 

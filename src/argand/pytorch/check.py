@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ from argand.model.signature import Group, Leaf, Tree, entries_of
 from argand.ops import Domain
 from argand.ops.catalogue import Catalogue
 from argand.pytorch import dynamic
-from argand.pytorch.arrays import as_pairs, to_array, to_tensor
+from argand.pytorch.arrays import to_array, to_tensor
 from argand.pytorch.builder import RANDOM
 from argand.pytorch.capture import fresh_copy, weight_name
 from argand.pytorch.convert import Converted
@@ -32,10 +32,9 @@ from argand.pytorch.state import next_name
 from argand.pytorch.structure import Arguments
 from argand.pytorch.walk import describe
 from argand.types import dtypes
+from argand.types.arrays import Array, as_pairs
 from argand.types.errors import ArgandError, Fail, InvalidArgument, Unsupported
 from argand.types.specs import TensorSpec
-
-Array: TypeAlias = np.ndarray[Any, Any]
 
 _NARROW_TOLERANCE = {dtypes.FLOAT16: 1e-2, dtypes.BFLOAT16: 8e-2}
 """Ten units in the last place. PyTorch and ONNX round such values at different points."""

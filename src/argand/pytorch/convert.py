@@ -21,7 +21,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from argand.model import Graph, Model
 from argand.model.signature import Leaf, Signature, StatePair, leaves, with_signature
 from argand.pytorch import dynamic
-from argand.pytorch.arrays import as_pairs, to_array
+from argand.pytorch.arrays import to_array
 from argand.pytorch.builder import Builder
 from argand.pytorch.capture import Captured, weight_name
 from argand.pytorch.nodes import Export
@@ -30,6 +30,7 @@ from argand.pytorch.state import Pairing, can_feed, next_name, output_names
 from argand.pytorch.structure import Arguments, map_leaves
 from argand.pytorch.translate import Translator
 from argand.pytorch.walk import Walker, live_nodes
+from argand.types.arrays import as_pairs
 from argand.types.errors import InvalidArgument, Unsupported
 from argand.types.specs import Spec, TensorSpec
 

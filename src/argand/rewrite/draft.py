@@ -16,6 +16,7 @@ from argand.ops.call import Call
 from argand.ops.catalogue import Catalogue
 from argand.ops.domains import own
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.specs import Spec, TensorSpec
 
@@ -35,7 +36,7 @@ class Term:
     name: str
     dtype: Any
     """`None` if it is not known, or the value is not a tensor."""
-    constant: np.ndarray[Any, Any] | None = None
+    constant: Array | None = None
 
     def __add__(self, other: Any) -> Term:
         return self.draft.apply("Add", self, other)

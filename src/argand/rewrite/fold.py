@@ -15,6 +15,7 @@ from argand.model import Graph, Node
 from argand.program import Value, constant
 from argand.program.builder import SMALL, Trace, building, footprint
 from argand.types import dims, dtypes, limits
+from argand.types.arrays import Array
 
 _MODEST = 1 << 22
 """So many elements are within the limit, in any dtype."""
@@ -83,7 +84,7 @@ def evaluate(node: Node, known: Mapping[str, Any]) -> dict[str, Any] | None:
     return {name: _frozen(array) for name, array in results.items()}
 
 
-def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+def _frozen(array: Array) -> Array:
     """Read-only, and not a small part of a large array that it would keep alive."""
     if isinstance(array.base, np.ndarray) and array.base.nbytes > 2 * array.nbytes:
         array = array.copy()
@@ -91,7 +92,7 @@ def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return array
 
 
-def _held(array: np.ndarray[Any, Any]) -> int:
+def _held(array: Array) -> int:
     return footprint(array) * array.itemsize if 0 in array.strides else array.nbytes
 
 

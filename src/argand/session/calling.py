@@ -31,6 +31,7 @@ from argand.session import tensors
 from argand.session.feeds import FLATTENED, check_unread, listed
 from argand.session.ports import Port
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument, InvalidGraph
 from argand.types.specs import OptionalSpec, TensorSpec
 
@@ -219,7 +220,7 @@ def complex_admitter(port: Port) -> Callable[[Any], Any]:
     return admit
 
 
-def as_complex(pairs: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+def as_complex(pairs: Array) -> Array:
     """Floats with a last axis of 2, as complex numbers."""
     if pairs.shape[-1:] != (2,):
         raise InvalidGraph(f"the model's signature says that a {tensors.described(pairs)} is complex")

@@ -14,7 +14,7 @@ import onnx
 from argand.interpret import owned
 from argand.model import Graph, Model, Source, read_model
 from argand.model.external import Supplied
-from argand.model.save import staged
+from argand.model.save import save_model
 from argand.ops.catalogue import Catalogue
 from argand.rewrite.fold import fold_constants
 from argand.rewrite.prune import prune
@@ -91,10 +91,8 @@ def overridable(model: Model) -> list[str]:
 def save_optimised(model: Model, bound: Graph, catalogue: Catalogue, options: SessionOptions) -> None:
     """Write the model as ordinary ONNX. Fusions and layouts belong to compiled code, and stay out."""
     wanted = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
-    with staged(
-        _simplified(model, bound, catalogue) if wanted else model, Path(options.optimized_model_filepath)
-    ):
-        pass
+    saved = _simplified(model, bound, catalogue) if wanted else model
+    save_model(saved, Path(options.optimized_model_filepath))
 
 
 def _simplified(model: Model, bound: Graph, catalogue: Catalogue) -> Model:

@@ -11,6 +11,7 @@ import numpy as np
 from argand.session import tensors
 from argand.session.values import OrtValue
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import InvalidArgument
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
@@ -144,7 +145,7 @@ def _dtype_cure(actual: TensorSpec, spec: TensorSpec) -> str:
     return f"Convert it with .astype({dtypes.name(spec.dtype).replace('string', 'str')!r})"
 
 
-def _converted(value: Any, dtype: DType | None) -> np.ndarray[Any, Any]:
+def _converted(value: Any, dtype: DType | None) -> Array:
     """Python's numbers, strings and lists as an array. Floats may round, but nothing else may change."""
     value = tensors.to_host(list(value) if isinstance(value, tuple) else value)
     array = np.asarray(value)

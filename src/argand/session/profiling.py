@@ -17,7 +17,7 @@ import numpy as np
 from argand.engine import Engine
 from argand.interpret import Interpreter, NodeRunner
 from argand.model import Graph
-from argand.session.files import write_whole
+from argand.types.files import write_whole
 
 _EVENTS = 1_000_000
 """As in ORT, later events are dropped, so that a forgotten profiler does not fill the memory."""

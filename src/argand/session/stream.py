@@ -15,13 +15,13 @@ from argand.session import saved_state, tensors
 from argand.session.calling import as_complex, complex_admitter
 from argand.session.description import NodeArg, node_args
 from argand.session.feeds import listed
-from argand.session.files import write_whole
 from argand.session.options import RunOptions
 from argand.session.ports import Misfit, Port
 from argand.session.recurrence import Recurrence
 from argand.session.routes import Route
 from argand.types import memory
 from argand.types.errors import InvalidArgument, NoSuchFile
+from argand.types.files import write_whole
 
 if TYPE_CHECKING:
     from argand.session.session import InferenceSession

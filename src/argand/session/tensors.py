@@ -14,6 +14,7 @@ import numpy as np
 
 from argand.interpret import owned
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import InvalidArgument
 from argand.types.specs import TensorSpec
@@ -70,7 +71,7 @@ def described(value: Any) -> str:
     return "None" if value is None else f"a value of type {type(value).__name__}"
 
 
-def as_array(value: Any) -> np.ndarray[Any, Any]:
+def as_array(value: Any) -> Array:
     """Anything array-like as an array on the host, which shares its memory if it can."""
     if is_torch(value):
         if (dtype := dtype_of(value)).isbuiltin == 1:
@@ -85,7 +86,7 @@ def as_array(value: Any) -> np.ndarray[Any, Any]:
     return np.asarray(value)
 
 
-def normal_array(value: Any) -> np.ndarray[Any, Any]:
+def normal_array(value: Any) -> Array:
     """`as_array`, in the machine's byte order, and with any text as `str` objects."""
     array = as_array(value)
     if array.dtype.kind not in "OUST":

@@ -12,6 +12,7 @@ import numpy as np
 from argand.session import tensors
 from argand.session.description import type_name
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import InvalidArgument
 from argand.types.specs import MapSpec, SequenceSpec, Spec, TensorSpec
@@ -30,7 +31,7 @@ class OrtValue:
         return OrtValue(tensors.moved(_tensor(numpy_obj), device_type, device_id))
 
     @staticmethod
-    def ortvalue_from_numpy_with_onnx_type(data: np.ndarray[Any, Any], /, onnx_element_type: int) -> OrtValue:
+    def ortvalue_from_numpy_with_onnx_type(data: Array, /, onnx_element_type: int) -> OrtValue:
         """The bits of `data`, read as another type of the same width."""
         dtype = element_dtype(onnx_element_type)
         if dtype.itemsize != data.itemsize or dtypes.STRING in (dtype, dtypes.as_dtype(data.dtype)):
@@ -125,7 +126,7 @@ class OrtValue:
         tensor = self._as_tensor()
         return tensor.data_ptr() if tensors.is_torch(tensor) else tensor.ctypes.data
 
-    def numpy(self) -> np.ndarray[Any, Any]:
+    def numpy(self) -> Array:
         return tensors.as_array(self._as_tensor())
 
     def value(self) -> Any:
@@ -140,7 +141,7 @@ class OrtValue:
             )
         tensors.overwrite(target, source)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -177,7 +178,7 @@ def element_dtype(element_type: Any) -> DType:
     return dtype
 
 
-def zeros(shape: Sequence[int], dtype: DType) -> np.ndarray[Any, Any]:
+def zeros(shape: Sequence[int], dtype: DType) -> Array:
     return np.full(shape, "", dtype) if dtype == dtypes.STRING else np.zeros(shape, dtype)
 
 

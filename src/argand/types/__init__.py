@@ -1,1 +1,1 @@
-"""The vocabulary that every package shares: dtypes, dimensions, value specs, limits and errors."""
+"""What every package shares: dtypes, dimensions, value specs, limits, errors, and a few small tools."""

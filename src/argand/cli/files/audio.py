@@ -10,10 +10,9 @@ from typing import IO, Any
 import numpy as np
 
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
 from argand.types.specs import TensorSpec
-
-Array = np.ndarray[Any, Any]
 
 _MOST_CHANNELS = 64
 _MOST_WAV_BYTES = 2**32 - 1024

@@ -14,22 +14,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from argand.cli.files.audio import Array, WavWriter
+from argand.cli.files.audio import WavWriter
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
+from argand.types.files import drafted
 
 _SLAB_BYTES = 1 << 22
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` if the block ends well."""
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=".argand-", dir=path.parent) as scratch:
-        draft = Path(scratch, "draft")
-        with draft.open("w+b") as file:
-            yield file
-        draft.replace(path)
 
 
 def leaves(name: str, value: Any) -> Iterator[tuple[str, Array]]:
@@ -73,7 +64,7 @@ class Destination:
 
     @contextmanager
     def appending(self) -> Iterator[Appender]:
-        with replacing(self.path) as file, ExitStack() as stack:
+        with drafted(self.path.resolve()) as draft, draft.open("w+b") as file, ExitStack() as stack:
             if self._kind == ".wav":
                 assert self.rate
                 yield Appender(stack, self.path, stack.enter_context(closing(WavWriter(file, self.rate))))

@@ -6,7 +6,7 @@ import numpy as np
 
 from argand.ops.formula import namespace
 from argand.program import Turn
-from argand.program.graph import Array
+from argand.types.arrays import Array
 
 Aggregate: TypeAlias = Literal["AVERAGE", "SUM", "MIN", "MAX"]
 

@@ -23,7 +23,7 @@ from argand.ops.ml.scores import (
     two_classes,
 )
 from argand.ops.prepared import prepared
-from argand.program.graph import Array
+from argand.types.arrays import Array
 
 KernelType: TypeAlias = Literal["LINEAR", "POLY", "RBF", "SIGMOID"]
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from argand.ops.formula import namespace
-from argand.program.graph import Array
 from argand.types import dtypes
+from argand.types.arrays import Array
 
 Feature = TypeVar("Feature", np.float32, np.float64, np.int32, np.int64)
 Label = TypeVar("Label", np.int64, str)

@@ -21,8 +21,8 @@ from argand.ops.ml.scores import (
     two_classes,
 )
 from argand.ops.prepared import prepared
-from argand.program.graph import Array
 from argand.types import dtypes
+from argand.types.arrays import Array
 
 _MEMBER = len(MODES)
 

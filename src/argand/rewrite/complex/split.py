@@ -19,6 +19,7 @@ from argand.rewrite.complex.site import NoRule, Operand, Site, dense
 from argand.rewrite.draft import Draft, Term
 from argand.rewrite.prune import prune
 from argand.types import dtypes
+from argand.types.arrays import as_pairs
 from argand.types.errors import Unsupported
 from argand.types.specs import TensorSpec, dtype_of
 
@@ -101,8 +102,7 @@ class _Splitter:
         if not (self.portable and _is_complex(term.dtype)):
             return self._separated(term)
         if name in graph.constants:
-            default = graph.constants[name]
-            self.draft.scope.constants[name] = np.stack([default.real, default.imag], axis=-1)
+            self.draft.scope.constants[name] = as_pairs(graph.constants[name])
         return Pair(*self.draft.deinterleave(self._interleaved(graph, name, part_dtype(term.dtype))))
 
     def _interleaved(self, graph: Graph, name: str, dtype: dtypes.DType) -> Term:

@@ -1,0 +1,31 @@
+"""Writing a file whole, or not at all."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from argand.types.errors import ArgandError, Fail
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """A path in a scratch folder, whose file takes the place of `path` if the block raises nothing.
+
+    Any other file that is written beside the draft moves too, and first.
+    """
+    try:
+        with tempfile.TemporaryDirectory(prefix=".argand-", dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            yield draft
+            for file in (*set(draft.parent.iterdir()) - {draft}, draft):
+                file.replace(path.with_name(file.name))
+    except ArgandError:  # `NoSuchFile` is an `OSError` too.
+        raise
+    except OSError as error:
+        raise Fail(f"cannot write {str(path)!r}: {error.strerror or error}") from error
+
+
+def write_whole(path: Path, contents: bytes) -> None:
+    with drafted(path) as draft:
+        draft.write_bytes(contents)
