@@ -15,7 +15,8 @@ from benchmarks.report import Report, megabytes, ratio
 from benchmarks.runtimes import open_model
 
 # minilm has positions for only 512 tokens, so it starts below its usual length.
-_LENGTHS = {"minilm": 50, "piper": 60, "whisper_mel": 480_000}
+# whisper_mel is left out: it cuts its input to 30 s, so a longer one is no more work.
+_LENGTHS = {"minilm": 50, "piper": 60}
 _WIDTH, _NODES_IN_A_BLOCK = 64, 5
 
 
