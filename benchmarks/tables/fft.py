@@ -1,6 +1,8 @@
 """Fourier transforms, beside PyTorch, SciPy and ORT."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.fft
@@ -11,6 +13,10 @@ from argand.cli.measure import difference, duration, race
 from benchmarks.graphs import model_of
 from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_model
+
+Array: TypeAlias = np.ndarray[Any, Any]
+_Case: TypeAlias = tuple[bytes, Array, Callable[[], torch.Tensor]]
+"""A model, its input, and the same work in PyTorch."""
 
 # Kind, number of transforms, length.
 _CASES = [
@@ -36,6 +42,15 @@ def measure(report: Report) -> None:
         name = f"{batch} {kind} of {length:,}"
         with report.case(name):
             _compare(report, name, kind == "real", batch, length)
+    report.table(
+        "Short-time transforms",
+        "One thread. The last is an inverse STFT that its file spells as ConvTranspose, and PyTorch does as "
+        "a matrix product and an overlap-add. The difference is Argand's from PyTorch.",
+        ["Case", "Argand", "PyTorch", "ORT", "vs PyTorch", "vs ORT", "Difference"],
+    )
+    for name, case in _SHORT_TIME.items():
+        with report.case(name):
+            _compare_short_time(report, name, *case())
 
 
 def _compare(report: Report, name: str, is_real: bool, batch: int, length: int) -> None:
@@ -54,3 +69,55 @@ def _compare(report: Report, name: str, is_real: bool, batch: int, length: int) 
     ours, *peers = race(calls, report.seconds / 4).values()
     ratios = [ratio(peer / ours) for peer in peers]
     report.row(name, *map(duration, [ours, *peers]), *ratios, report.agreement(name, error, _TOLERANCE))
+
+
+def _normal(*shape: int) -> Array:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def _stft(batch: int, length: int, frame: int, step: int) -> _Case:
+    x, window = _normal(batch, length, 1), torch.hann_window(frame)
+    node = helper.make_node("STFT", ["x", "step", "window"], ["y"])
+    signal = torch.from_numpy(x[..., 0])
+
+    def in_torch() -> torch.Tensor:
+        spectra = torch.stft(signal, frame, step, window=window, center=False, return_complex=True)
+        return torch.view_as_real(spectra.mT)
+
+    return model_of([node], x, {"step": np.int64(step), "window": window.numpy()}), x, in_torch
+
+
+def _conv_transpose(batch: int, bins: int, frames: int, frame: int, step: int) -> _Case:
+    x, basis = _normal(batch, bins, frames), _normal(bins, 1, frame)
+    node = helper.make_node("ConvTranspose", ["x", "basis"], ["y"], strides=[step])
+    spectra, rows = torch.from_numpy(x), torch.from_numpy(basis[:, 0])
+
+    def in_torch() -> torch.Tensor:
+        signal, pieces = torch.zeros(batch, 1, (frames - 1) * step + frame), spectra.mT @ rows
+        for index in range(frames):
+            signal[:, 0, index * step : index * step + frame] += pieces[:, index]
+        return signal
+
+    return model_of([node], x, {"basis": basis}), x, in_torch
+
+
+_SHORT_TIME = {
+    "STFT of 100 x 1,024, frame 128, step 8": partial(_stft, 100, 1024, 128, 8),
+    "STFT of 100 x 1,000, frame 100, step 10": partial(_stft, 100, 1000, 100, 10),
+    "STFT of 480,400, frame 400, step 160": partial(_stft, 1, 480_400, 400, 160),
+    "12 x 2,049 x 340 to frames of 4,096, step 1,024": partial(_conv_transpose, 12, 2049, 340, 4096, 1024),
+}
+
+
+def _compare_short_time(
+    report: Report, name: str, model: bytes, x: Array, in_torch: Callable[[], torch.Tensor]
+) -> None:
+    calls = {
+        "Argand": partial(open_model("Argand", model, 1), {"x": x}),
+        "PyTorch": in_torch,
+        "ORT": partial(open_model("ORT", model, 1), {"x": x}),
+    }
+    gap = difference(calls["Argand"](), [in_torch().numpy()])
+    ours, *peers = race(calls, report.seconds / 4).values()
+    ratios = [ratio(peer / ours) for peer in peers]
+    report.row(name, *map(duration, [ours, *peers]), *ratios, report.agreement(name, gap, 1e-5))

@@ -9,34 +9,47 @@ from argand.cli.measure import difference, duration, race
 from benchmarks.eager import feeds_of, flat
 from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_model
-from benchmarks.workloads import WORKLOADS, exported
+from benchmarks.workloads import WORKLOADS, exported, other_sized
 
 _TOLERANCE = 3e-4
 
 
 def measure(report: Report) -> None:
     threads = report.threads[0]
+    torch.set_num_threads(threads)
+    columns = ["Workload", "Argand", "PyTorch", "ORT", "vs PyTorch", "vs ORT", "Difference"]
     report.table(
         "Workloads exported from PyTorch",
         f"Time per run, with threads: {threads}. Argand and ORT run the file that `argand.export` wrote. "
         "PyTorch is eager, in inference mode. The difference is Argand's from PyTorch.",
-        ["Workload", "Argand", "PyTorch", "ORT", "vs PyTorch", "vs ORT", "Difference"],
+        columns,
     )
-    torch.set_num_threads(threads)
+    _rows(report, threads, dynamic=False)
+    report.table(
+        "The same, with dynamic shapes",
+        "Argand has run two other sizes first, so these inputs get its plan for any size.",
+        columns,
+    )
+    _rows(report, threads, dynamic=True)
+
+
+def _rows(report: Report, threads: int, dynamic: bool) -> None:
     ratios = []
     for name in report.chosen(WORKLOADS):
         with report.case(name):
-            ratios.append(_compare(report, name, threads))
+            ratios.append(_compare(report, name, threads, dynamic))
     if len(ratios) > 1:
         means = [ratio(statistics.geometric_mean(column)) for column in zip(*ratios)]
         report.row(f"Geometric mean of {len(ratios)}", "", "", "", *means)
 
 
-def _compare(report: Report, name: str, threads: int) -> list[float]:
-    (module, arguments), path = WORKLOADS[name](), exported(name)
-    feeds = feeds_of(path, arguments)
+def _compare(report: Report, name: str, threads: int, dynamic: bool) -> list[float]:
+    (module, arguments), path = WORKLOADS[name](), exported(name, dynamic)
+    feeds, run = feeds_of(path, arguments), open_model("Argand", path, threads)
+    for batch in (2, 3) if dynamic else ():
+        run(feeds_of(path, other_sized(name, batch=batch)))
     calls = {
-        "Argand": partial(open_model("Argand", path, threads), feeds),
+        "Argand": partial(run, feeds),
         "PyTorch": partial(module, *arguments),
         "ORT": partial(open_model("ORT", path, threads), feeds),
     }

@@ -19,9 +19,9 @@ from benchmarks.workloads.sizes import DYNAMIC_SHAPES, resized
 __all__ = ["DYNAMIC_SHAPES", "WORKLOADS", "exported", "other_sized"]
 
 
-def other_sized(name: str) -> tuple:
+def other_sized(name: str, **changes: int) -> tuple:
     """Arguments whose dynamic axes all differ from the example's."""
-    return resized(name, WORKLOADS[name]()[1])
+    return resized(name, WORKLOADS[name]()[1], **changes)
 
 
 def exported(name: str, dynamic: bool = False, folder: Path | None = None) -> Path:

@@ -48,14 +48,14 @@ _OTHER_SIZES = {
 }
 
 
-def resized(name: str, args: tuple) -> tuple:
+def resized(name: str, args: tuple, **changes: int) -> tuple:
     """A workload's example, cut or extended on each dynamic axis, so that it keeps its character."""
 
     def resize(value: Any, dims: dict) -> Any:
         if isinstance(value, dict):
             return {key: resize(entry, dims[key]) for key, entry in value.items()}
         for axis, dim in dims.items():
-            size = _OTHER_SIZES[name][getattr(dim, "__name__", dim)]
+            size = (_OTHER_SIZES[name] | changes)[getattr(dim, "__name__", dim)]
             # Each further copy is scaled, so that no two items of a batch are equal.
             copies = [value * 0.7**turn for turn in range(-(-size // value.shape[axis]))]
             value = torch.cat(copies, axis).narrow(axis, 0, size).contiguous()

@@ -7,7 +7,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from argand.cpu import access, functions, numbers
-from argand.cpu.language import Module, Pointer, Var, lane_numbers, leave, literal, minimum, select, when
+from argand.cpu.language import (
+    Module,
+    Pointer,
+    Var,
+    lane_numbers,
+    leave,
+    literal,
+    minimum,
+    select,
+    shuffle,
+    when,
+)
 from argand.cpu.language.writer import writer
 from argand.cpu.workspace import Status, Word
 from argand.program.schedule import Apply, Buffer, Expr, Load, Number, Position, Store
@@ -156,6 +167,13 @@ class Point:
         return base + self._scalar(offset) + extra, self._scalar(stride)
 
     def _load(self, load: Load) -> Var:
+        if self._is_paired(load):
+            # Loading the pairs whole lets their other halves, such as imaginary parts, share the loads.
+            half = load.offset % 2
+            start = self.address(load.buffer, load.offset - half)
+            if (pairs := writer().recall(name := (start.text, "pairs", self.lanes))) is None:
+                pairs = writer().remember(name, start.load(2 * self.lanes))
+            return shuffle(pairs, pairs, range(int(half), 2 * self.lanes, 2))
         start, spacing = self._locate(load.buffer, load.offset, load.shift)
         key = (start.text, str(spacing), self.lanes, str(self.count))
         if (loaded := writer().recall(key)) is not None:
@@ -163,6 +181,13 @@ class Point:
         if isinstance(spacing, Var) and spacing.lanes > 1:
             return access.load_scattered(start, spacing, self.mask)
         return writer().remember(key, access.load_strided(start, spacing, self.lanes, self.mask))
+
+    def _is_paired(self, load: Load) -> bool:
+        """Whether a whole vector is the same half of neighbouring pairs, of which its buffer is made."""
+        if load.shift or self.count is not None or self.lanes == 1:
+            return False
+        steps_by_two = str(self._stride(dims.substitute(load.offset, self.moves))) == "2"
+        return steps_by_two and isinstance(load.offset % 2, int) and dims.same(load.buffer.size % 2, 0)
 
     def write(self, buffer: Buffer, offset: Dim, value: Var, shift: Expr | None = None) -> None:
         start, spacing = self._locate(buffer, offset, shift)

@@ -23,6 +23,9 @@ _PER_HALVING = 2.5
 _PER_TRANSPOSED = 6
 _PER_TRANSFORM = 150
 
+_FAR_APART = 1.25
+"""What it costs to put transforms abreast that are not neighbours in memory, as a factor."""
+
 _FIRST_CACHE = 1 << 15
 
 
@@ -98,8 +101,8 @@ class _Costs:
         """Whether transforms abreast would not fit in the core's cache."""
 
     def best(self, axes: Axes, sources: tuple[Expr, ...], stores: tuple[Store, ...]) -> _Way:
-        ways = [self._alone(sources, stores), *(self._abreast(axis, sources, stores) for axis in axes[::-1])]
-        return min(ways, key=lambda way: way.cycles)
+        abreast = [self._abreast(axis, axis is axes[-1], sources, stores) for axis in axes]
+        return min([self._alone(sources, stores), *abreast], key=lambda way: way.cycles)
 
     def _alone(self, sources: tuple[Expr, ...], stores: tuple[Store, ...]) -> _Way:
         squares = -(-self.points // self.lanes**2)
@@ -107,7 +110,9 @@ class _Costs:
         ends = self._moving(self.sample, self.sample, sources) + self._moving(self.bin, self.bin, stores)
         return _Way(ends + combining / self.length + self._passes(self.lanes))
 
-    def _abreast(self, axis: Symbol, sources: tuple[Expr, ...], stores: tuple[Store, ...]) -> _Way:
+    def _abreast(
+        self, axis: Symbol, nearest: bool, sources: tuple[Expr, ...], stores: tuple[Store, ...]
+    ) -> _Way:
         sample, count = self.sample, max(dims.hint(extent_of(axis)), 1)
         idle = -(-count // self.lanes) * self.lanes / count
 
@@ -126,7 +131,8 @@ class _Costs:
         writing, writes_across = min(
             (self._moving(axis, self.bin, stores), True), (by_squares(self.bin, stores), False)
         )
-        return _Way(reading + writing + idle * self._passes(1), axis, reads_across, writes_across, turned)
+        cycles = (reading + writing + idle * self._passes(1)) * (1 if nearest else _FAR_APART)
+        return _Way(cycles, axis, reads_across, writes_across, turned)
 
     def _moving(self, vectors: Symbol, line: Symbol, body: tuple[Expr, ...] | tuple[Store, ...]) -> float:
         share = dims.hint(extent_of(line)) / self.length
