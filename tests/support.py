@@ -52,7 +52,7 @@ def compiled(model, feeds, native=True, **session):
     """The compiler's outputs. With `native`, no node may have fallen back on its NumPy kernel."""
     opened = argand.InferenceSession(model, **session)
     outputs = opened.run(None, feeds)
-    if native and hasattr(opened, "explain"):
+    if native:
         assert "NumPy" not in opened.explain(), opened.explain()
     return outputs
 

@@ -1,12 +1,13 @@
 """Argand: an ONNX inference runtime in pure Python that compiles models to native code."""
 
+import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
 from argand import native
-from argand.alias import install
-from argand.checking import check_operator
+from argand._alias import install
 from argand.model.annotate import annotate
 from argand.ops import Domain, NodeInfo, Operator, Subgraph, Tensor
+from argand.ops.state import State
 from argand.session.binding import IOBinding
 from argand.session.description import ModelMetadata, NodeArg
 from argand.session.inert import (
@@ -17,6 +18,7 @@ from argand.session.inert import (
     set_seed,
 )
 from argand.session.log import set_default_logger_severity
+from argand.session.operator_check import check_operator
 from argand.session.options import (
     ExecutionMode,
     ExecutionOrder,
@@ -38,7 +40,6 @@ from argand.types.errors import (
     RuntimeException,
     Unsupported,
 )
-from argand.types.memory import State
 from argand.types.specs import TensorSpec
 
 if TYPE_CHECKING:
@@ -90,23 +91,13 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """What running a model does not need is imported on first use, and `import *` leaves it out."""
-    if name == "build":
-        from argand.deploy.build import build
-
-        return build
+    if name in ("build", "portable"):
+        return getattr(importlib.import_module(f"argand.deploy.{name}"), name)
+    if name == "export":
+        return importlib.import_module("argand.pytorch").load_export()
     if name == "__version__":
-        from importlib.metadata import version
-
-        return version("argand")
-    if name == "portable":
-        from argand.deploy.portable import portable
-
-        return portable
-    if name != "export":
-        raise AttributeError(f"module 'argand' has no attribute {name!r}")
-    from argand.pytorch import load_export
-
-    return load_export()
+        return importlib.metadata.version("argand")
+    raise AttributeError(f"module 'argand' has no attribute {name!r}")
 
 
 def _call_on_torch(*arguments: Any) -> Any:

@@ -28,7 +28,7 @@ def open_library(path: Path) -> ctypes.CDLL:
     except OSError as error:
         links_ort = "OrtGetApiBase" in str(error) or "libonnxruntime." in str(error)
         cure = ". It links to ORT itself. Build it with ORT_API_MANUAL_INIT, and without libonnxruntime"
-        raise Fail(f"library {str(path)!r} cannot be loaded: {error}{cure * links_ort}") from None
+        raise Fail(f"library {str(path)!r} cannot be loaded: {error}{cure if links_ort else ''}") from None
 
 
 def _ort_is_loaded() -> bool:

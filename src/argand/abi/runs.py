@@ -1,7 +1,6 @@
 """The slots that a kernel calls while it computes."""
 
 import itertools
-import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from argand.abi.stubs import call, stub
 from argand.abi.table import Address, Handle, slot
 from argand.abi.tensors import Tensor, sizes_at
+from argand.cpu.machine import available_cores
 from argand.types.dtypes import DType
 
 _WORTH_THREADS = 300e-6
@@ -75,7 +75,7 @@ def KernelContext_ParallelFor(
         if start < stop:
             call(stub("each"), task, data, start, stop)
 
-    workers = min(context.threads() or _cores(), batches or total, total)
+    workers = min(context.threads() or available_cores(), batches or total, total)
     # A small first slice shows whether the rest is worth threads. A few large tasks are not sampled.
     first = total // (16 * workers) if total else 0
     began = time.perf_counter()
@@ -90,7 +90,3 @@ def KernelContext_ParallelFor(
         run(*own)
         for future in futures:
             future.result()
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

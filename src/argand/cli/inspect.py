@@ -113,6 +113,5 @@ def _show_execution(execution: dict[str, Any]) -> None:
 
 
 def _named(nodes: list[str]) -> str:
-    return ", ".join(nodes[:_MOST_NODES]) + f" and {len(nodes) - _MOST_NODES} more" * (
-        len(nodes) > _MOST_NODES
-    )
+    shown, rest = ", ".join(nodes[:_MOST_NODES]), nodes[_MOST_NODES:]
+    return f"{shown} and {len(rest)} more" if rest else shown

@@ -89,10 +89,8 @@ def _spell(_: _Spell, step: Step, run: Run) -> Tensor:
 
 
 def _check(check: Check, step: Step, run: Run) -> tuple[()]:
-    if check.condition is not None:
-        size, relation = run.size(check.condition.dim), check.condition.relation
-        if size >= 0 if relation == ">=" else (size == 0) == (relation == "=="):
-            return ()
+    if check.condition is not None and check.condition.holds(run.symbols):
+        return ()
     raise GuardFailed(run.symbols) if check.message is None else Fault(check.message)
 
 

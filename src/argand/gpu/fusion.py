@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import torch
 from torch import Tensor
@@ -94,7 +95,7 @@ class _Chains:
         for one, erf in _both_ways(self._operands(gate, Map("add"))):
             for scaled in self._operands(erf, Map("erf")) if _number(one) == 1 else ():
                 x, scale = self._scaled(scaled)
-                if math.isclose(scale, math.sqrt(0.5), rel_tol=2.0 ** -_MANTISSA[x.dtype.name]):
+                if math.isclose(scale, math.sqrt(0.5), rel_tol=float(ml_dtypes.finfo(x.dtype).eps)):
                     return x
         return None
 
@@ -115,8 +116,11 @@ class _Chains:
         return None
 
     def _multiply_add(self, step: Step) -> tuple[Any, ...] | None:
-        sums = {Map("add"): _both_ways(step.inputs), Map("subtract"): [step.inputs]}
-        for addend, made in sums.get(step.primitive, ()):  # type: ignore[call-overload]
+        sums: dict[Primitive, list[tuple[Value, ...]]] = {
+            Map("add"): _both_ways(step.inputs),
+            Map("subtract"): [step.inputs],
+        }
+        for addend, made in sums.get(step.primitive, ()):
             if (
                 made.step
                 and (operands := self._operands(made, Map("multiply")))
@@ -139,9 +143,6 @@ class _Chains:
                     if scale > 0 and (operands := self._operands(scores, MatMul())):
                         return "attention", partial(_attention, scale=scale), *operands, v, *mask
         return None
-
-
-_MANTISSA = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
 
 
 def _both_ways(pair: tuple[Value, ...]) -> list[tuple[Value, ...]]:

@@ -9,7 +9,7 @@ import torch
 from argand.program.backend import Fault
 from argand.program.graph import Value
 from argand.types import dims
-from argand.types.dims import Atom, Call, Dim, Shape, Symbol, Symbolic
+from argand.types.dims import Dim, Shape, Symbol
 
 _MOST_FLAGS = 64
 """Past this many, a run's flags are merged, so that a long loop holds few."""
@@ -32,25 +32,10 @@ class Run:
                     self.symbols[symbol.key] = size
 
     def size(self, dim: Dim) -> int:
-        if not isinstance(dim, Symbolic):
-            return dim
-        total = 0
-        for atoms, factor in dim.terms.items():
-            for atom in atoms:
-                factor *= self._atom(atom)
-            total += factor
-        return total
+        return dims.evaluate(dim, self.symbols)
 
     def sizes(self, shape: Iterable[Dim]) -> list[int]:
         return [dim if isinstance(dim, int) else self.size(dim) for dim in shape]
-
-    def _atom(self, atom: Atom) -> int:
-        if not isinstance(atom, Call):
-            return self.symbols[atom.key]
-        left, right = self.size(atom.left), self.size(atom.right)
-        if atom.function == "floordiv":
-            return left // right if right else 0
-        return min(left, right) if atom.function == "min" else max(left, right)
 
     def fault_where(self, wrong: torch.Tensor) -> None:
         """Note a fault if any element is true. The caller goes on with harmless values in their place.

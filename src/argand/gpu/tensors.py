@@ -12,9 +12,7 @@ from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import InvalidArgument
 
-TORCH: dict[DType, torch.dtype] = {
-    dtype: getattr(torch, dtype.name) for dtype in (*dtypes.NATIVE, np.dtype("c8"), np.dtype("c16"))
-}
+TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in dtypes.NATIVE_OR_COMPLEX}
 """The dtypes that a device holds."""
 
 NUMPY = {theirs: ours for ours, theirs in TORCH.items()}

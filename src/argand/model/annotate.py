@@ -105,9 +105,8 @@ def renamed(graph: Graph, names: Mapping[str, str]) -> Graph:
         return {names.get(name, name): value for name, value in table.items()}
 
     def node(old: Node) -> Node:
-        inner = {key: renamed(subgraph, names) for key, subgraph in old.subgraphs.items()}
-        attributes = {**old.attributes, **inner}
-        return replace(old, inputs=all_of(old.inputs), outputs=all_of(old.outputs), attributes=attributes)
+        rewired = replace(old, inputs=all_of(old.inputs), outputs=all_of(old.outputs))
+        return rewired.with_subgraphs(lambda subgraph: renamed(subgraph, names))
 
     return replace(
         graph,

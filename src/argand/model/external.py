@@ -50,7 +50,10 @@ class ExternalFiles:
 
     def digest(self) -> bytes:
         """Of all that was read, and of which location held what."""
-        held = [*self._by_location.items(), *self.supplied.tensors.items()]
+        held: list[tuple[str, bytes | memoryview]] = [
+            *self._by_location.items(),
+            *self.supplied.tensors.items(),
+        ]
         distinct = {id(contents): contents for _, contents in held}
         digests = {key: hashlib.sha256(contents).digest() for key, contents in distinct.items()}
         return b"".join(ascii(name).encode() + digests[id(contents)] for name, contents in held)

@@ -7,10 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from argand.model.graph import Function, Graph, Node
+from argand.ops.operator import STANDARD_VERSION
 from argand.types.arrays import Array
 from argand.types.errors import InvalidGraph, Unsupported
-
-_OPSET = 18
 
 
 class _Tape:
@@ -21,7 +20,7 @@ class _Tape:
 
     def __call__(self, op_type: str, *inputs: str, **attributes: Any) -> str:
         name = f"gradient#{len(self.nodes)}"
-        self.nodes.append(Node(op_type, inputs, (name,), attributes, version=_OPSET))
+        self.nodes.append(Node(op_type, inputs, (name,), attributes, version=STANDARD_VERSION))
         return name
 
     def filled(self, like: str, number: float) -> str:
@@ -89,7 +88,7 @@ def gradient_function(node: Node, earlier: Sequence[Node], constants: Mapping[st
     gradients = _backward(node, forward, xs, y, tape)
     outputs = tuple(tape("Identity", gradients.get(x) or tape.filled(x, 0.0)) for x in xs)
     body = Graph(inputs, outputs, (*forward, *tape.nodes), {name: constants[name] for name in needed})
-    return Function(node.op_type, node.domain, body, {"": _OPSET})
+    return Function(node.op_type, node.domain, body, {"": STANDARD_VERSION})
 
 
 def _backward(node: Node, forward: Sequence[Node], xs: Sequence[str], y: str, tape: _Tape) -> dict[str, str]:

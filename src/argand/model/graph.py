@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -54,6 +54,11 @@ class Node:
         bound = object.__new__(Node)
         vars(bound).update(vars(self), call=call)
         return bound
+
+    def with_subgraphs(self, change: Callable[[Graph], Graph]) -> Node:
+        """The node with `change` made to each of its subgraphs."""
+        changed = {name: change(graph) for name, graph in self.subgraphs.items()}
+        return replace(self, attributes={**self.attributes, **changed}) if changed else self
 
     @property
     def operator_name(self) -> str:

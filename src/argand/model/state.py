@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from argand.model.graph import Graph, Node
 from argand.types.errors import InvalidArgument
-from argand.types.specs import DeclaredDim, OptionalSpec, Spec, TensorSpec
+from argand.types.specs import DeclaredDim, OptionalSpec, Spec, TensorSpec, shape_of
 
 _BEFORE = {"prev", "previous", "past", "old", "init", "initial", "cur", "current"}
 _AFTER = {"next", "new", "present", "updated", "final", "n"}
@@ -255,8 +255,7 @@ def opening_shape(
 
 
 def _shape(graph: Graph, name: str) -> tuple[DeclaredDim, ...] | None:
-    spec = graph.specs.get(name)
-    return spec.shape if isinstance(spec, TensorSpec) else None
+    return shape_of(graph.specs.get(name))
 
 
 def _opens_with_batch(graph: Graph, name: str, shape: tuple[int, ...]) -> bool:

@@ -14,9 +14,6 @@ from argand.types import dtypes, limits
 from argand.types.arrays import Array
 from argand.types.errors import ArgandError, InvalidGraph
 
-_UNPACKED = dtypes.NATIVE | set(filter(dtypes.is_complex, dtypes.ALL))
-"""The dtypes whose stored bytes are those of the array."""
-
 
 class TensorReader:
     """Reads the tensors of one model, whose external data lies in `folder`."""
@@ -66,7 +63,11 @@ class TensorReader:
         contents = self.files.contents(entries.get("location", ""), tensor.name)
         start = int(entries.get("offset", 0))
         dtype = dtypes.from_onnx(tensor.data_type)
-        usual = math.prod(tensor.dims) * dtype.itemsize if dtype in _UNPACKED else len(contents) - start
+        usual = (
+            math.prod(tensor.dims) * dtype.itemsize
+            if dtype in dtypes.NATIVE_OR_COMPLEX
+            else len(contents) - start
+        )
         length = int(entries.get("length", 0)) or usual
         if not 0 <= start <= start + length <= len(contents):
             raise ValueError(f"it lies outside {entries['location']!r}, which may be cut short")
@@ -75,7 +76,7 @@ class TensorReader:
 
 def _from_bytes(raw: bytes | memoryview, dtype: dtypes.DType, shape: list[int]) -> Array:
     """It shares the memory of `raw` wherever it can."""
-    if dtype not in _UNPACKED:
+    if dtype not in dtypes.NATIVE_OR_COMPLEX:
         stored = onnx.TensorProto(data_type=dtypes.to_onnx(dtype), dims=shape, raw_data=bytes(raw))
         return numpy_helper.to_array(stored)
     if len(raw) != (needed := math.prod(shape) * dtype.itemsize):

@@ -37,21 +37,27 @@ def _imports(opsets: Mapping[str, int]) -> list[onnx.OperatorSetIdProto]:
 
 
 def write_graph(graph: Graph) -> onnx.GraphProto:
-    made = (name for node in graph.nodes for name in node.outputs)
+    inner = (name for node in graph.nodes for name in node.outputs if name not in graph.outputs)
     return onnx.GraphProto(
         name=graph.name or "graph",
         node=map(write_node, graph.nodes),
         input=_values(graph, graph.inputs),
         output=_values(graph, graph.outputs),
-        value_info=_values(
-            graph, [name for name in made if name not in graph.outputs and _typed(graph, name)]
-        ),
+        value_info=_values(graph, [name for name in inner if _is_typed(graph.specs.get(name))]),
         initializer=[numpy_helper.from_array(array, name) for name, array in graph.constants.items()],
     )
 
 
-def _typed(graph: Graph, name: str) -> bool:
-    return name in graph.specs and "any" not in str(graph.specs[name]).partition("[")[0]
+def _is_typed(spec: Spec | None) -> bool:
+    """Whether every dtype in a type is known, as ONNX asks of a declaration."""
+    match spec:
+        case TensorSpec(dtype):
+            return dtype is not None
+        case MapSpec(key, value):
+            return key is not None and _is_typed(value)
+        case SequenceSpec(element) | OptionalSpec(element):
+            return _is_typed(element)
+    return False
 
 
 def _values(graph: Graph, names: Iterable[str]) -> list[onnx.ValueInfoProto]:

@@ -22,9 +22,10 @@ from argand.ops.operator import Operator
 from argand.ops.patterns import Bindings, spec_of
 from argand.ops.results import as_array, fault_of, is_plainly
 from argand.ops.rules import applied
+from argand.ops.state import recall
 from argand.program import Decline, Value, constant
 from argand.program.backend import Resident
-from argand.types import dims, dtypes, memory
+from argand.types import dims, dtypes
 from argand.types.specs import Spec, TensorSpec, dtype_of
 
 _REMEMBERED_SHAPES = 64
@@ -79,7 +80,7 @@ class CustomCall(Call):
         else:
             keywords = as_keywords(isolated(subgraphs))
             if choice.kernel.state_parameter:
-                keywords[choice.kernel.state_parameter] = memory.recall(self)
+                keywords[choice.kernel.state_parameter] = recall(self)
             result = function(*choice.kernel.arguments(inputs), **keywords)
         if plain and choice.kernel.returns_tuple:
             if (

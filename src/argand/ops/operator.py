@@ -20,10 +20,10 @@ from argand.ops.patterns import spec_of
 from argand.ops.results import as_promised
 from argand.ops.rules import check_rule
 from argand.ops.schema import kernel_of, local_names, name_of
+from argand.ops.state import State
 from argand.types import dtypes
 from argand.types.errors import InvalidArgument
-from argand.types.memory import State
-from argand.types.specs import Spec, TensorSpec, dtype_of
+from argand.types.specs import Spec, TensorSpec, dtype_of, without_shape
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -211,7 +211,7 @@ def ambiguity(
         cure = "They give the same types too. Narrow one's inputs, or tell them apart by a Literal attribute."
     elif not cure:
         cure = f"The model declares no type for {node.output_label(differing[0])}. Add it to value_info."
-    types = (TensorSpec(spec.dtype) if isinstance(spec, TensorSpec) else spec for spec in inputs.values())
+    types = map(without_shape, inputs.values())
     width = max(len(str(choice.kernel)) for choice in choices)
     listed = "".join(f"\n    {choice.kernel!s:{width}}   {choice.kernel.place}" for choice in choices)
     count = "two" if len(choices) == 2 else len(choices)

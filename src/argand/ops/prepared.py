@@ -1,4 +1,4 @@
-"""Tables that a kernel makes from its attributes, kept for as long as the node lives."""
+"""What a kernel makes from its attributes, kept for as long as the node lives."""
 
 import weakref
 from collections.abc import Callable
@@ -14,6 +14,6 @@ _tables: dict[int, Any] = {}
 def prepared(node: NodeInfo, make: Callable[[], Table]) -> Table:
     """What `make` gave on this node's first run. Equal `NodeInfo`s may be of different nodes, hence `id`."""
     if id(node) not in _tables:
-        _tables[id(node)] = make()
+        _tables.setdefault(id(node), make())
         weakref.finalize(node, _tables.pop, id(node), None)
     return _tables[id(node)]

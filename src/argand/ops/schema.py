@@ -20,7 +20,7 @@ from argand.ops.attributes import as_stored, converter_of
 from argand.ops.hints import Scope
 from argand.ops.kernel import REQUIRED, Attribute, Kernel, Port
 from argand.ops.patterns import pattern_of, without_none
-from argand.types.memory import State
+from argand.ops.state import State
 
 
 def local_names(definition: Any) -> dict[str, Any]:

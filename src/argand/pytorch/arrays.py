@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from argand.session import tensors
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.dtypes import DType
@@ -12,12 +13,10 @@ from argand.types.errors import Unsupported
 
 # The two libraries name their dtypes alike.
 _NUMPY = {
-    torch_dtype: dtype
+    theirs: dtype
     for dtype in dtypes.ALL
-    if isinstance(torch_dtype := getattr(torch, dtype.name, None), torch.dtype)
+    if isinstance(theirs := getattr(torch, dtype.name, None), torch.dtype)
 }
-_TORCH = {dtype: torch_dtype for torch_dtype, dtype in _NUMPY.items()}
-_BITS = {1: torch.uint8, 2: torch.int16}
 
 
 def numpy_dtype(dtype: torch.dtype) -> DType:
@@ -30,16 +29,20 @@ def onnx_dtype(dtype: torch.dtype) -> int:
     return dtypes.to_onnx(numpy_dtype(dtype))
 
 
+def torch_dtype(dtype: DType) -> torch.dtype:
+    found = getattr(torch, dtype.name, None)
+    if not isinstance(found, torch.dtype):
+        raise Unsupported(f"PyTorch has no tensors of {dtypes.name(dtype)}")
+    return found
+
+
 def to_array(tensor: Tensor) -> Array:
     """A tensor's values, in the same memory where that can be."""
-    dtype = numpy_dtype(tensor.dtype)
-    if dtype.isbuiltin == 1:
-        return tensor.numpy(force=True)
-    return tensor.detach().view(_BITS[dtype.itemsize]).numpy(force=True).view(dtype)
+    numpy_dtype(tensor.dtype)  # It refuses what ONNX lacks.
+    return tensors.as_array(tensor)
 
 
 def to_tensor(array: Array) -> Tensor:
     """A copy of an array."""
-    if array.dtype.isbuiltin == 1:
-        return torch.from_numpy(array.copy())
-    return torch.from_numpy(array.copy().view(_NUMPY[_BITS[array.itemsize]])).view(_TORCH[array.dtype])
+    torch_dtype(dtypes.as_dtype(array.dtype))  # It refuses what PyTorch lacks.
+    return tensors.as_torch(array.copy())

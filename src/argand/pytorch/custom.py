@@ -15,7 +15,7 @@ from argand.ops.attributes import stored_attributes
 from argand.ops.inference import Inference
 from argand.ops.kernel import BrokenContract, Choice
 from argand.ops.operator import Operator
-from argand.pytorch.arrays import numpy_dtype, to_array, to_tensor
+from argand.pytorch.arrays import numpy_dtype, to_array, to_tensor, torch_dtype
 from argand.pytorch.nodes import emit_custom, exporting
 from argand.types import dtypes
 from argand.types.errors import RuntimeException, Unsupported
@@ -63,7 +63,7 @@ def _exported(
     made = list(itertools.takewhile(bool, outputs))
     if any(outputs[len(made) :]):
         raise Unsupported(f"{operator} leaves out output {len(made)}, and only its last ones can be left out")
-    forms = [(_torch_dtype(spec.dtype), spec.shape) for spec in made]
+    forms = [(torch_dtype(spec.dtype), spec.shape) for spec in made]
     return [*emit_custom(operator, tensors, forms, _stored(choice)), *outputs[len(made) :]]
 
 
@@ -128,14 +128,5 @@ def _without_torch(value: Any) -> Any:
     return to_array(value) if torch.is_tensor(value) else value
 
 
-def _torch_dtype(dtype: dtypes.DType) -> torch.dtype:
-    found = getattr(torch, dtype.name, None)
-    if not isinstance(found, torch.dtype):
-        raise Unsupported(f"PyTorch has no tensors of {dtypes.name(dtype)}")
-    return found
-
-
 def _as_tensor(value: Any) -> torch.Tensor:
-    array = np.asarray(value)
-    _torch_dtype(dtypes.as_dtype(array.dtype))
-    return to_tensor(array)
+    return to_tensor(np.asarray(value))

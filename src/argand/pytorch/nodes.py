@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
-from argand.ops.operator import Operator
+from argand.ops.domains import own
+from argand.ops.operator import STANDARD_VERSION, Operator
 
 if TYPE_CHECKING:
     from argand.pytorch.translate import Translator
 
-OPSET = 18
-OWN_DOMAIN, OWN_VERSION = "ai.argand", 1
+OPSET, OWN_DOMAIN = STANDARD_VERSION, own.name
 
 Size: TypeAlias = Any
 """An int or a SymInt. PyTorch's functions take both, though its annotations mostly admit only the first."""
@@ -83,7 +83,7 @@ def emit_all(
     op_type: str, *inputs: Any, like: Sequence[Form | Tensor], domain: str = "", **attributes: Any
 ) -> list[Tensor]:
     """Write a node. An input is a tensor, `None`, or a list of sizes, which becomes an int64 vector."""
-    version = OWN_VERSION if domain else OPSET
+    version = own.newest if domain else OPSET
     return translator().emit(op_type, inputs, like, attributes, domain, version)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
+from torch.onnx._internal.fx.passes.type_promotion import TypePromotionTable
 
 from argand.pytorch.nodes import translator
 from argand.pytorch.sizes import SYMBOLIC
@@ -29,8 +30,8 @@ def promoted(
         for at, dtype in plan.args_dtypes.items():
             args[at] = _converted(args[at], dtype, op._schema.arguments[at])
         for parameter in op._schema.arguments:
-            if dtype := plan.kwargs_dtypes.get(parameter.name):
-                kwargs[parameter.name] = _converted(kwargs[parameter.name], dtype, parameter)
+            if wanted := plan.kwargs_dtypes.get(parameter.name):
+                kwargs[parameter.name] = _converted(kwargs[parameter.name], wanted, parameter)
     elif op.namespace == "prims" and torch.Tag.pointwise in op.tags:
         dtype = [arg.dtype for arg in args if isinstance(arg, Tensor)][-1]
         args = [arg if isinstance(arg, Tensor) else operand(arg, dtype) for arg in args]
@@ -46,7 +47,5 @@ def _converted(value: Any, dtype: torch.dtype, parameter: torch.Argument) -> Any
 
 
 @cache
-def _table() -> Any:
-    from torch.onnx._internal.fx.passes.type_promotion import TypePromotionTable
-
+def _table() -> TypePromotionTable:
     return TypePromotionTable()

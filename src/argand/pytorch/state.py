@@ -39,10 +39,8 @@ class Pairing:
                 continue
             rivals = [other for other, theirs in matches.items() if other != path and names[0] in theirs]
             if names[1:] or rivals:
-                names = [name for name in names if name.endswith(f".{path.rpartition('.')[2]}")] or [
-                    *names,
-                    *rivals,
-                ]
+                namesakes = [name for name in names if name.endswith(f".{path.rpartition('.')[2]}")]
+                names = namesakes or [*names, *rivals]
             if names[1:]:
                 warnings.warn(
                     f"{path!r} may be state, but more than one pairing fits. "

@@ -10,9 +10,14 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx_ir as ir
+import onnxscript
 import torch
 from onnx import numpy_helper
+from onnxscript._framework_apis.torch_2_11 import get_torchlib_ops
 from torch import Tensor
+from torch.onnx._internal.exporter._building import OpRecorder
+from torch.onnx._internal.exporter._tensors import SymbolicTensor
 
 from argand.model import Function, Graph, Node
 from argand.model.inline import instantiate
@@ -33,8 +38,6 @@ _CONSTANT_DTYPES = {"value_int": "i8", "value_ints": "i8", "value_float": "f4", 
 @cache
 def translations() -> dict[str, Callable[..., Any]]:
     """By operator, such as `aten::add.Tensor`. Loading them takes a second or two."""
-    from onnxscript._framework_apis.torch_2_11 import get_torchlib_ops
-
     return {op.qualified_name: op.function for op in reversed(get_torchlib_ops()) if not op.is_complex}
 
 
@@ -46,10 +49,6 @@ class Torchlib:
         self._functions: dict[tuple[str, str], Function] = {}
 
     def call(self, translation: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> list[str | None]:
-        import onnx_ir as ir
-        import onnxscript
-        from torch.onnx._internal.exporter._building import OpRecorder
-
         names: dict[str, str] = {"": ""}
         args = self._argument(args, names)
         kwargs = {key: self._argument(value, names) for key, value in kwargs.items() if value is not None}
@@ -68,10 +67,6 @@ class Torchlib:
         return [None if value is None else names[value.name] for value in results]
 
     def _argument(self, value: Any, names: dict[str, str]) -> Any:
-        import onnx_ir as ir
-        import onnxscript
-        from torch.onnx._internal.exporter._tensors import SymbolicTensor
-
         if isinstance(value, list | tuple):
             return [self._argument(item, names) for item in value]
         if isinstance(value, torch.dtype):
@@ -102,8 +97,8 @@ class Torchlib:
                 ]
                 results = self._inline(branch, ChainMap({}, names))
             else:
-                bodies = {key: self._subgraph(graph, names) for key, graph in node.subgraphs.items()}
-                results = self._add(replace(node, inputs=inputs, attributes={**node.attributes, **bodies}))
+                node = node.with_subgraphs(lambda graph: self._subgraph(graph, names))
+                results = self._add(replace(node, inputs=inputs))
             names.update((old, new) for old, new in zip(node.outputs, results) if old)
 
     def _inline(self, graph: Graph, names: MutableMapping[str, str]) -> Sequence[str]:

@@ -136,9 +136,8 @@ class Translator(TorchDispatchMode):
     def call(self, op: Any, args: Any, kwargs: Mapping[str, Any], result: Any = None) -> Any:
         """Translate one operator. `result`, if given, has the dtypes and shapes that it must give."""
         args, kwargs = tree_map_only(SYMBOLIC, _settled, (args, kwargs))
-        args = [
-            list(arg) if isinstance(arg, list) else arg for arg in args
-        ]  # Some decompositions write to them.
+        # Some decompositions write to their lists.
+        args = [list(arg) if isinstance(arg, list) else arg for arg in args]
         if isinstance(op, OpOverload) and (pure := out_of_place(op)):
             return self._in_place(op, self.call(pure, args, kwargs, result), args[0])
         if result is None:
@@ -226,12 +225,15 @@ class Translator(TorchDispatchMode):
             return None
         spec, wanted = self.builder.specs[name], self.spec(like)
         if spec.dtype not in (None, wanted.dtype):
-            cast = Node("Cast", (name,), (), {"to": dtypes.to_onnx(wanted.dtype)}, version=OPSET)
-            (name,) = self.builder.add(cast, [TensorSpec(wanted.dtype, spec.shape)])
+            name = self._cast(name, TensorSpec(wanted.dtype, spec.shape))
         if spec.shape is not None and len(spec.shape) != like.ndim and like.numel():
             reshape = Node("Reshape", (name, self.sizes.vector(like.shape)), (), version=OPSET)
             (name,) = self.builder.add(reshape, [wanted])
         return self.tensor(name, like)
+
+    def _cast(self, name: str, result: TensorSpec) -> str:
+        cast = Node("Cast", (name,), (), {"to": dtypes.to_onnx(result.dtype)}, version=OPSET)
+        return self.builder.add(cast, [result])[0]
 
     def _conform(self, made: Any, result: Any) -> Any:
         """What was made, as new tensors with the structure, dtypes and symbols of PyTorch's own result."""
@@ -245,10 +247,7 @@ class Translator(TorchDispatchMode):
                 return None
             name = self.name_of(tensor)
             if tensor.dtype != like.dtype:
-                cast = Node(
-                    "Cast", (name,), (), {"to": dtypes.to_onnx(numpy_dtype(like.dtype))}, version=OPSET
-                )
-                (name,) = self.builder.add(cast, [self.spec(like)])
+                name = self._cast(name, self.spec(like))
             self.sizes.learn_shape(name, like.shape)
             return self.tensor(name, like)
 

@@ -15,17 +15,19 @@ from argand.ops import NodeInfo
 from argand.ops.call import Call
 from argand.ops.catalogue import Catalogue
 from argand.ops.domains import own
+from argand.ops.operator import STANDARD_VERSION
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.specs import Spec, TensorSpec
 
-OPSETS = {"": 18, own.name: own.newest}
+OPSETS = {"": STANDARD_VERSION, own.name: own.newest}
 """The versions that drafts are written in."""
 
-_FIXED_DTYPES = dict.fromkeys(
-    ["Equal", "Less", "LessOrEqual", "IsNaN", "IsInf"], dtypes.BOOL
-) | dict.fromkeys(["Shape", "Size", "ArgMax"], dtypes.INT64)
+_FIXED_DTYPES = {
+    **dict.fromkeys(["Equal", "Less", "LessOrEqual", "IsNaN", "IsInf"], dtypes.BOOL),
+    **dict.fromkeys(["Shape", "Size", "ArgMax"], dtypes.INT64),
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,8 +55,7 @@ class _Folder:
                         del own[name]
                 continue
             own.update(dict.fromkeys(node.outputs))
-            inner = {name: self.graph(subgraph, known) for name, subgraph in node.subgraphs.items()}
-            nodes.append(replace(node, attributes={**node.attributes, **inner}) if inner else node)
+            nodes.append(node.with_subgraphs(lambda subgraph: self.graph(subgraph, known)))
         return replace(graph, nodes=tuple(nodes), constants=constants)
 
 

@@ -12,9 +12,7 @@ def prune(graph: Graph) -> Graph:
     kept = []
     for node in reversed(graph.nodes):
         if not needed.isdisjoint(node.outputs):
-            if node.subgraphs:
-                inner = {name: prune(subgraph) for name, subgraph in node.subgraphs.items()}
-                node = replace(node, attributes={**node.attributes, **inner})
+            node = node.with_subgraphs(prune)
             needed.update(node.reads)
             kept.append(node)
     constants = {name: array for name, array in graph.constants.items() if name in needed}

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import difflib
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -28,7 +27,7 @@ from argand.model.signature import (
     leaves,
 )
 from argand.session import tensors
-from argand.session.feeds import FLATTENED, check_unread, listed
+from argand.session.feeds import FLATTENED, check_unread, did_you_mean, listed
 from argand.session.ports import Port
 from argand.types import dtypes
 from argand.types.arrays import Array
@@ -74,7 +73,7 @@ class Caller:
             if name not in self._readers:
                 cure = f". {FLATTENED}" if isinstance(argument, Mapping) and self._is_flat() else ""
                 raise InvalidArgument(
-                    f"there is no argument {name!r}.{_guess(name, self._arguments)} {self._usage()}{cure}"
+                    f"there is no argument {name!r}.{did_you_mean(name, self._readers)} {self._usage()}{cure}"
                 )
             self._readers[name](argument, values)
         if missing := self._missing(self._arguments, given):
@@ -148,7 +147,7 @@ class Caller:
         for key in entries:
             if key not in group.entries:
                 raise InvalidArgument(
-                    f"there is no entry {join(path, key)!r}.{_guess(key, group)} "
+                    f"there is no entry {join(path, key)!r}.{did_you_mean(key, group.entries)} "
                     f"{path!r} is {self._shown(group)}"
                 )
         if missing := self._missing(group, entries):
@@ -186,11 +185,6 @@ class Caller:
         if tree.kind in ("list", "tuple"):
             return f"[{listed(map(self._shown, tree.entries.values()))}]"
         return f"{{{listed(f'{key!r}: {self._shown(entry)}' for key, entry in tree.entries.items())}}}"
-
-
-def _guess(key: Key, group: Group) -> str:
-    close = difflib.get_close_matches(str(key), [each for each in group.entries if isinstance(each, str)], 1)
-    return f" Is it {close[0]!r}?" if close else ""
 
 
 def _complex_spec(port: Port) -> TensorSpec:
@@ -256,11 +250,13 @@ def _record_type(kind: str, name: str, fields: tuple[str, ...]) -> Any:
     """A class like the one that the module returned. The original is never imported."""
     named_tuple = functools.partial(collections.namedtuple, rename=True)
     record: Any = (named_tuple if kind == "namedtuple" else dataclasses.make_dataclass)(name, fields)
-    record.__reduce__ = lambda self: (
-        _record,
-        (kind, name, fields, [*(entries_of(self) or ((), {}))[1].values()]),
-    )
+    record.__reduce__ = lambda self: (_record, (kind, name, fields, _values_of(self)))
     return record
+
+
+def _values_of(record: Any) -> list[Any]:
+    container = entries_of(record)
+    return list(container[1].values()) if container else []
 
 
 def _record(kind: str, name: str, fields: tuple[str, ...], values: Sequence[Any]) -> Any:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from argand.model import Graph, Model
 from argand.types import dtypes
 from argand.types.dtypes import DType
-from argand.types.specs import DeclaredDim, MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
+from argand.types.specs import DeclaredDim, MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, shape_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,7 +26,7 @@ class NodeArg:
     def shape(self) -> list[DeclaredDim]:
         """As in ORT, it is empty for a scalar and for an unknown rank alike. `spec` tells them apart."""
         spec = self.spec.element if isinstance(self.spec, OptionalSpec) else self.spec
-        return list(spec.shape or ()) if isinstance(spec, TensorSpec) else []
+        return list(shape_of(spec) or ())
 
     def __repr__(self) -> str:
         return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"

@@ -76,8 +76,7 @@ class Feeds:
                 f"input {port} is a tensor, and is given a dict. {self.summary}. {FLATTENED}"
             )
         else:
-            close = difflib.get_close_matches(path, self.ports, 1)
-            guess = f" Is it {close[0]!r}?" if close and not is_dict else ""
+            guess = "" if is_dict else did_you_mean(path, self.ports)
             cure = f". {FLATTENED}" if (is_dict or nested) and not self._named_by_path() else ""
             raise InvalidArgument(f"the model has no input {path!r}.{guess} {self.summary}{cure}")
 
@@ -97,14 +96,19 @@ def check_unread(path: str, tree: Constant | Ignored, value: Any) -> None:
     if isinstance(tree, Constant):
         plain = value.item() if getattr(value, "shape", None) == () else value
         comparable = isinstance(plain, int | float | str | None)
-        if not comparable or (
-            plain != tree.value and repr(plain) != repr(tree.value)
-        ):  # NaN equals NaN here.
+        # By their text, NaN equals NaN.
+        if not comparable or (plain != tree.value and repr(plain) != repr(tree.value)):
             given = repr(plain) if comparable else tensors.described(value)
             raise InvalidArgument(
                 f"argument {path!r} was fixed at {tree.value!r} when the model was exported, and is given "
                 f"{given}. To vary it, export it as a tensor"
             )
+
+
+def did_you_mean(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest of the known names, or nothing if none is near."""
+    close = difflib.get_close_matches(str(name), [each for each in known if isinstance(each, str)], 1)
+    return f" Is it {close[0]!r}?" if close else ""
 
 
 def listed(items: Iterable[Any]) -> str:

@@ -14,7 +14,17 @@ from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import InvalidArgument
-from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
+from argand.types.specs import (
+    DeclaredDim,
+    MapSpec,
+    OptionalSpec,
+    SequenceSpec,
+    Spec,
+    TensorSpec,
+    dtype_of,
+    shape_of,
+    without_shape,
+)
 
 _PYTHON_VALUES = (list, tuple, range, numbers.Number, np.generic, str, bytes)
 """What has no dtype that its owner chose, and so is given the input's."""
@@ -31,8 +41,7 @@ class Port:
 
     def __init__(self, name: str, spec: Spec | None, takes_tensors: bool = False) -> None:
         self.name, self.spec, self.takes_tensors = name, spec, takes_tensors
-        plain = isinstance(spec, TensorSpec) and spec.dtype != dtypes.STRING
-        self._dtype = spec.dtype if plain else None  # type: ignore[union-attr]
+        self._dtype = None if dtype_of(spec) == dtypes.STRING else dtype_of(spec)
         self._seen: tuple[int, ...] | None = None
         self._number: tuple[Any, Any] = (object(), None)
 
@@ -41,7 +50,7 @@ class Port:
         if type(value) is not np.ndarray or value.dtype is not self._dtype:
             return False
         if value.shape != self._seen:
-            if not _has_shape(value.shape, self.spec):  # type: ignore[arg-type]
+            if not _has_shape(value.shape, shape_of(self.spec)):
                 return False
             self._seen = value.shape
         return True
@@ -67,10 +76,10 @@ class Port:
             case OptionalSpec(element):
                 return None if value is None else self._conformed(value, element, label)
             case SequenceSpec(element) if isinstance(value, list | tuple):
-                element = _loosened(element)  # As in ORT, a sequence may hold any shapes.
+                element = without_shape(element)  # As in ORT, a sequence may hold any shapes.
                 return [self._conformed(item, element, f"{label}[{at}]") for at, item in enumerate(value)]
             case MapSpec(key, element) if isinstance(value, Mapping):
-                element = _loosened(element) if is_scalar(element) else element
+                element = without_shape(element) if is_scalar(element) else element
                 return {
                     _key(name, key, label): self._conformed(item, element, f"{label}[{name!r}]")
                     for name, item in value.items()
@@ -95,17 +104,13 @@ class Port:
             ) from None
         if actual.dtype not in dtypes.ALL or (spec.dtype is not None and actual.dtype != spec.dtype):
             raise Misfit(f"input {label} takes {spec}, and is given {actual}. {_dtype_cure(actual, spec)}")
-        if not _has_shape(tuple(tensor.shape), spec):
+        if not _has_shape(tuple(tensor.shape), spec.shape):
             raise Misfit(f"input {label} takes {spec}, and is given {actual}: {_shape_fault(actual, spec)}")
         return tensor
 
 
 def is_scalar(spec: Spec | None) -> bool:
-    return isinstance(spec, TensorSpec) and spec.shape == ()
-
-
-def _loosened(spec: Spec | None) -> Spec | None:
-    return TensorSpec(spec.dtype) if isinstance(spec, TensorSpec) else spec
+    return shape_of(spec) == ()
 
 
 def _spec_for(value: Any) -> Spec:
@@ -117,13 +122,13 @@ def _spec_for(value: Any) -> Spec:
     return OptionalSpec() if value is None else MapSpec() if isinstance(value, Mapping) else TensorSpec()
 
 
-def _has_shape(shape: tuple[int, ...], spec: TensorSpec) -> bool:
-    if spec.shape is None:
+def _has_shape(shape: tuple[int, ...], declared: tuple[DeclaredDim, ...] | None) -> bool:
+    if declared is None:
         return True
-    for size, wanted in zip(shape, spec.shape):
+    for size, wanted in zip(shape, declared):
         if size != wanted and type(wanted) is int:
             return False
-    return len(shape) == len(spec.shape)
+    return len(shape) == len(declared)
 
 
 def _shape_fault(actual: TensorSpec, spec: TensorSpec) -> str:

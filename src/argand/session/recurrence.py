@@ -101,8 +101,7 @@ class Recurrence:
                     return zeros(shape, dtype)
         raise InvalidArgument(
             f"the model does not say what shape state {name!r} ({graph.specs.get(name) or 'any type'}) "
-            "starts with. "
-            f"Set it first, as in stream.state = {{{name!r}: np.zeros(...)}}"
+            f"starts with. Set it first, as in stream.state = {{{name!r}: np.zeros(...)}}"
         )
 
 

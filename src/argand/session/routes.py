@@ -6,7 +6,6 @@ default is a weight like any other, and is folded and packed.
 
 from __future__ import annotations
 
-import difflib
 import functools
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -21,7 +20,7 @@ from argand.model import Graph, Model
 from argand.model.signature import Signature, flat_signature, signature_of
 from argand.rewrite import optimise, prune
 from argand.session import tensors
-from argand.session.feeds import Feeds, listed
+from argand.session.feeds import Feeds, did_you_mean, listed
 from argand.session.options import GraphOptimizationLevel, RunOptions, SessionOptions
 from argand.session.ports import Port, is_scalar
 from argand.session.preview import preview
@@ -152,10 +151,9 @@ class Router:
         outputs = self.graph.outputs
         for name in names:
             if name not in self.graph.defined:
-                close = difflib.get_close_matches(str(name), self.graph.defined, 1)
                 raise InvalidArgument(
                     f"the model has no output or inner tensor {name!r}."
-                    f"{f' Is it {close[0]!r}?' if close else ''} "
+                    f"{did_you_mean(name, self.graph.defined)} "
                     f"The outputs are {listed(map(repr, outputs))}"
                 )
         if names and (alone or not set(names) <= set(outputs)):

@@ -11,6 +11,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from argand.ops.isolation import detached
+from argand.ops.state import State, kept_by
 from argand.session import saved_state, tensors
 from argand.session.calling import as_complex, complex_admitter
 from argand.session.description import NodeArg, node_args
@@ -19,7 +20,6 @@ from argand.session.options import RunOptions
 from argand.session.ports import Misfit, Port
 from argand.session.recurrence import Recurrence
 from argand.session.routes import Route
-from argand.types import memory
 from argand.types.errors import InvalidArgument, NoSuchFile
 from argand.types.files import write_whole
 
@@ -37,7 +37,7 @@ class Stream:
         self._session, self._recurrence = session, recurrence
         self._lock = threading.RLock()
         self._values = recurrence.blank
-        self._states: dict[str, memory.State] = {}
+        self._states: dict[str, State] = {}
         self._begun = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -81,7 +81,7 @@ class Stream:
             recurrence.begin(values)
         if recurrence.stateful:
             states = copy.deepcopy(states)
-            with memory.kept_by(lambda call: states.setdefault(recurrence.stateful[call], memory.State())):
+            with kept_by(lambda call: states.setdefault(recurrence.stateful[call], State())):
                 results = route.run(values, options)
         else:
             results = route.compute(values) if options is None else route.run(values, options)
@@ -183,7 +183,7 @@ class Stream:
                 values[at] = port.admitted(found.inputs[port.name])
         with self._lock:
             self._values, self._begun = values, False
-            self._states = {key: memory.State(state) for key, state in found.operators.items()}
+            self._states = {key: State(state) for key, state in found.operators.items()}
 
     def __copy__(self) -> Stream:
         return self.fork()

@@ -20,7 +20,6 @@ from argand.types.errors import InvalidArgument
 from argand.types.specs import TensorSpec
 
 _BY_NAME = {dtype.name: dtype for dtype in dtypes.ALL}
-_ON_DEVICES = dtypes.NATIVE | set(filter(dtypes.is_complex, dtypes.ALL))
 DLPACK_CPU = 1
 
 
@@ -35,7 +34,7 @@ def is_tensor(value: Any) -> bool:
 
 def is_numeric(value: Any) -> bool:
     """Whether it is a tensor of a dtype that a device holds."""
-    return is_tensor(value) and dtype_of(value) in _ON_DEVICES
+    return is_tensor(value) and dtype_of(value) in dtypes.NATIVE_OR_COMPLEX
 
 
 def in_place(value: Any) -> Any:

@@ -146,9 +146,8 @@ class OrtValue:
 
     def __dlpack__(self, **options: Any) -> Any:
         tensor = self._as_tensor()
-        if (
-            "torch" in sys.modules and tensors.dtype_of(tensor).isbuiltin != 1
-        ):  # NumPy lends only its own dtypes.
+        # NumPy lends only its own dtypes.
+        if "torch" in sys.modules and tensors.dtype_of(tensor).isbuiltin != 1:
             tensor = tensors.as_torch(tensor)
         return tensor.__dlpack__(**options)
 

@@ -416,7 +416,20 @@ def substitute(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
 
 def evaluate(dim: Dim, values: Mapping[str, int]) -> int:
     """The value of `dim`, given those of its symbols by name."""
-    return hint(substitute(dim, {symbol: values[symbol.key] for symbol in symbols(dim)}))
+    if not isinstance(dim, Symbolic):
+        return dim
+    total = 0
+    for atoms, factor in dim.terms.items():
+        for atom in atoms:
+            factor *= _value_of(atom, values)
+        total += factor
+    return total
+
+
+def _value_of(atom: Atom, values: Mapping[str, int]) -> int:
+    if not isinstance(atom, Call):
+        return values[atom.key]
+    return hint(_CALLS[atom.function](evaluate(atom.left, values), evaluate(atom.right, values)))
 
 
 def as_dim(value: Any) -> Dim:

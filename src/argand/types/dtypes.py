@@ -56,6 +56,8 @@ ALL: tuple[DType, ...] = tuple(_CODES)
 HALVES = frozenset({FLOAT16, BFLOAT16})
 NATIVE = frozenset(dtype for dtype in ALL if dtype.isbuiltin == 1 and dtype.kind in "biuf") | HALVES
 """The dtypes that primitives take."""
+NATIVE_OR_COMPLEX = NATIVE | {dtype for dtype in ALL if dtype.kind == "c"}
+"""Those and the complex ones: what a device holds, and what a file stores byte for byte."""
 
 _FLOATS = frozenset(dtype for dtype in ALL if "float" in dtype.name)
 _INTEGERS = frozenset(dtype for dtype in ALL if "int" in dtype.name)

@@ -66,3 +66,12 @@ Spec: TypeAlias = TensorSpec | SequenceSpec | MapSpec | OptionalSpec
 def dtype_of(spec: Spec | None) -> DType | None:
     """The dtype of a tensor's spec; `None` for any other."""
     return spec.dtype if isinstance(spec, TensorSpec) else None
+
+
+def shape_of(spec: Spec | None) -> tuple[DeclaredDim, ...] | None:
+    """The shape of a tensor's spec; `None` for any other."""
+    return spec.shape if isinstance(spec, TensorSpec) else None
+
+
+def without_shape(spec: Spec | None) -> Spec | None:
+    return TensorSpec(spec.dtype) if isinstance(spec, TensorSpec) else spec

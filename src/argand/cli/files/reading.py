@@ -15,6 +15,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from argand.cli.files.audio import Recording
+from argand.model.external import LFS_POINTER
 from argand.model.tensors import TensorReader
 from argand.types.errors import InvalidArgument, NoSuchFile
 
@@ -51,7 +52,7 @@ def _parsed(path: Path) -> Any:
     suffix = path.suffix.lower()
     if not start:
         raise ValueError("it is empty")
-    if start.startswith(b"version https://git-lfs"):
+    if start.startswith(LFS_POINTER):
         raise ValueError("it is a Git LFS pointer. Fetch the file with `git lfs pull`")
     if suffix in (".npy", ".npz"):
         if not start.startswith(_NUMPY_STARTS):

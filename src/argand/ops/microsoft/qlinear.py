@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -133,12 +133,7 @@ def QLinearAveragePool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[Byte]:
-    window: dict[str, Any] = {
-        "kernel_shape": kernel_shape,
-        "auto_pad": auto_pad,
-        "pads": pads,
-        "strides": strides,
-    }
+    window = {"kernel_shape": kernel_shape, "auto_pad": auto_pad, "pads": pads, "strides": strides}
     pool = partial(AveragePool, ceil_mode=ceil_mode, count_include_pad=count_include_pad, **window)
     return _stored(_channels_first(pool, _real(x, x_scale, x_zero), channels_last), y_scale, y_zero, x)
 
@@ -155,12 +150,7 @@ def NhwcMaxPool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[Byte]:
-    window: dict[str, Any] = {
-        "kernel_shape": kernel_shape,
-        "auto_pad": auto_pad,
-        "pads": pads,
-        "strides": strides,
-    }
+    window = {"kernel_shape": kernel_shape, "auto_pad": auto_pad, "pads": pads, "strides": strides}
     return _channels_first(
         lambda x: MaxPool(x, ceil_mode=ceil_mode, dilations=dilations, **window)[0], x, True
     )

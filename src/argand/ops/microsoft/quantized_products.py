@@ -104,9 +104,9 @@ def DynamicQuantizeLSTM(
     input_forget: bool = False,
 ) -> tuple[Tensor[np.float32], Tensor[np.float32], Tensor[np.float32]]:
     """Only the weights are quantised here. ORT rounds the activations too."""
-    weights = [_recurrent_weights(w, w_scale, w_zero_point), _recurrent_weights(r, r_scale, r_zero_point)]
+    w, r = _recurrent_weights(w, w_scale, w_zero_point), _recurrent_weights(r, r_scale, r_zero_point)
     return LSTM(
-        *(x, *weights, bias, sequence_lens, initial_h, initial_c, peepholes),
+        *(x, w, r, bias, sequence_lens, initial_h, initial_c, peepholes),
         activation_alpha=activation_alpha,
         activation_beta=activation_beta,
         activations=activations,

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from argand.ops.annotations import T, Tensor
 from argand.ops.domains import ml
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import Data, formula, namespace
 from argand.ops.ml.scores import Feature, rows
 from argand.types import dims, dtypes
 
 
-def _for_each_feature(numbers: Sequence[float], x: Any, name: str) -> Any:
+def _for_each_feature(numbers: Sequence[float], x: Data, name: str) -> Data:
     """An attribute with one number, or one for each position of the last axis of `x`."""
     xp = namespace(x)
     if len(numbers) == 1:

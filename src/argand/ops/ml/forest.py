@@ -1,10 +1,10 @@
 """Decision trees as tables, walked for every row and every tree at once."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from argand.ops.formula import namespace
+from argand.ops.formula import Data, namespace
 from argand.program import Turn
 from argand.types.arrays import Array
 
@@ -63,7 +63,7 @@ class Forest:
             if (spread.sum(1) <= 1).all():
                 self.spread, self.weights = spread, self.weights.sum(1, keepdims=True)
 
-    def scores(self, x: Any) -> Any:
+    def scores(self, x: Data) -> Data:
         """`[rows, targets]`, for rows of features in the thresholds' dtype."""
         needed = int(self.features.max(initial=0)) + 1
         namespace(x).require(x.shape[1] >= needed, f"the trees read {needed} features")
@@ -73,13 +73,13 @@ class Forest:
         blocks = (x[start : start + step] for start in range(0, max(len(x), 1), step))
         return np.concatenate([self._combined(self._leaves(block)) for block in blocks])
 
-    def _leaves(self, x: Any) -> Any:
+    def _leaves(self, x: Data) -> Data:
         """The leaf that each row reaches in each tree."""
         xp = namespace(x)
         features, thresholds, successors = map(xp.constant, (self.features, self.thresholds, self.successors))
         row = xp.arange(x.shape[0])[:, None]
 
-        def descend(level: Any, nodes: Any) -> Turn:
+        def descend(level: Data, nodes: Data) -> Turn:
             value, threshold = (
                 xp.gather(x, [row, xp.gather(features, [nodes])]),
                 xp.gather(thresholds, [nodes]),
@@ -90,7 +90,7 @@ class Forest:
         roots = xp.broadcast_to(xp.constant(self.roots), [x.shape[0], len(self.roots)])
         return xp.loop(self.depth, [roots], descend)[0]
 
-    def _combined(self, leaves: Any) -> Any:
+    def _combined(self, leaves: Data) -> Data:
         xp = namespace(leaves)
         votes = xp.take(xp.constant(self.weights), leaves, 0)
         if self.aggregate in _COMBINERS:

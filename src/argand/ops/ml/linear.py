@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from argand import program as p
 from argand.ops.annotations import NodeInfo, Tensor
 from argand.ops.domains import ml
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import Data, formula, namespace
 from argand.ops.ml.scores import (
     Feature,
     Label,
@@ -29,8 +29,8 @@ KernelType: TypeAlias = Literal["LINEAR", "POLY", "RBF", "SIGMOID"]
 
 
 def _affine(
-    x: Any, node: NodeInfo, coefficients: Sequence[float], intercepts: Sequence[float], count: int
-) -> Any:
+    x: Data, node: NodeInfo, coefficients: Sequence[float], intercepts: Sequence[float], count: int
+) -> Data:
     if len(intercepts) not in (0, count):
         raise ValueError(f"there are {len(intercepts)} intercepts for {count} scores")
     scores = dot_rows(rows(x), prepared(node, lambda: matrix(coefficients, count, "coefficients")))
@@ -72,7 +72,7 @@ def LinearClassifier(
     return labelled(namespace(x).argreduce("maximum", scores, 1), labels), transformed(scores, post_transform)
 
 
-def _similarities(x: Any, vectors: Array, kernel: KernelType, parameters: Sequence[float]) -> Any:
+def _similarities(x: Data, vectors: Array, kernel: KernelType, parameters: Sequence[float]) -> Data:
     """The kernel function of each row with each support vector."""
     xp = namespace(x)
     gamma, offset, degree = (*parameters, 0.0, 0.0, 0.0)[:3]
@@ -133,7 +133,7 @@ def _pair_weights(coefficients: Sequence[float], counts: Sequence[int]) -> Array
     )
 
 
-def _coupled(pairwise: Any, count: int) -> Array:
+def _coupled(pairwise: Data, count: int) -> Array:
     """Class probabilities from those of each pair, by the second method of Wu, Lin and Weng (2004).
 
     It takes libsvm's steps and stops where libsvm does, which is well short of convergence.

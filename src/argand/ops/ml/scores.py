@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from argand.ops.formula import namespace
+from argand.ops.formula import Data, namespace
 from argand.types import dtypes
 from argand.types.arrays import Array
 
@@ -15,7 +15,7 @@ Label = TypeVar("Label", np.int64, str)
 Transform: TypeAlias = Literal["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 
 
-def rows(x: Any, dtype: Any = np.float32) -> Any:
+def rows(x: Data, dtype: Any = np.float32) -> Data:
     """`[rows, features]`. A vector is one row."""
     xp = namespace(x)
     xp.require(x.ndim in (1, 2), "the input should be [rows, features] or [features]")
@@ -29,7 +29,7 @@ def matrix(numbers: Sequence[float], count: int, name: str) -> Array:
     return np.array(numbers, np.float32).reshape(count, -1)
 
 
-def dot_rows(x: Any, vectors: Array) -> Any:
+def dot_rows(x: Data, vectors: Array) -> Data:
     """The product of each row of `x` with each row of a table."""
     xp, width = namespace(x), vectors.shape[1]
     return xp.conform(x, [x.shape[0], width], f"the model takes {width} features") @ xp.constant(vectors.T)
@@ -41,12 +41,12 @@ def class_labels(integers: Sequence[int], strings: Sequence[str]) -> Array:
     return np.array(strings, dtypes.STRING) if strings else np.array(integers, np.int64)
 
 
-def labelled(classes: Any, labels: Array) -> Any:
+def labelled(classes: Data, labels: Array) -> Data:
     xp = namespace(classes)
     return xp.take(xp.constant(labels), xp.cast(classes, np.int64), 0)
 
 
-def transformed(scores: Any, transform: Transform) -> Any:
+def transformed(scores: Data, transform: Transform) -> Data:
     """Rows of scores after `post_transform`. ORT gives a lone score no transform but the probit."""
     xp = namespace(scores)
     if transform == "PROBIT":
@@ -60,14 +60,14 @@ def transformed(scores: Any, transform: Transform) -> Any:
     return xp.softmax(scores, 1, zero_if_masked=True)
 
 
-def two_classes(score: Any, transform: Transform, probability: bool) -> Any:
+def two_classes(score: Data, transform: Transform, probability: bool) -> Data:
     """Both classes' scores, given a column with the positive one's: a probability, or else a margin."""
     xp = namespace(score)
     both = xp.concatenate([1 - score if probability and transform != "LOGISTIC" else -score, score], 1)
     return transformed(both, transform) if transform in ("LOGISTIC", "PROBIT") else both
 
 
-def _probit(probability: Any) -> Any:
+def _probit(probability: Data) -> Data:
     """Winitzki's approximation, good to 0.002. Exact values would differ visibly from ORT's."""
     xp, shape = namespace(probability), 0.147
     centred = 2 * probability - 1

@@ -14,7 +14,7 @@ from argand.ops.formula import namespace
 from argand.program import Value
 from argand.types import dims, dtypes, interrupt
 from argand.types.dims import Dim
-from argand.types.specs import Spec, TensorSpec, dtype_of
+from argand.types.specs import Spec, dtype_of, shape_of
 
 
 @standard.op
@@ -60,9 +60,8 @@ def _stacked(turns: Sequence[Sequence[Any]], specs: Sequence[Spec | None]) -> li
 
 
 def _no_turns(spec: Spec | None) -> Tensor:
-    declared = (spec.shape or ()) if isinstance(spec, TensorSpec) else ()
     dtype = dtype_of(spec)
-    shape = [0, *(size if isinstance(size, int) else 0 for size in declared)]
+    shape = [0, *(size if isinstance(size, int) else 0 for size in shape_of(spec) or ())]
     return np.empty(shape, dtypes.FLOAT32 if dtype is None else dtype)
 
 
@@ -70,7 +69,7 @@ def _counters(xp: Any, body: Subgraph, turn: Dim, carried: int) -> list[Any]:
     """A body's first two inputs. Like ORT, give a vector of one to a body that declares that."""
     xp.require(len(body.inputs) == carried + 2, f"the body should have {carried + 2} inputs")
     xp.require(len(body.outputs) > carried, f"the body should have at least {carried + 1} outputs")
-    shapes = [[1] if isinstance(spec, TensorSpec) and spec.shape else [] for spec in body.inputs[:2]]
+    shapes = [[1] if shape_of(spec) else [] for spec in body.inputs[:2]]
     return [xp.reshape(xp.constant(turn, np.int64), shapes[0]), xp.full(shapes[1], True, np.bool_)]
 
 

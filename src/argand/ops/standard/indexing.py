@@ -48,9 +48,7 @@ def ScatterElements(
 @formula
 @standard.op
 def Scatter(x: Tensor[T], indices: Indices, updates: Tensor[T], *, axis: int = 0) -> Tensor[T]:
-    xp = namespace(x)
-    updates = xp.conform(updates, indices.shape, "the updates differ from the indices in shape")
-    return xp.scatter(x, _along(x, indices, axis), updates)
+    return ScatterElements(x, indices, updates, axis=axis)
 
 
 @formula

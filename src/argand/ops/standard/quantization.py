@@ -1,5 +1,6 @@
 """Linear quantisation: from floats to narrow numbers, and back."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import ml_dtypes
@@ -7,14 +8,15 @@ import numpy as np
 
 from argand.ops.annotations import Float, NodeInfo, Real, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import Data, formula, namespace
 from argand.types import dims, dtypes
+from argand.types.dims import Dim
 
 Quantized = TypeVar("Quantized", bound=np.floating | np.integer)
 Scale = TypeVar("Scale", bound=np.floating | np.integer)
 
 
-def quantized(steps: Any, zero_point: Any, dtype: Any, saturate: bool = True) -> Any:
+def quantized(steps: Data, zero_point: Data, dtype: Any, saturate: bool = True) -> Data:
     """`steps + zero_point`, rounded and clamped to `dtype`. NaN becomes the lowest integer, as in ORT."""
     xp, dtype = namespace(steps), np.dtype(dtype)
     if dtypes.is_integer(dtype):
@@ -28,22 +30,19 @@ def quantized(steps: Any, zero_point: Any, dtype: Any, saturate: bool = True) ->
     return xp.cast(xp.clip(steps, -largest, largest) if saturate else steps, dtype)
 
 
-def centred(x: Any, zero_point: Any) -> Any:
+def centred(x: Data, zero_point: Data) -> Data:
     """`x - zero_point`, in float32."""
     xp = namespace(x)
-    return (
-        xp.cast(x, np.float32)
-        if zero_point is None
-        else xp.cast(x, np.float32) - xp.cast(zero_point, np.float32)
-    )
+    wide = xp.cast(x, np.float32)
+    return wide if zero_point is None else wide - xp.cast(zero_point, np.float32)
 
 
-def dequantized(x: Any, scale: Any, zero_point: Any) -> Any:
+def dequantized(x: Data, scale: Data, zero_point: Data) -> Data:
     """`(x - zero_point) * scale`, in float32."""
     return centred(x, zero_point) * namespace(x).cast(scale, np.float32)
 
 
-def spread(parameter: Any, shape: Any, axis: int, block_size: int = 0) -> Any:
+def spread(parameter: Data, shape: Sequence[Dim], axis: int, block_size: int = 0) -> Data:
     """A scale or zero point for a tensor, an axis or blocks along an axis, made to broadcast to `shape`."""
     if parameter is None:
         return None

@@ -1,7 +1,5 @@
 """Convolutions of 8-bit tensors."""
 
-from typing import Any
-
 import numpy as np
 
 from argand.ops.annotations import Tensor
@@ -80,12 +78,7 @@ def QLinearConv(
 ) -> Tensor[Quantized]:
     """`channels_last` is for com.microsoft's operator of this name."""
     xp = namespace(x)
-    geometry: dict[str, Any] = {
-        "auto_pad": auto_pad,
-        "dilations": dilations,
-        "pads": pads,
-        "strides": strides,
-    }
+    geometry = {"auto_pad": auto_pad, "dilations": dilations, "pads": pads, "strides": strides}
     x = xp.moveaxis(x, -1, 1) if channels_last else x
     sums = ConvInteger(x, w, x_zero_point, w_zero_point, group=group, kernel_shape=kernel_shape, **geometry)
     if bias is not None:

@@ -1,12 +1,12 @@
 """Matrix products of quantised tensors."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import Data, formula, namespace
 from argand.ops.standard.quantization import Quantized, centred, quantized
 from argand.types import dims, dtypes
 
@@ -16,7 +16,7 @@ AnyLeft = TypeVar("AnyLeft", bound=np.floating | np.integer)
 AnyRight = TypeVar("AnyRight", bound=np.floating | np.integer)
 
 
-def _along(parameter: Any, matrix: Any, kept: int) -> Any:
+def _along(parameter: Data, matrix: Data, kept: int) -> Data:
     """A scale or zero point for a whole matrix, for each row (`kept` is -2) or for each column (-1)."""
     xp = namespace(matrix)
     if parameter is None:
@@ -42,13 +42,13 @@ def MatMulInteger(
     return namespace(a).integer_matmul(a, b, _along(a_zero_point, a, -2), _along(b_zero_point, b, -1))
 
 
-def product_scale(a: Any, a_scale: Any, b: Any, b_scale: Any) -> Any:
+def product_scale(a: Data, a_scale: Data, b: Data, b_scale: Data) -> Data:
     """What one step of the product of two quantised matrices is worth, in float32."""
     xp = namespace(a)
     return xp.cast(_along(a_scale, a, -2), np.float32) * xp.cast(_along(b_scale, b, -1), np.float32)
 
 
-def product_steps(a: Any, a_zero_point: Any, b: Any, b_zero_point: Any) -> Any:
+def product_steps(a: Data, a_zero_point: Data, b: Data, b_zero_point: Data) -> Data:
     """`(a - a_zero_point) @ (b - b_zero_point)`, in float32."""
     if dtypes.is_integer(a.dtype) and dtypes.is_integer(b.dtype):
         return namespace(a).cast(MatMulInteger(a, b, a_zero_point, b_zero_point), np.float32)

@@ -4,7 +4,6 @@ A node with a seed has a stream of its own, which starts with the session and go
 Only the NumPy kernels keep such streams.
 """
 
-import weakref
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,11 @@ from argand.ops import eager
 from argand.ops.annotations import Float, Integer, NodeInfo, Tensor, U
 from argand.ops.domains import standard
 from argand.ops.formula import Data, formula, namespace
+from argand.ops.prepared import prepared
 from argand.ops.standard.helpers import like_input, scalar
 from argand.program import Value, require
 from argand.types import dtypes
 from argand.types.dims import Shape
-
-_streams: dict[int, np.random.RandomState] = {}
-"""By the identity of a node's `NodeInfo`, for as long as that lives."""
 
 
 class _Source:
@@ -30,9 +27,7 @@ class _Source:
         native = namespace(x) is p
         if native and seed is not None:
             raise p.Decline("a seeded node keeps its own stream of random numbers")
-        self._generator: Any = (
-            None if native else np.random.default_rng() if seed is None else _stream(seed, node)
-        )
+        self._generator: Any = None if native else _generator(seed, node)
 
     def uniform(self, shape: Shape) -> Any:
         return p.uniform(shape) if self._generator is None else self._generator.random(shape)
@@ -41,13 +36,12 @@ class _Source:
         return p.normal(shape) if self._generator is None else self._generator.standard_normal(shape)
 
 
-def _stream(seed: float, node: NodeInfo) -> np.random.RandomState:
+def _generator(seed: float | None, node: NodeInfo) -> np.random.Generator | np.random.RandomState:
+    if seed is None:
+        return np.random.default_rng()
+    whole = int(seed) if float(seed).is_integer() else int(np.float32(seed).view(np.uint32))
     # RandomState, since NumPy promises that its streams never change.
-    if id(node) not in _streams:
-        whole = int(seed) if float(seed).is_integer() else int(np.float32(seed).view(np.uint32))
-        _streams.setdefault(id(node), np.random.RandomState(whole % 2**32))
-        weakref.finalize(node, _streams.pop, id(node), None)
-    return _streams[id(node)]
+    return prepared(node, lambda: np.random.RandomState(whole % 2**32))
 
 
 def _drawn(numbers: Any, offset: float, scale: float, dtype: Any) -> Any:

@@ -138,7 +138,7 @@ def TfIdfVectorizer(
     )
     if len(columns) != trie.count or columns.min() < 0 or len(factors) not in (0, trie.count):
         raise ValueError(f"ngram_indexes and weights need one entry for each of the {trie.count} n-grams")
-    words = np.array([trie.words.get(word, -1) for word in x.ravel().tolist()], np.int64)
+    words: Tensor = np.array([trie.words.get(word, -1) for word in x.ravel().tolist()], np.int64)
     words = words.reshape(np.atleast_2d(x).shape)
     counts = np.zeros((len(words), columns.max() + 1), np.float32)
     for stride in range(1, min(max_skip_count + 1, words.shape[-1]) + 1):

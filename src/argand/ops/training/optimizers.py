@@ -1,23 +1,23 @@
 """One step of an optimiser. The inputs are all the weights, then all their gradients, then each state."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import training
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import Data, formula, namespace
 
 
 def _step(
-    update: Callable[..., Sequence[Any]],
-    rate: Any,
-    step: Any,
-    inputs: Sequence[Any],
+    update: Callable[..., Sequence[Data]],
+    rate: Data,
+    step: Data,
+    inputs: Sequence[Data],
     groups: int,
     decay: float,
-) -> tuple[Any, ...]:
+) -> tuple[Data, ...]:
     """Call `update(rate, step, weights, gradient, *states)` for each tensor, and group the results alike."""
     xp = namespace(rate)
     count, extra = divmod(len(inputs), groups)
@@ -38,7 +38,7 @@ def Adagrad(
     epsilon: float = 1e-6,
     norm_coefficient: float = 0.0,
 ) -> tuple[Tensor[Float], ...]:
-    def update(rate: Any, step: Any, x: Any, gradient: Any, squares: Any) -> Sequence[Any]:
+    def update(rate: Data, step: Data, x: Data, gradient: Data, squares: Data) -> Sequence[Data]:
         squares = squares + gradient * gradient
         rate = rate / (1 + step * decay_factor)
         return x - rate * gradient / (namespace(x).sqrt(squares) + epsilon), squares
@@ -60,7 +60,9 @@ def Adam(
 ) -> tuple[Tensor[Float], ...]:
     xp = namespace(rate)
 
-    def update(rate: Any, step: Any, x: Any, gradient: Any, velocity: Any, squares: Any) -> Sequence[Any]:
+    def update(
+        rate: Data, step: Data, x: Data, gradient: Data, velocity: Data, squares: Data
+    ) -> Sequence[Data]:
         velocity = alpha * velocity + (1 - alpha) * gradient
         squares = beta * squares + (1 - beta) * gradient * gradient
         first, second = (1 - xp.power(xp.constant(base, x.dtype), step) for base in (alpha, beta))
@@ -82,7 +84,7 @@ def Momentum(
     mode: Literal["standard", "nesterov"],
     norm_coefficient: float,
 ) -> tuple[Tensor[Float], ...]:
-    def update(rate: Any, step: Any, x: Any, gradient: Any, velocity: Any) -> Sequence[Any]:
+    def update(rate: Data, step: Data, x: Data, gradient: Data, velocity: Data) -> Sequence[Data]:
         velocity = alpha * velocity + namespace(x).where(step > 0, beta * gradient, gradient)
         return x - rate * (gradient + alpha * velocity if mode == "nesterov" else velocity), velocity
 

@@ -66,8 +66,7 @@ def _with_calls(graph: Graph, outer: ChainMap[str, Spec], functions: dict[str, F
             functions.setdefault(function.name, function)
             inputs, outputs = (tuple(filter(None, names)) for names in (node.inputs, node.outputs))
             node = replace(node, op_type=function.name, inputs=inputs, outputs=outputs, overload="")
-        inner = {name: _with_calls(subgraph, specs, functions) for name, subgraph in node.subgraphs.items()}
-        nodes.append(replace(node, attributes={**node.attributes, **inner}))
+        nodes.append(node.with_subgraphs(lambda subgraph: _with_calls(subgraph, specs, functions)))
     return replace(graph, nodes=_distinctly_named(nodes))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -21,7 +21,7 @@ from argand.rewrite.prune import prune
 from argand.types import dtypes
 from argand.types.arrays import as_pairs
 from argand.types.errors import Unsupported
-from argand.types.specs import TensorSpec, dtype_of
+from argand.types.specs import dtype_of, shape_of
 
 Values: TypeAlias = ChainMap[str, Any]
 """For each name of the old graph, its term or pair in the new one."""
@@ -39,17 +39,11 @@ def split_complex(graph: Graph, portable: bool = False, shapes: Mapping[str, Any
     `shapes` spares the broadcasting of one part to the other's shape. It must be sure, as a file's own
     annotations are not: values whose entries are equal have one shape for every input.
     """
-    graphs = list(_nested(graph))
+    graphs = list(graph.scopes())
     if not any(_is_complex(dtype_of(spec)) for inner in graphs for spec in inner.specs.values()):
         return graph
     names = {name for inner in graphs for name in inner.defined} | {node.name for node in graph.walk()}
     return prune(_Splitter(Draft(names), portable, shapes or {}).whole_graph(graph, ChainMap()))
-
-
-def _nested(graph: Graph) -> Iterator[Graph]:
-    yield graph
-    for node in graph.walk():
-        yield from node.subgraphs.values()
 
 
 def _distinct(graph: Graph) -> list[str]:
@@ -59,11 +53,6 @@ def _distinct(graph: Graph) -> list[str]:
 
 def _is_complex(dtype: dtypes.DType | None) -> bool:
     return dtype is not None and dtypes.is_complex(dtype)
-
-
-def _declared_shape(graph: Graph, name: str) -> Any:
-    spec = graph.specs.get(name)
-    return spec.shape if isinstance(spec, TensorSpec) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +95,7 @@ class _Splitter:
         return Pair(*self.draft.deinterleave(self._interleaved(graph, name, part_dtype(term.dtype))))
 
     def _interleaved(self, graph: Graph, name: str, dtype: dtypes.DType) -> Term:
-        shape = _declared_shape(graph, name)
+        shape = shape_of(graph.specs.get(name))
         return self.draft.term(dtype, name, None if shape is None else (*shape, 2))
 
     def _output(self, graph: Graph, name: str, value: Term | Pair) -> str:
@@ -178,8 +167,8 @@ class _Splitter:
                 "that splits this use of it. Say it in terms of the real and the imaginary part"
             )
         inputs = tuple(self._joined(value).name if value else "" for value in site.inputs)
-        inner = {name: self.whole_graph(graph, values) for name, graph in node.subgraphs.items()}
-        self.draft.scope.nodes.append(replace(node, inputs=inputs, attributes={**node.attributes, **inner}))
+        whole = node.with_subgraphs(lambda graph: self.whole_graph(graph, values))
+        self.draft.scope.nodes.append(replace(whole, inputs=inputs))
         terms = [Term(self.draft, name, dtype) for name, dtype in zip(node.outputs, site.dtypes)]
         return [self._separated(term) if term.name else term for term in terms]
 
@@ -201,7 +190,7 @@ class _Splitter:
 
     def _ports(self, graph: Graph, name: str, z: Pair) -> Pair:
         return Pair(
-            *(self.draft.term(z.parts[0].dtype, shape=_declared_shape(graph, name)) for _ in range(2))
+            *(self.draft.term(z.parts[0].dtype, shape=shape_of(graph.specs.get(name))) for _ in range(2))
         )
 
     def _parted_input(self, graph: Graph, name: str, given: Operand) -> Term | Pair:

@@ -51,8 +51,7 @@ def check_operator(
     }
 
     def opened(level: GraphOptimizationLevel, open_sizes: bool = False) -> InferenceSession:
-        options = SessionOptions()
-        options.graph_optimization_level = level
+        options = SessionOptions(graph_optimization_level=level)
         specs = {name: _spec(name, array, open_sizes) for name, array in feeds.items()}
         typed = replace(model, graph=replace(model.graph, specs=specs | declared))
         return InferenceSession(write_model(typed), options, ops=[operator.domain])
