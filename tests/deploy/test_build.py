@@ -54,6 +54,16 @@ def _(x):
 
 
 @ops.op
+def MistakenIfLong(x: argand.Tensor[np.float32]) -> argand.Tensor[np.float32]:
+    return -x
+
+
+@MistakenIfLong.lower
+def _(x):
+    return -x if x.shape[0] < 1000 else x * 1
+
+
+@ops.op
 def Counted(x: argand.Tensor[np.float32]) -> argand.Tensor[np.float32]:
     return x * np.float32(len(x))
 
@@ -419,6 +429,7 @@ def test_the_examples_notice_a_wrong_library(tmp_path):
 REFUSALS = [
     (custom("Opaque"), {}, r"node 'mine' \(com.acme::Opaque\): it has no native form"),
     (custom("Mistaken"), {}, "does not agree with the model"),
+    (custom("MistakenIfLong"), {"examples": {"n": 8}}, r"y \[1000\] differs by 2.0e\+00"),
     (parsed("g (string[2] x) => (string[2] y) { y = Identity(x) }"), {}, r"input 'x' is a string\[2\]"),
     (parsed("g (float[1,1,1,1,1,1,1,1,1] x) => (y) { y = Neg(x) }"), {}, "input 'x' has rank 9"),
     (parsed(DOUBLER), {"cpu": "z80"}, "'z80' is not a kind of processor"),

@@ -15,11 +15,11 @@ from argand.deploy.build.names import identifiers
 from argand.model import Graph
 from argand.model.signature import Signature, leaves
 from argand.model.state import checked_pairs, find_pairs, opening_shape
-from argand.program.graph import Array
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import InvalidArgument, Unsupported
-from argand.types.specs import Spec, TensorSpec
+from argand.types.specs import Spec, TensorSpec, shape_of
 
 MAX_RANK = 8
 
@@ -170,7 +170,7 @@ def _input_shapes(
         spec, first = graph.specs.get(name), examples[0][name]
         if any((feeds[name].dtype, feeds[name].ndim) != (first.dtype, first.ndim) for feeds in examples):
             raise InvalidArgument(f"the examples of input {name!r} differ in their dtype or rank")
-        declared: list[Any] = list(getattr(spec, "shape", None) or [None] * first.ndim)
+        declared: list[Any] = list(shape_of(spec) or [None] * first.ndim)
         if name in paired:
             declared[-1] = 2
         shape: list[int | str] = []

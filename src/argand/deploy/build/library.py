@@ -17,7 +17,7 @@ from argand.cpu.machine import named_target
 from argand.deploy.build import objects, recording
 from argand.deploy.build.interface import Interface, check_types, describe, state_pairs
 from argand.deploy.build.names import library_name
-from argand.deploy.build.plans import Plan, choose_plans
+from argand.deploy.build.plans import Plan, choose_plans, untried_sizes
 from argand.deploy.build.sources import TEMPLATES, Compiled, Sources
 from argand.deploy.build.toolchain import Toolchain, find_toolchain
 from argand.model import Graph, Source
@@ -114,6 +114,8 @@ def build(
         calls += recording.record_steps(session, interface, calls[0]) if pairs else []
         plans = choose_plans(_real(graph), interface, calls, len(given))
         _warn_of_narrow_sizes(interface, plans)
+        for untried in untried_sizes(plans, [interface.sizes_in(call.feeds) for call in calls]):
+            calls += recording.record_resized(session, interface, calls[0], untried)
         if any(plan.is_random for plan in plans):
             calls = [recording.marked_if_random(session, call) for call in calls]
 

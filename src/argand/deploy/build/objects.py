@@ -17,8 +17,8 @@ from argand.deploy.build.plans import Plan, refusal
 from argand.plan import schedule
 from argand.program import Decline
 from argand.program.allocation import ALIGNMENT
-from argand.program.graph import Array
 from argand.program.target import Target
+from argand.types.arrays import Array
 
 _ENTRY_POINTS = ("argand_measure", "argand_run")
 

@@ -6,8 +6,9 @@ just beyond each guard are tried in turn, and those that the model takes get pla
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from argand.cpu.artifact import compile_schedule
@@ -48,10 +49,19 @@ class Plan:
     """What keeps it from being a whole program."""
 
     def verdict(self, sizes: Sizes) -> Verdict:
-        given = {symbol.key for value in self.program.inputs for symbol in dims.symbols(*value.shape)}
-        if any(sizes[symbol] != size for symbol, size in self.fixed.items()) or 0 in map(sizes.get, given):
+        if any(sizes[each] != size for each, size in self.fixed.items()) or 0 in map(sizes.get, self.open):
             return Verdict.UNSERVED
         return checks.verdict(self.program, sizes)
+
+    @property
+    def open(self) -> set[str]:
+        return {symbol.key for value in self.program.inputs for symbol in dims.symbols(*value.shape)}
+
+    @property
+    def guards_data(self) -> bool:
+        """Whether it assumes anything of a size that depends on data."""
+        guarded = dims.symbols(*(guard.dim for guard in checks.guards(self.program)))
+        return not self.open.issuperset(symbol.key for symbol in guarded)
 
     @property
     def tied(self) -> Sizes:
@@ -83,6 +93,20 @@ def choose_plans(graph: Graph, interface: Interface, calls: Sequence[Call], favo
         planner.serve(call.feeds, after=exact)
     planner.explore(first, after=exact)
     return planner.plans
+
+
+def untried_sizes(plans: Sequence[Plan], tried: Sequence[Sizes]) -> Iterator[Sizes]:
+    """For each plan that none of the `tried` sizes would reach, some that do, if they are easily found."""
+
+    def chosen(sizes: Sizes) -> Plan | None:
+        return next((plan for plan in plans if plan.verdict(sizes) != Verdict.UNSERVED), None)
+
+    reached = set(map(chosen, tried))
+    for plan in plans:
+        if plan not in reached and not plan.guards_data:
+            larger = {symbol: plan.sizes[symbol] + 1 for symbol in plan.open}
+            reaching = (sizes for sizes in (plan.sizes, plan.sizes | larger) if chosen(sizes) is plan)
+            yield from itertools.islice(reaching, 1)
 
 
 class _Planner:
@@ -174,8 +198,7 @@ class _Planner:
 
     def _surprise(self, plan: Plan, feeds: Feeds) -> Sizes:
         """If a guard on a size that depends on data fails for these feeds, the sizes that the run came to."""
-        guarded = dims.symbols(*(guard.dim for guard in checks.guards(plan.program)))
-        if all(symbol.key in self.interface.labels for symbol in guarded):
+        if not plan.guards_data:
             return {}
         try:
             artifact = compile_schedule(schedule(plan.program, host_target()), host_target())

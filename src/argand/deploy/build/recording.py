@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from argand.deploy.build.interface import MAX_RANK, Feeds, Interface, Port
+from argand.deploy.build.interface import MAX_RANK, Feeds, Interface, Port, Sizes
 from argand.deploy.compare import difference
 from argand.deploy.examples import Maker, first_that_runs
 from argand.model import Graph
@@ -22,6 +23,8 @@ from argand.types.errors import ArgandError, InvalidArgument
 from argand.types.specs import Spec, TensorSpec, dtype_of
 
 _STEPS = 3
+_MOST_RESIZED = 1 << 16
+"""Elements of an input, unless its example is nearly as large."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,23 @@ def record_steps(session: InferenceSession, interface: Interface, example: Call)
             count = len(graph.outputs)
             steps.append(Call(dict(zip(graph.required, values[count:])), values[:count], is_step=True))
     return steps
+
+
+def record_resized(
+    session: InferenceSession, interface: Interface, example: Call, sizes: Sizes
+) -> list[Call]:
+    """The example's data, cut or repeated to other sizes; or nothing, if the model will not have that."""
+    feeds = {}
+    for port in interface.inputs:
+        array = example.feeds[port.name]
+        shape = [sizes[size] if isinstance(size, str) else size for size in port.shape]
+        if math.prod(shape) > max(_MOST_RESIZED, 4 * array.size):
+            return []
+        feeds[port.name] = np.resize(array, (*shape, *array.shape[len(shape) :]))
+    try:
+        return [Call(feeds, session.run(None, feeds))]
+    except ArgandError:
+        return []
 
 
 def marked_if_random(session: InferenceSession, call: Call) -> Call:
