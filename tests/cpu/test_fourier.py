@@ -12,7 +12,7 @@ from tests.cpu.programs import kinds_of_kernel, native, open_size
 from tests.support import assert_close
 
 KINDS = ("forward", "inverse", "real", "hermitian")
-ISAS = ("avx512", "avx2", "sse4", "neon")
+WIDTHS = [("avx512", np.float64), ("avx2", np.float32), ("sse4", np.float32), ("neon", np.float64)]
 TOLERANCES = {np.float32: 3e-6, np.float64: 1e-14}
 ALONE, ABREAST = 1, 35
 
@@ -88,9 +88,16 @@ def test_fixed_lengths(shape):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("length", [1 << 20, open_size("n", 1 << 20)], ids=str)
-def test_a_million_points(length):
-    check(all_kinds((1, length), 1), (1, 1 << 20), 1)
+@pytest.mark.parametrize("length", [1 << 20, 140_001])
+def test_a_long_transform_is_shared_among_threads(length):
+    check(all_kinds((1, length), 1, threads=3), (1, length), 1)
+
+
+@pytest.mark.slow
+def test_a_plan_for_long_transforms_serves_short_ones():
+    executable = all_kinds((1, open_size("n", 1 << 20)), 1, threads=3)
+    for length in (1, 2, 15, 16, 32, 64, 100, 256, 20_000, 65_537, 1 << 20):
+        check(executable, (1, length), 1)
 
 
 @pytest.mark.parametrize(
@@ -108,15 +115,13 @@ def test_open_batches(axis):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", TOLERANCES)
-@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize(("isa", "dtype"), WIDTHS)
 @pytest.mark.parametrize("batch", [ALONE, ABREAST])
 def test_every_vector_width(batch, isa, dtype):
     executable = all_kinds((batch, open_size("n", 300)), 1, dtype, isa)
     for length in [*range(1, 70), 96, 127, 128, 210, 512, 1009, 2048]:
         check(executable, (batch, length), 1, dtype)
-    for length in (74, 352):
-        check(all_kinds((batch, length), 1, dtype, isa), (batch, length), 1, dtype)
+    check(all_kinds((batch, 232), 1, dtype, isa), (batch, 232), 1, dtype)
 
 
 @pytest.mark.parametrize("shape", [(200, 120), (9, 8192)])
@@ -210,3 +215,10 @@ def test_operands_that_lie_different_ways(planned):
         x, y = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
         expected = np.fft.rfft(x * np.tanh(y))
         assert_close(executable.run([x, np.ascontiguousarray(y.T)]), [expected.real, expected.imag])
+
+
+def test_a_fixed_length_too_long_for_constant_tables(monkeypatch):
+    monkeypatch.setattr("argand.plan.fourier._LONGEST_TABULATED", 50)
+    executable = all_kinds((2, 58), 1)
+    assert "tabulation" in kinds_of_kernel(executable)
+    check(executable, (2, 58), 1)

@@ -28,6 +28,9 @@ _FAR_APART = 1.25
 
 _FIRST_CACHE = 1 << 15
 
+_LONGEST_TABULATED = 1 << 22
+"""The tables of a longer transform are made by each run, rather than kept with the plan."""
+
 
 @dataclass(frozen=True)
 class _Way:
@@ -159,7 +162,7 @@ def _recipe(site: Site, fft: FFT, lanes: int, abreast: bool) -> Recipe:
     """Transforms that are alike share their tables."""
     settings = (_is_real(fft), site.step.inputs[0].dtype, lanes, abreast)
     made, key = site.storage.made, (Recipe, str(fft.length), settings)
-    if key not in made and isinstance(fft.length, int):
+    if key not in made and isinstance(fft.length, int) and fft.length <= _LONGEST_TABULATED:
         made[key] = recipes.fixed_recipe(fft.length, *settings)
     elif key not in made:
         made[key] = recipes.open_recipe(fft.length, *settings)

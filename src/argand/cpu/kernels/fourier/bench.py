@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from argand.cpu.kernels.fourier.butterflies import Complex
 from argand.cpu.kernels.fourier.passes import Passes
-from argand.cpu.language import Pointer, Var, call, loop, otherwise, shuffle, when
+from argand.cpu.language import Pointer, Var, call, literal, loop, otherwise, shuffle, when
 from argand.cpu.point import Point
 from argand.program.schedule import Buffer
 from argand.program.transforms import Recipe
@@ -69,20 +70,22 @@ def scratch_size(recipe: Recipe) -> Dim:
 
 class Bench:
     def __init__(self, recipe: Recipe, point: Point, memory: Pointer) -> None:
-        self.recipe, self.point, self.width = recipe, point, recipe.width
+        self.recipe, self.point, self.memory, self.width = recipe, point, memory, recipe.width
         self.passes = Passes(point.setting.module, memory.dtype, recipe.lanes)
-        self.length = point.number(recipe.length)
+        length = point.number(recipe.length)
+        self.length: Any = literal(length) if recipe.factors.contents is None else length
         self.halved = 1 - (self.length & 1) if recipe.halves else 0
         """1 if pairs of real samples are taken as complex numbers, or else 0."""
         self.points = self.length >> self.halved
         self.plane = point.number(_plane(recipe))
-        planes = [memory + recipe.lanes + self.plane * n for n in range(4)]
+        self.planes = planes = [memory + recipe.lanes + self.plane * n for n in range(4)]
         self.first = Row(planes[0], planes[1], recipe.lanes // self.width)
         self.second = Row(planes[2], planes[3], recipe.lanes // self.width)
 
     @property
     def size(self) -> Any:
-        return self.recipe.room if isinstance(self.length, int) else self.table(self.recipe.factors)[0]
+        factors = self.recipe.factors
+        return self.table(factors)[0] if factors.contents is None else self.recipe.room
 
     def table(self, buffer: Buffer | None) -> Pointer:
         assert buffer
@@ -124,13 +127,23 @@ class Bench:
 
     def smooth(self, row: Row, spare: Row) -> Row:
         """The transform of as many points as the size."""
-        recipe, count = self.recipe, self.size // self.width
-        twiddles, radices = self.table(recipe.twiddles), self.table(recipe.factors) + 1
-        call(self.passes.all_of(recipe.radices), row.real, row.imag, twiddles, radices, count)
-        if not recipe.abreast:
-            tables = self.table(recipe.crossing), self.table(recipe.order)
-            call(self.passes.combine(), row.real, row.imag, spare.real, spare.imag, *tables, count)
+        self.run_passes(row)
+        if not self.recipe.abreast:
+            with self.each(self.size // self.width, row, spare) as (bench, tile, (source, result)):
+                parts = source.real, source.imag, result.real, result.imag
+                tables = bench.table(self.recipe.crossing), bench.table(self.recipe.order)
+                call(self.passes.combine(), *parts, *tables, bench.size // self.width, tile)
         return self._after_passes(row, spare)
+
+    def run_passes(self, row: Row) -> None:
+        tables = self.table(self.recipe.twiddles), self.table(self.recipe.factors) + 1
+        call(self.passes.all_of(self.recipe.radices), row.real, row.imag, *tables, self.size // self.width)
+
+    @contextmanager
+    def each(self, count: Var | int, *rows: Row) -> Iterator[tuple[Bench, Var, Sequence[Row]]]:
+        """Each vector's index up to `count`. The body may use only the bench and the rows that it gets."""
+        with loop(0, count, self.width) as index:
+            yield self, index, rows
 
     def _complex(self, row: Row, spare: Row) -> Row:
         either(self.size > self.points, lambda: self._bluestein(row, spare), lambda: self.smooth(row, spare))
@@ -147,8 +160,8 @@ class Bench:
         self._multiply(convolved, chirp, self.points, self._after_passes(row, spare))
 
     def _multiply(self, source: Row, table: Buffer | None, count: Var | int, result: Row) -> None:
-        with loop(0, count, self.width) as index:
-            result.store(index, source.load(index, self.width) * self.factor(table, index), self.width)
+        with self.each(count, source, result) as (bench, index, (source, result)):
+            result.store(index, source.load(index, self.width) * bench.factor(table, index), self.width)
 
     def _copy(self, source: Row, count: Var | int, result: Row) -> None:
         if source.real is not result.real:
@@ -179,10 +192,10 @@ class Bench:
     def _mix_halves(self, source: Row, result: Row, inverse: bool) -> None:
         """Between the spectra of a real signal and of its pairs. Each bin mixes with its mirror image."""
         width = self.width
-        with loop(0, self.points // 2 + 1, width) as index:
-            mirror = (self.points - width + 1) - index
+        with self.each(self.points // 2 + 1, source, result) as (bench, index, (source, result)):
+            mirror = (bench.points - width + 1) - index
             near, far = source.load(index, width), self._backwards(source.load(mirror, width)).conj()
-            factor = self.factor(self.recipe.halves, index)
+            factor = bench.factor(self.recipe.halves, index)
             even, odd = near + far, (near - far) * (factor.conj() if inverse else factor)
             near, far = even + odd, (even - odd).conj()
             if not inverse:

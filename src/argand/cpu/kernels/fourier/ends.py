@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from argand.cpu.access import transposed
 from argand.cpu.kernels.elementwise import store_all
 from argand.cpu.kernels.fourier.bench import Bench, Row, either, scratch_size
 from argand.cpu.kernels.fourier.butterflies import Complex
+from argand.cpu.kernels.fourier.shared import PIECE, SHARED_FROM, SharedBench
 from argand.cpu.kernels.tiles import Band, in_square
 from argand.cpu.language import Cell, Pointer, Var, literal, local_array, loop, shuffle
 from argand.cpu.nests import cost_of, parallel, scratch, serial, strips
@@ -21,25 +23,39 @@ from argand.types.dims import Symbol
 def transform(kernel: Transform, root: Point) -> None:
     recipe, axes = kernel.recipe, kernel.axes
     memory = scratch(root, recipe.twiddles.dtype, scratch_size(recipe))
+    if not axes and dims.hint(recipe.length) >= SHARED_FROM:
+        _Shared(kernel, SharedBench(recipe, root, memory(root))).run()
+        return
     cycles = (recipe.length // recipe.width + 1) * (20 + cost_of((kernel.sources, kernel.stores)))
     band = Band(axes[-1], recipe.lanes, "group") if recipe.abreast else None
     with parallel(root, (*axes[:-1], band.group) if band else axes, cycles) as point:
         bench = Bench(recipe, point, memory(point))
-        ends = _Abreast(kernel, bench, band) if band else _Alone(kernel, bench)
-        ends.read()
-        ends.pad()
-        bench.transform(kernel.function)
-        ends.write()
+        (_Abreast(kernel, bench, band) if band else _Alone(kernel, bench)).run()
 
 
-class _Ends:
-    def __init__(self, kernel: Transform, bench: Bench) -> None:
+class _Ends(ABC):
+    def __init__(self, kernel: Transform, bench: Bench, begin: Var | None = None) -> None:
+        """With `begin`, only one piece of each axis is covered."""
+        self.begin = begin
         self.kernel, self.bench, self.point, self.lanes = kernel, bench, bench.point, kernel.recipe.lanes
         self.source, self.result = bench.rows(kernel.function)
 
+    def run(self) -> None:
+        self.read()
+        self.pad()
+        self.bench.transform(self.kernel.function)
+        self.write()
+
+    @abstractmethod
+    def read(self) -> None: ...
+
+    @abstractmethod
+    def write(self) -> None: ...
+
     def along(self, axis: Symbol, overlap: bool) -> Iterator[Point]:
-        if not (both := in_vectors(axis, self.lanes)):
-            yield from strips(self.point, axis, self.lanes, overlap=overlap)
+        span = None if self.begin is None else (self.begin, PIECE)
+        if span or not (both := in_vectors(axis, self.lanes)):
+            yield from strips(self.point, axis, self.lanes, span, overlap)
             return
         vector, lane = both
         with loop(self.point.extent(vector)) as number:
@@ -111,6 +127,20 @@ class _Alone(_Ends):
 
         either(self.bench.halved > 0, in_pairs, alone)
         return samples.value
+
+
+class _Shared(_Ends):
+    """The same, a piece at a time on any thread."""
+
+    bench: SharedBench
+
+    def read(self) -> None:
+        with self.bench.pieces(self.point.extent(self.kernel.sample), PIECE) as (bench, begin, *_):
+            _Alone(self.kernel, bench, begin).read()
+
+    def write(self) -> None:
+        with self.bench.pieces(self.point.extent(self.kernel.bin), PIECE) as (bench, begin, *_):
+            _Alone(self.kernel, bench, begin).write()
 
 
 class _Abreast(_Ends):

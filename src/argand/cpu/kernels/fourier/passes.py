@@ -4,7 +4,19 @@ from __future__ import annotations
 
 from argand.cpu.access import transposed
 from argand.cpu.kernels.fourier.butterflies import Complex, butterfly
-from argand.cpu.language import Cell, Module, PointerTo, call, leave, loop, maximum, minimum, repeat, when
+from argand.cpu.language import (
+    Cell,
+    Module,
+    PointerTo,
+    call,
+    leave,
+    loop,
+    maximum,
+    minimum,
+    otherwise,
+    repeat,
+    when,
+)
 from argand.cpu.runtime import WORDS
 from argand.types.dtypes import INT64, DType
 
@@ -23,7 +35,7 @@ class Passes:
         return "_".join(map(str, ["fft", self.dtype.name, self.lanes, *words]))
 
     def all_of(self, radices: tuple[int, ...]) -> str:
-        """A function that transforms `span` places, and leaves the bins with their digits reversed."""
+        """A function that transforms `whole` places, and leaves the bins with their digits reversed."""
         if (name := self._name("passes", *radices)) in self.module:
             return name
         parameters = (*[self.numbers] * 3, WORDS, INT64)
@@ -33,32 +45,40 @@ class Passes:
                 stop_if(span.value <= 1)
                 radix = factors[done.value]
                 gap = span.value // radix
-                for each in radices:
-                    with when(radix.equals(each) & gap.equals(1)):
-                        call(self._last(each), real, imag, blocks.value)
-                        leave()
-                    with when(radix.equals(each)):
-                        call(self._inner(each), real, imag, twiddles + used.value, gap, blocks.value)
+                call(
+                    self.one_of(radices), real, imag, twiddles + used.value, radix, gap, 0, gap, blocks.value
+                )
                 used.value += 2 * (radix - 1) * gap
                 done.value += 1
-                with when(gap * (2 * self.lanes * self.dtype.itemsize) * radix > _IN_FIRST_CACHE):
-                    with loop(radix) as part:
-                        start = part * gap * self.lanes
-                        call(
-                            name, real + start, imag + start, twiddles + used.value, factors + done.value, gap
-                        )
+                with when(span.value * (2 * self.lanes * self.dtype.itemsize) > _IN_FIRST_CACHE):
+                    with loop(0, span.value * self.lanes, gap * self.lanes) as part:
+                        call(name, real + part, imag + part, twiddles + used.value, factors + done.value, gap)
                     leave()
                 span.value, blocks.value = gap, blocks.value * radix
+        return name
+
+    def one_of(self, radices: tuple[int, ...]) -> str:
+        """A function that does a range of the butterflies, with legs `gap` apart, in each block."""
+        if (name := self._name("pass", *radices)) in self.module:
+            return name
+        parameters = [self.numbers] * 3 + [INT64] * 5
+        with self.module.function(name, parameters) as (real, imag, twiddles, radix, gap, begin, end, blocks):
+            for each in radices:
+                with when(radix.equals(each)):
+                    with when(gap.equals(1)):
+                        call(self._last(each), real, imag, blocks)
+                    with otherwise():
+                        call(self._inner(each), real, imag, twiddles, gap, begin, end, blocks)
         return name
 
     def _inner(self, radix: int) -> str:
         if (name := self._name("inner", radix)) in self.module:
             return name
-        lanes, parameters = self.lanes, [self.numbers] * 3 + [INT64] * 2
+        lanes, parameters = self.lanes, [self.numbers] * 3 + [INT64] * 4
         with (
-            self.module.function(name, parameters) as (real, imag, twiddles, gap, blocks),
+            self.module.function(name, parameters) as (real, imag, twiddles, gap, begin, end, blocks),
             loop(0, blocks * gap * radix, gap * radix) as block,
-            loop(gap) as place,
+            loop(begin, end) as place,
         ):
             start = (block + place) * lanes
             legs = [
@@ -88,13 +108,19 @@ class Passes:
         return name
 
     def combine(self) -> str:
-        """A function that makes one spectrum, in order, from those of `count` bins that the lanes hold."""
+        """A function that merges the lanes' spectra, of `count` bins each, for one square tile of them."""
         if (name := self._name("combine")) in self.module:
             return name
-        lanes, parameters = self.lanes, (*[self.numbers] * 5, WORDS, INT64)
-        with (
-            self.module.function(name, parameters) as (real, imag, to_real, to_imag, crossing, order, count),
-            loop(0, count, lanes) as tile,
+        lanes, parameters = self.lanes, (*[self.numbers] * 5, WORDS, INT64, INT64)
+        with self.module.function(name, parameters) as (
+            real,
+            imag,
+            to_real,
+            to_imag,
+            crossing,
+            order,
+            count,
+            tile,
         ):
             first = maximum(minimum(tile, count - lanes), 0)
             rows = []
