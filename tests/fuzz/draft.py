@@ -24,7 +24,7 @@ from argand.types.errors import ArgandError
 F32, F64, F16, BF16 = map(np.dtype, (np.float32, np.float64, np.float16, ml_dtypes.bfloat16))
 I64, I32, BOOL = map(np.dtype, (np.int64, np.int32, bool))
 FLOATS = (F32, F64, F16, BF16)
-INTEGERS = tuple(map(np.dtype, "i1 u1 i2 u2 i4 u4 i8 u8".split()))
+INTEGERS = tuple(np.dtype(f"{kind}{size}") for size in (1, 2, 4, 8) for kind in "iu")
 
 SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 65, 130)
 MOST_ELEMENTS = 30_000

@@ -34,7 +34,7 @@ def loop(d, x):
         states = [d.named(state.arrays) for state in initial]
         d.tensors += states
         if x.rank and least(x.shape[0]) and d.chance(0.4):
-            d.add("Add", states[0], d.add("Gather", x, d.add("Mod", turn, d.constant(least(x.shape[0])))))
+            d.add("Add", states[0], d.add("Gather", x, _place(d, turn, least(x.shape[0]))))
         elif d.chance(0.4):
             d.add("Add", states[-1], steps.cast(d, turn, x.dtype))
         grow(d, d.between(1, 3))
@@ -49,6 +49,25 @@ def loop(d, x):
     )
 
 
+def _place(d, turn, size):
+    """A position that changes with the turn, and may count from the end."""
+    return d.add("Sub", d.add("Mod", turn, d.constant(size)), d.constant(d.pick(0, d.between(0, size))))
+
+
+def scan(d, x):
+    need(x.dtype in (F32, F64, I32, I64) and x.is_finite)
+    x, axis = _tamed(d, x), steps.any_axis(d, x)
+    need(least(x.shape[axis]))
+    initial = d.operand(steps.replaced(x.shape, axis), x.dtype, finite=True)
+    with d.subgraph(loop=True) as finish:
+        state, item = d.named(initial.arrays), d.named([np.asarray(a.take(0, axis)) for a in x.arrays])
+        following = _tamed(d, d.add(d.pick("Add", "Sub", "Max"), state, item))
+        grow(d, d.between(0, 2))
+        body = finish([state, item], [following, d.tensors[-1]])
+    ways = {f"scan_{side}_directions": [d.between(0, 1)] for side in ("input", "output")}
+    d.add("Scan", initial, x, outputs=2, body=body, num_scan_inputs=1, scan_input_axes=[axis], **ways)
+
+
 def _tamed(d, x):
     whole = d.add("Floor", x, sharp=True) if x.dtype in FLOATS else x
     return d.add("Clip", whole, d.constant(-4, x.dtype), d.constant(4, x.dtype))
@@ -59,8 +78,9 @@ STEPS = {
     **{steps.bits: 1, steps.comparison: 1, steps.where: 3, steps.conversion: 3, steps.positional: 2},
     **{steps.transpose: 8, steps.reshape: 8, steps.slice_: 7, steps.repeat: 3},
     **{steps.concatenate: 6, steps.split: 3, steps.pad: 4},
+    **{steps.shuffle: 1, steps.sequence: 1, layers.einsum: 1, layers.quantized: 1},
     **{steps.reduction: 7, steps.scan: 2, steps.sort: 2, steps.gather: 5, steps.scatter: 3},
-    **{steps.sized_by_data: 2, steps.on_numpy: 1, branch: 2, loop: 2},
+    **{steps.sized_by_data: 2, steps.on_numpy: 1, branch: 2, loop: 2, scan: 1},
     **{layers.product: 6, layers.integer_product: 1, layers.rows: 3, layers.pooling: 2},
     **{layers.convolution: 3, layers.transposed_convolution: 1, layers.integer_convolution: 0.5},
     **{layers.channel_norm: 0.7, layers.recurrent: 0.3, layers.fourier: 0.5},

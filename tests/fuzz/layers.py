@@ -46,6 +46,23 @@ def product(d, x):
             )
 
 
+def einsum(d, x):
+    need(x.rank and x.dtype in (F32, F64))
+    sizes = dict(zip("abcdefg", [*x.shape, d.size(17)]))
+    left, right = "".join(sizes)[:-1], "".join(d.random.sample(list(sizes), d.between(1, min(len(sizes), 3))))
+    kept = [letter for letter in dict.fromkeys(left + right) if d.chance(0.7)]
+    equation = f"{left},{right}->{''.join(d.random.sample(kept, len(kept)))}"
+    d.add("Einsum", x, _weights(d, [sizes[letter] for letter in right], x.dtype), equation=equation)
+
+
+def quantized(d, x):
+    need(x.dtype == F32 and x.is_finite)
+    axis = any_axis(d, x)
+    shape = d.pick([], [x.shape[axis]])
+    scale, zero = d.among([0.25, 0.5, 2], shape, F32), d.operand(shape, d.pick(*_BYTES))
+    d.add("DequantizeLinear", d.add("QuantizeLinear", x, scale, zero, axis=axis), scale, zero, axis=axis)
+
+
 def integer_product(d, x):
     need(x.rank > 1)
     x, dtype, columns = _as_bytes(d, x), d.pick(*_BYTES), d.size(65)

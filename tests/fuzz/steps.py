@@ -190,6 +190,28 @@ def split(d, x):
     d.add("Split", x, outputs=count, axis=axis, num_outputs=count)
 
 
+def sequence(d, x):
+    """A draft follows only tensors, so the sequence lives inside a branch."""
+    axis = any_axis(d, x)
+    need(isinstance(x.shape[axis], int) and 0 < x.shape[axis] < 6)
+    stem, code = f"{x.name}_{len(d.known)}", helper.np_dtype_to_tensor_dtype(x.dtype)
+    joined = {"axis": any_axis(d, x), "new_axis": d.between(0, 1)}
+    nodes = [
+        helper.make_node("SplitToSequence", [x.name], [f"{stem}_parts"], axis=axis),
+        helper.make_node("ConcatFromSequence", [f"{stem}_parts"], [f"{stem}_whole"], **joined),
+    ]
+    body = helper.make_graph(nodes, "body", [], [helper.make_tensor_value_info(f"{stem}_whole", code, None)])
+    d.add("If", d.constant(True, BOOL), then_branch=body, else_branch=body)
+
+
+def shuffle(d, x):
+    need(x.rank == 4)
+    if d.chance(0.5):
+        d.add("SpaceToDepth", x, blocksize=d.pick(2, 3))
+    else:
+        d.add("DepthToSpace", x, blocksize=2, mode=d.pick("DCR", "CRD"))
+
+
 def pad(d, x):
     mode, axes = d.pick("constant", "constant", "reflect", "edge", "wrap"), some_axes(d, x)[:3]
     sizes = [least(x.shape[axis]) for axis in axes] * 2

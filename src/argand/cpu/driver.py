@@ -145,18 +145,20 @@ class _Driver:
 
     def launch(self, launch: Launch) -> None:
         routine = self.routines.of(launch.kernel)
-        arguments = [*self.pointers(routine.buffers), *map(self.symbol, routine.symbols)]
+        pointers = self.pointers(routine.buffers)
         if routine.setting.is_random:
             self.workspace[Word.SEED] = self.workspace[Word.SEED] * 0x5851F42D4C957F2D + 0x14057B7EF767814F
         word = self.entry.regions.times + len(self.entry.launches)
         began = call("argand_now", returns=INT64) if word < self.entry.regions.end else None
-        call(routine.setting.name, self.workspace, *arguments)
+        call(routine.setting.name, self.workspace, *pointers, *map(self.symbol, routine.symbols))
         if began is not None:
             self.workspace[word] += call("argand_now", returns=INT64) - began
         self.entry.launches.append(launch)
         if routine.setting.may_fail:
             self.leave_if_failed()
-        self.unpolled += routine.size
+        # A size that is open may be far larger in a later run than in the one being planned.
+        is_open = any(symbol.extent is None for symbol in routine.symbols)
+        self.unpolled += max(routine.size, _POINTS_BETWEEN_POLLS // 8 * is_open)
         if self.unpolled > _POINTS_BETWEEN_POLLS:
             self.unpolled = 0
             self.poll()

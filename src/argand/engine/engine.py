@@ -6,7 +6,7 @@ import dataclasses
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from argand.engine import signatures
 from argand.engine.segment import Segment
@@ -28,6 +28,8 @@ _LARGE_GRAPH = 1000
 """A graph of more nodes takes so long to compile that its first plan already leaves sizes open."""
 
 _REMEMBERED_SHAPES = 256
+
+_Observed: TypeAlias = Mapping[str, int | None]
 
 
 class CompilerWarning(RuntimeWarning):
@@ -89,13 +91,13 @@ class Engine:
         self._latest = next(self._segments(inputs, {}), self._latest)
 
     def _search(self, inputs: Sequence[Any], shapes: Any) -> list[Any]:
-        observed: dict[str, int] = {}
+        observed: dict[str, int | None] = {}
         for segment in self._segments(inputs, observed):
             self._latest = segment
             try:
                 outputs = segment.run(inputs)
             except GuardFailed as failure:
-                observed.update(failure.observed)
+                observed |= {k: n if observed.get(k, n) == n else None for k, n in failure.observed.items()}
                 continue
             if len(self._recent) >= _REMEMBERED_SHAPES:
                 self._recent.clear()
@@ -110,7 +112,7 @@ class Engine:
         self._interpreter = self._interpreter or Interpreter(self._graph)
         return owned(self._interpreter.run(inputs))
 
-    def _segments(self, inputs: Sequence[Any], observed: Mapping[str, int]) -> Iterator[Segment]:
+    def _segments(self, inputs: Sequence[Any], observed: _Observed) -> Iterator[Segment]:
         """The plans to try, in order: those that exist, then new ones, made with what `observed` gains."""
         given = signatures.exact(inputs)
         tried: set[_Plan] = set()
@@ -130,7 +132,7 @@ class Engine:
         return max(fitting, key=lambda plan: signatures.is_fixed(plan.signature), default=None)
 
     def _readied(
-        self, given: Signature, tried: set[_Plan], inputs: Sequence[Any], observed: Mapping[str, int]
+        self, given: Signature, tried: set[_Plan], inputs: Sequence[Any], observed: _Observed
     ) -> _Plan | None:
         self._plans = self._plans or self._listed_plans()
         if plan := self._fitting(given, tried):
@@ -167,7 +169,7 @@ class Engine:
             plan.segment = self._segment(plan.cut, executable)
         return plan.segment is not None
 
-    def _build(self, plan: _Plan, inputs: Sequence[Any], observed: Mapping[str, int]) -> None:
+    def _build(self, plan: _Plan, inputs: Sequence[Any], observed: _Observed) -> None:
         native = [(name, form, x) for name, form, x in zip(self._names, plan.signature, inputs) if form]
         values = {name: signatures.value_of(form, x) for name, form, x in native}
         samples = {name: on_host(x) for name, _, x in native if x.dtype.kind in "iu" and x.size <= SMALL}

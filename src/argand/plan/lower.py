@@ -35,7 +35,7 @@ def lower(
     graph: Graph,
     inputs: Mapping[str, Value],
     samples: Mapping[str, Array] | None = None,
-    observed: Mapping[str, int] | None = None,
+    observed: Mapping[str, int | None] | None = None,
 ) -> tuple[Program, Cut]:
     """Lower what can be lowered, given a value for each of the graph's inputs that is a native tensor.
 

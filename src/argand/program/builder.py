@@ -55,8 +55,8 @@ class Sizing(Primitive):
 class Trace:
     """What all the blocks of one program share while it is built."""
 
-    observed: Mapping[str, int] = field(default_factory=dict)
-    """The values that earlier runs gave to symbols."""
+    observed: Mapping[str, int | None] = field(default_factory=dict)
+    """The values that earlier runs gave to symbols. One that had several, as a loop's may, has `None`."""
     samples: dict[Value, Array] = field(default_factory=dict)
     """What the small inputs hold in the run being planned."""
     origin: str = ""
@@ -65,8 +65,12 @@ class Trace:
     def symbol(self, guess: int = _GUESS, low: int = 0, extent: Dim | None = None) -> Symbol:
         """A new symbol whose value is set while the program runs."""
         name = f"d{next(self.serials)}"
-        hint = min(max(self.observed.get(name, guess), low), dims.LARGEST)
+        seen = self.observed.get(name)
+        hint = min(max(guess if seen is None else seen, low), dims.LARGEST)
         return Symbol(name, hint, low, extent)
+
+    def is_unsteady(self, dim: Dim) -> bool:
+        return any(self.observed.get(symbol.key, 0) is None for symbol in dims.symbols(dim))
 
 
 class Builder:
@@ -80,6 +84,13 @@ class Builder:
         return self.parent.recall(key) if found is None and self.parent else found
 
     def check(self, condition: Condition | None, message: str | None = None) -> None:
+        if (
+            self.parent
+            and message is None
+            and condition is not None
+            and self.trace.is_unsteady(condition.dim)
+        ):
+            raise Decline("what it must assume of a size changes from turn to turn")
         if not self.recall(key := repr(condition)):
             self.seen[key] = True
             self.block.steps.append(Step(Check(condition, message), (), (), self.trace.origin))

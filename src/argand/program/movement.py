@@ -307,6 +307,8 @@ def _from_front(position: Dim, size: Dim) -> Dim:
     position = dims.as_dim(position)
     if dims.nonnegative(position):
         return position
+    if any(symbol.extent is not None for symbol in dims.symbols(position)):  # No guard holds for every turn.
+        return position + size * dims.minimum(dims.maximum(-position, 0), 1)
     return position + size if position < 0 else position
 
 

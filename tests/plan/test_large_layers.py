@@ -1,0 +1,141 @@
+"""The forms that planning chooses only for layers larger than the random graphs have, under guard pages."""
+
+import numpy as np
+import pytest
+
+from argand.plan import winograd
+from tests.fuzz import draft
+from tests.fuzz.draft import F32, Draft
+from tests.fuzz.random_graphs import compare
+from tests.support import compiled, interpreted, one_node
+
+both_widths = pytest.mark.parametrize(
+    ("isa", "threads", "guard"), [("avx512", 1, "end"), ("avx2", 2, "start")]
+)
+
+
+@pytest.fixture
+def d(monkeypatch):
+    monkeypatch.setattr(draft, "MOST_ELEMENTS", 1 << 21)
+    return Draft(0, dynamic=True, special=False)
+
+
+def kinds(work):
+    return {what.split()[0] for what in work}
+
+
+def convolve(d, shape, filters, pads=(1, 1, 1, 1)):
+    weights = d.among([-1, 0, 1], [filters, shape[1], 3, 3], F32, constant=True)
+    x = d.operand(shape, F32, constant=False)
+    return d.add("Conv", x, weights, d.operand([filters], F32), pads=pads, rounds=16)
+
+
+@both_widths
+@pytest.mark.parametrize(
+    ("side", "banded", "shape", "filters", "pads"),
+    [
+        (2, False, [2, 17, 7, 9], 19, (1, 0, 0, 1)),
+        (4, False, [1, 16, (5, 18, 8), (13, 4, 7)], 33, (1, 1, 1, 1)),
+        (4, False, [(2, 3, 0), 3, 2, 2], 5, (1, 1, 1, 1)),
+        (4, True, [2, 8, 43, 6], 20, (0, 1, 1, 0)),
+        (2, True, [1, 5, (23, 3, 40), (5, 9, 2)], 16, (1, 1, 1, 1)),
+    ],
+)
+def test_winograd(d, side, banded, shape, filters, pads, isa, threads, guard, monkeypatch):
+    monkeypatch.setattr(winograd, "best_side", lambda *_: side)
+    loops, loop = [], winograd.p.loop
+    monkeypatch.setattr(winograd.p, "loop", lambda *arguments: loops.append(1) or loop(*arguments))
+    if banded:
+        monkeypatch.setattr(winograd, "_BAND_BYTES", 0)
+        monkeypatch.setattr(winograd, "_BAND_TILES", 4)
+    y = convolve(d, shape, filters, pads)
+    d.add("Relu", d.add("Add", y, d.operand(y.shape, F32)))
+    compare(d, isa, threads, guard)
+    assert bool(loops) == banded
+
+
+@both_widths
+@pytest.mark.parametrize(
+    ("side", "banded", "shape", "taps", "dilations"),
+    [
+        (4, False, [2, 17, (37, 30, 90)], [7], [3]),
+        (4, True, [1, 16, (150, 11, 97)], [11], [1]),
+        (3, True, [2, 5, 200], [8], [5]),
+        (2, False, [1, 9, (11, 9, 14), 10], [5, 5], [1, 2]),
+        (3, False, [1, 4, 15, 9], [7, 7], [2, 1]),
+        (3, True, [1, 6, 80, 7], [3, 3], [2, 2]),
+    ],
+)
+def test_winograd_with_long_and_dilated_filters(
+    d, side, banded, shape, taps, dilations, isa, guard, monkeypatch
+):
+    monkeypatch.setattr(winograd, "best_side", lambda *_: side)
+    if banded:
+        monkeypatch.setattr(winograd, "_BAND_BYTES", 0)
+        monkeypatch.setattr(winograd, "_BAND_TILES", 1)
+    weights = d.among([-1, 0, 1], [19, shape[1], *taps], F32, constant=True)
+    x, pads = d.operand(shape, F32, constant=False), [2] * len(taps) + [3] * len(taps)
+    d.add("Relu", d.add("Conv", x, weights, pads=pads, dilations=dilations, rounds=16))
+    compare(d, isa, 2, guard)
+
+
+def test_winograd_spreads_a_nan_no_further_than_its_tiles():
+    x, weights = np.ones((1, 64, 32, 32), F32), np.ones((64, 64, 3, 3), F32)
+    x[0, 3, 13, 18] = np.nan
+    model, feeds = one_node("Conv", [x, weights], constant=[1], pads=[1] * 4)
+    (actual,), (expected,) = compiled(model, feeds), interpreted(model, feeds)
+    assert np.isnan(actual[np.isnan(expected)]).all()
+    actual[..., 12:16, 16:20] = expected[..., 12:16, 16:20]
+    np.testing.assert_allclose(actual, expected, rtol=1e-5)
+
+
+@both_widths
+@pytest.mark.parametrize(
+    ("left", "right", "constant"),
+    [
+        ([37, 701], [701, 531], True),
+        ([1, 1030], [1030, 517], True),
+        ([(70, 3, 129), 300], [300, 1000], True),
+        ([2, 3, (65, 9, 130), (40, 257, 3)], [2, 1, (40, 257, 3), (200, 17, 64)], False),
+        ([33, 128], [128, 64], False),
+        ([3, 5000], [5000, 5], False),
+    ],
+)
+def test_products_in_blocks(d, left, right, constant, isa, threads, guard, monkeypatch):
+    monkeypatch.setitem(draft._EXACT_BELOW, F32, 10_000)
+    y = d.add("MatMul", d.operand(left, F32, constant=False), d.among([-1, 0, 1], right, F32, constant))
+    assert not d.add("Add", y, d.operand(y.shape[-1:], F32)).error
+    compare(d, isa, threads, guard)
+
+
+@pytest.mark.parametrize("isa", ["avx512", "avx2", "sse4"])
+@pytest.mark.parametrize(("left", "right"), [("u1", "i1"), ("i1", "u1")])
+def test_8_bit_products_do_not_saturate(d, left, right, isa):
+    a, b = (
+        d.among([np.iinfo(dtype).min, np.iinfo(dtype).max], shape, np.dtype(dtype), constant)
+        for dtype, shape, constant in [(left, [(9, 2, 20), 515], False), (right, [515, 70], True)]
+    )
+    d.add("MatMulInteger", a, b, d.operand([], a.dtype), d.operand([70], b.dtype))
+    assert "contraction" in kinds(compare(d, isa))
+
+
+@both_widths
+@pytest.mark.parametrize("length", [16_384, (20_001, 5, 70_000)])
+@pytest.mark.parametrize("op", ["Softmax", "LayerNormalization", "TopK"])
+def test_rows_too_long_for_the_stack(d, op, length, isa, threads, guard):
+    x = d.operand([3, length], F32, constant=False)
+    if op == "TopK":
+        d.add(op, x, d.add("Shape", x, start=1), outputs=2)
+    else:
+        d.add(
+            op, x, *[d.operand([length], F32)] * (op != "Softmax"), rounds=100
+        )  # Each lane sums thousands of terms.
+    assert kinds(compare(d, isa, threads, guard)) & {"rows", "sort"}
+
+
+@both_widths
+@pytest.mark.parametrize(("groups", "space"), [(24, [9, 11]), (4, [(6, 13, 2), 7])])
+def test_norms_between_convolutions_go_by_channel(d, groups, space, isa, threads, guard):
+    x = d.add("Conv", d.operand([2, 5, *space], F32, constant=False), d.operand([24, 5, 1, 1], F32))
+    d.add("GroupNormalization", x, d.operand([24], F32), d.operand([24], F32), num_groups=groups, rounds=8)
+    assert "rows" not in kinds(compare(d, isa, threads, guard))
