@@ -41,6 +41,7 @@ def function(text):
             "does not make 'y'",
         ),
         (model_of(BRANCHES, "bool c, float[2] x"), "its else_branch has 2 outputs, and should have 1"),
+        (model_of("y = OneHot (x, n, x)", "float[2] x, complex64 n"), "'depth' is complex64"),
         (model_of("y = Pack <bits = 9> (b)", "uint8[2] b"), r"\(Pack\)"),
     ],
 )

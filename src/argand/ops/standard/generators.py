@@ -113,7 +113,7 @@ def EyeLike(x: Tensor, *, dtype: type[U] | None = None, k: int = 0) -> Tensor[U]
 @formula
 @standard.op
 def OneHot(
-    indices: Tensor[Real], depth: Tensor[np.number], values: Tensor[T], *, axis: int = -1
+    indices: Tensor[Real], depth: Tensor[np.integer | np.floating], values: Tensor[T], *, axis: int = -1
 ) -> Tensor[T]:
     xp = namespace(indices)
     classes = one_size(xp.cast(depth, np.int64) if dtypes.is_float(depth.dtype) else depth, "depth")
