@@ -113,10 +113,12 @@ def _convolution(conv: Conv, x: Value, weights: Value, space: dims.Shape, target
     rank, groups = len(taps), conv.groups
     if side := winograd.best_side(conv, weights, batch, space, target):
 
-        def extended(extra: dims.Shape) -> Value:
-            return padded_channels_last(x, [(low, high + n) for (low, high), n in zip(conv.pads, extra)])
+        def extended(lengths: Sequence[dims.Dim]) -> Value:
+            ends = zip(conv.pads, x.shape[2:], lengths)
+            return padded_channels_last(x, [(low, length - size - low) for (low, _), size, length in ends])
 
-        y = winograd.convolve(extended, p.contents(weights), side, space, partial(product, target=target))
+        multiply = partial(product, target=target)
+        y = winograd.convolve(extended, conv, p.contents(weights), side, space, multiply)
         return p.moveaxis(y, -1, 1)
     padded = p.moveaxis(padded_channels_last(x, conv.pads), -1, 1)
     patches = p.windows(padded, taps, conv.strides, conv.dilations)

@@ -8,6 +8,7 @@ heavy step whose one use is elementwise work of the same size takes that work as
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from argand.plan.expressions import POSITIONAL
@@ -75,7 +76,7 @@ class Destination:
     """A region of another value, in which a value can be made so that it need not be copied there."""
 
     whole: Value | int
-    """An assembly, or the number of one of the program's outputs."""
+    """An assembly, or the number of one of the block's outputs."""
     region: Region | None
     views: tuple[Step, ...]
 
@@ -94,9 +95,9 @@ class Fusion:
         return self.groups.get(value, [value])
 
 
-def fuse(block: Block, outermost: bool) -> Fusion:
+def fuse(block: Block, placed_outputs: Iterable[int]) -> Fusion:
     """Most heavy steps store only one value, so their epilogues are found before any loops are shared."""
-    destinations = _destinations(block, outermost)
+    destinations = _destinations(block, placed_outputs)
     alone = _fuse(block, Fusion(destinations=dict(destinations)), None)
     finals = {value for value, (step, _) in alone.epilogues.items() if isinstance(step.primitive, HEAVY)}
     fusion = _fuse(block, Fusion(destinations=destinations), Siblings(block, finals))
@@ -188,7 +189,7 @@ def _positional(block: Block) -> set[Value]:
     return found
 
 
-def _destinations(block: Block, outermost: bool) -> dict[Value, Destination]:
+def _destinations(block: Block, placed_outputs: Iterable[int]) -> dict[Value, Destination]:
     reads = Counter([*block.outputs, *(value for step in block.steps for value in step.reads())])
     places = {step: place for place, step in enumerate(block.steps)}
     last_sized = {
@@ -223,8 +224,8 @@ def _destinations(block: Block, outermost: bool) -> dict[Value, Destination]:
                     and all(apart(region, other) for other in others)
                 ):
                     offer(part, whole, region, whole.shape + region.starts)
-    for number, value in enumerate(block.outputs if outermost else ()):
-        offer(value, number, None, value.shape)
+    for number in placed_outputs:
+        offer(block.outputs[number], number, None, block.outputs[number].shape)
     return found
 
 

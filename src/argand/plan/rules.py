@@ -129,8 +129,8 @@ def _sort(site: Site) -> None:
 def _evaluate(site: Site) -> None:
     primitive, (x,) = site.step.primitive, site.step.inputs
     assert isinstance(primitive, Evaluate)
-    taps, places = (tuple(map(new_axis, x.shape[:2])) for _ in range(2))
-    rest = (*new_index(x.shape[2:-1]), new_axis(x.shape[-1]).dim)
+    taps, places = (tuple(map(new_axis, x.shape[: primitive.rank])) for _ in range(2))
+    rest = (*new_index(x.shape[primitive.rank : -1]), new_axis(x.shape[-1]).dim)
     source = site.at(x, (*(tap.dim for tap in taps), *rest))
     store = site.finish((*(place.dim for place in places), *rest), dense(x.shape))
     site.launch(Mixing(primitive.matrix, axes_in(rest), taps, places, source, store))
@@ -139,13 +139,16 @@ def _evaluate(site: Site) -> None:
 def _interpolate(site: Site) -> None:
     primitive, (x,), (result,) = site.step.primitive, site.step.inputs, site.step.outputs
     assert isinstance(primitive, Interpolate)
-    side, taps = len(primitive.matrix), tuple(map(new_axis, x.shape[:2]))
-    batch, *tile, channel = rest = (*new_index(x.shape[2:-1]), new_axis(x.shape[-1]).dim)
-    places = tuple(new_axis(dims.minimum(side, size - side * at)) for size, at in zip(result.shape[1:], tile))
+    side, rank = len(primitive.matrix), result.ndim - 2
+    taps = tuple(map(new_axis, x.shape[:rank]))
+    batch, *tiles, channel = rest = (*new_index(x.shape[rank:-1]), new_axis(x.shape[-1]).dim)
+    places, pixel = [], []
+    for size, gap, tile, phase in zip(result.shape[1:], x.shape[rank + 2 :: 2], tiles[::2], tiles[1::2]):
+        places.append(new_axis(dims.minimum(side, dims.ceil_divide(size - phase, gap) - side * tile)))
+        pixel.append((side * tile + places[-1].dim) * gap + phase)
     source = site.at(x, (*(tap.dim for tap in taps), *rest))
-    pixel = (side * at + place.dim for at, place in zip(tile, places))
     store = site.finish((batch, *pixel, channel), dense(result.shape))
-    site.launch(Mixing(primitive.matrix, axes_in(rest), taps, places, source, store))
+    site.launch(Mixing(primitive.matrix, axes_in(rest), taps, tuple(places), source, store))
 
 
 def _assemble(site: Site) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from argand.plan.expressions import Expressions
 from argand.plan.fusion import fuse
@@ -41,20 +41,20 @@ class Scheduler:
     def program(self, program: Program) -> Schedule:
         storage = self.storage
         storage.placed.update({value: fresh(value) for value in program.inputs})
-        storage.outputs = [fresh(value) for value in program.outputs]
-        self._block(program, outermost=True)
-        for value, place in zip(program.outputs, storage.outputs):
-            storage.copy(value, place)
+        results = [fresh(value) for value in program.outputs]
+        self._block(program, dict(enumerate(results)))
         given = dims.symbols(*(size for value in program.inputs for size in value.shape))
         inputs = [Port(storage.placed[value].buffer, value.shape) for value in program.inputs]
         outputs = [
             Port(place.buffer, value.shape, dims.symbols(*value.shape) <= given)
-            for value, place in zip(program.outputs, storage.outputs)
+            for value, place in zip(program.outputs, results)
         ]
         return Schedule(inputs, outputs, storage.actions)
 
-    def _block(self, block: Block, outermost: bool = False) -> None:
-        self.storage.fusion = fusion = fuse(block, outermost)
+    def _block(self, block: Block, outputs: Mapping[int, Placement]) -> None:
+        """Schedule the steps, and leave some of the block's outputs, by number, in the places given."""
+        self.storage.outputs = outputs
+        self.storage.fusion = fusion = fuse(block, outputs)
         absorbed = {step for step, _ in fusion.epilogues.values()}
         for step in _checks_first(block.steps):
             match step.primitive:
@@ -76,6 +76,8 @@ class Scheduler:
                         self._elementwise(fusion.made_with(value))
                 case _ if step not in absorbed:
                     self._heavy(step, (), final=step.outputs[0])
+        for number, place in outputs.items():
+            self.storage.copy(block.outputs[number], place)
 
     def _heavy(self, step: Step, views: tuple[Step, ...], final: Value) -> None:
         if dims.same(final.size, 0) and not isinstance(step.primitive, Sizing):
@@ -106,7 +108,7 @@ class Scheduler:
         arms = []
         for block in primitive.branches:
             with storage.nested() as actions:
-                self._block(block)
+                self._block(block, {})
                 for result, value in zip(step.outputs, block.outputs):
                     for size, actual in zip(result.shape, value.shape):
                         for symbol in dims.symbols(size).intersection(primitive.symbols):
@@ -123,12 +125,10 @@ class Scheduler:
         stacks = [fresh(value) for value in step.outputs[carried:]]
         with storage.nested() as actions:
             storage.placed.update(zip(body.inputs, states))
-            self._block(body)
+            self._block(body, {n: stack.row(primitive.index.dim) for n, stack in enumerate(stacks, carried)})
             proceed = None
             if primitive.conditional:
                 proceed = Load(storage.materialise(body.outputs[-1]).buffer, 0, body.outputs[-1].dtype)
-            for stack, value in zip(stacks, body.outputs[carried:]):
-                storage.copy(value, stack.row(primitive.index.dim))
             self._carry(body.outputs[:carried], states)
         storage.actions.append(Repeat(primitive.index, actions, proceed))
         storage.placed.update(zip(step.outputs, states + stacks))

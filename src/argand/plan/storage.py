@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -44,16 +44,16 @@ class Storage:
         self.placed: ChainMap[Value, Placement] = ChainMap()
         self.made: ChainMap[Hashable, Any] = ChainMap()
         """What else a rule has put in memory, such as tables, for later steps to share."""
-        self.outputs: list[Placement] = []
+        self.outputs: Mapping[int, Placement] = {}
         self._homes: dict[Value, Placement] = {}
 
     @contextmanager
     def nested(self) -> Iterator[list[Action]]:
         """Collect the actions of an inner block. What it stores may never run, so it is then forgotten."""
-        outer = self.actions, self.fusion, self.placed, self.made
+        outer = self.actions, self.fusion, self.outputs, self.placed, self.made
         self.actions, self.placed, self.made = [], self.placed.new_child(), self.made.new_child()
         yield self.actions
-        self.actions, self.fusion, self.placed, self.made = outer
+        self.actions, self.fusion, self.outputs, self.placed, self.made = outer
 
     def launch(self, kernel: Kernel, origins: Iterable[str]) -> None:
         self.actions.append(Launch(kernel, tuple(dict.fromkeys(origins))))

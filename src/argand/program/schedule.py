@@ -149,13 +149,13 @@ class Contraction(Kernel):
 
 @dataclass(frozen=True, eq=False)
 class Mixing(Kernel):
-    """For every point of `axes`, `matrix` is applied along both `taps` of `source`, and is the `Result`."""
+    """For every point of `axes`, `matrix` is applied along the `taps` of `source`, and is the `Result`."""
 
     matrix: Matrix
     axes: Axes
     taps: Axes
     places: Axes
-    """The row and the column in the mixed tile. Their extents stop at the edge of the image."""
+    """The place in the mixed tile. The extents stop at the edge of the image."""
     source: Expr
     store: Store
 

@@ -1,49 +1,53 @@
-"""A small constant matrix, applied along both axes of a tile of vectors: Winograd's transforms."""
+"""A small constant matrix, applied along each axis of a tile of vectors: Winograd's transforms."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+
+import numpy as np
 
 from argand.cpu.language import Var, fma, local_array
 from argand.cpu.nests import cost_of, parallel_vectors, serial
 from argand.cpu.point import Point
-from argand.program.schedule import Matrix, Mixing, Result
+from argand.program.schedule import Axes, Matrix, Mixing, Result
 
 
 def mixing(kernel: Mixing, root: Point) -> None:
-    matrix, dtype = kernel.matrix, kernel.source.dtype
-    (down, across), (row, column) = kernel.taps, kernel.places
-    taps, side, lanes = range(len(matrix[0])), len(matrix), root.target.lanes(dtype)
-    for point in parallel_vectors(root, kernel.axes, lanes, len(taps) ** 2 * (cost_of(kernel.source) + 8)):
-        rows = [
-            _mixed(matrix, [point.moved(down, i).moved(across, j).vector(kernel.source) for j in taps])
-            for i in taps
-        ]
-        tile = {(i, j): x for j, line in enumerate(zip(*rows)) for i, x in enumerate(_mixed(matrix, line))}
-        if isinstance(kernel.store.value, Result) and (row.extent, column.extent) == (side, side):
-            for (i, j), value in tile.items():
-                point.moved(row, i).moved(column, j).store(kernel.store, value)
+    (side, points), rank, dtype = np.shape(kernel.matrix), len(kernel.taps), kernel.source.dtype
+    lanes, cycles = root.target.lanes(dtype), points**rank * (cost_of(kernel.source) + 8)
+    for point in parallel_vectors(root, kernel.axes, lanes, cycles):
+        tile = zip(np.ndindex(*[side] * rank), _tile(kernel, point, kernel.taps))
+        if isinstance(kernel.store.value, Result) and all(axis.extent == side for axis in kernel.places):
+            for place, value in tile:
+                moves = zip(kernel.places, place)
+                functools.reduce(lambda at, move: at.moved(*move), moves, point).store(kernel.store, value)
             continue
         # A loop writes the epilogue once, and stops at the edge of the image.
-        kept = local_array(dtype, side * side * lanes)
-        for (i, j), value in tile.items():
-            (kept + (i * side + j) * lanes).store(value)
-        with serial(point, kernel.places) as place:
-            place.store(
-                kernel.store, (kept + place.number((row.dim * side + column.dim) * lanes)).load(place.lanes)
-            )
+        kept = local_array(dtype, side**rank * lanes)
+        for number, (_, value) in enumerate(tile):
+            (kept + number * lanes).store(value)
+        offset = sum(axis.dim * side**power * lanes for power, axis in enumerate(reversed(kernel.places)))
+        with serial(point, kernel.places) as inner:
+            inner.store(kernel.store, (kept + inner.number(offset)).load(inner.lanes))
+
+
+def _tile(kernel: Mixing, point: Point, taps: Axes) -> list[Var]:
+    """The source mixed along `taps`, in C order."""
+    if not taps:
+        return [point.vector(kernel.source)]
+    slices = [_tile(kernel, point.moved(taps[0], at), taps[1:]) for at in range(len(kernel.matrix[0]))]
+    columns = [_mixed(kernel.matrix, line) for line in zip(*slices)]
+    return [value for row in zip(*columns) for value in row]
 
 
 def _mixed(matrix: Matrix, values: Sequence[Var]) -> list[Var]:
     results = []
     for row in matrix:
-        (factor, first), *rest = sorted(
-            ((f, x) for f, x in zip(row, values) if f), key=lambda term: term[0] != 1
-        )
-        total = first if factor == 1 else first * factor
+        terms = [(factor, value) for factor, value in zip(row, values) if factor]
+        (factor, first), *rest = sorted(terms, key=lambda term: term[0] != 1)
+        total = first * factor  # LLVM drops a factor of 1, here and below.
         for factor, value in rest:
-            total = (
-                total + value if factor == 1 else total - value if factor == -1 else fma(value, factor, total)
-            )
+            total = fma(value, factor, total) if abs(factor) != 1 else total + value * factor
         results.append(total)
     return results
