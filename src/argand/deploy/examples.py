@@ -12,8 +12,9 @@ import numpy as np
 
 from argand.model import Graph
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.errors import ArgandError, InvalidArgument
-from argand.types.specs import DeclaredDim, MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
+from argand.types.specs import DeclaredDim, MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, shape_of
 
 Result = TypeVar("Result")
 
@@ -74,9 +75,9 @@ class Maker:
         return self._array(shape, spec.dtype or dtypes.FLOAT32)
 
     def shape(self, spec: Spec | None) -> tuple[int, ...] | None:
-        if not isinstance(spec, TensorSpec) or spec.shape is None:
+        if (declared := shape_of(spec)) is None:
             return None
-        return tuple(self._size(spec.shape, axis) for axis in range(len(spec.shape)))
+        return tuple(self._size(declared, axis) for axis in range(len(declared)))
 
     def _size(self, shape: tuple[DeclaredDim, ...], axis: int) -> int:
         """A free dimension is the batch if it looks like one, and otherwise the length."""
@@ -91,12 +92,12 @@ class Maker:
             return self.sizes.setdefault(size, int(size))
         if size not in self.sizes and (multiple := _MULTIPLE.fullmatch(size)):
             factor = int(multiple[1])
-            return factor * self.sizes.setdefault(multiple[2], -(-self._length // factor))
+            return factor * self.sizes.setdefault(multiple[2], math.ceil(self._length / factor))
         return self.sizes.setdefault(
             size, self._batch if is_first or "batch" in size.lower() else self._length
         )
 
-    def _array(self, shape: tuple[int, ...], dtype: dtypes.DType) -> np.ndarray[Any, Any]:
+    def _array(self, shape: tuple[int, ...], dtype: dtypes.DType) -> Array:
         """Floats lie from 0 to 1, and integers are 0 or 1: valid as roots, masks, counts and indices."""
         if dtype == dtypes.STRING:
             return np.asarray(self._rng.choice(_WORDS, shape), object)

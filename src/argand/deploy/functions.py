@@ -41,8 +41,7 @@ def inlined(
                     specs.update({name: body.specs[name] for name in body.specs.keys() - specs.keys()})
                     yield from nodes(body)
                 else:
-                    inner = {name: flat(subgraph) for name, subgraph in node.subgraphs.items()}
-                    yield replace(node, attributes={**node.attributes, **inner}) if inner else node
+                    yield node.with_subgraphs(flat)
 
         return replace(graph, nodes=tuple(nodes(graph)), specs=specs)
 

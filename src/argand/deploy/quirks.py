@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from argand.deploy.inference import Typed, shape_of
+from argand.deploy.inference import Typed
 from argand.deploy.releases import Release
 from argand.types import dtypes
-from argand.types.specs import dtype_of
+from argand.types.specs import dtype_of, shape_of
 
 
 def is_power_of_two(length: int) -> bool:
@@ -55,7 +55,7 @@ def _fourier(typed: Typed) -> Iterator[tuple[str, str]]:
     length = transform_length(typed)
     if length is not None and not is_power_of_two(length):
         yield "dft_quadratic", f"takes quadratic time for a length that is no power of two, such as {length}"
-        if dtype_of(typed.inputs[0]) != dtypes.FLOAT64:
+        if (dtype := dtype_of(typed.inputs[0])) is None or dtype != dtypes.FLOAT64:
             yield (
                 "dft_odd_length",
                 f"is off by about 1e-4 for a length that is no power of two, such as {length}",

@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 
 from argand.deploy.examples import first_that_runs
 from argand.deploy.functions import has_kernel, inlined
-from argand.deploy.inference import schema_of
 from argand.engine import CpuBackend, Engine
 from argand.interpret import Interpreter
 from argand.interpret.interpreter import describe
 from argand.model import Graph, Model, Node, bind
+from argand.model.definitions import schema_of
 from argand.model.signature import Constant, Group, Leaf, Signature, Tree, flat_signature, signature_of
 from argand.model.state import find_pairs, suggest_pairs
 from argand.ops import Domain

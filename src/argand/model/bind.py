@@ -9,8 +9,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
+from argand.model.definitions import constant_of
 from argand.model.gradient import gradient_function
 from argand.model.graph import Function, Graph, Model, Node
 from argand.model.inline import check_expansion, check_extent, instantiate, standard_function
@@ -22,20 +21,11 @@ from argand.ops.catalogue import Catalogue
 from argand.ops.domains import own
 from argand.ops.kernel import BrokenContract, Mismatch, OtherTypes
 from argand.ops.operator import Operator
-from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.errors import InvalidGraph, Unsupported
 from argand.types.specs import Spec, TensorSpec, dtype_of
 
 _PLAIN = frozenset({int, float, str, tuple})
-_CONSTANT_FORMS: dict[str, tuple[Any, Any]] = {
-    "value": (np.ndarray, None),
-    "sparse_value": (np.ndarray, None),
-    **dict.fromkeys(("value_int", "value_ints"), (int, np.int64)),
-    **dict.fromkeys(("value_float", "value_floats"), (int | float, np.float32)),
-    **dict.fromkeys(("value_string", "value_strings"), (str, dtypes.STRING)),
-}
-"""Each attribute that a Constant may have, with the type of its items and their dtype."""
 
 
 def bind(model: Model, catalogue: Catalogue) -> Model:
@@ -136,7 +126,8 @@ class _Binder:
             if operator := self._find(node.domain, node.op_type, node.version):
                 self._operator(node, operator, scope, depth)
             elif (node.domain, node.op_type) == ("", "Constant"):
-                scope.add_constant(*_constant(node))
+                array = constant_of(node)
+                scope.add_constant(node.outputs[0], array)
             else:
                 self._inline(node, self._function(node, scope), scope, depth)
 
@@ -263,15 +254,3 @@ def _merge(declared: Spec | None, implied: Spec | None) -> Spec | None:
     if isinstance(declared, TensorSpec) and isinstance(implied, TensorSpec) and implied.dtype is not None:
         return TensorSpec(implied.dtype, implied.shape if declared.shape is None else declared.shape)
     return declared or implied
-
-
-def _constant(node: Node) -> tuple[str, Array]:
-    try:
-        ((form, value),), (name,) = node.attributes.items(), node.outputs
-        kind, dtype = _CONSTANT_FORMS[form]
-        items = value if form.endswith("s") else (value,)
-        if not isinstance(items, tuple | list) or not all(isinstance(item, kind) for item in items):
-            raise TypeError
-        return name, np.asarray(value, dtype)
-    except (ValueError, KeyError, TypeError):
-        raise InvalidGraph(f"{node} needs one output and one of: {', '.join(_CONSTANT_FORMS)}") from None

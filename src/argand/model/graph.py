@@ -96,6 +96,11 @@ class Graph:
         used = dict.fromkeys((*(name for node in self.nodes for name in node.reads), *self.outputs))
         return tuple(name for name in used if name not in self.defined)
 
+    def names(self) -> set[str]:
+        """Those of all its values and nodes, in subgraphs too."""
+        values = {name for scope in self.scopes() for name in scope.defined}
+        return values | {node.name for node in self.walk()}
+
     def scopes(self) -> Iterator[Graph]:
         """The graph itself, and every subgraph."""
         yield self

@@ -8,8 +8,9 @@ from typing import Any
 
 import onnx
 
+from argand.model.definitions import defaults_of, schema_of
 from argand.model.graph import Function, Graph, Node, Reference
-from argand.model.read import Reader, read_function
+from argand.model.read import read_function
 from argand.model.tensors import TensorReader
 from argand.model.write import write_node, write_spec
 from argand.types import limits
@@ -45,9 +46,8 @@ def check_expansion(main: Graph, callee: Callable[[Node], Function | None]) -> N
 
 def standard_function(node: Node, inputs: Sequence[Spec | None]) -> Function | None:
     """The body by which ONNX itself defines a node's operator, if it has one."""
-    if not 0 < node.version < 1 << 31 or not onnx.defs.has(node.op_type, node.version, node.domain):
+    if not (schema := schema_of(node)):
         return None
-    schema: Any = onnx.defs.get_schema(node.op_type, node.version, node.domain)
     tailored = schema.has_context_dependent_function
     versions = (
         schema.context_dependent_function_opset_versions if tailored else schema.function_opset_versions
@@ -66,13 +66,10 @@ def standard_function(node: Node, inputs: Sequence[Spec | None]) -> Function | N
         body = schema.get_function_with_opset_version(version)
     if not body:
         raise InvalidGraph(f"{node}: its attributes or input types do not suit ONNX's definition of it")
-    tensors = TensorReader(None)
     # A body in another domain may use standard operators without importing them.
     opsets = {"": onnx.defs.onnx_opset_version(), node.domain: version}
-    function = read_function(onnx.FunctionProto.FromString(body), opsets, tensors)
-    protos = {name: attribute.default_value for name, attribute in schema.attributes.items()}
-    defaults = {name: Reader({}, tensors).attribute(proto) for name, proto in protos.items() if proto.type}
-    return replace(function, attributes=defaults)
+    function = read_function(onnx.FunctionProto.FromString(body), opsets, TensorReader(None))
+    return replace(function, attributes=defaults_of(schema))
 
 
 def instantiate(function: Function, call: Node, prefix: str) -> Graph:

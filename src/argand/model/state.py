@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from argand.model.graph import Graph, Node
 from argand.types.errors import InvalidArgument
-from argand.types.specs import DeclaredDim, OptionalSpec, Spec, TensorSpec, shape_of
+from argand.types.specs import DeclaredDim, OptionalSpec, Spec, contradicts, shape_of
 
 _BEFORE = {"prev", "previous", "past", "old", "init", "initial", "cur", "current"}
 _AFTER = {"next", "new", "present", "updated", "final", "n"}
@@ -185,16 +185,7 @@ def _fits(graph: Graph, name: str, output: str) -> bool:
 
 def _compatible(taken: Spec | None, given: Spec | None) -> bool:
     taken, given = (spec.element if isinstance(spec, OptionalSpec) else spec for spec in (taken, given))
-    if not (isinstance(taken, TensorSpec) and isinstance(given, TensorSpec)):
-        return taken is None or given is None or type(taken) is type(given)
-    if taken.dtype is not None and given.dtype is not None and taken.dtype != given.dtype:
-        return False
-    if taken.shape is None or given.shape is None:
-        return True
-    clash = any(
-        isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(taken.shape, given.shape)
-    )
-    return len(taken.shape) == len(given.shape) and not clash
+    return taken is None or given is None or not contradicts(taken, given)
 
 
 def _distances(graph: Graph, source: str) -> dict[str, float]:

@@ -9,10 +9,11 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
+from argand.model.definitions import schema_of
 from argand.model.graph import Function, Graph, Model, Node, Reference
 from argand.ops.attributes import with_graph_lists
 from argand.types import dtypes
-from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
+from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, is_typed
 
 
 def write_model(model: Model) -> onnx.ModelProto:
@@ -43,21 +44,9 @@ def write_graph(graph: Graph) -> onnx.GraphProto:
         node=map(write_node, graph.nodes),
         input=_values(graph, graph.inputs),
         output=_values(graph, graph.outputs),
-        value_info=_values(graph, [name for name in inner if _is_typed(graph.specs.get(name))]),
+        value_info=_values(graph, [name for name in inner if is_typed(graph.specs.get(name))]),
         initializer=[numpy_helper.from_array(array, name) for name, array in graph.constants.items()],
     )
-
-
-def _is_typed(spec: Spec | None) -> bool:
-    """Whether every dtype in a type is known, as ONNX asks of a declaration."""
-    match spec:
-        case TensorSpec(dtype):
-            return dtype is not None
-        case MapSpec(key, value):
-            return key is not None and _is_typed(value)
-        case SequenceSpec(element) | OptionalSpec(element):
-            return _is_typed(element)
-    return False
 
 
 def _values(graph: Graph, names: Iterable[str]) -> list[onnx.ValueInfoProto]:
@@ -102,9 +91,8 @@ def _attribute(name: str, value: Any, node: Node | None = None) -> AttributeProt
     if value:
         return helper.make_attribute(name, [_item(item) for item in value])
     kind: Any = AttributeProto.INTS
-    if node and onnx.defs.has(node.op_type, node.version, node.domain):
-        declared: Any = onnx.defs.get_schema(node.op_type, node.version, node.domain).attributes
-        kind = declared[name].type.value if name in declared else kind
+    if node and (schema := schema_of(node)) and name in schema.attributes:
+        kind = schema.attributes[name].type.value
     return AttributeProto(name=name, type=kind)
 
 

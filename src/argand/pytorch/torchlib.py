@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 import onnxscript
@@ -20,6 +19,7 @@ from torch.onnx._internal.exporter._building import OpRecorder
 from torch.onnx._internal.exporter._tensors import SymbolicTensor
 
 from argand.model import Function, Graph, Node
+from argand.model.definitions import constant_of
 from argand.model.inline import instantiate
 from argand.model.read import Reader, read_function, read_spec
 from argand.model.tensors import TensorReader
@@ -32,7 +32,6 @@ from argand.types import dtypes
 from argand.types.specs import Spec, TensorSpec
 
 _SYMBOLIC_DTYPES = dict(zip(SYMBOLIC, (dtypes.INT64, dtypes.FLOAT32, dtypes.BOOL)))
-_CONSTANT_DTYPES = {"value_int": "i8", "value_ints": "i8", "value_float": "f4", "value_floats": "f4"}
 
 
 @cache
@@ -117,8 +116,7 @@ class Torchlib:
         if node.domain:
             raise NotImplementedError(f"PyTorch's translation needs {node.operator_name}")
         if node.op_type == "Constant":
-            ((form, value),) = node.attributes.items()
-            return [self._builder.constant(np.asarray(value, _CONSTANT_DTYPES.get(form)))]
+            return [self._builder.constant(constant_of(node))]
         if node.op_type == "Shape" and (shape := self._builder.specs[node.inputs[0]].shape) is not None:
             wanted = shape[node.attributes.get("start") : node.attributes.get("end")]
             if None not in wanted:

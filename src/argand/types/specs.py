@@ -75,3 +75,31 @@ def shape_of(spec: Spec | None) -> tuple[DeclaredDim, ...] | None:
 
 def without_shape(spec: Spec | None) -> Spec | None:
     return TensorSpec(spec.dtype) if isinstance(spec, TensorSpec) else spec
+
+
+def is_typed(spec: Spec | None) -> bool:
+    """Whether every dtype in a type is known, as ONNX asks of a declaration."""
+    match spec:
+        case TensorSpec(dtype):
+            return dtype is not None
+        case MapSpec(key, value):
+            return key is not None and is_typed(value)
+        case SequenceSpec(element) | OptionalSpec(element):
+            return is_typed(element)
+    return False
+
+
+def is_complex(spec: Spec | None) -> bool:
+    return (dtype := dtype_of(spec)) is not None and dtypes.is_complex(dtype)
+
+
+def contradicts(one: Spec, other: Spec) -> bool:
+    """Whether no value can be of both types."""
+    if not (isinstance(one, TensorSpec) and isinstance(other, TensorSpec)):
+        return type(one) is not type(other)
+    if one.dtype is not None and other.dtype is not None and one.dtype != other.dtype:
+        return True
+    if one.shape is None or other.shape is None:
+        return False
+    clashes = (isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(one.shape, other.shape))
+    return one.ndim != other.ndim or any(clashes)

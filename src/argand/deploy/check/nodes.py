@@ -6,15 +6,16 @@ from collections.abc import Iterator
 
 from argand.deploy.check import custom
 from argand.deploy.check.findings import MEND, Finding, effect_of
-from argand.deploy.inference import Typed, infer, is_complex, schema_of, shape_of
+from argand.deploy.inference import Typed, infer
 from argand.deploy.quirks import has_negative_axes, quirks_of
 from argand.deploy.releases import Release, releases
 from argand.model import Graph, Node
+from argand.model.definitions import schema_of
 from argand.model.inline import instantiate, standard_function
 from argand.ops.catalogue import Catalogue
 from argand.ops.domains import microsoft
 from argand.types.errors import InvalidGraph
-from argand.types.specs import Spec, TensorSpec
+from argand.types.specs import Spec, is_complex, shape_of, without_shape
 
 _IRFFT = f"{microsoft.name}::Irfft"
 _LAST_WITH_OLD_IRFFT = (1, 15)
@@ -57,15 +58,14 @@ def _kernel(typed: Typed, release: Release, built_in: bool) -> Iterator[Finding]
         (other for other in releases() if other.series > release.series and _runs(typed, other)), None
     )
     cure = f"{MEND} replaces it where it can.{f' Or use {newer} or later.' if newer else ''}"
+    at_opset = "" if node.domain else f" at opset {node.version}"
     if kernels is None and not (built_in or newer or schema_of(node)):
         cause = f"{release} has no such operator, and the model has no function for it"
         cure = "Register an operator library there, and name it with --ops. Or give the model a function."
     elif kernels is None:
-        cause = f"{release} has no such operator{f' at opset {node.version}' * (not node.domain)}"
+        cause = f"{release} has no such operator{at_opset}"
     elif not kernels.choices:
-        cause = (
-            f"{release} has no CPU kernel for this operator{f' at opset {node.version}' * (not node.domain)}"
-        )
+        cause = f"{release} has no CPU kernel for this operator{at_opset}"
     else:
         inputs, outputs = (", ".join(_type(s) for s in side if s) for side in (typed.inputs, typed.outputs))
         cause = f"{release} has no CPU kernel for ({inputs}) -> {outputs or 'any'}"
@@ -73,7 +73,7 @@ def _kernel(typed: Typed, release: Release, built_in: bool) -> Iterator[Finding]
 
 
 def _type(spec: Spec) -> str:
-    return str(TensorSpec(spec.dtype) if isinstance(spec, TensorSpec) else spec)
+    return str(without_shape(spec))
 
 
 def _runs(typed: Typed, release: Release) -> bool:

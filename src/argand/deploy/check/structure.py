@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from argand.deploy.check.findings import MEND, Finding, effect_of
-from argand.deploy.inference import Typed, depends_on, is_complex
+from argand.deploy.inference import Typed, depends_on
 from argand.deploy.releases import Release, releases
 from argand.model import Function, Graph, Model
 from argand.ops.catalogue import Catalogue
+from argand.types.specs import is_complex
 
 _EMPTY_NAME = 'It then says "failed validating the check: !(it.GetName().empty())", though no name is empty'
 
@@ -101,12 +102,8 @@ def as_runtime_reads(graph: Graph, opsets: Mapping[str, int]) -> Graph:
     """The runtime reads every node at the model's opset, even one from a function that imports another."""
     nodes = (
         replace(
-            node,
+            node.with_subgraphs(lambda subgraph: as_runtime_reads(subgraph, opsets)),
             version=opsets.get(node.domain, node.version or 1),
-            attributes={
-                **node.attributes,
-                **{k: as_runtime_reads(g, opsets) for k, g in node.subgraphs.items()},
-            },
         )
         for node in graph.nodes
     )

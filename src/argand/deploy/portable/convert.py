@@ -20,7 +20,7 @@ from argand.program import Decline
 from argand.rewrite import prune
 from argand.rewrite.draft import OPSETS, Draft
 from argand.types.errors import Unsupported
-from argand.types.specs import TensorSpec
+from argand.types.specs import TensorSpec, without_shape
 
 _OLDEST_OPSET = 7
 """The runtime has no kernels for earlier ones."""
@@ -69,9 +69,7 @@ class Conversion:
             warnings.simplefilter("ignore")  # They are of faults that are about to be mended.
             graph = bind(Model(_without_stale_shapes(prune(graph)), {}), self.catalogue).graph
         graph, typed = infer(graph, self.release)
-        draft = Draft(
-            {name for inner in graph.scopes() for name in inner.defined} | {n.name for n in graph.walk()}
-        )
+        draft = Draft(graph.names())
         self._stuck = []
         by_node = {id(each.node): each for each in typed}
         return self._rewritten(graph, draft, by_node, functools.cache(lambda: trace(graph)))
@@ -87,8 +85,7 @@ class Conversion:
             scope.specs.update(graph.specs)
             scope.constants.update(graph.constants)
             for old in graph.nodes:
-                inner = {name: self._rewritten(g, draft, typed, dict) for name, g in old.subgraphs.items()}
-                node = replace(old, attributes={**old.attributes, **inner})
+                node = old.with_subgraphs(lambda subgraph: self._rewritten(subgraph, draft, typed, dict))
                 draft.origin = node.name or node.op_type
                 site = Site(
                     draft,
@@ -118,9 +115,7 @@ def _lack(site: Site) -> str:
         return f"it is of opset {site.node.version}"
     if quirks := quirks_of(site.typed, site.release):
         return "; ".join(quirks.values())
-    types = (
-        TensorSpec(spec.dtype) if isinstance(spec, TensorSpec) else spec for spec in site.typed.inputs if spec
-    )
+    types = (without_shape(spec) for spec in site.typed.inputs if spec)
     return site.typed.error or f"there is no kernel for it on ({', '.join(map(str, types))})"
 
 
@@ -131,6 +126,5 @@ def _without_stale_shapes(graph: Graph) -> Graph:
         for name in node.outputs if not node.call or node.call.built_in else ():
             if isinstance(spec := specs.get(name), TensorSpec):
                 specs[name] = TensorSpec(spec.dtype)
-        inner = {name: _without_stale_shapes(subgraph) for name, subgraph in node.subgraphs.items()}
-        nodes.append(replace(node, attributes={**node.attributes, **inner}) if inner else node)
+        nodes.append(node.with_subgraphs(_without_stale_shapes))
     return replace(graph, nodes=tuple(nodes), specs=specs)

@@ -59,12 +59,12 @@ class _Transform:
     def _matrix_steps(self) -> list[tuple[int, Callable[..., Any], int]]:
         """For each axis in turn, the transform of a last axis and the input's size; none if any is unfit."""
         axes, shape = self.attributes["axes"], self.shape
-        if shape is None or (self.lengths and self.lengths.constant is None):
+        lengths = self.lengths.constant if self.lengths else np.full(len(axes), -1)
+        if shape is None or lengths is None:
             return []
-        given = self.lengths.constant.ravel().tolist() if self.lengths else [-1] * len(axes)  # type: ignore[union-attr]
         settings = {name: self.attributes[name] for name in ("inverse", "norm")}
         steps: list[tuple[int, Callable[..., Any], int]] = []
-        for at, (axis, length) in enumerate(zip(axes, given)):
+        for at, (axis, length) in enumerate(zip(axes, lengths.ravel().tolist())):
             size, is_last = shape[axis], at == len(axes) - 1
             if size is None:
                 return []

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from argand.deploy.inference import contradicts, is_complex, merged
+from argand.deploy.inference import merged
 from argand.model import Graph, Model
 from argand.model.annotate import annotated
 from argand.model.signature import Group, Leaf, Tree, flat_signature, signature_of, with_signature
-from argand.types.specs import TensorSpec
+from argand.types.specs import TensorSpec, contradicts, is_complex
 
 
 def with_declarations(graph: Graph, original: Graph, changes: Counter[str]) -> Graph:

@@ -7,7 +7,6 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from argand.deploy.inference import shape_of
 from argand.deploy.portable.maps import write_map
 from argand.deploy.portable.site import Site
 from argand.deploy.portable.sizes import LOWERING_ERRORS
@@ -19,6 +18,7 @@ from argand.program.graph import Block, Composite, Step
 from argand.rewrite.draft import Draft, Term
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
+from argand.types.specs import shape_of
 
 _REDUCTIONS = {"add": "ReduceSum", "multiply": "ReduceProd", "minimum": "ReduceMin", "maximum": "ReduceMax"}
 _SCATTERS = {None: "none", "add": "add", "multiply": "mul", "minimum": "min", "maximum": "max"}

@@ -14,7 +14,6 @@ import onnx
 
 from argand.deploy.check import Finding, described, findings_for
 from argand.deploy.functions import has_kernel, inlined
-from argand.deploy.inference import schema_of
 from argand.deploy.portable import interface
 from argand.deploy.portable.convert import Conversion, cannot_express
 from argand.deploy.portable.tidy import tidied
@@ -22,6 +21,7 @@ from argand.deploy.portable.verify import Example, seeded
 from argand.deploy.releases import OLDEST, Release, release_of
 from argand.interpret.interpreter import describe
 from argand.model import Graph, Model, Source, bind, read_model
+from argand.model.definitions import schema_of
 from argand.model.save import staged
 from argand.ops import Domain
 from argand.ops.catalogue import Catalogue

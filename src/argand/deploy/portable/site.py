@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from argand.deploy.inference import Typed, shape_of
+from argand.deploy.inference import Typed
 from argand.deploy.portable.sizes import Knowledge
 from argand.deploy.releases import Release
 from argand.model import Node
 from argand.rewrite.draft import Draft, Term
-from argand.types.specs import dtype_of
+from argand.types.arrays import Array
+from argand.types.specs import dtype_of, shape_of
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,9 @@ class Site:
         is_fixed = shape is not None and all(isinstance(size, int) for size in shape)
         if not is_fixed and (known := self.traced().get(self.node.inputs[position])):
             return known.shape
-        return shape and tuple(size if isinstance(size, int) else None for size in shape)
+        return None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
 
-    def constant(self, position: int) -> np.ndarray[Any, Any] | None:
+    def constant(self, position: int) -> Array | None:
         """An input's contents, if they are the same in every run."""
         if (array := self.typed.constants[position]) is not None:
             return array

@@ -17,6 +17,7 @@ from argand.ops.kernel import Mismatch
 from argand.program import Decline, Value, constant
 from argand.program.builder import SMALL, Trace, building
 from argand.types import dims, dtypes
+from argand.types.arrays import Array
 from argand.types.specs import Spec, TensorSpec
 
 LOWERING_ERRORS = (Decline, Mismatch, ValueError, IndexError, MemoryError, OverflowError)
@@ -28,7 +29,7 @@ _HINTS = 4800, 7351
 @dataclass(frozen=True)
 class Knowledge:
     shape: tuple[int | None, ...]
-    contents: np.ndarray[Any, Any] | None
+    contents: Array | None
 
 
 def trace(graph: Graph) -> dict[str, Knowledge]:

@@ -15,9 +15,7 @@ from argand.rewrite import prune
 
 def tidied(graph: Graph, weights: Container[str], changes: Counter[str]) -> Graph:
     """With distinct names, no inner declarations, and one copy of each constant other than `weights`."""
-    taken = {name for scope in graph.scopes() for name in scope.defined} | {
-        node.name for node in graph.walk()
-    }
+    taken = graph.names()
 
     def fresh(stem: str) -> str:
         name = next(name for serial in itertools.count(2) if (name := f"{stem}#{serial}") not in taken)
@@ -35,10 +33,10 @@ def tidied(graph: Graph, weights: Container[str], changes: Counter[str]) -> Grap
         seen: set[str] = set()
         nodes = []
         for node in (*graph.nodes, *(Node("Identity", (old,), (new,)) for old, new in copies.items())):
-            inner = {key: tidy(subgraph, outer | graph.defined) for key, subgraph in node.subgraphs.items()}
+            node = node.with_subgraphs(lambda subgraph: tidy(subgraph, outer | graph.defined))
             name = fresh(node.name) if node.name and node.name in seen else node.name
             seen.add(name)
-            nodes.append(replace(node, name=name, attributes={**node.attributes, **inner}))
+            nodes.append(replace(node, name=name))
         specs = {
             copies.get(n, n): graph.specs[n] for n in (*graph.inputs, *graph.outputs) if n in graph.specs
         }

@@ -10,11 +10,12 @@ import numpy as np
 
 from argand.deploy.compare import difference
 from argand.deploy.examples import first_that_runs
-from argand.deploy.inference import schema_of
 from argand.interpret import Interpreter
 from argand.model import Graph
+from argand.model.definitions import schema_of
 from argand.session.ports import Port
 from argand.types import dtypes
+from argand.types.arrays import as_pairs
 from argand.types.errors import ArgandError, Fail, InvalidArgument
 
 _HALF_TOLERANCE = 2e-2
@@ -71,16 +72,15 @@ def _run(graph: Graph, feeds: Mapping[str, Any]) -> list[Any]:
 
 
 def _as_pairs(value: Any) -> Any:
-    is_complex = isinstance(value, np.ndarray) and dtypes.is_complex(value.dtype)
-    return np.stack([value.real, value.imag], -1) if is_complex else value
+    return as_pairs(value) if isinstance(value, np.ndarray) else value
 
 
 def seeded(graph: Graph) -> Graph:
     """An unbound graph whose random operators draw the same numbers in every session."""
     nodes = []
     for node in graph.nodes:
-        attributes = {**node.attributes, **{name: seeded(inner) for name, inner in node.subgraphs.items()}}
         if (schema := schema_of(node)) and "seed" in schema.attributes:
-            attributes.setdefault("seed", 1 if node.op_type == "Dropout" else 1.0)
-        nodes.append(replace(node, attributes=attributes))
+            seed = 1 if node.op_type == "Dropout" else 1.0
+            node = replace(node, attributes={"seed": seed, **node.attributes})
+        nodes.append(node.with_subgraphs(seeded))
     return replace(graph, nodes=tuple(nodes))

@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from argand.deploy.inference import schema_of
 from argand.deploy.portable.site import Site
 from argand.model import Node
-from argand.model.read import Reader
-from argand.model.tensors import TensorReader
+from argand.model.definitions import defaults_of, schema_of
 from argand.program import Decline
 from argand.rewrite.draft import Term
 from argand.types import dtypes
@@ -38,11 +36,6 @@ def restate(site: Site) -> str:
     return f"restated {node.op_type} at opset {version}"
 
 
-def _defaults(schema: Any) -> dict[str, Any]:
-    protos = {name: attribute.default_value for name, attribute in schema.attributes.items()}
-    return {name: Reader({}, TensorReader(None)).attribute(p) for name, p in protos.items() if p.type}
-
-
 def _alike(site: Site, version: int, op_type: str = "", inputs: Any = None, **changes: Any) -> None:
     """For an operator that kept its meaning, though attributes may have come, gone or become inputs."""
     node = site.node
@@ -52,7 +45,7 @@ def _alike(site: Site, version: int, op_type: str = "", inputs: Any = None, **ch
         raise Decline(f"it does not exist at opset {version}")
     inputs = list(site.inputs if inputs is None else inputs)
     ports = [port.name for port in node.call.operator.kernels[0].inputs]
-    defaults, attributes = _defaults(old), {}
+    defaults, attributes = defaults_of(old), {}
     for name, value in {**node.attributes, **changes}.items():
         if value is None or (name in _FLOAT8_ONLY and name not in new.attributes):
             continue
@@ -118,8 +111,8 @@ def _roi_align(site: Site, version: int) -> None:
 
 def _grid_sample(site: Site, version: int) -> None:
     names = _SAMPLING_MODES if version >= 20 else {new: old for old, new in _SAMPLING_MODES.items()}
-    mode = site.node.attributes.get("mode")
-    _alike(site, version, mode=names.get(mode, mode))  # type: ignore[arg-type]
+    mode: Any = site.node.attributes.get("mode")
+    _alike(site, version, mode=names.get(mode, mode))
 
 
 def _dft(site: Site, version: int) -> None:

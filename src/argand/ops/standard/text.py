@@ -138,10 +138,10 @@ def TfIdfVectorizer(
     )
     if len(columns) != trie.count or columns.min() < 0 or len(factors) not in (0, trie.count):
         raise ValueError(f"ngram_indexes and weights need one entry for each of the {trie.count} n-grams")
-    words: Tensor = np.array([trie.words.get(word, -1) for word in x.ravel().tolist()], np.int64)
+    words = np.array([trie.words.get(word, -1) for word in x.ravel().tolist()], np.int64)
     words = words.reshape(np.atleast_2d(x).shape)
     counts = np.zeros((len(words), columns.max() + 1), np.float32)
-    for stride in range(1, min(max_skip_count + 1, words.shape[-1]) + 1):
+    for stride in range(1, min(max_skip_count + 1, np.size(words, -1)) + 1):
         states = np.zeros_like(words)
         for length in range(1, min(max_gram_length, len(ngram_counts)) + 1):
             following = words[:, (length - 1) * stride :]

@@ -21,7 +21,7 @@ from argand.rewrite.prune import prune
 from argand.types import dtypes
 from argand.types.arrays import as_pairs
 from argand.types.errors import Unsupported
-from argand.types.specs import dtype_of, shape_of
+from argand.types.specs import dtype_of, is_complex, shape_of
 
 Values: TypeAlias = ChainMap[str, Any]
 """For each name of the old graph, its term or pair in the new one."""
@@ -39,11 +39,9 @@ def split_complex(graph: Graph, portable: bool = False, shapes: Mapping[str, Any
     `shapes` spares the broadcasting of one part to the other's shape. It must be sure, as a file's own
     annotations are not: values whose entries are equal have one shape for every input.
     """
-    graphs = list(graph.scopes())
-    if not any(_is_complex(dtype_of(spec)) for inner in graphs for spec in inner.specs.values()):
+    if not any(is_complex(spec) for inner in graph.scopes() for spec in inner.specs.values()):
         return graph
-    names = {name for inner in graphs for name in inner.defined} | {node.name for node in graph.walk()}
-    return prune(_Splitter(Draft(names), portable, shapes or {}).whole_graph(graph, ChainMap()))
+    return prune(_Splitter(Draft(graph.names()), portable, shapes or {}).whole_graph(graph, ChainMap()))
 
 
 def _distinct(graph: Graph) -> list[str]:
