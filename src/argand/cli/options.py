@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import sys
 from collections.abc import Iterable
 from functools import reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 import typer
@@ -54,7 +55,7 @@ def open_session(model: Path, ops: list[str] | None = None, threads: int = 0) ->
     options.intra_op_num_threads = threads
     for library in filter(_is_library, ops or ()):
         options.register_custom_ops_library(library)
-    defined = [_domain(reference) for reference in ops or () if not _is_library(reference)]
+    defined = domains([reference for reference in ops or () if not _is_library(reference)])
     with terminal.spinner(f"Loading {model.name}"):
         return argand.InferenceSession(model, options, ops=defined)
 
@@ -66,19 +67,23 @@ def domains(ops: list[str] | None) -> list[argand.Domain]:
     return [
         domain
         for reference in ops or ()
-        for domain in (load_library(reference) if _is_library(reference) else [_domain(reference)])
+        for domain in (load_library(reference) if _is_library(reference) else _defined(reference))
     ]
 
 
 def _is_library(reference: str) -> bool:
-    return not _LIBRARY_SUFFIXES.isdisjoint(Path(reference.lower()).suffixes) and Path(reference).is_file()
+    is_named_so = not _LIBRARY_SUFFIXES.isdisjoint(Path(reference.lower()).suffixes)
+    return is_named_so and (Path(reference).is_file() or ":" not in reference)
 
 
-def _domain(reference: str) -> argand.Domain:
+def _defined(reference: str) -> list[argand.Domain]:
     found = imported(reference)
-    if not isinstance(found, argand.Domain):
-        raise InvalidArgument(f"--ops takes an argand.Domain, but {reference!r} is a {type(found).__name__}")
-    return found
+    listed = list(found) if isinstance(found, list | tuple) else [found]
+    if not all(isinstance(each, argand.Domain) for each in listed):
+        raise InvalidArgument(
+            f"--ops takes an argand.Domain or a list of them, but {reference!r} is a {type(found).__name__}"
+        )
+    return listed
 
 
 def imported(reference: str) -> Any:
@@ -86,14 +91,12 @@ def imported(reference: str) -> Any:
     source, _, name = reference.rpartition(":")
     if not source or not name:
         raise InvalidArgument(f"{reference!r} should read MODULE:NAME or FILE.py:NAME")
-    folder = Path()
-    if source.endswith(".py"):
-        if not Path(source).is_file():
-            raise NoSuchFile(f"{source!r} does not exist")
-        folder, source = Path(source).parent, Path(source).stem
-    sys.path.insert(0, str(folder.absolute()))
+    is_file = source.endswith(".py")
+    if is_file and not Path(source).is_file():
+        raise NoSuchFile(f"{source!r} does not exist")
+    sys.path.insert(0, str((Path(source).parent if is_file else Path()).absolute()))
     try:
-        module = importlib.import_module(source)
+        module = _module_in(Path(source).absolute()) if is_file else importlib.import_module(source)
     except ImportError as error:
         raise InvalidArgument(f"cannot import {source!r}: {error}") from error
     try:
@@ -101,6 +104,20 @@ def imported(reference: str) -> Any:
     except AttributeError:
         names = ", ".join(each for each in vars(module) if not each.startswith("_"))
         raise InvalidArgument(f"{module.__file__!r} has no {name!r}. It has: {names}") from None
+
+
+def _module_in(path: Path) -> ModuleType:
+    """It takes the file's name, so that its siblings share it, unless another module has that name."""
+    for name in (path.stem, str(path)):
+        if name not in sys.modules:
+            break
+        if getattr(sys.modules[name], "__file__", None) == str(path):
+            return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def assignments(flag: str, texts: Iterable[str] | None) -> dict[str, str]:
