@@ -162,6 +162,7 @@ def test_more_weights_than_memory(tmp_path, run):
         (POINTER.replace(b"\n", b"\r\n"), "Git LFS pointer"),
         (b"", "it is empty"),
         (b"\n<!DOCTYPE html><html>", "web page"),
+        (b'<ir_version: 8, opset_import: ["": 18]>', "text form"),
         (b"PK\x03\x04\x00\x00", "zip archive"),
         (b"\x80\x04\x95\x10\x00", "pickle"),
         (gzip.compress(b"model", mtime=0), "gzip"),

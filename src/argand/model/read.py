@@ -27,7 +27,9 @@ _IMPOSTORS = {
     LFS_POINTER: "it is a Git LFS pointer. Fetch the model with `git lfs pull`",
     b"PK\x03\x04": "it is a zip archive, such as a PyTorch checkpoint. Unpack it, or export it to ONNX",
     b"\x1f\x8b": "it is compressed with gzip. Unpack it first",
-    b"<": "it is a web page. Download the raw file",
+    b"<!": "it is a web page. Download the raw file",
+    b"<html": "it is a web page. Download the raw file",
+    b"<": "it is text. If that is ONNX's text form, read it with onnx.load and give the result",
     b"\x80": "it is a Python pickle, which is never loaded. Export the model to ONNX",
 }
 
