@@ -15,9 +15,20 @@ from argand.session.inert import (
     enable_telemetry_events,
     preload_dlls,
     set_default_logger_verbosity,
+    set_global_thread_pool_sizes,
     set_seed,
 )
 from argand.session.log import set_default_logger_severity
+from argand.session.memory import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtDevice,
+    OrtDeviceMemoryType,
+    OrtMemoryInfo,
+    OrtMemType,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+)
 from argand.session.operator_check import check_operator
 from argand.session.options import (
     ExecutionMode,
@@ -26,10 +37,10 @@ from argand.session.options import (
     RunOptions,
     SessionOptions,
 )
-from argand.session.providers import get_all_providers, get_available_providers, get_device
+from argand.session.providers import get_all_providers, get_available_providers, get_build_info, get_device
 from argand.session.session import InferenceSession
 from argand.session.stream import Stream
-from argand.session.values import OrtValue
+from argand.session.values import OrtValue, copy_tensors
 from argand.types.errors import (
     ArgandError,
     Fail,
@@ -63,6 +74,12 @@ __all__ = [
     "NoSuchFile",
     "NodeArg",
     "NodeInfo",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtDevice",
+    "OrtDeviceMemoryType",
+    "OrtMemType",
+    "OrtMemoryInfo",
     "OrtValue",
     "RunOptions",
     "RuntimeException",
@@ -75,16 +92,21 @@ __all__ = [
     "Unsupported",
     "annotate",
     "check_operator",
+    "copy_tensors",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
     "install",
     "native",
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
     "set_seed",
 ]
 
@@ -93,6 +115,8 @@ def __getattr__(name: str) -> Any:
     """What running a model does not need is imported on first use, and `import *` leaves it out."""
     if name in ("build", "portable"):
         return getattr(importlib.import_module(f"argand.deploy.{name}"), name)
+    if name in ("backend", "ray"):
+        return importlib.import_module(f"argand.{name}")
     if name == "export":
         return importlib.import_module("argand.pytorch").load_export()
     if name == "__version__":

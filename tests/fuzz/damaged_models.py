@@ -89,7 +89,8 @@ def trial(contents, feeds):
     except ArgandError:
         return "refused at load"
     expected, actual = (run_for_a_while(session, feeds) for session in sessions)
-    for look in (sessions[1].explain, sessions[1].get_outputs, sessions[1].get_modelmeta, sessions[1].stream):
+    repr(sessions[1].get_outputs())  # Which infers their shapes.
+    for look in (sessions[1].explain, sessions[1].get_modelmeta, sessions[1].stream):
         with contextlib.suppress(ArgandError):
             look()
     if isinstance(expected, Fail) or isinstance(actual, Fail):

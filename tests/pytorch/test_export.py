@@ -104,6 +104,10 @@ def test_buffers_that_a_module_updates_become_state(path):
     assert stream.pairs == {name: f"next_{name}" for name in ("mean", "count", "history")}
     for z in c(5, 3):
         assert_close(stream(z), module(z).numpy())
+    assert_close(stream.state["mean"], module.mean.numpy())
+    module.mean = c(3)
+    stream.state = {"mean": module.mean}
+    assert_close(stream(z), module(z).numpy())
 
 
 def by_dict(x, memory):
@@ -225,6 +229,7 @@ def test_an_error_quotes_the_users_line(module, shapes, error, cause, path):
         ((r(2), r(2)), {"dynamic_shapes": {"y": {0: "n"}}}, "'y', which is no argument"),
         ((r(2), r(2)), {"dynamic_shapes": {"x": {1: "n"}}}, "axis 1 of 'x', which has 1 axes"),
         ((r(2), r(1)), {"dynamic_shapes": [{0: "n"}, {0: "n"}]}, "both follow 'n'"),
+        ((np.ones(2), r(2)), {"dynamic_shapes": {"x": {0: "n"}}}, "'x', whose example is not a torch"),
         ((r(2), r(2)), {"state": {"g": 1}}, "names 'g', which is none of 'x', 'h'"),
         ((r(2), r(1)), {"state": {"h": 1}}, r"feeds 'h', a float32\[1\]"),
     ],

@@ -31,7 +31,15 @@ KINDS = """g (map(string,float) m, seq(float[2]) q, optional(float[2]) p, string
 }"""
 
 
-@pytest.mark.parametrize(("text", "ir"), [(ADD, 10), (ADD, 3), (KINDS, 10)])
+UNDECLARED = """g (float[n,300] x)
+    => (product, float[a,b] turned, float[?,?] found, float[] flat, float[?] joined)
+    <float[300] w = {ONES}, int64[1] all = {-1}> {
+    product = MatMul(x, w) turned = Transpose(x) flat = Reshape(w, all) joined = Concat<axis=0>(w, w)
+    places = NonZero(x) found = Cast<to=1>(places)
+}""".replace("ONES", ",".join("1" * 300))
+
+
+@pytest.mark.parametrize(("text", "ir"), [(ADD, 10), (ADD, 3), (KINDS, 10), (UNDECLARED, 10)], ids=range(4))
 def test_descriptions_are_orts(text, ir):
     model = parsed(text, ir, author="someone")
     model.producer_name, model.domain, model.doc_string, model.model_version = "maker", "org", "about", 4
@@ -426,3 +434,16 @@ def test_deleting_a_session_lets_go_of_its_model():
         assert router() is None
     finally:
         gc.enable()
+
+
+def test_operators_are_given_by_keyword():
+    assert_close(argand.InferenceSession(parsed(ADD), ops=None).run(["y"], FEEDS), [Y])
+    with pytest.raises(argand.InvalidArgument, match="keyword `ops`"):
+        argand.InferenceSession(parsed(ADD), None, None, [argand.Domain("test")])
+
+
+def test_a_feed_given_to_the_models_own_call_is_sent_to_run():
+    with pytest.raises(argand.InvalidArgument, match=r"\.run\(None, feeds\)"):
+        opened(SUM).stream()({"x": X})
+    with pytest.raises(argand.InvalidArgument, match=r"\.run\(None, feeds\)"):
+        opened(ADD)(FEEDS)

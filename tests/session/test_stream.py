@@ -57,8 +57,14 @@ def test_state_is_read_and_set_by_copy():
     assert_close([y, before["total"], stream.state["total"]], [-2 * X, X, 2 * X])
     with pytest.raises(ValueError, match="read-only"):
         stream.state["total"][0] = 0
+    with pytest.raises(TypeError, match=r"assign stream\.state ="):
+        stream.state["total"] = X
     stream.state = before
     assert_close(stream(X), -2 * X)
+    for twin in (copy.deepcopy(before), pickle.loads(pickle.dumps(before)), before.copy()):
+        twin["total"] = twin["total"] * 2
+        stream.state = twin
+        assert_close(stream(X), -3 * X)
 
 
 def test_a_step_can_show_inner_tensors():

@@ -1,3 +1,6 @@
+import importlib
+import sys
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -107,7 +110,8 @@ def test_a_map_from_keys_and_a_tensor_reaches_a_custom_operator():
         (lambda: OrtValue.from_map({"h": X, "c": X > 0}), "have several: bool, float32"),
         (lambda: OrtValue.from_sequence([X, {"a": X}]), "have several"),
         (lambda: OrtValue.from_map({"h": X}).numpy(), "not a tensor"),
-        (lambda: OrtValue.ortvalue_from_numpy({"h": X}), "not like an array"),
+        (lambda: OrtValue.ortvalue_from_numpy(object()), "not like an array"),
+        (lambda: OrtValue.ortvalue_from_numpy({"h": X}), "Make a map of it with OrtValue.from_map"),
         (lambda: OrtValue.ortvalue_from_numpy_with_onnx_type(X, TensorProto.BFLOAT16), "cannot be read as"),
         (lambda: OrtValue.ortvalue_from_shape_and_type([1], 999), "not an element type"),
         (lambda: identity_of(TENSORS)({1: X}), "string keys, and is given the key 1"),
@@ -164,3 +168,35 @@ def test_a_binding_that_does_not_fit_writes_nothing():
         binding.bind_cpu_input("q", X)
     with pytest.raises(argand.InvalidArgument, match="at address 0"):
         binding.bind_input("x", "cpu", 0, np.float32, [3, 2], 0)
+
+
+@pytest.mark.parametrize("with_torch", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_bare_capsule_is_read_in_place(with_torch, monkeypatch):
+    if with_torch:
+        importlib.import_module("torch")
+    else:
+        monkeypatch.delitem(sys.modules, "torch", raising=False)
+    array = X.copy()
+    value = OrtValue.from_dlpack(array.__dlpack__())
+    assert_close(value.numpy(), X)
+    assert np.shares_memory(value.numpy(), array)
+
+
+def test_tensors_are_copied_into_those_that_a_session_makes():
+    target = opened(ADD).create_ortvalue_from_shape_and_type([3, 2], np.float32, "cpu")
+    argand.copy_tensors([OrtValue.ortvalue_from_numpy(X)], [target])
+    assert_close(target.numpy(), X)
+
+
+def test_memory_and_devices_are_described_as_by_ort():
+    def described(module, session):
+        made = module.OrtMemoryInfo(
+            "Cpu", module.OrtAllocatorType.ORT_DEVICE_ALLOCATOR, 0, module.OrtMemType.DEFAULT
+        )
+        infos = [made, *session.get_input_memory_infos(), *session.get_output_memory_infos()]
+        devices = [module.OrtDevice.make(*place) for place in [("cpu", 0), ("cuda", 1), ("gpu", 2, 5)]]
+        return [
+            (x.name, int(x.allocator_type), x.device_id, int(x.mem_type), x.device_vendor_id) for x in infos
+        ] + [(x.device_type(), x.device_id(), x.device_vendor_id(), x.device_mem_type()) for x in devices]
+
+    assert described(argand, opened(ADD)) == described(onnxruntime, on_ort(ADD))

@@ -14,14 +14,12 @@ from onnx import numpy_helper
 
 from argand.deploy.releases import Release
 from argand.model import Graph, Node
+from argand.model.inferred import READ_BY_RULES
 from argand.model.order import in_order
 from argand.model.read import read_spec
 from argand.model.write import write_node, write_spec
 from argand.types import dtypes
 from argand.types.specs import Spec, TensorSpec, dtype_of
-
-_READ_BY_RULES = 256
-"""Rules read sizes, axes and pads, so a constant of more elements need not be shown to them."""
 
 _ERRORS = (
     onnx.checker.ValidationError,
@@ -169,7 +167,7 @@ def _by_schema(schema: Any, node: Node, inputs: Sequence[Any], arrays: Sequence[
         inputs = [_without_shape(inputs[0]), *inputs[1:]]
     types: Any = {name: write_spec(spec) for name, spec in zip(node.inputs, inputs) if name}
     small = (
-        item for item in zip(node.inputs, arrays) if item[1] is not None and item[1].size <= _READ_BY_RULES
+        item for item in zip(node.inputs, arrays) if item[1] is not None and item[1].size <= READ_BY_RULES
     )
     data = {name: numpy_helper.from_array(array, name) for name, array in small}
     imports = [onnx.helper.make_opsetid(node.domain, node.version)]

@@ -63,8 +63,11 @@ def annotated(model: Model, names: Mapping[str, str], state: Mapping[str, str] |
     if state is None and not pairs:
         with suppress(InvalidArgument):
             pairs = find_pairs(graph)
-    initial = {new(pair.input): pair.initial for pair in old.state}
-    carried = tuple(StatePair(name, output, initial.get(name)) for name, output in pairs.items())
+    recorded = {new(pair.input): pair for pair in old.state}
+    carried = tuple(
+        replace(recorded[name], input=name, output=output) if name in recorded else StatePair(name, output)
+        for name, output in pairs.items()
+    )
     return with_signature(replace(model, graph=graph), replace(signature, state=carried))
 
 

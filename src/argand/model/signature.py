@@ -69,6 +69,8 @@ class StatePair:
     output: str
     initial: Array | None = None
     """The first value, as the graph's input takes it. `None` is zero."""
+    complex: bool = False
+    """Of a buffer, which has no `Leaf` to say so."""
 
 
 @dataclass(frozen=True)
@@ -194,6 +196,8 @@ def _dump_tree(tree: Tree) -> dict[str, Any]:
 
 def _dump_pair(pair: StatePair) -> dict[str, Any]:
     document: dict[str, Any] = {"input": pair.input, "output": pair.output}
+    if pair.complex:
+        document["complex"] = True
     if pair.initial is not None:
         document["initial"] = {
             "dtype": dtypes.to_onnx(pair.initial.dtype),
@@ -275,6 +279,8 @@ def _check_keys(group: Group) -> None:
 
 def _load_pair(document: Any) -> StatePair:
     pair = StatePair(_field(document, "input", str), _field(document, "output", str))
+    if "complex" in document:
+        pair = replace(pair, complex=_field(document, "complex", bool))
     if "initial" not in document:
         return pair
     initial = document["initial"]

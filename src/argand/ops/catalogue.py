@@ -33,8 +33,8 @@ def built_in_domains() -> tuple[Domain, ...]:
 class Catalogue:
     """The operators of one session. A user's come first, and so may override a built-in one."""
 
-    def __init__(self, domains: Iterable[Domain] = ()) -> None:
-        given = (domains,) if isinstance(domains, Domain | Operator | str) else tuple(domains)
+    def __init__(self, domains: Iterable[Domain] | None = None) -> None:
+        given = (domains,) if isinstance(domains, Domain | Operator | str) else tuple(domains or ())
         for domain in given:
             if not isinstance(domain, Domain):
                 raise InvalidArgument(f"`ops` is a list of argand.Domain objects, and {domain!r} is not one")

@@ -10,6 +10,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, fx
 from torch._dispatch.python import enable_python_dispatcher
@@ -30,7 +31,7 @@ from argand.pytorch.state import Pairing, can_feed, next_name, output_names
 from argand.pytorch.structure import Arguments, map_leaves
 from argand.pytorch.translate import Translator
 from argand.pytorch.walk import Walker, live_nodes
-from argand.types.arrays import as_pairs
+from argand.types.arrays import Array, as_pairs
 from argand.types.errors import InvalidArgument, Unsupported
 from argand.types.specs import Spec, TensorSpec
 
@@ -71,7 +72,7 @@ class Conversion:
     def run(self, state: Any) -> Converted:
         walker = Walker(self._translator, partial(dynamic.require_free, self._axes, self._inputs))
         weights = self._weights()
-        initial = {target: as_pairs(weights[target]) for target in self._updated_buffers()}
+        initial = {target: weights[target] for target in self._updated_buffers()}
         with self._translating():
             results = walker.run(self._program.graph_module, self._bind_inputs(weights))
             outputs, updates = self._sorted(results)
@@ -95,10 +96,7 @@ class Conversion:
         read = {name for node in graph.nodes for name in node.reads}.union(self._buffers.values())
         graph = replace(graph, inputs=tuple(name for name in inputs if name in read))
         carried = [StatePair(source, names[target]) for source, target in pairs.items() if source in read]
-        carried += [
-            StatePair(name, next_name(name), initial[target] if initial[target].any() else None)
-            for target, name in self._buffers.items()
-        ]
+        carried += [_buffer_state(name, initial[target]) for target, name in self._buffers.items()]
         signature = self._signature(graph, names, carried)
         graph = replace(graph, specs={name: _relabelled(spec, labels) for name, spec in graph.specs.items()})
         model = Model(graph, self._builder.opsets, producer="argand", producer_version=version("argand"))
@@ -201,6 +199,10 @@ class Conversion:
             self._result, lambda x, _: replace(x, name=names[x.name]) if isinstance(x, Leaf) else x
         )
         return Signature(positional, trees, result, tuple(state))
+
+
+def _buffer_state(name: str, first: Array) -> StatePair:
+    return StatePair(name, next_name(name), as_pairs(first) if first.any() else None, np.iscomplexobj(first))
 
 
 def _relabelled(spec: Spec, labels: Mapping[str, str]) -> TensorSpec:

@@ -60,6 +60,8 @@ def dynamic_axes(shapes: Any, arguments: Arguments) -> list[Axis]:
                 f"dynamic_shapes names {path!r}, which is no argument. The tensors are {known}"
             )
         if given is not None:
+            if isinstance(tree, Leaf) and path not in arguments.tensors:
+                raise InvalidArgument(f"dynamic_shapes names {path!r}, whose example is not a torch.Tensor")
             for key, entry in _entries(given, tree, path).items():
                 if isinstance(tree, Group):
                     read(entry, join(path, key))

@@ -99,6 +99,8 @@ class Caller:
         def read(value: Any, values: list[Any]) -> None:
             if type(value) is dict and isinstance(port.spec, TensorSpec):
                 cure = f". {FLATTENED}" if self._is_flat() else ""
+                if value and value.keys() <= self._places.keys():
+                    cure = ". To give inputs by name in a dict, use .run(None, feeds)"
                 raise InvalidArgument(f"input {port} is a tensor, and is given a dict. {self._usage()}{cure}")
             values[at] = port.admitted(value)
 

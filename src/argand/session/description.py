@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from argand.model import Graph, Model
+from argand.model.inferred import inferred_shapes
 from argand.types import dtypes
 from argand.types.dtypes import DType
 from argand.types.specs import DeclaredDim, MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, shape_of
@@ -17,6 +19,8 @@ class NodeArg:
 
     name: str
     spec: Spec | None
+    """As the file declares it."""
+    _inferred: Callable[[], Mapping[str, Sequence[DeclaredDim]]] = field(default=dict, compare=False)
 
     @property
     def type(self) -> str:
@@ -26,7 +30,9 @@ class NodeArg:
     def shape(self) -> list[DeclaredDim]:
         """As in ORT, it is empty for a scalar and for an unknown rank alike. `spec` tells them apart."""
         spec = self.spec.element if isinstance(self.spec, OptionalSpec) else self.spec
-        return list(shape_of(spec) or ())
+        shape = shape_of(spec)
+        is_settled = shape is not None and all(isinstance(size, int) for size in shape)
+        return list((None if is_settled else self._inferred().get(self.name)) or shape or ())
 
     def __repr__(self) -> str:
         return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
@@ -34,6 +40,12 @@ class NodeArg:
 
 def node_args(graph: Graph, names: Iterable[str]) -> list[NodeArg]:
     return [NodeArg(name, graph.specs.get(name)) for name in names]
+
+
+def output_args(graph: Graph) -> list[NodeArg]:
+    """Most callers want only the names, so shapes are not inferred until one is asked for."""
+    inferred = functools.cache(functools.partial(inferred_shapes, graph))
+    return [NodeArg(name, graph.specs.get(name), inferred) for name in graph.outputs]
 
 
 def type_name(spec: Spec | None) -> str:

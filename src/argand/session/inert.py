@@ -19,5 +19,9 @@ def set_default_logger_verbosity(level: int) -> None:
     """Argand's log has no finer levels than those of `set_default_logger_severity`."""
 
 
+def set_global_thread_pool_sizes(intra_op_num_threads: int = 0, inter_op_num_threads: int = 0) -> None:
+    """A session's own `intra_op_num_threads` says how many threads it uses."""
+
+
 def set_seed(seed: int) -> None:
     """It serves ORT's training kernels. A random node is seeded by its own `seed` attribute."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any, TypeAlias
 from argand.engine import CpuBackend
 from argand.program.backend import Backend
 from argand.session import devices
+from argand.session.memory import OrtMemoryInfo
 from argand.session.options import SessionOptions
 from argand.types.errors import Fail, InvalidArgument
 
@@ -47,6 +49,11 @@ def get_available_providers() -> list[str]:
     return [name for name, provider in PROVIDERS.items() if provider.available()]
 
 
+def get_build_info() -> str:
+    argand, llvmlite = map(importlib.metadata.version, ("argand", "llvmlite"))
+    return f"Argand {argand}, on llvmlite {llvmlite}"
+
+
 def get_device() -> str:
     return "GPU" if "CUDAExecutionProvider" in get_available_providers() else "CPU"
 
@@ -58,6 +65,12 @@ class Choice:
     options: dict[str, dict[str, Any]]
     backend: Backend
     takes_tensors: bool
+
+    @property
+    def memory(self) -> OrtMemoryInfo:
+        """Where the model takes its inputs and leaves its outputs."""
+        kind, _, index = str(getattr(self.backend, "device", "cpu")).partition(":")
+        return OrtMemoryInfo("Cuda", device_id=int(index)) if kind == "cuda" else OrtMemoryInfo("Cpu")
 
 
 def choose(requests: Mapping[str, dict[str, Any]], options: SessionOptions, fall_back: bool) -> Choice:
@@ -88,6 +101,11 @@ def requested(
 ) -> dict[str, dict[str, Any]]:
     """Each provider's options, from either form in which ORT takes them."""
     entries: list[Any] = [providers] if isinstance(providers, str) else list(providers or ())
+    if not all(isinstance(given, Mapping | None) for given in provider_options or ()):
+        raise InvalidArgument(
+            f"provider_options is a list with a dict for each provider, not {provider_options!r}. "
+            "Custom operators go in the keyword `ops`"
+        )
     if provider_options and entries:
         if len(provider_options) != len(entries):
             raise InvalidArgument(

@@ -47,6 +47,7 @@ class Recurrence:
         ]
         self.shown = [at for at, name in enumerate(outputs) if name not in pairs.values()]
         self.complex = {leaf.name for leaf in leaves(signature.arguments) if leaf.complex}
+        self.complex |= {name for name, pair in recorded.items() if pair.complex}
         self.data_feeds = Feeds((port for _, port in self.data), (), signature)
         self.state_feeds = Feeds((port for _, port, _ in self.carried), (), signature)
         self.caller = Caller(_without_state(signature, pairs), ports, outputs)

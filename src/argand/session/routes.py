@@ -20,6 +20,7 @@ from argand.model import Graph, Model
 from argand.model.signature import Signature, flat_signature, signature_of
 from argand.rewrite import optimise, prune
 from argand.session import tensors
+from argand.session.description import output_args
 from argand.session.feeds import Feeds, did_you_mean, listed
 from argand.session.options import GraphOptimizationLevel, RunOptions, SessionOptions
 from argand.session.ports import Port, is_scalar
@@ -78,6 +79,7 @@ class Router:
             _hosted if self._has_maps or providers.takes_tensors else None
         )
         """What makes results ready for a caller, unless they are so already."""
+        self.described_outputs = output_args(graph)
         self._routes: dict[Any, Route] = {}
         self._selections: dict[Any, Selection] = {}
         self.main = self._built(graph.outputs, frozenset())

@@ -18,6 +18,7 @@ from argand.session import providers as provision
 from argand.session.binding import IOBinding
 from argand.session.calling import Caller
 from argand.session.description import ModelMetadata, NodeArg, node_args
+from argand.session.memory import OrtMemoryInfo
 from argand.session.options import RunOptions, SessionOptions
 from argand.session.profiling import Profiler
 from argand.session.recurrence import Recurrence
@@ -40,7 +41,7 @@ class InferenceSession:
         providers: Sequence[provision.Request] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
-        ops: Iterable[Domain] = (),
+        ops: Iterable[Domain] | None = None,
         enable_fallback: bool = True,
         **others: Any,
     ) -> None:
@@ -167,6 +168,8 @@ class InferenceSession:
         feeds = self._router.feeds.complete(input_feed)
         background.start(lambda: self.run(names, feeds, run_options), callback, user_data)
 
+    create_ortvalue_from_shape_and_type = staticmethod(OrtValue.ortvalue_from_shape_and_type)
+
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
@@ -179,10 +182,16 @@ class InferenceSession:
         return node_args(self._router.graph, self._router.graph.required)
 
     def get_outputs(self) -> list[NodeArg]:
-        return node_args(self._router.graph, self._router.graph.outputs)
+        return self._router.described_outputs.copy()
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return node_args(self._router.graph, loading.overridable(self._model))
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [self._router.providers.memory] * len(self._router.graph.required)
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [self._router.providers.memory] * len(self._router.graph.outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata.of(self._model)

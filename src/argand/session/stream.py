@@ -7,8 +7,7 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from argand.ops.isolation import detached
 from argand.ops.state import State, kept_by
@@ -112,8 +111,7 @@ class Stream:
     @property
     def outputs(self) -> list[NodeArg]:
         """The outputs that are not state."""
-        graph = self._recurrence.router.graph
-        return node_args(graph, (graph.outputs[at] for at in self._recurrence.shown))
+        return [self._recurrence.router.described_outputs[at] for at in self._recurrence.shown]
 
     @property
     def state(self) -> Mapping[str, Any]:
@@ -122,7 +120,7 @@ class Stream:
         values = self._values.copy()
         recurrence.begin(values)
         found = {name: tensors.to_host(values[recurrence.places[name]]) for name in recurrence.pairs}
-        return MappingProxyType(
+        return _Snapshot(
             {name: detached(as_complex(x) if name in recurrence.complex else x) for name, x in found.items()}
         )
 
@@ -196,6 +194,18 @@ class Stream:
 
     def __repr__(self) -> str:
         return f"{self._session}.stream({self.pairs})"
+
+
+class _Snapshot(dict[str, Any]):
+    """A change to it could not reach the stream, so is refused. Its copies are plain dicts."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("this is a copy of the state. To set some of it, assign stream.state = {name: value}")
+
+    __setitem__ = __delitem__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 def _restored(session: InferenceSession, pairs: Mapping[str, str], saved: bytes) -> Stream:

@@ -51,6 +51,9 @@ class OrtValue:
 
     @staticmethod
     def from_dlpack(data: Any, /) -> OrtValue:
+        if type(data).__name__ == "PyCapsule":
+            # A capsule does not show its device, and only PyTorch reads one from any.
+            data = sys.modules["torch"].from_dlpack(data) if "torch" in sys.modules else _Capsule(data)
         if tensors.is_torch(data):
             return OrtValue(_tensor(data))
         if not hasattr(data, "__dlpack__"):
@@ -165,6 +168,26 @@ class OrtValue:
         return self._contents
 
 
+def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: Any = None) -> None:
+    if len(src) != len(dst):
+        raise InvalidArgument(f"there are {len(src)} tensors to copy into {len(dst)}")
+    for source, target in zip(src, dst):
+        target.update_inplace(source)
+
+
+class _Capsule:
+    """A bare DLPack capsule, as an object with the protocol that NumPy asks for."""
+
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return tensors.DLPACK_CPU, 0
+
+
 def element_dtype(element_type: Any) -> DType:
     try:
         dtype = (
@@ -182,6 +205,8 @@ def zeros(shape: Sequence[int], dtype: DType) -> Array:
 
 
 def _tensor(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        raise InvalidArgument("a dict is not a tensor. Make a map of it with OrtValue.from_map")
     if tensors.is_torch(value) and value.device.type != "cpu":
         return value.detach().contiguous()
     try:
