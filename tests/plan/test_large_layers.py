@@ -67,7 +67,7 @@ def test_winograd(d, side, banded, shape, filters, pads, isa, threads, guard, mo
     ],
 )
 def test_winograd_with_long_and_dilated_filters(
-    d, side, banded, shape, taps, dilations, isa, guard, monkeypatch
+    d, side, banded, shape, taps, dilations, isa, threads, guard, monkeypatch
 ):
     monkeypatch.setattr(winograd, "best_side", lambda *_: side)
     if banded:
@@ -76,7 +76,7 @@ def test_winograd_with_long_and_dilated_filters(
     weights = d.among([-1, 0, 1], [19, shape[1], *taps], F32, constant=True)
     x, pads = d.operand(shape, F32, constant=False), [2] * len(taps) + [3] * len(taps)
     d.add("Relu", d.add("Conv", x, weights, pads=pads, dilations=dilations, rounds=16))
-    compare(d, isa, 2, guard)
+    compare(d, isa, threads, guard)
 
 
 def test_winograd_spreads_a_nan_no_further_than_its_tiles():

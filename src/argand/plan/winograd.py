@@ -2,7 +2,7 @@
 
 A tile of the input and each filter are polynomials, evaluated at a few points. Their products at each point
 are one matrix product over the channels, and interpolation gives a tile of the result. A long filter is cut
-in pieces as long as a tile, which then meet neighbouring tiles. With a dilation, each phase has its own tiles.
+in pieces as long as a tile, which then meet neighbouring tiles. A dilation's phases are tiled apart.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ _MOST_POINTS = {1: 7, 2: 6}
 """By rank. With more, the error would pass a few millionths of the largest value."""
 
 _LEAST_TAPS = {1: 7, 2: 3}
-"""By rank. Short filters in one dimension lie early in speech models, whose later layers magnify any error."""
+"""By rank. Short 1-D filters lie early in speech models, whose later layers magnify any error."""
 
 _LEAST_CHANNELS = 16
 _BAND_BYTES = 1 << 21
