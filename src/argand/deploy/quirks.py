@@ -55,7 +55,7 @@ def _fourier(typed: Typed) -> Iterator[tuple[str, str]]:
     length = transform_length(typed)
     if length is not None and not is_power_of_two(length):
         yield "dft_quadratic", f"takes quadratic time for a length that is no power of two, such as {length}"
-        if (dtype := dtype_of(typed.inputs[0])) is None or dtype != dtypes.FLOAT64:
+        if not dtypes.same(dtype_of(typed.inputs[0]), dtypes.FLOAT64):
             yield (
                 "dft_odd_length",
                 f"is off by about 1e-4 for a length that is no power of two, such as {length}",

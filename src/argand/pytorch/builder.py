@@ -170,7 +170,8 @@ class Builder:
             case "Concat":
                 return None if node.inputs[1:] else sources[0]
             case "Cast":
-                return sources[0] if self.specs[sources[0]].dtype == result.dtype is not None else None
+                dtype = self.specs[sources[0]].dtype
+                return sources[0] if dtype is not None and dtypes.same(dtype, result.dtype) else None
             case "Real" | "Imag" if joined := self.maker(sources[0], "Complex"):
                 sources = list(joined.inputs[:1] if node.op_type == "Real" else joined.inputs[1:])
             case "Reshape" | "Squeeze" | "Unsqueeze":

@@ -224,7 +224,7 @@ class Translator(TorchDispatchMode):
         if name is None or not isinstance(like, Tensor):
             return None
         spec, wanted = self.builder.specs[name], self.spec(like)
-        if spec.dtype not in (None, wanted.dtype):
+        if spec.dtype is not None and spec.dtype != wanted.dtype:
             name = self._cast(name, TensorSpec(wanted.dtype, spec.shape))
         if spec.shape is not None and len(spec.shape) != like.ndim and like.numel():
             reshape = Node("Reshape", (name, self.sizes.vector(like.shape)), (), version=OPSET)

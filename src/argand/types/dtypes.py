@@ -89,6 +89,11 @@ def onnx_name(dtype: DType) -> str:
     return _ONNX[_CODES[dtype]][0]
 
 
+def same(left: DType | None, right: DType | None) -> bool:
+    """`==`, for dtypes that may not be known. NumPy takes `None` for float64."""
+    return left is right or (left is not None and right is not None and left == right)
+
+
 def is_float(dtype: DType) -> bool:
     return dtype in _FLOATS
 

@@ -18,6 +18,11 @@ class TensorSpec:
     dtype: DType | None = None
     shape: tuple[DeclaredDim, ...] | None = None
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, TensorSpec):
+            return NotImplemented
+        return dtypes.same(self.dtype, other.dtype) and self.shape == other.shape
+
     @property
     def ndim(self) -> int | None:
         return None if self.shape is None else len(self.shape)
