@@ -22,6 +22,7 @@ TABLES = [
     "startup",
     "lengths",
     "growth",
+    "memory",
     "fft",
     "workloads",
     "streaming",

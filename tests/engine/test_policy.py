@@ -158,7 +158,8 @@ def test_open_sizes_whose_product_is_impossible_are_an_error(sizes):
     ],
 )
 def test_a_guard_that_holds_in_only_some_turns_of_a_loop_does_not_use_up_the_plans(body, compilations):
-    text = f"""g (float[5] x, int64[5, 1] picks) => (y) <int64 n = {{5}}, int64 one = {{1}}, int64 two = {{2}}> {{
+    text = f"""g (float[5] x, int64[5, 1] picks) => (y)
+        <int64 n = {{5}}, int64 one = {{1}}, int64 two = {{2}}> {{
         y = Loop (n, "") <body = b (int64 i, bool go) => (bool on, float t) {{ on = Identity (go)  {body} }}>
     }}"""
     feeds = {"x": np.float32([1, 2, 3, 4, 5]), "picks": np.array([[0], [-2], [3], [-4], [1]])}

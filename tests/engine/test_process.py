@@ -104,7 +104,8 @@ def test_a_forked_child_runs_and_compiles_whatever_another_thread_was_doing(acti
 
 
 def test_a_spawned_child_runs_a_session_that_it_is_sent():
-    assert is_right(session := session_of(layers()))
+    session = session_of(layers())
+    assert is_right(session)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         (y,) = process.submit(session.run, None, {"x": rows(40)}).result()
     np.testing.assert_array_equal(y, through_layers(rows(40)))

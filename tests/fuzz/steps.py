@@ -241,9 +241,12 @@ def reduction(d, x):
     x = numeric(d, x)
     ops = ["Sum", "Sum", "Sum", "Max", "Min", "L1", "SumSquare", "Prod"]
     op = d.pick(*ops, *["Mean", "Mean", "L2", "LogSumExp"] * (x.dtype in FLOATS))
-    need(op != "Prod" or not x.error)
+    axes = some_axes(d, x)
+    if op == "Prod" and x.dtype in FLOATS:  # In no order may it overflow before it meets a zero.
+        sizes = (np.nan_to_num(np.abs(wide(a)), nan=1, posinf=1) for a in x.arrays)
+        need(not x.error and all((np.abs(np.log2(a + (a == 0))).sum(tuple(axes)) < 100).all() for a in sizes))
     rounds = 8 * (op in ("Mean", "L2", "LogSumExp", "Prod"))
-    d.add(f"Reduce{op}", x, d.constant(some_axes(d, x)), keepdims=d.between(0, 1), rounds=rounds)
+    d.add(f"Reduce{op}", x, d.constant(axes), keepdims=d.between(0, 1), rounds=rounds)
 
 
 def scan(d, x):

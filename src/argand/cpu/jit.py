@@ -56,17 +56,22 @@ def _make_private(module: llvm.ModuleRef, rename: Renaming) -> None:
 
 
 def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
-    # Kernels arrive vectorised and unrolled, so LLVM's full pipeline would only cost time.
     with (
         llvm.create_pipeline_tuning_options(0) as options,
         llvm.create_pass_builder(machine, options) as builder,
-        llvm.create_new_module_pass_manager() as passes,
     ):
-        passes.add_always_inliner_pass()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, builder)
+        _passes().run(module, builder)
+
+
+@functools.cache  # llvmlite never frees one.
+def _passes() -> llvm.ModulePassManager:
+    # Kernels arrive vectorised and unrolled, so LLVM's full pipeline would only cost time.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
 
 
 class Library:
