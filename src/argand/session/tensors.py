@@ -73,7 +73,7 @@ def described(value: Any) -> str:
 def as_array(value: Any) -> Array:
     """Anything array-like as an array on the host, which shares its memory if it can."""
     if is_torch(value):
-        if (dtype := dtype_of(value)).isbuiltin == 1:
+        if dtypes.is_numpys(dtype := dtype_of(value)):
             return value.numpy(force=True)
         bits = getattr(sys.modules["torch"], f"int{8 * dtype.itemsize}")
         return value.detach().view(bits).numpy(force=True).view(dtype)
@@ -120,7 +120,7 @@ def as_torch(tensor: Any) -> Any:
         return tensor
     if not tensor.flags.writeable or min(tensor.strides, default=0) < 0:
         tensor = tensor.copy()
-    if tensor.dtype.isbuiltin == 1:
+    if dtypes.is_numpys(tensor.dtype):
         return torch.from_numpy(tensor)
     return torch.from_numpy(tensor.view(f"i{tensor.itemsize}")).view(getattr(torch, tensor.dtype.name))
 

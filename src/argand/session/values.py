@@ -150,7 +150,7 @@ class OrtValue:
     def __dlpack__(self, **options: Any) -> Any:
         tensor = self._as_tensor()
         # NumPy lends only its own dtypes.
-        if "torch" in sys.modules and tensors.dtype_of(tensor).isbuiltin != 1:
+        if "torch" in sys.modules and not dtypes.is_numpys(tensors.dtype_of(tensor)):
             tensor = tensors.as_torch(tensor)
         return tensor.__dlpack__(**options)
 

@@ -94,6 +94,11 @@ def same(left: DType | None, right: DType | None) -> bool:
     return left is right or (left is not None and right is not None and left == right)
 
 
+def is_numpys(dtype: DType) -> bool:
+    """Whether it is NumPy's own, and not from ml_dtypes. `isbuiltin` says no of any that was unpickled."""
+    return dtype.type.__module__ == "numpy"
+
+
 def is_float(dtype: DType) -> bool:
     return dtype in _FLOATS
 

@@ -1,5 +1,7 @@
 """What the elementwise, movement and indexing operators refuse, and results that no peer can confirm."""
 
+import pickle
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from onnx import TensorProto
 
 from argand.types.errors import InvalidArgument
 from tests.ops.standard.tensor_cases import case, floats, ints, special
-from tests.support import assert_close, compiled, interpreted, on_ort
+from tests.support import assert_close, compiled, interpreted, on_ort, one_node
 
 X = floats(2, 3)
 
@@ -135,3 +137,9 @@ def test_results_worked_out_by_hand(each, expected):
 @pytest.mark.parametrize("each", AS_ORT, ids=str)
 def test_kernels_agree_with_ort(each):
     assert_close(interpreted(*each.build()), on_ort(*each.build()), 0)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int64, np.float64])
+def test_cast_keeps_the_numbers_of_an_array_from_another_process(dtype):
+    x = pickle.loads(pickle.dumps(np.array([-300, 2**14 + 1], dtype)))
+    assert_close(interpreted(*one_node("Cast", [x], to=TensorProto.INT32)), [np.int32([-300, 2**14 + 1])])

@@ -82,7 +82,7 @@ def convert(x: Tensor, dtype: DType, saturate: bool = True, round_mode: RoundMod
 
 def _in_numpy_dtype(x: Tensor) -> Tensor:
     """The same numbers in one of NumPy's own dtypes, which convert to every other."""
-    if x.dtype.isbuiltin == 1:
+    if dtypes.is_numpys(x.dtype):
         return x
     return x.astype(np.float32 if dtypes.is_float(x.dtype) else np.int8)
 
