@@ -1,6 +1,7 @@
 // Files from `argand portable`, run by ONNX Runtime's own C++ API. It uses nothing newer than 1.14.
 //
-//     c++ -std=c++17 ort_session.cc -I$ORT/include/onnxruntime -L$ORT/lib -lonnxruntime -o ort_session
+//     HEADERS=$(dirname $(find $ORT/include -name onnxruntime_cxx_api.h))
+//     c++ -std=c++17 ort_session.cc -I$HEADERS -L$ORT/lib -Wl,-rpath,$ORT/lib -lonnxruntime -o ort_session
 //     ./ort_session complex_linear.onnx
 //     ./ort_session lstm_policy.onnx 3 state.h=next_state.h state.c=next_state.c
 //
@@ -13,6 +14,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <iostream>
 #include <map>
 #include <stdexcept>
@@ -23,11 +25,16 @@ namespace {
 
 size_t Size(const Ort::Value& tensor) { return tensor.GetTensorTypeAndShapeInfo().GetElementCount(); }
 
-// A tensor of zeros for an input. A size that the model leaves open is 1.
+// A tensor of zeros for an input. A size that the model leaves open is 1, unless its name is a number,
+// as in the files of PyTorch 2.5.
 Ort::Value Zeros(const Ort::Session& session, size_t input) {
   const Ort::TypeInfo type = session.GetInputTypeInfo(input);
   std::vector<int64_t> shape = type.GetTensorTypeAndShapeInfo().GetShape();
-  std::replace(shape.begin(), shape.end(), int64_t{-1}, int64_t{1});
+  std::vector<const char*> names(shape.size());
+  type.GetTensorTypeAndShapeInfo().GetSymbolicDimensions(names.data(), names.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] < 0) shape[axis] = std::max(std::atoll(names[axis]), 1LL);
+  }
   Ort::AllocatorWithDefaultOptions allocator;
   Ort::Value tensor = Ort::Value::CreateTensor<float>(allocator, shape.data(), shape.size());
   std::fill_n(tensor.GetTensorMutableData<float>(), Size(tensor), 0.0f);
