@@ -10,7 +10,7 @@ from torch import Tensor
 
 from argand.pytorch.nodes import OWN_DOMAIN, Form, emit_all
 from argand.pytorch.rules.parts import imaginary_parts, in_parts, part_of
-from argand.pytorch.rules.table import aten, rule
+from argand.pytorch.rules.table import aten, if_present, rule
 from argand.pytorch.sizes import same_shape
 
 
@@ -50,7 +50,7 @@ def inverse(out: Tensor, a: Tensor, **_: Any) -> Tensor:
     return in_parts("Inverse", a.real, *imaginary_parts(a), like=out)
 
 
-@rule(aten.linalg_cholesky, aten.cholesky)
+@rule(aten.linalg_cholesky, *if_present("cholesky"))
 def cholesky(out: Tensor, a: Tensor, upper: bool = False, **_: Any) -> Tensor:
     a = a.mT if upper else a
     factor = in_parts("Cholesky", a.real, *imaginary_parts(a), like=out)

@@ -31,6 +31,11 @@ def rule(*operators: Any, complex_only: bool = False) -> Callable[[Rule], Rule]:
     return register
 
 
+def if_present(name: str) -> list[Any]:
+    """An operator that only some of the supported releases of PyTorch have."""
+    return [getattr(aten, name)] if hasattr(aten, name) else []
+
+
 def complex_rule(*operators: Any) -> Callable[[Rule], Rule]:
     """Like `rule`, for when an argument or a result is complex."""
     return rule(*operators, complex_only=True)
