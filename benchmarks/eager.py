@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
 from argand.model import read_model
+from argand.types.arrays import Array
 from benchmarks.models import Feeds
 
 
-def flat(values: Any) -> list[np.ndarray[Any, Any]]:
+def flat(values: Any) -> list[Array]:
     tensors = [leaf.detach().resolve_conj() for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
     return [
         (torch.view_as_real(each) if each.is_complex() else each).contiguous().numpy() for each in tensors

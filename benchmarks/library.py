@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from argand.types import dtypes
-
-Array = np.ndarray[Any, Any]
+from argand.types.arrays import Array
 
 _Shape = ctypes.c_int64 * 8
 
@@ -90,8 +89,3 @@ def _copied(tensor: _Tensor, port: _Port) -> Array:
     array = np.empty(tensor.shape[: port.rank], dtypes.from_onnx(port.dtype))
     ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
     return array
-
-
-def as_pairs(array: Array) -> Array:
-    """As a file has it: a complex array becomes floats with a last axis of 2."""
-    return np.stack([array.real, array.imag], axis=-1) if np.iscomplexobj(array) else array

@@ -57,14 +57,18 @@ def compiled(model, feeds, native=True, **session):
     return outputs
 
 
-def on_ort(model, feeds):
+def ort_session(model):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3
+    options.log_severity_level = 4
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    return onnxruntime.InferenceSession(source, options).run(None, feeds)
+    return onnxruntime.InferenceSession(source, options)
+
+
+def on_ort(model, feeds):
+    return ort_session(model).run(None, feeds)
 
 
 def assert_close(actual, expected, tolerance=1e-5):

@@ -10,7 +10,8 @@ from onnx import helper
 
 import argand
 from argand import Tensor
-from argand.cli.measure import difference, duration, race
+from argand.cli.measure import duration, race
+from argand.deploy.compare import difference
 from benchmarks.report import ABSENT, Report, ratio
 
 _DOMAIN = "ai.onnx.contrib"

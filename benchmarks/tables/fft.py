@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import scipy.fft
 import torch
 from onnx import helper
 
-from argand.cli.measure import difference, duration, race
+from argand.cli.measure import duration, race
+from argand.deploy.compare import difference
+from argand.types.arrays import Array
 from benchmarks.graphs import model_of
 from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_model
 
-Array: TypeAlias = np.ndarray[Any, Any]
 _Case: TypeAlias = tuple[bytes, Array, Callable[[], torch.Tensor]]
 """A model, its input, and the same work in PyTorch."""
 

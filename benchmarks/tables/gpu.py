@@ -8,7 +8,8 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 import argand
-from argand.cli.measure import difference, duration, race
+from argand.cli.measure import duration, race
+from argand.deploy.compare import difference
 from argand.gpu import Device
 from argand.gpu.settings import precision
 from benchmarks.eager import flat

@@ -4,7 +4,8 @@ import time
 
 import numpy as np
 
-from argand.cli.measure import difference, duration, wait_until_idle
+from argand.cli.measure import duration, wait_until_idle
+from argand.deploy.compare import difference
 from benchmarks.models import Model
 from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_model

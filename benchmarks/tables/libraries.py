@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 
 import argand
-from argand.cli.measure import difference, duration, race
-from benchmarks.library import Library, as_pairs
+from argand.cli.measure import duration, race
+from argand.deploy.compare import difference
+from argand.types.arrays import as_pairs
+from benchmarks.library import Library
 from benchmarks.models import MODELS, Feeds
 from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_session

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from argand.cli.measure import difference, duration, race
+from argand.cli.measure import duration, race
+from argand.deploy.compare import difference
 from benchmarks.models import Model
 from benchmarks.report import ABSENT, Report, ratio
 from benchmarks.runtimes import Run, installed, open_model

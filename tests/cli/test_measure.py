@@ -4,7 +4,8 @@ import math
 import numpy as np
 import pytest
 
-from argand.cli.measure import difference, duration, race
+from argand.cli.measure import duration, race
+from argand.deploy.compare import difference
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import argand
-from benchmarks.library import Library, as_pairs
+from argand.types.arrays import as_pairs
+from benchmarks.library import Library
 from benchmarks.models import MODELS
 from tests.deploy.built import VALGRIND, compile_program, execute, on_x86
 from tests.support import assert_close

@@ -7,6 +7,7 @@ import pytest
 import argand
 from argand.deploy.check import check
 from argand.deploy.portable import rules
+from tests.complex_support import paired
 from tests.deploy.cases import FAULTY, MAIN, OPS, Case, of, parse
 from tests.support import assert_close, interpreted
 
@@ -16,10 +17,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*int32 indices", "ignore:ONNX R
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "portable.onnx"
-
-
-def paired(array):
-    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
 
 
 def assert_runs_alike(ort, path, case, tolerance=1e-5, ops=(), **sizes):

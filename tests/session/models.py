@@ -2,9 +2,9 @@
 
 import numpy as np
 import onnx.parser
-import onnxruntime
 
 import argand
+from tests.support import ort_session
 
 ADD = "g (float[n,2] x, float[2] w, int64 k) => (float[n,2] y, int64 z) <float[2] w = {1, 2}> "
 ADD += "{ inner = Add(x, w) y = Neg(inner) z = Identity(k) }"
@@ -27,9 +27,4 @@ def opened(text, ops=(), **options):
 
 
 def on_ort(model):
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
-    model = parsed(model) if isinstance(model, str) else model
-    return onnxruntime.InferenceSession(
-        model.SerializeToString() if isinstance(model, onnx.ModelProto) else model, options
-    )
+    return ort_session(parsed(model) if isinstance(model, str) else model)

@@ -13,8 +13,9 @@ import typer
 
 from argand.cli import options, terminal
 from argand.cli.feeds import Inputs
-from argand.cli.measure import difference, duration, race
+from argand.cli.measure import duration, race
 from argand.cli.random_feeds import random_feeds, suspecting
+from argand.deploy.compare import difference
 
 _PEER = "ONNX Runtime"
 
@@ -23,6 +24,7 @@ def bench(
     model: options.ModelPath,
     arguments: options.Inputs = None,
     shapes: options.Shapes = None,
+    random: Annotated[bool, typer.Option("--random", help="This is the default.")] = True,
     seconds: Annotated[float, typer.Option(min=0, metavar="S", help="How long to time each runtime.")] = 2,
     ops: options.Ops = None,
     threads: options.Threads = 0,

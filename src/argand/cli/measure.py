@@ -6,10 +6,6 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 
-from argand.deploy.compare import difference
-
-__all__ = ["bursts", "difference", "duration", "race", "wait_until_idle"]
-
 _ROUNDS = 7
 _FEWEST_CALLS = 2
 

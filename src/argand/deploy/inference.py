@@ -6,20 +6,23 @@ import re
 from collections import ChainMap
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx import numpy_helper
 
 from argand.deploy.releases import Release
 from argand.model import Graph, Node
+from argand.model.definitions import constant_of, schema_of
 from argand.model.inferred import READ_BY_RULES
 from argand.model.order import in_order
 from argand.model.read import read_spec
 from argand.model.write import write_node, write_spec
 from argand.types import dtypes
-from argand.types.specs import Spec, TensorSpec, dtype_of
+from argand.types.arrays import Array
+from argand.types.errors import InvalidGraph
+from argand.types.specs import Spec, TensorSpec, contradicts, dtype_of, is_typed, shape_of, without_shape
 
 _ERRORS = (
     onnx.checker.ValidationError,
@@ -37,36 +40,12 @@ class Typed:
     node: Node
     inputs: Sequence[Spec | None]
     outputs: Sequence[Spec | None]
-    constants: Sequence[np.ndarray[Any, Any] | None]
+    constants: Sequence[Array | None]
     """Of the inputs."""
     error: str = ""
     """Why ONNX's definition of the operator does not admit the node."""
     contradictions: Mapping[str, tuple[Spec, Spec]] = field(default_factory=dict)
     """For each output whose declaration cannot be true, that and the inferred type."""
-
-
-def schema_of(node: Node) -> Any:
-    known = 0 < node.version < 1 << 31 and onnx.defs.has(node.op_type, node.version, node.domain)
-    return onnx.defs.get_schema(node.op_type, node.version, node.domain) if known else None
-
-
-def shape_of(spec: Spec | None) -> tuple[Any, ...] | None:
-    return spec.shape if isinstance(spec, TensorSpec) else None
-
-
-def is_complex(spec: Spec | None) -> bool:
-    return (dtype := dtype_of(spec)) is not None and dtypes.is_complex(dtype)
-
-
-def contradicts(one: Spec, other: Spec) -> bool:
-    if not (isinstance(one, TensorSpec) and isinstance(other, TensorSpec)):
-        return type(one) is not type(other)
-    if one.dtype is not None and other.dtype is not None and one.dtype != other.dtype:
-        return True
-    if one.shape is None or other.shape is None:
-        return False
-    clashes = (isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(one.shape, other.shape))
-    return one.ndim != other.ndim or any(clashes)
 
 
 def merged(declared: Spec | None, inferred: Spec | None) -> Spec | None:
@@ -104,11 +83,8 @@ class _Inference:
         nodes = []
         for node in in_order(graph.nodes, types.__contains__):
             inputs, arrays = ([scope.get(name) for name in node.inputs] for scope in (types, constants))
-            inner = {
-                name: self.graph(subgraph, _passed_in(node, inputs), types, constants)
-                for name, subgraph in node.subgraphs.items()
-            }
-            node = replace(node, attributes={**node.attributes, **inner}) if inner else node
+            passed = _passed_in(node, inputs) if node.subgraphs else []
+            node = node.with_subgraphs(partial(self.graph, given=passed, outer=types, known=constants))
             typed = self._typed(node, inputs, arrays, [graph.specs.get(name) for name in node.outputs])
             types.update({name: spec for name, spec in zip(node.outputs, typed.outputs) if name})
             constants.update({name: _constant_of(node) for name in node.outputs if name})
@@ -156,15 +132,13 @@ def depends_on(typed: Typed, names: Container[str]) -> bool:
 
 
 def _by_schema(schema: Any, node: Node, inputs: Sequence[Any], arrays: Sequence[Any]) -> list[Spec | None]:
-    if any(
-        name and (not spec or "any" in str(spec).partition("[")[0]) for name, spec in zip(node.inputs, inputs)
-    ):
+    if not all(is_typed(spec) for name, spec in zip(node.inputs, inputs) if name):
         return [None] * len(node.outputs)
     if node.op_type == "GridSample" and node.version < 20 and len(shape_of(inputs[0]) or ()) > 4:
         raise ValueError("before opset 20 it samples only images")
     if node.op_type == "STFT" and len(shape := shape_of(inputs[0]) or ()) in (2, 3) and shape[2:] != (1,):
         # Every release takes a signal of rank 2, and a complex one that is one-sided. ONNX admits neither.
-        inputs = [_without_shape(inputs[0]), *inputs[1:]]
+        inputs = [without_shape(inputs[0]), *inputs[1:]]
     types: Any = {name: write_spec(spec) for name, spec in zip(node.inputs, inputs) if name}
     small = (
         item for item in zip(node.inputs, arrays) if item[1] is not None and item[1].size <= READ_BY_RULES
@@ -175,27 +149,19 @@ def _by_schema(schema: Any, node: Node, inputs: Sequence[Any], arrays: Sequence[
     return [read_spec(found[name]) if name in found else None for name in node.outputs]
 
 
-def _constant_of(node: Node) -> np.ndarray[Any, Any] | None:
-    if node.operator_name != "Constant" or len(node.attributes) != 1:
-        return None
-    ((form, value),) = node.attributes.items()
-    kinds = {"int": dtypes.INT64, "float": dtypes.FLOAT32, "string": dtypes.STRING}
+def _constant_of(node: Node) -> Array | None:
     try:
-        return np.asarray(value, kinds.get(form.removeprefix("value_").removesuffix("s")))
-    except (TypeError, ValueError):
+        return constant_of(node) if node.operator_name == "Constant" else None
+    except InvalidGraph:
         return None
-
-
-def _without_shape(spec: Spec | None) -> Spec | None:
-    return TensorSpec(spec.dtype) if isinstance(spec, TensorSpec) else spec
 
 
 def _passed_in(node: Node, inputs: Sequence[Spec | None]) -> list[Spec | None]:
     """The types of a subgraph's inputs. Their shapes may change from turn to turn."""
     if node.operator_name == "Loop":
-        return [TensorSpec(dtypes.INT64), TensorSpec(dtypes.BOOL), *map(_without_shape, inputs[2:])]
+        return [TensorSpec(dtypes.INT64), TensorSpec(dtypes.BOOL), *map(without_shape, inputs[2:])]
     if node.operator_name == "Scan":
-        return list(map(_without_shape, inputs[node.version < 9 :]))
+        return list(map(without_shape, inputs[node.version < 9 :]))
     return []
 
 
@@ -207,6 +173,6 @@ def _passed_out(node: Node) -> list[Spec | None]:
         return [None] * count
     results = zip(*([g.specs.get(name) for name in g.outputs[len(g.outputs) - count :]] for g in graphs))
     return [
-        first if node.op_type == "If" and all(first == other for other in rest) else _without_shape(first)
+        first if node.op_type == "If" and all(first == other for other in rest) else without_shape(first)
         for first, *rest in results
     ]

@@ -1,4 +1,4 @@
-"""Reading, checking and inlining a model. Protobuf is seen only by `read`, `tensors` and `write`."""
+"""Reading, checking and inlining a model. Outside this package it is plain records, not protobuf."""
 
 from argand.model.bind import bind
 from argand.model.graph import Function, Graph, Model, Node

@@ -19,6 +19,7 @@ from argand.model.signature import (
     StatePair,
     Tree,
     flat_signature,
+    map_leaves,
     signature_of,
     with_signature,
 )
@@ -122,9 +123,7 @@ def renamed(graph: Graph, names: Mapping[str, str]) -> Graph:
 
 
 def _tree(tree: Tree, names: Mapping[str, str]) -> Tree:
-    if isinstance(tree, Group):
-        return replace(tree, entries={key: _tree(entry, names) for key, entry in tree.entries.items()})
-    return replace(tree, name=names.get(tree.name, tree.name)) if isinstance(tree, Leaf) else tree
+    return map_leaves(tree, lambda leaf: replace(leaf, name=names.get(leaf.name, leaf.name)))
 
 
 def _by_path(graph: Graph, paths: set[str]) -> Signature:

@@ -11,6 +11,9 @@ from argand.ops.call import Call
 from argand.types.arrays import Array
 from argand.types.specs import Spec
 
+FIRST_IR_WITH_DEFAULTS = 4
+"""Before it, every initializer had to be listed as an input, which so says nothing of its author's wish."""
+
 
 @dataclass(frozen=True)
 class Reference:

@@ -9,7 +9,7 @@ import onnx
 from argand.model.graph import Graph, Model
 from argand.model.read import read_spec
 from argand.model.write import write_model
-from argand.types.specs import DeclaredDim, TensorSpec
+from argand.types.specs import DeclaredDim, TensorSpec, shape_of
 
 READ_BY_RULES = 256
 """Rules read sizes, axes and pads, so a constant of more elements need not be shown to them."""
@@ -23,7 +23,7 @@ def inferred_shapes(graph: Graph) -> dict[str, tuple[DeclaredDim, ...]]:
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, TypeError):
         return {}  # Argand runs some models that ONNX does not admit.
     specs = {value.name: read_spec(value.type) for value in found.graph.output}
-    declared = {size for spec in graph.specs.values() for size in getattr(spec, "shape", None) or ()}
+    declared = {size for spec in graph.specs.values() for size in shape_of(spec) or ()}
     return {
         # The rules make up a name for each size that they do not know.
         name: tuple(size if isinstance(size, int) or size in declared else None for size in spec.shape)

@@ -9,7 +9,7 @@ import base64
 import json
 import keyword
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -128,6 +128,12 @@ def leaves(tree: Tree) -> Iterator[Leaf]:
     elif isinstance(tree, Group):
         for entry in tree.entries.values():
             yield from leaves(entry)
+
+
+def map_leaves(tree: Tree, change: Callable[[Leaf], Leaf]) -> Tree:
+    if isinstance(tree, Group):
+        return replace(tree, entries={key: map_leaves(entry, change) for key, entry in tree.entries.items()})
+    return change(tree) if isinstance(tree, Leaf) else tree
 
 
 def flat_signature(graph: Graph) -> Signature:

@@ -20,7 +20,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from argand.model import Graph, Model
-from argand.model.signature import Leaf, Signature, StatePair, leaves, with_signature
+from argand.model.signature import Signature, StatePair, leaves, map_leaves, with_signature
 from argand.pytorch import dynamic
 from argand.pytorch.arrays import to_array
 from argand.pytorch.builder import Builder
@@ -28,7 +28,7 @@ from argand.pytorch.capture import Captured, weight_name
 from argand.pytorch.nodes import Export
 from argand.pytorch.sizes import fixed, relabel, size_oblivious
 from argand.pytorch.state import Pairing, can_feed, next_name, output_names
-from argand.pytorch.structure import Arguments, map_leaves
+from argand.pytorch.structure import Arguments
 from argand.pytorch.translate import Translator
 from argand.pytorch.walk import Walker, live_nodes
 from argand.types.arrays import Array, as_pairs
@@ -195,9 +195,7 @@ class Conversion:
     def _signature(self, graph: Graph, names: Mapping[str, str], state: Sequence[StatePair]) -> Signature:
         trees = {str(name): tree for name, tree in self._arguments.described(graph.inputs).items()}
         positional = {name: trees.pop(name) for name in self._arguments.positional_names()}
-        result = map_leaves(
-            self._result, lambda x, _: replace(x, name=names[x.name]) if isinstance(x, Leaf) else x
-        )
+        result = map_leaves(self._result, lambda leaf: replace(leaf, name=names[leaf.name]))
         return Signature(positional, trees, result, tuple(state))
 
 

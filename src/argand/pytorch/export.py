@@ -16,6 +16,7 @@ from argand.pytorch.nodes import new_export
 from argand.pytorch.structure import Arguments
 from argand.rewrite import standard_form
 from argand.types.errors import InvalidArgument
+from argand.types.files import check_destination
 
 
 def export(
@@ -45,8 +46,7 @@ def export(
     if not callable(module):
         raise InvalidArgument(f"export takes a torch.nn.Module or a function, not a {type(module).__name__}")
     path = Path(path)
-    if path.is_dir() or not path.parent.is_dir():
-        raise InvalidArgument(f"cannot write {str(path)!r}. Name a file in a folder that exists")
+    check_destination(path)
     arguments = Arguments(module, args if type(args) is tuple else (args,), kwargs or {})
     axes = dynamic_axes(dynamic_shapes, arguments)
     with new_export() as shared:

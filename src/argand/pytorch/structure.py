@@ -32,14 +32,6 @@ def flatten(value: Any, path: str, found: dict[str, Any]) -> Tree:
     return Leaf(path, isinstance(value, Tensor) and value.is_complex())
 
 
-def map_leaves(tree: Tree, change: Callable[[Any, str], Tree], path: str = "") -> Tree:
-    """A tree in which whatever is not a container has been replaced by `change(it, its path)`."""
-    if not isinstance(tree, Group):
-        return change(tree, path)
-    entries = {key: map_leaves(entry, change, join(path, key)) for key, entry in tree.entries.items()}
-    return dataclasses.replace(tree, entries=entries)
-
-
 class Arguments:
     """The example call of a module."""
 
@@ -81,7 +73,12 @@ class Arguments:
         """Each argument's tree once the module has been called, and has read only these tensors."""
         unread = [join(path, key) for path, watched in self._watched.items() for key in watched.unread]
 
+        def entries(group: Group, path: str) -> dict[Key, Tree]:
+            return {key: describe(entry, join(path, key)) for key, entry in group.entries.items()}
+
         def describe(tree: Tree, path: str) -> Tree:
+            if isinstance(tree, Group):
+                return dataclasses.replace(tree, entries=entries(tree, path))
             if path in self.tensors:
                 return tree if path in read else Ignored()
             if any(path == start or path.startswith(f"{start}.") for start in unread):
@@ -94,9 +91,8 @@ class Arguments:
                 )
             return tree
 
-        described = map_leaves(self.tree, describe)
-        assert isinstance(described, Group)
-        return described.entries
+        assert isinstance(self.tree, Group)
+        return entries(self.tree, "")
 
     def positional_names(self) -> list[str]:
         """The arguments that a later call may give by position, even if the example named them."""

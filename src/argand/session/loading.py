@@ -14,6 +14,7 @@ import onnx
 from argand.interpret import owned
 from argand.model import Graph, Model, Source, read_model
 from argand.model.external import Supplied
+from argand.model.graph import FIRST_IR_WITH_DEFAULTS
 from argand.model.save import save_model
 from argand.ops.catalogue import Catalogue
 from argand.rewrite.fold import fold_constants
@@ -24,7 +25,6 @@ from argand.session.ports import Port
 from argand.types import dtypes
 from argand.types.specs import DeclaredDim, TensorSpec
 
-_FIRST_IR_WITH_PRIVATE_INITIALIZERS = 4
 _FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 
 
@@ -82,8 +82,7 @@ def _changed(model: Model, graph: Graph, change: object) -> Model:
 
 
 def overridable(model: Model) -> list[str]:
-    """Before IR version 4 every initializer had to be an input, so that says nothing of its author's wish."""
-    if model.ir_version < _FIRST_IR_WITH_PRIVATE_INITIALIZERS:
+    if model.ir_version < FIRST_IR_WITH_DEFAULTS:
         return []
     return [name for name in model.graph.inputs if name in model.graph.constants]
 
@@ -114,5 +113,5 @@ def _simplified(model: Model, bound: Graph, catalogue: Catalogue) -> Model:
         graph=replace(graph, inputs=tuple(name for name in graph.inputs if name not in unused)),
         opsets=opsets,
         functions=(),
-        ir_version=max(model.ir_version, _FIRST_IR_WITH_PRIVATE_INITIALIZERS),
+        ir_version=max(model.ir_version, FIRST_IR_WITH_DEFAULTS),
     )

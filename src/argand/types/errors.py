@@ -1,5 +1,7 @@
 """Argand's exceptions. They bear ONNX Runtime's names, and also derive from the fitting built-in."""
 
+from collections.abc import Sequence
+
 
 class ArgandError(Exception):
     """The base of every error that Argand raises on purpose."""
@@ -31,3 +33,9 @@ class Unsupported(ArgandError, NotImplementedError):
 
 class RuntimeException(ArgandError, RuntimeError):
     """An operator broke its own contract while running."""
+
+
+def itemised(faults: Sequence[str], most: int = 20) -> str:
+    """The lines that follow a colon in a message: one for each of the first faults, and a count of others."""
+    others = [f"and {len(faults) - most} more"] if len(faults) > most else []
+    return "".join(f"\n    {line}" for line in (*faults[:most], *others))

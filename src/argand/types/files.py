@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from argand.types.errors import ArgandError, Fail
+from argand.types.errors import ArgandError, Fail, InvalidArgument
 
 
 @contextmanager
@@ -24,6 +24,12 @@ def drafted(path: Path) -> Iterator[Path]:
         raise
     except OSError as error:
         raise Fail(f"cannot write {str(path)!r}: {error.strerror or error}") from error
+
+
+def check_destination(path: Path) -> None:
+    """Refuse early what could not be written, so that no long work is lost."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InvalidArgument(f"cannot write {str(path)!r}. Name a file in a folder that exists")
 
 
 def write_whole(path: Path, contents: bytes) -> None:

@@ -23,10 +23,11 @@ from argand.plan import lower, schedule
 from argand.program import Decline, Value
 from argand.program.backend import GuardFailed
 from argand.program.builder import SMALL
-from argand.program.graph import Array, Program
+from argand.program.graph import Program
 from argand.program.random import Random
 from argand.types import dims
-from argand.types.errors import Unsupported
+from argand.types.arrays import Array
+from argand.types.errors import Unsupported, itemised
 
 _MOST_PLANS = 8
 _MOST_ATTEMPTS = 32
@@ -34,8 +35,6 @@ _MOST_ATTEMPTS = 32
 
 _LARGE_GRAPH = 1000
 """A graph of more nodes takes so long to compile that no example gets a plan to itself."""
-
-_MOST_NAMED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,10 +229,8 @@ def _bound_to_fail(sizes: Sizes, failure: Plan) -> bool:
 
 
 def refusal(faults: Sequence[str]) -> Unsupported:
-    listed = "".join(f"\n    {fault}" for fault in faults[:_MOST_NAMED])
-    others = f"\n    and {len(faults) - _MOST_NAMED} more" * (len(faults) > _MOST_NAMED)
     return Unsupported(
         "a library cannot hold what needs Python or an operator library, so nothing was written:"
-        f"{listed}{others}\n"
+        f"{itemised(faults)}\n"
         "A custom operator is compiled in if it has a native form: see @Op.lower."
     )

@@ -15,12 +15,12 @@ from argand.deploy.compare import difference
 from argand.deploy.examples import Maker, first_that_runs
 from argand.model import Graph
 from argand.model.signature import leaves
-from argand.program.graph import Array
 from argand.session.calling import complex_admitter
 from argand.session.session import InferenceSession
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.errors import ArgandError, InvalidArgument
-from argand.types.specs import Spec, TensorSpec, dtype_of
+from argand.types.specs import Spec, TensorSpec, dtype_of, shape_of
 
 _STEPS = 3
 _MOST_RESIZED = 1 << 16
@@ -87,7 +87,7 @@ def _known_feeds(session: InferenceSession, given: Mapping[str, Any]) -> dict[st
 
 
 def _declared(graph: Graph, name: str) -> tuple[Any, ...]:
-    return getattr(graph.specs.get(name), "shape", None) or ()
+    return shape_of(graph.specs.get(name)) or ()
 
 
 def record_steps(session: InferenceSession, interface: Interface, example: Call) -> list[Call]:

@@ -19,20 +19,17 @@ from argand.ops.catalogue import Catalogue
 from argand.program import Decline
 from argand.rewrite import prune
 from argand.rewrite.draft import OPSETS, Draft
-from argand.types.errors import Unsupported
+from argand.types.errors import Unsupported, itemised
 from argand.types.specs import TensorSpec, without_shape
 
 _OLDEST_OPSET = 7
 """The runtime has no kernels for earlier ones."""
 
 _MOST_ROUNDS = 16
-_MOST_NAMED = 20
 
 
 def cannot_express(release: Release, reasons: Sequence[str]) -> Unsupported:
-    listed = "".join(f"\n    {reason}" for reason in reasons[:_MOST_NAMED])
-    others = f"\n    and {len(reasons) - _MOST_NAMED} more" * (len(reasons) > _MOST_NAMED)
-    return Unsupported(f"this cannot be expressed for {release}, so nothing was written:{listed}{others}")
+    return Unsupported(f"this cannot be expressed for {release}, so nothing was written:{itemised(reasons)}")
 
 
 @dataclass

@@ -10,7 +10,7 @@ from typing import Any
 from argand.deploy.inference import merged
 from argand.model import Graph, Model
 from argand.model.annotate import annotated
-from argand.model.signature import Group, Leaf, Tree, flat_signature, signature_of, with_signature
+from argand.model.signature import Tree, flat_signature, map_leaves, signature_of, with_signature
 from argand.types.specs import TensorSpec, contradicts, is_complex
 
 
@@ -51,9 +51,7 @@ def with_pairs(model: Model, original: Graph, changes: Counter[str]) -> Model:
     changes.update(f"gave complex {name!r} a last axis of 2" for name in paired)
 
     def marked(tree: Tree) -> Tree:
-        if isinstance(tree, Group):
-            return replace(tree, entries={key: marked(entry) for key, entry in tree.entries.items()})
-        return Leaf(tree.name, True) if isinstance(tree, Leaf) and tree.name in paired else tree
+        return map_leaves(tree, lambda leaf: replace(leaf, complex=True) if leaf.name in paired else leaf)
 
     old = signature_of(model) or flat_signature(model.graph)
     positional, keyword = (

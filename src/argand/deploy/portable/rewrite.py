@@ -22,14 +22,13 @@ from argand.deploy.releases import OLDEST, Release, release_of
 from argand.interpret.interpreter import describe
 from argand.model import Graph, Model, Source, bind, read_model
 from argand.model.definitions import schema_of
+from argand.model.graph import FIRST_IR_WITH_DEFAULTS
 from argand.model.save import staged
 from argand.ops import Domain
 from argand.ops.catalogue import Catalogue
 from argand.rewrite import prune, split_complex
 from argand.types.errors import InvalidArgument
-
-_FIRST_IR_WITH_DEFAULTS = 4
-"""Before it, every initializer had to be listed as an input, and none could be fed."""
+from argand.types.files import check_destination
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,8 @@ def portable(
     """
     release, path, catalogue = release_of(target), Path(path), Catalogue(ops)
     original = read_model(model)
-    _check_destination(model, path)
+    check_destination(path)
+    _check_original_is_spared(model, path)
     changes: Counter[str] = Counter()
     result = _converted(original, release, catalogue, changes)
     example = Example.of(_bound(original, catalogue, seed=True), inputs) if verify else None
@@ -101,9 +101,7 @@ def portable(
     return Report(path, str(release), lines, tuple(findings), gap, shown)
 
 
-def _check_destination(source: Source, path: Path) -> None:
-    if path.is_dir() or not path.parent.is_dir():
-        raise InvalidArgument(f"cannot write {str(path)!r}. Name a file in a folder that exists")
+def _check_original_is_spared(source: Source, path: Path) -> None:
     existing = [file for file in (path, path.with_name(f"{path.name}.data")) if file.exists()]
     if existing and isinstance(source, str | os.PathLike):
         tensors = onnx.external_data_helper._get_all_tensors(
@@ -130,7 +128,7 @@ def _converted(model: Model, release: Release, catalogue: Catalogue, changes: Co
     built_in = Catalogue()
     graph, calls = inlined(model, keep=lambda node: has_kernel(built_in, node))
     changes.update("inlined a function" for _ in calls)
-    if model.ir_version < _FIRST_IR_WITH_DEFAULTS:
+    if model.ir_version < FIRST_IR_WITH_DEFAULTS:
         graph = replace(graph, inputs=graph.required)
     _check_known(graph, release, catalogue)
     whole = prune(_bound(replace(model, graph=graph), catalogue))
@@ -150,7 +148,7 @@ def _with_versions(model: Model, conversion: Conversion, changes: Counter[str]) 
     opsets = {"": conversion.opsets[""]}
     opsets |= {node.domain: conversion.opsets.get(node.domain, node.version) for node in model.graph.walk()}
     least = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opsets[""])])
-    ir_version = min(max(model.ir_version, least, _FIRST_IR_WITH_DEFAULTS), conversion.release.ir_version)
+    ir_version = min(max(model.ir_version, least, FIRST_IR_WITH_DEFAULTS), conversion.release.ir_version)
     if opsets[""] != (imported := model.opsets.get("", opsets[""])):
         changes[f"changed the opset from {imported} to {opsets['']}"] += 1
     if ir_version != model.ir_version:
