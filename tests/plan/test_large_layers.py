@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
-from argand.plan import winograd
+import argand
+from argand.plan import attention, winograd
 from tests.fuzz import draft
 from tests.fuzz.draft import F32, Draft
 from tests.fuzz.random_graphs import compare
-from tests.support import compiled, interpreted, one_node
+from tests.support import assert_close, compiled, interpreted, make_model, one_node
 
 both_widths = pytest.mark.parametrize(
     ("isa", "threads", "guard"), [("avx512", 1, "end"), ("avx2", 2, "start")]
@@ -139,3 +141,23 @@ def test_norms_between_convolutions_go_by_channel(d, groups, space, isa, threads
     x = d.add("Conv", d.operand([2, 5, *space], F32, constant=False), d.operand([24, 5, 1, 1], F32))
     d.add("GroupNormalization", x, d.operand([24], F32), d.operand([24], F32), num_groups=groups, rounds=8)
     assert "rows" not in kinds(compare(d, isa, threads, guard))
+
+
+@pytest.mark.parametrize(("isa", "threads"), [("avx512", 1), ("avx2", 2)])
+@pytest.mark.parametrize("scores_are_wanted", [False, True])
+def test_large_attention_goes_a_head_at_a_time(scores_are_wanted, isa, threads, monkeypatch):
+    monkeypatch.setattr(attention, "_MOST_BYTES", 0)
+    monkeypatch.setenv("ARGAND_ISA", isa)
+    rng = np.random.default_rng(0)
+    shapes = {"q": (2, 3, 19, 8), "k": (2, 1, 8, 37), "v": (3, 37, 21), "mask": (2, 1, 1, 37)}
+    feeds = {name: rng.standard_normal(shape, F32) for name, shape in shapes.items()}
+    nodes = [
+        helper.make_node("MatMul", ["q", "k"], ["scores"]),
+        helper.make_node("Add", ["scores", "mask"], ["masked"]),
+        helper.make_node("Softmax", ["masked"], ["weights"]),
+        helper.make_node("MatMul", ["weights", "v"], ["y"]),
+    ]
+    model = make_model(nodes, feeds, ["y", "weights"][: 1 + scores_are_wanted])
+    session = argand.InferenceSession(model, argand.SessionOptions(intra_op_num_threads=threads))
+    assert_close(session.run(None, feeds), interpreted(model, feeds))
+    assert ("softmax [19] x [37]" in session.explain()) != scores_are_wanted

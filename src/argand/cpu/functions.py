@@ -87,6 +87,7 @@ FUNCTIONS: dict[str, Callable[..., Var]] = {
     "absolute": abs,
     "minimum": partial(_passing_nan, minimum),
     "maximum": partial(_passing_nan, maximum),
+    "maximum_of_numbers": maximum,  # For a running maximum that may pass over NaN.
     "equal": Var.equals,
     "less": operator.lt,
     "less_equal": operator.le,
@@ -125,7 +126,7 @@ def identity(function: str, dtype: DType, lanes: int = 1) -> Var:
         return literal(int(function == "multiply"), dtype, lanes)
     low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-np.inf, np.inf)
     low = 0 if dtype == dtypes.BOOL else low
-    return literal(low if function == "maximum" else high, dtype, lanes)
+    return literal(low if function.startswith("maximum") else high, dtype, lanes)
 
 
 def across_lanes(function: str, x: Var) -> Var:

@@ -12,6 +12,7 @@ from functools import partial
 
 from argand import program as p
 from argand.plan import winograd
+from argand.plan.attention import attend_by_parts
 from argand.plan.channels import normalize_by_channel
 from argand.plan.integers import integer_product
 from argand.program.builder import compact, emit
@@ -34,7 +35,7 @@ class Padding(Assemble):
 
 
 def expand(program: Program, target: Target) -> Program:
-    program = decompose(normalize_by_channel(program), partial(_has_kernel, target=target))
+    program = decompose(attend_by_parts(normalize_by_channel(program)), partial(_has_kernel, target=target))
     return rebuild(program, partial(_rule, target=target))
 
 

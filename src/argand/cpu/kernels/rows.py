@@ -56,12 +56,12 @@ def rows(kernel: Rows, root: Point) -> None:
 
 
 def _softmax(row: _Row) -> None:
-    peak = row.fill("maximum")
-    scale = 1 / row.sum(lambda x: maths.exp_of_nonpositive(x - peak), keep=True)
-    if row.kernel.function == "masked_softmax":
-        row.finish(lambda x: select(peak.equals(-math.inf), 0, x * scale))
-    else:
-        row.finish(lambda x: x * scale)
+    peak = row.fill("maximum_of_numbers")  # A NaN reaches every result through the sum.
+    masked = peak.equals(-math.inf) & (row.kernel.function == "masked_softmax")
+    peak = select(masked, 0, peak)
+    total = row.sum(lambda x: maths.exp_of_nonpositive(x - peak), keep=True)
+    scale = select(masked, total, 1 / total)
+    row.finish(lambda x: x * scale)
 
 
 def _normalize(row: _Row) -> None:
