@@ -252,3 +252,18 @@ def test_a_machine_specific_layout_says_how_to_save_again():
     model, _ = one_node("ReorderInput", [floats(1, 8, 2, 2)], domain="com.microsoft.nchwc")
     with pytest.raises(NotImplementedError, match=r"save it again with .* ORT_ENABLE_EXTENDED"):
         argand.InferenceSession(model)
+
+
+@on_both_engines
+@pytest.mark.parametrize(
+    "listed",
+    [
+        case("GridSample", floats(2, 3, 4, 5), floats(2, 3, 2, 2)),
+        case("GridSample", floats(1, 2, 4, 5), floats(1, 3, 2, 2), mode="nearest", padding_mode="border"),
+        case("Trilu", floats(2, 3, 4), np.int64(1)),
+        case("Trilu", floats(3, 4), upper=0),
+        case("Inverse", floats(2, 3, 3) + 4 * np.eye(3, dtype=f32)),
+    ],
+)
+def test_forerunners_of_standard_operators(engine, listed):
+    check(engine, listed, domain="com.microsoft")
