@@ -87,3 +87,9 @@ def test_an_exported_atan2_differs_from_ort_only_at_the_origin(run):
     angle, plain = on_ort(model, feeds)
     angle[((x == 0) & (y == 0)).ravel()] = 0
     assert_close(run(model, feeds), [angle, plain])
+
+
+def test_a_wrong_dtype_is_told_the_right_ones():
+    model = model_of("y = Softmax (x)", "complex64[2] x")
+    with pytest.raises(InvalidGraph, match=r"is complex64\[2\], and should be \S*float32\|"):
+        argand.InferenceSession(model)

@@ -189,8 +189,11 @@ def spread(ports: list[Port], count: int, what: str) -> list[Port]:
 
 
 def _described(port: Port, bindings: Bindings) -> object:
-    implied = port.pattern.resolve(bindings)
-    return port.pattern if dtype_of(implied) is None else implied
+    if dtype_of(implied := port.pattern.resolve(bindings)) is not None:
+        return implied
+    if isinstance(port.pattern, TensorPattern):
+        return port.pattern.element.spelt_out()
+    return port.pattern
 
 
 def _accepted(ports: list[Port]) -> list[frozenset[Any]]:

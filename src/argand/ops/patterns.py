@@ -53,9 +53,14 @@ class Element:
             return bindings[self.variable]
         return next(iter(self.allowed)) if len(self.allowed) == 1 else None
 
+    def spelt_out(self) -> str:
+        if len(self.allowed) == len(dtypes.ALL):
+            return "a tensor"
+        return "|".join(dtypes.name(dtype) for dtype in dtypes.ALL if dtype in self.allowed)
+
     def __str__(self) -> str:
         if len(self.allowed) <= 4:
-            return "|".join(dtypes.name(dtype) for dtype in dtypes.ALL if dtype in self.allowed)
+            return self.spelt_out()
         if self.variable:
             return self.variable.__name__
         return "any" if len(self.allowed) == len(dtypes.ALL) else f"one of {len(self.allowed)} dtypes"
