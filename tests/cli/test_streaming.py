@@ -113,3 +113,15 @@ def test_published_voice_detector(argand_command, model_path, outside_models):
     speech = np.load("p.npy")
     assert speech.shape == (-(-soundfile.info(recording).frames // 576), 1, 1)
     assert speech.min() < 0.1 and speech.max() > 0.9
+
+
+def test_a_model_with_no_state_is_run_chunk_by_chunk(argand_command, model_file):
+    np.save("x.npy", np.arange(10, dtype=np.float32)[None])
+    model = model_file("g (float[1,4] x) => (float[1,4] y) { y = Neg(x) }")
+    argand_command("run", model, "x.npy", "--stream", "-o", "y.npy").succeeded()
+    assert np.array_equal(np.load("y.npy"), -np.load("x.npy"))
+
+
+def test_doubtful_pairs_are_asked_for_by_flag(argand_command, model_file):
+    model = model_file("g (float[2] a, float[2] b) => (float[2] y) { y = Add(a, b) }")
+    assert "--state INPUT=OUTPUT" in argand_command("run", model, "--stream").failed()

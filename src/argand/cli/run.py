@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from argand import InferenceSession, Stream
 from argand.cli import options, terminal
 from argand.cli.feeds import Inputs
 from argand.cli.files.writing import Destination, leaves
@@ -48,7 +49,7 @@ def run(
     if shapes and not random:
         raise InvalidArgument("--shape goes with --random")
     session = options.open_session(model, ops, threads)
-    runner = session.stream(options.assignments("--state", state) or None) if stream else None
+    runner = _stream_of(session, options.assignments("--state", state)) if stream else None
     takes, gives = (
         (runner.inputs, runner.outputs) if runner else (session.get_inputs(), session.get_outputs())
     )
@@ -67,6 +68,16 @@ def run(
             _run_once(session, feeds | made, names, destination)
     if output:
         terminal.say(f"Saved {output}")
+
+
+def _stream_of(session: InferenceSession, pairs: dict[str, str]) -> Stream:
+    if pairs or len(session.get_inputs()) == 1:  # The file feeds a lone input, so that cannot be state.
+        return session.stream(pairs)
+    try:
+        return session.stream()
+    except InvalidArgument as error:
+        error.add_note("On the command line, give each pair as --state INPUT=OUTPUT.")
+        raise
 
 
 def _selected(asked: list[str] | None, known: list[str]) -> list[str]:
