@@ -53,7 +53,9 @@ def test_demo_saves_the_gain_that_it_prints(argand_command):
 
 
 def test_bench_beside_ort(argand_command, model_file):
-    out = argand_command("bench", model_file(NEGATE), "--shape", "n=9", "--seconds", 0).succeeded()
+    out = argand_command(
+        "bench", model_file(NEGATE), "--random", "--shape", "n=9", "--seconds", 0
+    ).succeeded()
     assert "x [1, 9]" in out and "times the speed of ONNX Runtime" in out and "differ by 0.0e+00" in out
 
 
