@@ -125,7 +125,6 @@ def reductions(n):
     yield case("CumSum", ints(-9, 9, 2, n), -1, exclusive=1, reverse=1)
     yield case("CumProd", x, 0, exclusive=1, opset=26)
     yield case("TopK", ties, k=2, axis=0, outputs=2, opset=9)
-    yield case("TopK", ties, k=1, opset=9)
     yield case("TopK", ties, np.array([min(n, 3)]), outputs=2)
     yield case("TopK", ints(0, 4, n, 6), [4], largest=0, outputs=2)
 

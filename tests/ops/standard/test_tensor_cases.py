@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import argand
 from argand.types.errors import InvalidArgument
 from tests.ops.standard.tensor_cases import cases
-from tests.support import compiled, interpreted, on_ort
+from tests.support import compiled, interpreted, make_model, on_ort
 
 BY_LENGTH = {length: cases(length) for length in (5, 19, 1, 0)}
 
@@ -49,3 +50,9 @@ def test_one_session_serves_every_length(at):
             assert_same(session.run(None, feeds), expected)
         if length == 5:
             assert "NumPy" not in session.explain()
+
+
+def test_top_values_whose_indices_nothing_reads():
+    feeds = {"x": np.random.default_rng(0).random((3, 4, 5), np.float32)}
+    model = make_model([helper.make_node("TopK", ["x", "k"], ["y", "unread"])], feeds, ["y"], {"k": [2]})
+    assert_same(compiled(model, feeds), on_ort(model, feeds))
