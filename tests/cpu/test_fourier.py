@@ -67,22 +67,10 @@ def test_one_kernel_serves_every_length(batch):
         check(executable, (batch, length), 1)
 
 
-@pytest.mark.parametrize(
-    "shape",
-    [
-        (1, 1),
-        (3, 2),
-        (1, 7),
-        (20, 6),
-        (35, 19),
-        (35, 58),
-        (33, 400),
-        (1, 48),
-        (2, 1000),
-        (3, 4096),
-        (1, 10_007),
-    ],
-)
+SHORT = [(1, 1), (3, 2), (1, 7), (21, 3), (20, 6), (35, 19), (35, 58), (1, 48)]
+
+
+@pytest.mark.parametrize("shape", [*SHORT, (33, 400), (2, 1000), (3, 4096), (1, 10_007)], ids=str)
 def test_fixed_lengths(shape):
     check(all_kinds(shape, 1), shape, 1)
 
@@ -222,3 +210,13 @@ def test_a_fixed_length_too_long_for_constant_tables(monkeypatch):
     executable = all_kinds((2, 58), 1)
     assert "tabulation" in kinds_of_kernel(executable)
     check(executable, (2, 58), 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("side", ["start", "end"])
+@pytest.mark.parametrize("rows", [ALONE, open_size("rows", 32)], ids=str)
+def test_no_memory_is_touched_outside_the_buffers(rows, side, monkeypatch):
+    monkeypatch.setenv("ARGAND_GUARD_PAGES", side)
+    executable = all_kinds.__wrapped__((rows, open_size("n", 100)), 1)
+    for count, length in [(1, 1), (3, 2), (17, 15), (16, 32), (5, 33), (33, 202), (2, 256)]:
+        check(executable, (count if rows is not ALONE else 1, length), 1)

@@ -57,6 +57,8 @@ def plan_transform(site: Site) -> None:
     order = order_of_reads(sources, read)
     first_way = costs.best(*_nest(outer, sources, ()))
     if first_way.abreast and not first_way.reads_across:
+        if isinstance(fft.length, int):  # A square wider than the transform would be mostly empty.
+            costs.lanes = min(costs.lanes, max(1 << (fft.length - 1).bit_length(), 4))
         order = _with_lanes_innermost(order, axis, shape, costs.lanes)
     stores = site.finish_all(written, dense(outputs[0].shape, order))
     axes, sources, stores = _nest(outer, sources, stores)
