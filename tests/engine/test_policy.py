@@ -168,3 +168,37 @@ def test_a_guard_that_holds_in_only_some_turns_of_a_loop_does_not_use_up_the_pla
         np.testing.assert_array_equal(running.run(list(feeds.values())), interpreted(parsed(text), feeds))
     assert running.compilations <= compilations
     assert ("NumPy" in running.explain()) == (compilations > 1)
+
+
+@pytest.mark.parametrize(
+    "place",
+    ["{}", "y = If (go) <then_branch = t () => (z) {{ {} }}, else_branch = e () => (v) {{ v = Neg (a) }}>"],
+)
+def test_inputs_that_do_not_broadcast_do_not_use_up_the_plans(place):
+    node = place.format("y = Add (a, b)" if place == "{}" else "z = Add (a, b)")
+    running = engine_of(parsed(f"g (bool go, float[A] a, float[B] b) => (y) {{ {node} }}"))
+
+    def run(*sizes):
+        return running.run([np.array(True), *(np.ones(size, np.float32) for size in sizes)])[0]
+
+    for size in range(2, 12):
+        with pytest.raises(argand.InvalidArgument, match="Add"):
+            run(size, size + 1)
+    for sizes in [(20, 20), (21, 1)]:
+        assert run(*sizes).tolist() == [2] * sizes[0]
+        assert "NumPy" not in running.explain()
+    assert running.compilations <= 6
+
+
+def test_a_bad_input_does_not_spoil_the_plan_for_good_ones():
+    weights = np.ones((32, 32, 3, 3), np.float32)
+    running = engine_of(parsed("g (float[1, 32, H, W] x) => (y) { y = Conv (x, w) }", w=weights))
+    for space in [(4, 3), (3, 4)]:
+        running.run([np.ones((1, 32, *space), np.float32)])
+    with pytest.raises(argand.InvalidArgument, match="Conv"):
+        running.run([np.ones((1, 32, 2, 2), np.float32)])
+    (y,) = running.run([np.ones((1, 32, 30, 30), np.float32)])
+    np.testing.assert_allclose(y, np.full((1, 32, 28, 28), 288), rtol=1e-5)
+    fresh = engine_of(parsed("g (float[1, 32, 30, 30] x) => (y) { y = Conv (x, w) }", w=weights))
+    fresh.run([np.ones((1, 32, 30, 30), np.float32)])
+    assert ("mixing" in running.explain()) == ("mixing" in fresh.explain())

@@ -16,6 +16,7 @@ from argand.model import Graph
 from argand.plan import Cut, lower
 from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work, on_host
 from argand.program.builder import SMALL, Decline
+from argand.types import dims
 from argand.types.locks import compiling
 
 MOST_PLANS = 32
@@ -164,8 +165,8 @@ class Engine:
         return plans
 
     def _recall(self, plan: _Plan) -> bool:
-        executable = self._backend.recall(plan.key, plan.note) if plan.cut.outputs else None
-        if executable or not plan.cut.outputs:
+        executable = self._backend.recall(plan.key, plan.note) if plan.cut.compiled else None
+        if executable or not plan.cut.compiled:
             plan.segment = self._segment(plan.cut, executable)
         return plan.segment is not None
 
@@ -173,11 +174,13 @@ class Engine:
         native = [(name, form, x) for name, form, x in zip(self._names, plan.signature, inputs) if form]
         values = {name: signatures.value_of(form, x) for name, form, x in native}
         samples = {name: on_host(x) for name, _, x in native if x.dtype.kind in "iu" and x.size <= SMALL}
+        sizes = dims.symbols(*(size for value in values.values() for size in value.shape))
+        observed = {**observed, **{symbol.key: symbol.hint for symbol in sizes}}
         executable = None
         self.compilations += 1
         try:
             program, plan.cut = lower(self._graph, values, samples, observed)
-            executable = self._backend.compile(program) if plan.cut.outputs else None
+            executable = self._backend.compile(program) if plan.cut.compiled else None
         except Decline as reason:
             plan.cut = self._all_interpreted(str(reason))
         except Exception as error:

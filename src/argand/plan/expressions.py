@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from typing import Protocol
 
@@ -33,6 +34,9 @@ POSITIONAL = frozenset(_ON_DIMS)
 _LONGEST_POSITION = 600
 """In characters. Repeated products and clamps would otherwise make a `Dim` grow without end."""
 
+
+_OPEN, _LIKELY_SIZE = 1 << 40, 1 << 20
+"""A bound past the first comes from a size that is left open, which is taken to be within the second."""
 
 _LONGEST_UNIFORM = 1024
 """A constant of up to this many elements is a number if they are all the same."""
@@ -140,5 +144,16 @@ def _applied(function: str, operands: tuple[Expr, ...], dtype: dtypes.DType) -> 
     if function in _ON_DIMS and len(positions) == len(operands):
         divides_safely = function not in ("floor_divide", "mod") or dims.nonnegative(positions[1] - 1)
         if divides_safely and len(str(dim := _ON_DIMS[function](*positions))) < _LONGEST_POSITION:
-            return Position(dim)
+            return Apply(function, operands, dtype) if _may_wrap(dim) else Position(dim)
     return Apply(function, operands, dtype)
+
+
+def _may_wrap(dim: Dim) -> bool:
+    """Whether `dim` may leave int64, as a hash of positions does. Data wraps there, and a `Dim` does not."""
+
+    def reach(atom: dims.Atom) -> float:
+        bound = max(map(abs, atom.interval))
+        return bound if bound < _OPEN else _LIKELY_SIZE
+
+    terms = dim.terms if isinstance(dim, dims.Symbolic) else {(): dim}
+    return sum(abs(factor) * math.prod(map(reach, atoms)) for atoms, factor in terms.items()) >= 1 << 63

@@ -12,6 +12,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from argand.plan.expressions import POSITIONAL
+from argand.plan.layout import before_views
+from argand.plan.nests import new_index
 from argand.plan.siblings import Siblings
 from argand.plan.winograd import Interpolate
 from argand.program.builder import Sizing, footprint
@@ -44,6 +46,10 @@ _DEEPEST = 48
 _MOST_COPIES = 2
 """In how many kernels cheap work may be done, rather than be stored."""
 
+_FEW_RESHAPES = 4
+_LONGEST_INDEX = 2000
+"""In characters."""
+
 _MOST_PARTS = 64
 """Proving that parts do not overlap takes time that grows with the square of their number."""
 
@@ -65,6 +71,14 @@ class Use:
     @property
     def _route(self) -> list[tuple[Primitive, str]]:
         return [(view.primitive, str(view.outputs[0].shape)) for view in self.views]
+
+    @property
+    def is_tangled(self) -> bool:
+        """Whether the index is too long to take further. Each reshape that does not cancel multiplies it."""
+        if sum(isinstance(view.primitive, Reshape) for view in self.views) < _FEW_RESHAPES:
+            return False
+        index = before_views(self.views, new_index(self.views[-1].outputs[0].shape))
+        return len(self.views) > _DEEPEST or len(str(index)) > _LONGEST_INDEX
 
     @property
     def repeats(self) -> bool:
@@ -118,7 +132,10 @@ def _fuse(block: Block, fusion: Fusion, siblings: Siblings | None) -> Fusion:
     for step in reversed(block.steps):
         primitive = step.primitive
         passed, depth = {Use(step)}, 0
-        if isinstance(primitive, View):
+        if isinstance(primitive, Reshape) and any(use.is_tangled for use in uses[step.outputs[0]]):
+            fusion.stored.add(step.outputs[0])
+            passed = {Use(step.outputs[0], (step,))}
+        elif isinstance(primitive, View):
             passed = {replace(use, views=(step, *use.views)) for use in uses[step.outputs[0]]}
             depth = depths[step.outputs[0]] + 1
         elif isinstance(primitive, Map | Gather | Iota):
@@ -206,6 +223,8 @@ def _destinations(block: Block, placed_outputs: Iterable[int]) -> dict[Value, De
             views.insert(0, part.step)
             part = part.step.inputs[0]
         step = part.step
+        if len(views) > 2 * _FEW_RESHAPES:
+            return
         if reads[part] != 1 or step not in places or isinstance(step.primitive, View | Sizing):
             return
         if not step.primitive.blocks() and all(

@@ -12,7 +12,7 @@ from argand.interpret.interpreter import as_subgraph
 from argand.model import Graph, Node
 from argand.ops.kernel import Mismatch
 from argand.program import Decline, Value, constant
-from argand.program.builder import Trace, building, current, prune
+from argand.program.builder import Check, Trace, building, current, prune
 from argand.program.graph import Array, Program
 from argand.rewrite.fold import evaluate
 from argand.types import dtypes
@@ -29,6 +29,8 @@ class Cut:
     """The nodes that run on NumPy straight after it, each with the reason."""
     later: list[int] = field(default_factory=list)
     """The nodes that wait for those."""
+    compiled: bool = False
+    """Whether the program has work to do: outputs, or guards on the reasons why nodes are left to NumPy."""
 
 
 def lower(
@@ -55,6 +57,10 @@ def lower(
         if not stuck:
             cut.inputs = list(inputs)
             program.outputs = tuple(scope.values[name] for name in cut.outputs)
+            guards = (
+                s for s in program.steps if isinstance(s.primitive, Check) and s.primitive.message is None
+            )
+            cut.compiled = bool(cut.outputs) or any(guards)
             return prune(program), cut
         pinned |= {made[name]: "its result has no native form, and is needed outside" for name in stuck}
 

@@ -67,9 +67,7 @@ class Scheduler:
                     self._branch(step, primitive)
                 case Loop() as primitive:
                     self._loop(step, primitive)
-                case View():
-                    pass
-                case Map() | Gather() | Iota():
+                case Map() | Gather() | Iota() | View():
                     if (value := step.outputs[0]) in fusion.epilogues:
                         self._heavy(*fusion.epilogues[value], final=value)
                     elif value in fusion.stored:

@@ -69,6 +69,12 @@ class Trace:
         hint = min(max(guess if seen is None else seen, low), dims.LARGEST)
         return Symbol(name, hint, low, extent)
 
+    def refutes(self, condition: Condition | None) -> bool:
+        """Whether a condition is false in the run being planned, and not merely by a guess."""
+        symbols = () if condition is None else dims.symbols(condition.dim)
+        known = all(symbol.extent is None and self.observed.get(symbol.key) is not None for symbol in symbols)
+        return condition is not None and known and not condition.holds()
+
     def is_unsteady(self, dim: Dim) -> bool:
         return any(self.observed.get(symbol.key, 0) is None for symbol in dims.symbols(dim))
 
@@ -91,16 +97,24 @@ class Builder:
             and self.trace.is_unsteady(condition.dim)
         ):
             raise Decline("what it must assume of a size changes from turn to turn")
+        if message is None and self.trace.refutes(condition):
+            message = "the shapes do not agree"  # As a guard it would fail, and so would each plan after it.
         if not self.recall(key := repr(condition)):
             self.seen[key] = True
             self.block.steps.append(Step(Check(condition, message), (), (), self.trace.origin))
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        """If the body fails, withdraw its requirements. Its guards stay, to say when it fails again."""
+        """If the body fails, withdraw its requirements. Its guards stay, to say when it fails again.
+
+        It also fails if the inputs at hand break a requirement, so that no plan is tuned for nonsense.
+        """
         start = len(self.block.steps)
         try:
             yield
+            for step in self.block.steps[start:]:
+                if isinstance(check := step.primitive, Check) and self.trace.refutes(check.condition):
+                    raise ValueError(check.message)
         except Exception:
             for step in self.block.steps[start:]:
                 if isinstance(check := step.primitive, Check) and check.message is not None:
