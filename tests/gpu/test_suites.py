@@ -1,4 +1,4 @@
-"""On the device: ONNX's backend suite, the workloads, published models and the five founding cases."""
+"""On the device: ONNX's backend suite, the workloads, published models and the examples."""
 
 import runpy
 import sys
