@@ -94,3 +94,8 @@ def test_inspect_describes_a_model_that_cannot_run(argand_command, model_file):
     onnx.save(model, "model.onnx")
     shown = argand_command("inspect", "model.onnx").succeeded()
     assert all(words in shown for words in ("com.acme::Mine", "unknown operator", "\\x1b[31m[bold]"))
+
+
+def test_portable_takes_its_output_by_position_too(argand_command, model_file):
+    assert argand_command("portable", model_file(STALE), "x=[1, 2]").status == 2
+    assert "Wrote old.onnx" in argand_command("portable", "model.onnx", "old.onnx", "x=[1, 2]").succeeded()

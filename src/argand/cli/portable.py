@@ -15,8 +15,11 @@ from argand.deploy.releases import OLDEST
 
 def portable(
     model: options.ModelPath,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The ONNX file to write.")],
     arguments: options.Inputs = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="The .onnx file to write. It may follow MODEL."),
+    ] = None,
     target: options.Target = OLDEST,
     rename: Annotated[
         list[str] | None, typer.Option(metavar="OLD=NEW", help="A new name for an input or an output.")
@@ -33,6 +36,10 @@ def portable(
 
     The result is verified on the inputs given, and on random ones for the rest.
     """
+    if output is None:
+        if not arguments or not arguments[0].lower().endswith(".onnx"):
+            raise typer.BadParameter("name the file to write", param_hint="--output")
+        output, arguments = Path(arguments[0]), arguments[1:]
     names, pairs = options.assignments("--rename", rename), options.assignments("--state", state)
     feeds = example_feeds(model, arguments, shapes, ops)
     with terminal.spinner(f"Rewriting {model.name}"):
