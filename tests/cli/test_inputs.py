@@ -99,7 +99,7 @@ def test_complex_numbers_become_pairs(received):
         ("float[2,3]", "x.npz", {"X": X}, "no input 'X'"),
         ("float[2,3]", "x.csv", b"1,2,3\n", ".npy, .npz, .json, .pb, or audio"),
         ("float[2,3]", "x.pb", b"\xff\xff", "cannot read 'x.pb'"),
-        ("float[2,3]", "x.json", b'{"x": [1, 2,]}', "line 1 column 13"),
+        ("float[2,3]", "x.json", b'{"x": [1, 2 3]}', "line 1 column 13"),
         ("float[2,3]", "x.json", b'{"x": [1], "x": [2]}', "'x' is there 2 times"),
         ("float[2,3]", "x.json", b"[[1, 2], [3]]", "rows differ"),
         ("float[2,3]", "x.json", b"[" * 100_000, "cannot read"),
