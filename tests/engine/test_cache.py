@@ -38,6 +38,11 @@ def test_a_second_process_compiles_nothing(folder):
         assert process.submit(compilations, [9, 4, 3, 20], folder.parent).result() == 0
 
 
+def test_earlier_processes_leave_room_for_new_plans(monkeypatch):
+    monkeypatch.setattr("argand.engine.engine.MOST_PLANS", 2)
+    assert [compilations([3, 4]), compilations([3, 5])] == [2, 1]
+
+
 def test_each_identity_and_vector_width_has_its_own_plans(monkeypatch):
     assert [compilations(), compilations(identity="other"), compilations()] == [1, 1, 0]
     monkeypatch.setenv("ARGAND_ISA", "sse4")

@@ -157,9 +157,11 @@ class Engine:
         return self._identity and f"{self._identity}#{number}"
 
     def _listed_plans(self) -> list[_Plan]:
-        """Those that the disk cache lists."""
+        """Those that the disk cache lists, but not so many that earlier processes leave this one no room."""
         plans: list[_Plan] = []
-        while self._identity and (note := self._backend.recall_note(key := self._key(len(plans)))):
+        for key in map(self._key, range(MOST_PLANS // 2)):
+            if not key or not (note := self._backend.recall_note(key)):
+                break
             signature = tuple(form and (form[0], tuple(form[1])) for form in note[0])
             plans.append(_Plan(signature, Cut(**note[1]), key))
         return plans
