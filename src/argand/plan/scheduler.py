@@ -74,8 +74,8 @@ class Scheduler:
                         self._elementwise(fusion.made_with(value))
                 case _ if step not in absorbed:
                     self._heavy(step, (), final=step.outputs[0])
-        for number, place in outputs.items():
-            self.storage.copy(block.outputs[number], place)
+        for number, placement in outputs.items():
+            self.storage.copy(block.outputs[number], placement)
 
     def _heavy(self, step: Step, views: tuple[Step, ...], final: Value) -> None:
         if dims.same(final.size, 0) and not isinstance(step.primitive, Sizing):
