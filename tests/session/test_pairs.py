@@ -34,6 +34,8 @@ def model_of(inputs, outputs):
             {f"states_{n}": f"out_states_{n}" for n in "12"},
         ),
         ("ids past_key_values.0.key", "logits present.0.key", {"past_key_values.0.key": "present.0.key"}),
+        ("x in_n_layer_cache", "y out_n_layer_cache", {"in_n_layer_cache": "out_n_layer_cache"}),
+        ("x past_h", "y past_h_out", {"past_h": "past_h_out"}),
         ("x state.h", "y next_state.h", {"state.h": "next_state.h"}),
     ],
 )

@@ -162,15 +162,17 @@ def _words(name: str) -> list[str]:
 def _named_after(before: list[str], after: list[str], is_first: bool) -> bool:
     if before == after:
         return False
-    stem = [word for word in before if word not in _BEFORE | _DIRECTIONS]
-    theirs = [word for word in after if word not in _AFTER | _DIRECTIONS]
+    # A word that both names have, like the `n` of `n_layers`, says nothing of time.
+    earlier, later = _BEFORE.intersection(before) - set(after), _AFTER.intersection(after) - set(before)
+    stem = [word for word in before if word not in earlier | _DIRECTIONS]
+    theirs = [word for word in after if word not in later | _DIRECTIONS]
     # `h0` begins what `hn` ends.
     if stem != theirs and not (stem == [*theirs, "0"] and theirs):
         return False
     if all(map(str.isdecimal, stem)):  # `past_1` and `present_1` say enough; `input_1` and `output_1` do not.
-        return not (_BEFORE.isdisjoint(before) or _AFTER.isdisjoint(after))
+        return bool(earlier and later)
     # `audio_in` and `audio_out` are no state, so for a model's first input "in" and "out" are not enough.
-    timely = not (_BEFORE.isdisjoint(before) and _AFTER.isdisjoint(after))
+    timely = bool(earlier or later)
     return (
         timely
         or not is_first
