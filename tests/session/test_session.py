@@ -32,10 +32,12 @@ KINDS = """g (map(string,float) m, seq(float[2]) q, optional(float[2]) p, string
 
 
 UNDECLARED = """g (float[n,300] x)
-    => (product, float[a,b] turned, float[?,?] found, float[] flat, float[?] joined)
+    => (product, float[a,b] turned, float[?,?] found, float[] flat, float[?] joined, float[?,300] chosen)
     <float[300] w = {ONES}, int64[1] all = {-1}> {
     product = MatMul(x, w) turned = Transpose(x) flat = Reshape(w, all) joined = Concat<axis=0>(w, w)
-    places = NonZero(x) found = Cast<to=1>(places)
+    places = NonZero(x) found = Cast<to=1>(places) yes = Constant<value=bool {1}>()
+    chosen = If(yes) <then_branch = t () => (float[m,300] p) { rows = Concat<axis=0>(x, x) p = Neg(rows) },
+        else_branch = e () => (float[m,300] q) { q = Concat<axis=0>(x, x) }>
 }""".replace("ONES", ",".join("1" * 300))
 
 

@@ -23,7 +23,9 @@ def inferred_shapes(graph: Graph) -> dict[str, tuple[DeclaredDim, ...]]:
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, TypeError):
         return {}  # Argand runs some models that ONNX does not admit.
     specs = {value.name: read_spec(value.type) for value in found.graph.output}
-    declared = {size for spec in graph.specs.values() for size in shape_of(spec) or ()}
+    declared = {
+        size for scope in graph.scopes() for spec in scope.specs.values() for size in shape_of(spec) or ()
+    }
     return {
         # The rules make up a name for each size that they do not know.
         name: tuple(size if isinstance(size, int) or size in declared else None for size in spec.shape)
