@@ -273,3 +273,11 @@ def test_each_random_draw_is_new():
     first, second = on_device(lambda: (p.uniform([1000]), p.uniform([1000])))
     assert 0 <= first.min() < 0.05 < 0.95 < first.max() < 1
     assert not np.array_equal(first, second)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 4), (-5, 3), (0, -5)])
+def test_a_clip_excuses_an_index_only_if_it_keeps_it_in_range(low, high):
+    x, index = np.float32([1, 2, 3, 4]), np.array([-9, 2, 9])
+    assert_close(on_device(lambda x, i: p.take(x, p.clip(i, 0, 3), 0), x, index), x[[0, 2, 3]])
+    with pytest.raises(Fault):
+        on_device(lambda x, i: p.take(x, p.clip(i, low, high), 0), x, index)

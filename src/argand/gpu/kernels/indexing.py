@@ -13,6 +13,7 @@ from argand.gpu.run import Run
 from argand.gpu.tensors import ordered, unrepeated
 from argand.program.backend import Fault
 from argand.program.builder import compact
+from argand.program.elementwise import Map
 from argand.program.graph import Step, Value
 from argand.program.indexing import Gather, NonZero, Scatter
 from argand.program.movement import Broadcast, Iota, Reshape, View
@@ -76,7 +77,7 @@ def _flat_index(axes: Sequence[tuple[Value, Tensor, int]], run: Run) -> Tensor:
         if size == 0:
             raise Fault("an index is out of range")
         index, bound = unrepeated(index), _bound(value)
-        if bound is None or run.size(bound) > size:
+        if bound is None or not 0 < run.size(bound) <= size:
             run.fault_where(index.clamp(-size, size - 1) != index)
             index = index.remainder(size)
         flat = index if flat is None else index.add(flat, alpha=size)
@@ -104,7 +105,17 @@ def _bound(index: Value) -> Dim | None:
             return source.shape[axis]
         case Step(primitive=NonZero(), inputs=(mask,)):
             return mask.size
+        case Step(primitive=Map("minimum"), inputs=(Value(step=Step(Map("maximum"), (_, low))), high)):
+            least, most = _only(low), _only(high)
+            return most + 1 if isinstance(least, int) and least >= 0 and most is not None else None
     if index.constant is not None and index not in _constant_bounds:
         table = compact(index.constant)
         _constant_bounds[index] = int(table.max()) + 1 if table.min() >= 0 else None
     return _constant_bounds.get(index)
+
+
+def _only(value: Value) -> Dim | None:
+    """What every element is, if that is one known integer or size."""
+    while value.step and isinstance(value.step.primitive, View):
+        value = value.step.inputs[0]
+    return None if value.known is None or compact(value.known).size != 1 else compact(value.known).item()

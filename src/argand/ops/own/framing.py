@@ -80,7 +80,9 @@ def _envelope(window: Value, count: Dim, hop: int) -> Value:
     few = dims.minimum(count, depth)
     ends = _overlapped(p.broadcast_to(window * window, [few, window.shape[0]]), hop)
     blocks = p.arange(count + depth - 1)
-    return p.take(ends, blocks - p.minimum(p.maximum(blocks - (depth - 1), 0), count - few), 0)
+    rows = p.maximum(p.minimum(blocks, depth - 1), blocks - (count - few))
+    # The clip changes nothing. It shows a GPU that no row is out of range, which spares the host a wait.
+    return p.take(ends, p.clip(rows, 0, ends.shape[0] - 1), 0)
 
 
 def _overlapped(frames: Value, hop: int) -> Value:
