@@ -29,7 +29,8 @@ class Scope:
             return self.plain(hint.__supertype__)
         origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
         if type(origin).__name__ == "TypeAliasType":
-            return self.plain(_substituted(origin.__value__, dict(zip(origin.__type_params__, arguments))))
+            given = dict.fromkeys(origin.__type_params__, Any) | dict(zip(origin.__type_params__, arguments))
+            return self.plain(_substituted(origin.__value__, given))
         if origin is Annotated:
             return self.plain(arguments[0])
         if origin is np.ndarray:

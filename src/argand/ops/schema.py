@@ -38,7 +38,11 @@ def local_names(definition: Any) -> dict[str, Any]:
         if same_module and scope.startswith(f"{frame.f_code.co_qualname}."):
             names = {**frame.f_locals, **names}
         frame = frame.f_back
-    return names | {variable.__name__: variable for variable in getattr(definition, "__type_params__", ())}
+    return names | _type_parameters(definition)
+
+
+def _type_parameters(definition: Any) -> dict[str, Any]:
+    return {variable.__name__: variable for variable in getattr(definition, "__type_params__", ())}
 
 
 def _function_in(body: Any) -> Any:
@@ -114,7 +118,8 @@ class _Reader:
             )
 
     def _scope(self, body: Callable[..., Any]) -> Scope:
-        return Scope(_function_in(body).__globals__, self.names)
+        function = _function_in(body)
+        return Scope(function.__globals__, self.names | _type_parameters(function))
 
     @contextmanager
     def _blaming(self, part: str) -> Iterator[None]:
