@@ -59,6 +59,11 @@ def workload(tmp_path_factory):
     return partial(exported_workload, shared / "workloads")
 
 
+def pytest_runtest_setup():
+    """Importing onnxruntime-extensions sets this, which makes protobuf far slower in every child process."""
+    os.environ.pop("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", None)
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--fail-on-skip", action="store_true", help=f"fail any skip whose reason lacks {UNSERVABLE!r}"

@@ -74,7 +74,7 @@ def _opened(source: Source) -> tuple[onnx.ModelProto, bytes, Path | None]:
             raise InvalidProtobuf("the ModelProto is not an ONNX model: it has no graph")
         try:
             return source, hashlib.sha256(source.SerializeToString()).digest(), None
-        except (EncodeError, ValueError):  # Past 2 GB it has no bytes, but it can still be read.
+        except (EncodeError, ValueError, RecursionError):  # Too large or deep for bytes, but still readable.
             return source, b"", None
     if isinstance(source, bytes | bytearray | memoryview):
         return *_parse(memoryview(bytes(source)), "the data"), None
