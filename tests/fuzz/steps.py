@@ -246,6 +246,8 @@ def reduction(d, x):
         sizes = (np.nan_to_num(np.abs(wide(a)), nan=1, posinf=1) for a in x.arrays)
         need(not x.error and all((np.abs(np.log2(a + (a == 0))).sum(tuple(axes)) < 100).all() for a in sizes))
     rounds = 8 * (op in ("Mean", "L2", "LogSumExp", "Prod"))
+    if x.error or rounds:  # Each term rounds, and the order is free.
+        rounds += max(np.prod(np.take(a.shape, axes)) for a in x.arrays) ** 0.5 / 4
     d.add(f"Reduce{op}", x, d.constant(axes), keepdims=d.between(0, 1), rounds=rounds)
 
 
