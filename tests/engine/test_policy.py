@@ -122,7 +122,7 @@ def test_a_value_is_dropped_after_the_last_numpy_node_that_reads_it(monkeypatch)
 def test_a_dropped_engine_frees_its_code_without_the_collector():
     running = engine_of(layers())
     running.run([rows(3)])
-    library = weakref.ref(running._latest._executable._library)
+    library = weakref.ref(running.latest._executable._library)
     gc.disable()
     try:
         del running

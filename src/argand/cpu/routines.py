@@ -44,7 +44,10 @@ class Routines:
             slow = list(dict.fromkeys(division for dim in numbers for division in divisions(dim)))
             setting = Setting(self._module, self._target, f"kernel{len(self._written)}", slow)
             pointers = [PointerTo(buffer.dtype) for buffer in buffers]
-            with self._module.function(setting.name, [WORDS, *pointers, *[INT64] * len(symbols)]) as (workspace, *values):
+            with self._module.function(setting.name, [WORDS, *pointers, *[INT64] * len(symbols)]) as (
+                workspace,
+                *values,
+            ):
                 given = dict(zip(symbols, values[len(buffers) :]))
                 GENERATORS[type(kernel)](kernel, Point(setting, workspace, dict(zip(buffers, values)), given))
             self._written[key] = setting

@@ -19,7 +19,7 @@ from argand.model.signature import Constant, Group, Leaf, Signature, Tree, flat_
 from argand.model.state import find_pairs, suggest_pairs
 from argand.ops import Domain
 from argand.ops.catalogue import Catalogue
-from argand.program.backend import Work
+from argand.program.backend import ON_NUMPY, Work
 from argand.rewrite import optimise
 from argand.session.ports import Port
 from argand.types.errors import ArgandError, InvalidArgument
@@ -28,7 +28,6 @@ Document: TypeAlias = dict[str, Any]
 
 FORMAT = 1
 
-_ON_NUMPY = "NumPy, as "
 _TIMED_SECONDS = 0.3
 _MOST_RUNS = 1000
 
@@ -134,7 +133,7 @@ def _execution(whole: Graph, given: Mapping[str, Any] | None, threads: int) -> D
         Work(what, nodes, (seconds - earlier.seconds) / runs)
         for earlier, (what, nodes, seconds) in zip(before, engine.work())
     ]
-    native = sorted((w for w in work if not w.what.startswith(_ON_NUMPY)), key=lambda w: -w.seconds)
+    native = sorted((w for w in work if not w.what.startswith(ON_NUMPY)), key=lambda w: -w.seconds)
     return {
         "inputs": dict(zip(graph.inputs, map(describe, values))),
         "threads": backend.threads,
@@ -146,5 +145,5 @@ def _execution(whole: Graph, given: Mapping[str, Any] | None, threads: int) -> D
 
 def _on_numpy(work: Iterable[Work]) -> Iterator[Document]:
     for what, nodes, _ in work:
-        if what.startswith(_ON_NUMPY):
-            yield from ({"node": node, "reason": what.removeprefix(_ON_NUMPY)} for node in nodes)
+        if what.startswith(ON_NUMPY):
+            yield from ({"node": node, "reason": what.removeprefix(ON_NUMPY)} for node in nodes)

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from argand.engine.engine import Engine
-from argand.engine.segment import Planned, Segment
+from argand.engine.segment import Onward, Planned, Segment
 from argand.interpret import Interpreter, NodeRunner, owned
 from argand.model import Graph, Node
 from argand.ops.device import DeviceCall
 from argand.plan import Cut
-from argand.program.backend import Executable, Resident, Work, on_host
+from argand.program.backend import ON_NUMPY, Executable, Resident, Work, on_host
 from argand.program.builder import Decline
 
 if TYPE_CHECKING:
@@ -58,10 +58,14 @@ class _Part:
     """The engine of a remainder or a subgraph. A subgraph is run by a NumPy kernel, and so gives arrays."""
 
     def __init__(self, engine: DeviceEngine) -> None:
-        self.run_resident, self.work = engine.run_resident, engine.work
+        self._engine, self.step, self.work = engine, engine.step, engine.work
+
+    @property
+    def latest(self) -> Segment | None:
+        return self._engine.latest
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
-        return list(map(on_host, self.run_resident(inputs)))
+        return list(map(on_host, self._engine.run_resident(inputs)))
 
 
 class _Visit(NamedTuple):
@@ -87,8 +91,8 @@ class _DeviceSegment(Segment):
         self._uploaded: Sequence[str] = ()
         self._visits = [_Visit(kernel is not None, ()) for kernel in self._kernels]
 
-    def _run(self, inputs: Sequence[Any]) -> list[Any]:
-        values = {**self._graph.constants, **dict(zip(self._names, inputs))}
+    def _run(self, inputs: Sequence[Any]) -> list[Any] | Onward:
+        values = {**self._constants, **dict(zip(self._names, inputs))}
         if self._executable:
             self._uploaded = [name for name in self._cut.inputs if not self._device.holds(values[name])]
             values.update(zip(self._cut.outputs, self._executable.run([values[n] for n in self._cut.inputs])))
@@ -97,10 +101,8 @@ class _DeviceSegment(Segment):
             (kernel and self._run_on_device(kernel, values)) or _run_on_host(runner, values, downloads)
             for runner, kernel in zip(self._nodes, self._kernels)
         ]
-        if self._rest:
-            names, rest = self._rest
-            assert isinstance(rest, _Part)
-            return rest.run_resident([values[name] for name in names])
+        if self.rest:
+            return Onward(self.rest, [values[name] for name in self._kept])
         outputs = (values[name] for name in self._graph.outputs)
         return [y if fresh else self._owned(y) for y, fresh in zip(outputs, self._fresh)]
 
@@ -126,9 +128,9 @@ class _DeviceSegment(Segment):
         work += self._executable.work() if self._executable else []
         for runner, (_, reason), (on_device, copied) in zip(self._nodes, self._cut.interpreted, self._visits):
             work += _transfer(copied, f"{'to' if on_device else 'from'} {self._device}")
-            what = f"device kernel on {self._device}" if on_device else f"NumPy, as {reason}"
+            what = f"device kernel on {self._device}" if on_device else ON_NUMPY + reason
             work.append(Work(what, [str(runner.node)]))
-        for engine in (*self._inner, *(self._rest[1:] if self._rest else ())):
+        for engine in self._inner:
             work += engine.work()
         return work
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from argand.engine import signatures
-from argand.engine.segment import Segment
+from argand.engine.segment import Onward, Segment, Step
 from argand.engine.signatures import Signature
 from argand.interpret import Interpreter, owned
 from argand.model import Graph
@@ -25,7 +25,7 @@ MOST_PLANS = 32
 _FIXED_PLANS = 2
 """How many shapes get a plan of their own, with every size baked in, before sizes are left open."""
 
-_LARGE_GRAPH = 1000
+LARGE_GRAPH = 1000
 """A graph of more nodes takes so long to compile that its first plan already leaves sizes open."""
 
 _REMEMBERED_SHAPES = 256
@@ -56,8 +56,8 @@ class Engine:
     def __init__(self, graph: Graph, backend: Backend, identity: str = "") -> None:
         self._graph, self._backend, self._identity = graph, backend, identity
         self._names = (*graph.inputs, *graph.captures)
-        self._recent: dict[Any, Callable[[Sequence[Any]], list[Any]]] = {}
-        self._latest: Segment | None = None
+        self._recent: dict[Any, Step] = {}
+        self.latest: Segment | None = None
         self._inner: dict[str, Engine] = {}
         self._plans: list[_Plan] = []
         self._interpreter: Interpreter | None = None
@@ -65,6 +65,13 @@ class Engine:
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """The caller's own outputs, given the graph's inputs and then its captures. Thread-safe."""
+        result = self.step(inputs)
+        while isinstance(result, Onward):
+            result = result.engine.step(result.inputs)
+        return result
+
+    def step(self, inputs: Sequence[Any]) -> list[Any] | Onward:
+        """Run as far as the first cut."""
         try:
             shapes = tuple([(x.dtype, x.shape) for x in inputs])
         except AttributeError:
@@ -82,19 +89,23 @@ class Engine:
 
     def work(self) -> list[Work]:
         """The kernels and NumPy nodes of the plan that was chosen last."""
-        return self._latest.work() if self._latest else []
+        work, segment = [], self.latest
+        while segment:
+            work += segment.work()
+            segment = segment.rest.latest if segment.rest else None
+        return work
 
     def explain(self) -> str:
         return "\n".join(f"{what}: {', '.join(nodes)}" if nodes else what for what, nodes, _ in self.work())
 
     def prepare(self, inputs: Sequence[Any]) -> None:
         """Plan for inputs like these, as far as can be done without running."""
-        self._latest = next(self._segments(inputs, {}), self._latest)
+        self.latest = next(self._segments(inputs, {}), self.latest)
 
-    def _search(self, inputs: Sequence[Any], shapes: Any) -> list[Any]:
+    def _search(self, inputs: Sequence[Any], shapes: Any) -> list[Any] | Onward:
         observed: dict[str, int | None] = {}
         for segment in self._segments(inputs, observed):
-            self._latest = segment
+            self.latest = segment
             try:
                 outputs = segment.run(inputs)
             except GuardFailed as failure:
@@ -104,7 +115,7 @@ class Engine:
                 self._recent.clear()
             self._recent[shapes] = segment.run
             return outputs
-        self._latest = self._segment(
+        self.latest = self._segment(
             self._all_interpreted(f"none of the graph's {MOST_PLANS} plans fits"), None
         )
         return self._interpret(inputs)
@@ -149,7 +160,7 @@ class Engine:
         earlier = [plan.signature for plan in self._plans]
         if tried:  # A guard failed, so the sizes that were open should stay so.
             return max((plan.signature for plan in tried), key=signatures.is_fixed)
-        if len(earlier) < _FIXED_PLANS and sum(1 for _ in self._graph.walk()) <= _LARGE_GRAPH:
+        if len(earlier) < _FIXED_PLANS and sum(1 for _ in self._graph.walk()) <= LARGE_GRAPH:
             return given
         return signatures.generalised(given, earlier, [self._graph.specs.get(name) for name in self._names])
 

@@ -5,21 +5,36 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
-
-import numpy as np
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from argand.interpret import NodeRunner, owned
-from argand.interpret.interpreter import last_reads
+from argand.interpret.interpreter import NodeSequence
 from argand.model import Graph
 from argand.plan import Cut
-from argand.program.backend import Executable, Work
+from argand.program.backend import ON_NUMPY, Executable, Work
 
 
 class Planned(Protocol):
+    """An engine, as a segment sees it."""
+
+    @property
+    def latest(self) -> Segment | None: ...
+
     def run(self, inputs: Sequence[Any]) -> list[Any]: ...
 
+    def step(self, inputs: Sequence[Any]) -> list[Any] | Onward: ...
+
     def work(self) -> list[Work]: ...
+
+
+class Onward(NamedTuple):
+    """What is left of a run. It is returned rather than called, since a graph may have any number of cuts."""
+
+    engine: Planned
+    inputs: list[Any]
+
+
+Step: TypeAlias = Callable[[Sequence[Any]], list[Any] | Onward]
 
 
 class Segment:
@@ -41,32 +56,30 @@ class Segment:
             return make
 
         self._nodes = [NodeRunner(graph.nodes[place], inner(place)) for place, _ in cut.interpreted]
-        self._rest = None
+        self.rest, self._kept = None, graph.outputs
         if cut.later:
             rest = _remainder(graph, cut)
-            self._rest = rest.inputs, engine(rest, hashlib.sha256(repr(cut.later).encode()).hexdigest())
-        kept = self._rest[0] if self._rest else graph.outputs
-        self._finished = last_reads([runner.node for runner in self._nodes], kept)
+            self.rest = engine(rest, hashlib.sha256(repr(cut.later).encode()).hexdigest())
+            self._kept = rest.inputs
+        self._sequence = NodeSequence(self._nodes, self._kept)
         lent = {name for runner in self._nodes for name in runner.node.reads}
+        self._constants = {
+            name: graph.constants[name] for name in {*lent, *self._kept} & graph.constants.keys()
+        }
         self._fresh = [
             name in cut.outputs and name not in lent and name not in graph.outputs[:place]
             for place, name in enumerate(graph.outputs)
         ]
         whole = not self._nodes and (tuple(cut.inputs), tuple(cut.outputs)) == (self._names, graph.outputs)
-        self.run: Callable[[Sequence[Any]], list[Any]] = executable.run if executable and whole else self._run
+        self.run: Step = executable.run if executable and whole else self._run
 
-    def _run(self, inputs: Sequence[Any]) -> list[Any]:
-        values = {**self._graph.constants, **dict(zip(self._names, inputs))}
+    def _run(self, inputs: Sequence[Any]) -> list[Any] | Onward:
+        values = {**self._constants, **dict(zip(self._names, inputs))}
         if self._executable:
             values.update(zip(self._cut.outputs, self._executable.run([values[n] for n in self._cut.inputs])))
-        with np.errstate(all="ignore"):
-            for node, finished in zip(self._nodes, self._finished):
-                node.run(values)
-                for name in finished:
-                    del values[name]
-        if self._rest:
-            names, rest = self._rest
-            return rest.run([values[name] for name in names])
+        self._sequence.run(values)
+        if self.rest:
+            return Onward(self.rest, [values[name] for name in self._kept])
         return [
             values[n] if fresh else owned(values[n]) for n, fresh in zip(self._graph.outputs, self._fresh)
         ]
@@ -74,8 +87,8 @@ class Segment:
     def work(self) -> list[Work]:
         work = self._executable.work() if self._executable else []
         for place, reason in self._cut.interpreted:
-            work.append(Work(f"NumPy, as {reason}", [str(self._graph.nodes[place])]))
-        for engine in (*self._inner, *(self._rest[1:] if self._rest else ())):
+            work.append(Work(ON_NUMPY + reason, [str(self._graph.nodes[place])]))
+        for engine in self._inner:
             work += engine.work()
         return work
 

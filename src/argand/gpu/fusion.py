@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,7 +23,7 @@ from argand.program.control import If, Loop
 from argand.program.elementwise import Map
 from argand.program.graph import Block, Primitive, Program, Step, Value
 from argand.program.layers import Softmax
-from argand.program.movement import Broadcast
+from argand.program.movement import filling
 from argand.program.products import MatMul
 from argand.types import dtypes
 
@@ -45,7 +44,7 @@ def fuse(program: Program) -> Program:
 
 
 def _fused_block(block: Block) -> Block:
-    readers = Counter([*block.outputs, *(value for step in block.steps for value in step.reads())])
+    readers = block.readers()
     chains = _Chains({value for step in block.steps for value in step.outputs if readers[value] == 1})
     return replace(block, steps=[chains.fused(step) for step in block.steps])
 
@@ -151,11 +150,8 @@ def _both_ways(pair: tuple[Value, ...]) -> list[tuple[Value, ...]]:
 
 def _number(value: Value) -> float | None:
     """What every element is, if that is one constant."""
-    while value.step and isinstance(value.step.primitive, Broadcast):
-        value = value.step.inputs[0]
-    if value.constant is None or compact(value.constant).size != 1:
-        return None
-    return float(compact(value.constant).item())
+    number = filling(value)
+    return float(number) if isinstance(number, int | float) else None
 
 
 def _packed(operand: Value) -> Value:

@@ -11,7 +11,7 @@ from argand.model import Graph, Node
 from argand.ops.annotations import Subgraph
 from argand.ops.kernel import BrokenContract, Mismatch
 from argand.ops.patterns import spec_of
-from argand.types import dtypes, limits
+from argand.types import dtypes, interrupt, limits
 from argand.types.errors import ArgandError, Fail, InvalidArgument, RuntimeException, Unsupported
 
 
@@ -74,34 +74,34 @@ class NodeRunner:
         return wrapper(f"{self.node}: {str(error).strip().rstrip('.') or type(error).__name__}. {given}")
 
 
+class NodeSequence:
+    """Runs nodes in order, and drops each value that is not `kept` after its last use."""
+
+    def __init__(self, runners: Sequence[NodeRunner], kept: Sequence[str]) -> None:
+        self._steps: list[tuple[NodeRunner, list[str]]] = [(runner, []) for runner in runners]
+        last = {name: step for step in self._steps for name in (*step[0].node.outputs, *step[0].node.reads)}
+        for name in last.keys() - {"", *kept}:
+            last[name][1].append(name)
+
+    def run(self, values: MutableMapping[str, Any]) -> None:
+        with np.errstate(all="ignore"):
+            for runner, finished in self._steps:
+                interrupt.check()
+                runner.run(values)
+                for name in finished:
+                    del values[name]
+
+
 class Interpreter:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._steps = list(
-            zip(
-                (NodeRunner(node, Interpreter) for node in graph.nodes),
-                last_reads(graph.nodes, graph.outputs),
-            )
-        )
+        self._nodes = NodeSequence([NodeRunner(node, Interpreter) for node in graph.nodes], graph.outputs)
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs, given the inputs and then the captures. They may share memory with anything."""
         values = {**self.graph.constants, **dict(zip(self.graph.inputs + self.graph.captures, inputs))}
-        with np.errstate(all="ignore"):
-            for node, finished in self._steps:
-                node.run(values)
-                for name in finished:
-                    del values[name]
+        self._nodes.run(values)
         return [values[name] for name in self.graph.outputs]
-
-
-def last_reads(nodes: Sequence[Node], kept: Sequence[str]) -> list[list[str]]:
-    """For each node, the values that nothing needs after it."""
-    last = {name: at for at, node in enumerate(nodes) for name in (*node.outputs, *node.reads) if name}
-    finished: list[list[str]] = [[] for _ in nodes]
-    for name in last.keys() - kept:
-        finished[last[name]].append(name)
-    return finished
 
 
 def as_subgraph(graph: Graph, run: Callable[..., Sequence[Any]]) -> Subgraph:

@@ -27,8 +27,7 @@ def attend_by_parts(program: Program) -> Program:
         isinstance(step.primitive, Softmax) and _too_large(step.outputs[0]) for step in program.walk()
     ):
         return program
-    readers = Counter([*program.outputs, *(value for step in program.steps for value in step.reads())])
-    return rebuild(program, partial(_rule, readers=readers))
+    return rebuild(program, partial(_rule, readers=program.readers()))
 
 
 def _too_large(scores: Value) -> bool:

@@ -33,7 +33,7 @@ def plan_product(site: Site) -> None:
     def suits(load: Load) -> bool:
         terms = load.offset.terms if isinstance(load.offset, Symbolic) else {}
         separable = not any({row, inner} <= dims.symbols(*(atom.dim for atom in term)) for term in terms)
-        return separable and (group == 1 or str(dims.stride(load.offset, member)) == "1")
+        return separable and (group == 1 or dims.same(dims.stride(load.offset, member), 1))
 
     left = site.load(a, (*batch, row.dim, inner.dim * group + (member.dim if group > 1 else 0)), suits)
     left = replace(left, offset=dims.substitute(left.offset, {member: 0}))
@@ -93,8 +93,11 @@ def _usable_in_place(element: object, column: Symbol, width: int) -> bool:
     """Whether the rows of an operand are whole panels side by side, and short enough to stay in cache."""
     if not isinstance(element, Load) or element.shift or not isinstance(column.extent, int):
         return False
-    stride = dims.stride(element.offset, column)
-    return stride is not None and dims.same(stride, 1) and column.extent % width == 0 and column.extent <= 128
+    return (
+        dims.same(dims.stride(element.offset, column), 1)
+        and column.extent % width == 0
+        and column.extent <= 128
+    )
 
 
 def _pack_now(weights: Array, width: int, group: int) -> Array:

@@ -207,7 +207,7 @@ def _positional(block: Block) -> set[Value]:
 
 
 def _destinations(block: Block, placed_outputs: Iterable[int]) -> dict[Value, Destination]:
-    reads = Counter([*block.outputs, *(value for step in block.steps for value in step.reads())])
+    reads = block.readers()
     places = {step: place for place, step in enumerate(block.steps)}
     last_sized = {
         symbol: place

@@ -17,6 +17,9 @@ from argand.program.graph import Array, Program
 from argand.rewrite.fold import evaluate
 from argand.types import dtypes
 
+LOWERING_ERRORS = (Decline, Mismatch, ValueError, IndexError, MemoryError, OverflowError)
+"""How a lowering says that it does not suit a node, or that the node does not suit its inputs."""
+
 
 @dataclass
 class Cut:
@@ -90,7 +93,7 @@ def _lower_what_can_be(
             with current().attempt():
                 scope.lower(node)
             made |= dict.fromkeys(filter(None, node.outputs), node)
-        except (Decline, Mismatch, ValueError, IndexError, MemoryError, OverflowError) as error:
+        except LOWERING_ERRORS as error:
             # If the node itself is at fault, its NumPy kernel will say so, with the real shapes.
             cut.interpreted.append((place, str(error)))
             from_numpy.update(node.outputs)

@@ -8,11 +8,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from argand.program.builder import compact
 from argand.program.elementwise import Map
 from argand.program.graph import Program, Step, Value
 from argand.program.layers import normalize
-from argand.program.movement import Broadcast
+from argand.program.movement import Broadcast, filling
 from argand.program.rebuild import rebuild
 from argand.program.reductions import Reduce
 from argand.types import dims, dtypes
@@ -27,8 +26,8 @@ def _formula(value: Value) -> tuple[Any, ...]:
     """How a value is made, whatever broadcasts it: a function and its operands, or a number alone."""
     while value.step and isinstance(value.step.primitive, Broadcast):
         value = value.step.inputs[0]
-    if value.constant is not None and compact(value.constant).size == 1:
-        return (float(compact(value.constant).item()),)
+    if isinstance(number := filling(value), int | float):
+        return (float(number),)
     match value.step:
         case Step(primitive=Map(function), inputs=inputs):
             return (function, *inputs)

@@ -16,7 +16,7 @@ from argand.types.locks import compiling
 
 ALIGNMENT = 64
 HUGE_PAGE = 1 << 21
-"""Weights and working memory on huge pages make large models about 6% faster."""
+"""Weights and working memory on huge pages spare large models many misses of the TLB."""
 
 _SLAB = 8 * HUGE_PAGE
 _IN_A_SLAB = range(1 << 16, 1 << 22)

@@ -22,6 +22,10 @@ class Fault(Exception):
     """The inputs break a requirement, or an index is out of range. The interpreter can say which node."""
 
 
+ON_NUMPY = "NumPy, as "
+"""How the description of a node that runs on NumPy begins. The reason follows."""
+
+
 class Work(NamedTuple):
     """One kernel, or one node that runs on NumPy."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -176,6 +177,10 @@ class Block:
     inputs: tuple[Value, ...] = ()
     steps: list[Step] = field(default_factory=list)
     outputs: tuple[Value, ...] = ()
+
+    def readers(self) -> Counter[Value]:
+        """How often each value is read, as an input of a step or as an output."""
+        return Counter([*self.outputs, *(value for step in self.steps for value in step.reads())])
 
     def walk(self) -> Iterator[Step]:
         """Every step, with those of the blocks inside."""

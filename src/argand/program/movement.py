@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from argand.program.builder import assume, constant, emit, require
+from argand.program.builder import assume, compact, constant, emit, footprint, require
 from argand.program.graph import Array, Operand, Primitive, Value
 from argand.types import dims, dtypes
 from argand.types.dims import Dim, Shape
@@ -206,6 +206,13 @@ def conform(x: Value, shape: Iterable[Dim], message: str) -> Value:
 
 def full(shape: Iterable[Dim], fill: Operand, dtype: Any) -> Value:
     return broadcast_to(fill if isinstance(fill, Value) else constant(fill, dtype), shape)
+
+
+def filling(x: Value) -> Any:
+    """What every element is, if that is one known number or size. Otherwise `None`."""
+    while x.step and isinstance(x.step.primitive, View):
+        x = x.step.inputs[0]
+    return compact(x.known).item() if x.known is not None and footprint(x.known) == 1 else None
 
 
 def arange(count: Dim) -> Value:

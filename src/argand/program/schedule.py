@@ -293,7 +293,7 @@ def interleaved(stores: Sequence[Store], axis: Symbol) -> bool:
     first = stores[0]
     return (
         len(stores) in (2, 4)
-        and str(dims.stride(first.offset, axis)) == str(len(stores))
+        and dims.same(dims.stride(first.offset, axis), len(stores))
         and all(
             s.buffer is first.buffer and dims.same(s.offset, first.offset + n) for n, s in enumerate(stores)
         )

@@ -241,7 +241,7 @@ def compare(dim: Dim, relation: Literal["==", ">="]) -> bool | Condition:
     return (nonnegative(dim) and nonnegative(-dim)) or Condition(dim, relation)
 
 
-def same(left: Dim, right: Dim) -> bool:
+def same(left: Dim | None, right: Dim) -> bool:
     """Whether two dims are the same expression. Records no guard."""
     if isinstance(left, Symbolic):
         return isinstance(right, Symbolic) and left.terms == right.terms

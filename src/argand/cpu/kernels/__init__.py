@@ -5,8 +5,8 @@ from typing import Any
 
 from argand.cpu.kernels.contraction import contraction
 from argand.cpu.kernels.elementwise import loops
-from argand.cpu.kernels.mixing import mixing
 from argand.cpu.kernels.fourier import tabulation, transform
+from argand.cpu.kernels.mixing import mixing
 from argand.cpu.kernels.ordered import compaction, sweep, updates
 from argand.cpu.kernels.reduction import reduction
 from argand.cpu.kernels.rows import rows

@@ -13,7 +13,7 @@ from argand.types.dims import Symbol
 
 def _lie_side_by_side(loads: object, axis: Symbol) -> bool:
     return all(
-        axis not in symbols_in(load.shift) and str(dims.stride(load.offset, axis)) in ("0", "1")
+        axis not in symbols_in(load.shift) and dims.stride(load.offset, axis) in (0, 1)
         for load in parts(loads)
         if isinstance(load, Load)
     )

@@ -18,6 +18,7 @@ from argand.deploy.build import checks
 from argand.deploy.build.checks import Neighbour, Verdict
 from argand.deploy.build.interface import Feeds, Interface, Port, Sizes
 from argand.deploy.build.recording import Call
+from argand.engine.engine import LARGE_GRAPH
 from argand.model import Graph
 from argand.plan import lower, schedule
 from argand.program import Decline, Value
@@ -32,9 +33,6 @@ from argand.types.errors import Unsupported, itemised
 _MOST_PLANS = 8
 _MOST_ATTEMPTS = 32
 """Past either, only the examples get further plans."""
-
-_LARGE_GRAPH = 1000
-"""A graph of more nodes takes so long to compile that no example gets a plan to itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +80,7 @@ class Plan:
 def choose_plans(graph: Graph, interface: Interface, calls: Sequence[Call], favoured: int) -> list[Plan]:
     """In the order in which a run tries them. The sizes of the first `favoured` calls are the user's own."""
     planner = _Planner(graph, interface, calls[0].feeds)
-    if sum(1 for _ in graph.walk()) <= _LARGE_GRAPH:
+    if sum(1 for _ in graph.walk()) <= LARGE_GRAPH:
         for call in calls[:favoured]:
             planner.serve(call.feeds, exactly=True)
     exact, first = len(planner.plans), interface.sizes_in(calls[0].feeds)

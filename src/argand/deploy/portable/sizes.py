@@ -13,14 +13,12 @@ from typing import Any
 import numpy as np
 
 from argand.model import Graph, Node
-from argand.ops.kernel import Mismatch
-from argand.program import Decline, Value, constant
+from argand.plan.lower import LOWERING_ERRORS
+from argand.program import Value, constant
 from argand.program.builder import SMALL, Trace, building
 from argand.types import dims, dtypes
 from argand.types.arrays import Array
 from argand.types.specs import Spec, TensorSpec
-
-LOWERING_ERRORS = (Decline, Mismatch, ValueError, IndexError, MemoryError, OverflowError)
 
 # A lowering may tie a size to its hint. Such a size differs between two traces, and so is not taken as fixed.
 _HINTS = 4800, 7351

@@ -16,7 +16,7 @@ from argand.program.builder import compact
 from argand.program.elementwise import Map
 from argand.program.graph import Step, Value
 from argand.program.indexing import Gather, NonZero, Scatter
-from argand.program.movement import Broadcast, Iota, Reshape, View
+from argand.program.movement import Broadcast, Iota, Reshape, View, filling
 from argand.program.reductions import ArgReduce, ArgSort
 from argand.types import dims
 from argand.types.dims import Dim
@@ -106,16 +106,9 @@ def _bound(index: Value) -> Dim | None:
         case Step(primitive=NonZero(), inputs=(mask,)):
             return mask.size
         case Step(primitive=Map("minimum"), inputs=(Value(step=Step(Map("maximum"), (_, low))), high)):
-            least, most = _only(low), _only(high)
+            least, most = filling(low), filling(high)
             return most + 1 if isinstance(least, int) and least >= 0 and most is not None else None
     if index.constant is not None and index not in _constant_bounds:
         table = compact(index.constant)
         _constant_bounds[index] = int(table.max()) + 1 if table.min() >= 0 else None
     return _constant_bounds.get(index)
-
-
-def _only(value: Value) -> Dim | None:
-    """What every element is, if that is one known integer or size."""
-    while value.step and isinstance(value.step.primitive, View):
-        value = value.step.inputs[0]
-    return None if value.known is None or compact(value.known).size != 1 else compact(value.known).item()
