@@ -1,8 +1,11 @@
 """onnxruntime-extensions' own library gives on Argand what it gives on ORT."""
 
+import ctypes
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -11,6 +14,7 @@ from onnxruntime_extensions import get_library_path
 from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
 import argand
+from argand.abi.opening import open_library
 from tests.support import assert_close, one_node
 
 pytestmark = pytest.mark.slow
@@ -94,3 +98,12 @@ def test_it_needs_no_ort_and_exits_cleanly(tmp_path):
     command = [sys.executable, "-c", WITHOUT_ORT, get_library_path(), path, SENTENCES[0]]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr, done.stdout) == (0, "", f"{expected.tolist()}\n")
+
+
+@pytest.mark.parametrize("has_memfd", [True, False])
+def test_beside_ort_a_library_is_a_private_copy(has_memfd, monkeypatch):
+    if not has_memfd:
+        monkeypatch.delattr(os, "memfd_create", raising=False)
+    ours, original = open_library(Path(get_library_path())), ctypes.CDLL(get_library_path())
+    entries = {ctypes.cast(each.RegisterCustomOps, ctypes.c_void_p).value for each in (ours, original)}
+    assert len(entries) == 2

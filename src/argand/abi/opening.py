@@ -10,6 +10,7 @@ import ctypes
 import os
 import struct
 import sys
+import tempfile
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def open_library(path: Path) -> ctypes.CDLL:
     try:
         # The original comes first in any case, since it finds dependencies that lie beside it.
         library = ctypes.CDLL(str(path))
-        return _private_copy(path) if _ort_is_loaded() and hasattr(os, "memfd_create") else library
+        return _private_copy(path) if _ort_is_loaded() and sys.platform == "linux" else library
     except OSError as error:
         links_ort = "OrtGetApiBase" in str(error) or "libonnxruntime." in str(error)
         cure = ". It links to ORT itself. Build it with ORT_API_MANUAL_INIT, and without libonnxruntime"
@@ -40,6 +41,11 @@ def _private_copy(path: Path) -> ctypes.CDLL:
     image = bytearray(path.read_bytes())
     if image.startswith(_ELF64_LITTLE_ENDIAN):
         _unshare_symbols(image)
+    if not hasattr(os, "memfd_create"):  # As in conda's Python, which is built for an old C library.
+        with tempfile.NamedTemporaryFile(suffix=path.suffix) as copy:
+            copy.write(image)
+            copy.flush()
+            return ctypes.CDLL(copy.name)
     # The descriptor stays open, because the loader knows a library by its path.
     descriptor = os.memfd_create("operator library")
     with open(descriptor, "wb", closefd=False) as file:
