@@ -107,3 +107,24 @@ def test_beside_ort_a_library_is_a_private_copy(has_memfd, monkeypatch):
     ours, original = open_library(Path(get_library_path())), ctypes.CDLL(get_library_path())
     entries = {ctypes.cast(each.RegisterCustomOps, ctypes.c_void_p).value for each in (ours, original)}
     assert len(entries) == 2
+
+
+ORT_COMES_SECOND = """
+import importlib, sys
+import numpy as np
+
+library, model = sys.argv[1:]
+for name in ("argand", "onnxruntime", "argand"):
+    runtime = importlib.import_module(name)
+    options = runtime.SessionOptions()
+    options.register_custom_ops_library(library)
+    print(runtime.InferenceSession(model, options).run(None, {"x0": np.array(["the fox"])})[0].tolist())
+"""
+
+
+def test_ort_may_be_imported_after_the_library_is_in_use(tmp_path):
+    model, _ = one_node("GPT2Tokenizer", [texts("the fox")], domain="ai.onnx.contrib", **gpt2())
+    (path := tmp_path / "gpt2.onnx").write_bytes(model.SerializeToString())
+    command = [sys.executable, "-c", ORT_COMES_SECOND, get_library_path(), path]
+    first, *rest = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.splitlines()
+    assert rest == [first, first]

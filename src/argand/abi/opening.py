@@ -1,7 +1,7 @@
 """Opening a library's file.
 
 A library keeps the API that it was given in a static variable, so it can serve only one host. In a process
-that has ORT too, we therefore open a private copy.
+that may run ORT too, we therefore open a private copy.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import struct
 import sys
 import tempfile
 from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.util import find_spec
 from pathlib import Path
 
 from argand.types.errors import Fail
@@ -25,14 +26,17 @@ def open_library(path: Path) -> ctypes.CDLL:
     try:
         # The original comes first in any case, since it finds dependencies that lie beside it.
         library = ctypes.CDLL(str(path))
-        return _private_copy(path) if _ort_is_loaded() and sys.platform == "linux" else library
+        return _private_copy(path) if _ort_may_run() and sys.platform == "linux" else library
     except OSError as error:
         links_ort = "OrtGetApiBase" in str(error) or "libonnxruntime." in str(error)
         cure = ". It links to ORT itself. Build it with ORT_API_MANUAL_INIT, and without libonnxruntime"
         raise Fail(f"library {str(path)!r} cannot be loaded: {error}{cure if links_ort else ''}") from None
 
 
-def _ort_is_loaded() -> bool:
+def _ort_may_run() -> bool:
+    """Whether ORT has been imported, or still can be. After `argand.install()` it cannot."""
+    if "onnxruntime" not in sys.modules:
+        return find_spec("onnxruntime") is not None
     module = sys.modules.get("onnxruntime.capi.onnxruntime_pybind11_state")
     return str(getattr(module, "__file__", "")).endswith(tuple(EXTENSION_SUFFIXES))
 
