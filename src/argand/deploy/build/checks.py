@@ -65,8 +65,11 @@ class Neighbour(NamedTuple):
     """Whether a check asks for these sizes. If not, they merely lie beyond a guard."""
 
 
-def neighbours(block: Block, sizes: Sizes) -> Iterator[Neighbour]:
-    """The nearest sizes, one change away, that break a guard which holds, or mend a check which fails."""
+def neighbours(block: Block, sizes: Sizes, failed: bool = False) -> Iterator[Neighbour]:
+    """The nearest sizes, one change away, that break a guard which holds, or mend a check which fails.
+
+    Where lowering `failed`, a guard that two sizes differ is the reason, and so demands that they do not.
+    """
     for check in _checks(block):
         holds = _holds(condition := check.condition, sizes)
         if condition is None or (holds and check.message is not None):
@@ -74,7 +77,9 @@ def neighbours(block: Block, sizes: Sizes) -> Iterator[Neighbour]:
         for symbol in sorted(each for each in dims.symbols(condition.dim) if each.extent is None):
             for limit in (int(symbol.interval[0]), _FARTHEST):
                 if (size := _turning(condition, sizes, symbol.key, limit)) is not None:
-                    yield Neighbour({**sizes, symbol.key: size}, is_demanded=not holds)
+                    yield Neighbour(
+                        {**sizes, symbol.key: size}, not holds or (failed and condition.relation == "!=")
+                    )
 
 
 def _turning(condition: Condition, sizes: Sizes, symbol: str, limit: int) -> int | None:

@@ -148,7 +148,7 @@ class _Planner:
             sizes.get(symbol, 0) > 1 for symbol in checks.pins(plan.program)
         )
         (self.plans if plan.is_sound and not is_arbitrary else self.failures).append(plan)
-        following = checks.neighbours(plan.program, sizes)
+        following = checks.neighbours(plan.program, sizes, bool(plan.faults))
         return [each for each in following if each.is_demanded or not is_arbitrary]
 
     def _lowered(self, sizes: Sizes, feeds: Feeds, exactly: bool = False) -> Plan:
