@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from argand.engine.signatures import Signature
 from argand.interpret import Interpreter, owned
 from argand.model import Graph
 from argand.plan import Cut, lower
+from argand.program.allocation import return_freed_memory
 from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work, on_host
 from argand.program.builder import SMALL, Decline
 from argand.types import dims
@@ -27,6 +29,9 @@ _FIXED_PLANS = 2
 
 LARGE_GRAPH = 1000
 """A graph of more nodes takes so long to compile that its first plan already leaves sizes open."""
+
+_LONG_COMPILATION = 2.0
+"""Seconds."""
 
 _REMEMBERED_SHAPES = 256
 
@@ -132,7 +137,10 @@ class Engine:
             plan = self._fitting(given, tried)
             if not (plan and plan.segment):  # A plan that is ready waits for no other thread's compilation.
                 with compiling:
+                    started = time.perf_counter()
                     plan = self._readied(given, tried, inputs, observed)
+                    if time.perf_counter() - started > _LONG_COMPILATION:
+                        return_freed_memory()
             if not plan:
                 return
             tried.add(plan)

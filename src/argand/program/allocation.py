@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import gc
 import math
 import mmap
 import weakref
@@ -51,3 +53,10 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DType) -> Array:
     raw = _slabs.take(size + ALIGNMENT) if size in _IN_A_SLAB else np.zeros(size + ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def return_freed_memory() -> None:
+    """Give the system what a long compilation left behind, before a run adds its own memory to it."""
+    gc.collect()  # A program's steps and values refer to each other.
+    with contextlib.suppress(AttributeError, OSError, TypeError):  # Only glibc has it.
+        ctypes.CDLL(None).malloc_trim(0)
