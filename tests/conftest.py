@@ -1,6 +1,7 @@
 """What all tests share: a private code cache, repeatable property tests, outside models, strict skips."""
 
 import os
+import signal
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +26,12 @@ def private_code_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ARGAND_CACHE_DIR", str(tmp_path_factory.mktemp("code-cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_is_heard():
+    """A run that a script starts in the background inherits an ignored SIGINT, which some tests send."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -23,6 +23,9 @@ FAILING = {
     ),
 }
 
+# Of those, the ones that the compiler passes, as it keeps float16 in float32 from one node to the next.
+ONLY_INTERPRETED = r"logsoftmax_small_log_probability_float16_.*_expanded(_ver18)?"
+
 
 def reason_to_fail(name):
     return next((reason for pattern, (_, reason) in FAILING.items() if re.fullmatch(pattern, name)), None)
@@ -34,7 +37,7 @@ def reason_to_fail(name):
     [pytest.param(False, id="interpreter"), pytest.param(True, id="compiler", marks=pytest.mark.slow)],
 )
 def test_case(name, compiled):
-    if reason_to_fail(name):
+    if reason_to_fail(name) and not (compiled and re.fullmatch(ONLY_INTERPRETED, name)):
         with pytest.raises(AssertionError, match="Not equal to tolerance"):
             for _ in range(5):  # One random draw may be the expected one by chance.
                 check(cases()[name], compiled)
