@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 
 from argand.model.signature import Constant, Tree, join
 from argand.pytorch import dynamic, places
+from argand.pytorch.internals import GuardOnDataDependentSymNode, OpOverload
 from argand.pytorch.nodes import Export
 from argand.pytorch.rules import factors, fourier, recurrent, reductions
 from argand.pytorch.sizes import SYMBOLIC, same_shape, size_oblivious
@@ -247,7 +247,7 @@ def _mutates(program: ExportedProgram) -> bool:
 
 
 def _writes(node: torch.fx.Node) -> bool:
-    if not isinstance(node.target, torch._ops.OpOverload) or node.target is torch.ops.aten.detach_.default:
+    if not isinstance(node.target, OpOverload) or node.target is torch.ops.aten.detach_.default:
         return False
     # These update their running statistics, though their schemas do not say so.
     if node.target in (torch.ops.aten.batch_norm.default, torch.ops.aten.instance_norm.default):

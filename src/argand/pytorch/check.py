@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, fx
-from torch._ops import OpOverload
 
 from argand.interpret import Interpreter
 from argand.model import Graph, Model, bind, read_model
@@ -26,6 +25,7 @@ from argand.pytorch.arrays import to_array, to_tensor
 from argand.pytorch.builder import RANDOM
 from argand.pytorch.capture import fresh_copy, weight_name
 from argand.pytorch.convert import Converted
+from argand.pytorch.internals import OpOverload
 from argand.pytorch.nodes import DEFERRED
 from argand.pytorch.sizes import expression
 from argand.pytorch.state import next_name

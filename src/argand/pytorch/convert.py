@@ -13,11 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, fx
-from torch._dispatch.python import enable_python_dispatcher
-from torch._guards import detect_fake_mode
-from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from argand.model import Graph, Model
 from argand.model.signature import Signature, StatePair, leaves, map_leaves, with_signature
@@ -25,6 +21,7 @@ from argand.pytorch import dynamic
 from argand.pytorch.arrays import to_array
 from argand.pytorch.builder import Builder
 from argand.pytorch.capture import Captured, weight_name
+from argand.pytorch.internals import FakeTensorMode, ShapeEnv, detect_fake_mode, enable_python_dispatcher
 from argand.pytorch.nodes import Export
 from argand.pytorch.sizes import fixed, relabel, size_oblivious
 from argand.pytorch.state import Pairing, can_feed, next_name, output_names

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._subclasses.fake_tensor import is_fake
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 
 from argand.ops.attributes import stored_attributes
 from argand.ops.inference import Inference
 from argand.ops.kernel import BrokenContract, Choice
 from argand.ops.operator import Operator
 from argand.pytorch.arrays import numpy_dtype, to_array, to_tensor, torch_dtype
+from argand.pytorch.internals import is_fake, optimization_hint
 from argand.pytorch.nodes import emit_custom, exporting
 from argand.types import dtypes
 from argand.types.errors import RuntimeException, Unsupported

@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
-from torch._ops import OpOverload
+
+from argand.pytorch.internals import OpOverload, decomposition_table
 
 
 def decomposition(op: OpOverload) -> Callable[..., Any] | None:

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 from torch.export import Dim
 from torch.export.dynamic_shapes import AdditionalInputs, ShapesCollection
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from argand.model.signature import Group, Leaf, Tree, entries_of, join, subtrees
+from argand.pytorch.internals import ShapeEnv
 from argand.pytorch.places import Place, of_frames, quoted
 from argand.pytorch.sizes import expression, fixed, relabel
 from argand.pytorch.structure import Arguments

@@ -11,16 +11,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import torch
 from torch import Tensor
 
 from argand.ops.domains import own
 from argand.ops.operator import STANDARD_VERSION, Operator
-
-if TYPE_CHECKING:
-    from argand.pytorch.translate import Translator
 
 OPSET, OWN_DOMAIN = STANDARD_VERSION, own.name
 
@@ -43,6 +40,28 @@ class Subgraph:
     inputs: Sequence[Form | Tensor] = ()
 
 
+class Emitter(Protocol):
+    """What a rule may ask of the translator, which in turn calls the rules."""
+
+    def emit(
+        self,
+        op_type: str,
+        inputs: Sequence[Any],
+        outputs: Sequence[Form | Tensor],
+        attributes: Mapping[str, Any],
+        domain: str,
+        version: int,
+        opaque: bool = False,
+    ) -> list[Tensor]:
+        """Write a node. An `opaque` one is not simplified, and declares its types."""
+
+    def scalar(self, number: Any, dtype: torch.dtype) -> Tensor:
+        """A number, symbolic or not, as a tensor with no axes."""
+
+    def learn_number(self, number: Any, holder: Tensor) -> None:
+        """Note that a symbolic number is the one element of a vector."""
+
+
 @dataclass
 class Export:
     """What the two stages of one export share."""
@@ -51,7 +70,7 @@ class Export:
     operators: list[Operator] = field(default_factory=list)
     """The user's own operators that the module calls."""
     capturing: bool = False
-    translator: Translator | None = None
+    translator: Emitter | None = None
 
 
 _EXPORT: ContextVar[Export] = ContextVar("export")
@@ -73,7 +92,7 @@ def exporting() -> bool:
     return export is not None and export.capturing
 
 
-def translator() -> Translator:
+def translator() -> Emitter:
     current = _EXPORT.get().translator
     assert current
     return current

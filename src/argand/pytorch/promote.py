@@ -8,9 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
-from torch.onnx._internal.fx.passes.type_promotion import TypePromotionTable
 
+from argand.pytorch.internals import OpOverload, TypePromotionTable, dtype_to_type
 from argand.pytorch.nodes import translator
 from argand.pytorch.sizes import SYMBOLIC
 
@@ -43,7 +42,7 @@ def _converted(value: Any, dtype: torch.dtype, parameter: torch.Argument) -> Any
         return [_converted(item, dtype, parameter) for item in value]
     if isinstance(value, (Tensor, *SYMBOLIC)) or "Tensor" in str(parameter.type):
         return operand(value, dtype)
-    return torch._prims_common.dtype_to_type(dtype)(value)
+    return dtype_to_type(dtype)(value)
 
 
 @cache

@@ -15,11 +15,10 @@ from typing import Any
 import numpy as np
 import sympy
 import torch
-import torch.fx.experimental._config as shape_config
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from argand.model import Node
 from argand.pytorch.builder import Builder
+from argand.pytorch.internals import ShapeEnv, shape_config
 from argand.pytorch.nodes import OPSET, Size
 from argand.types import dtypes
 from argand.types.dtypes import BOOL, FLOAT64, INT64, DType

@@ -13,10 +13,7 @@ import onnx_ir as ir
 import onnxscript
 import torch
 from onnx import numpy_helper
-from onnxscript._framework_apis.torch_2_11 import get_torchlib_ops
 from torch import Tensor
-from torch.onnx._internal.exporter._building import OpRecorder
-from torch.onnx._internal.exporter._tensors import SymbolicTensor
 
 from argand.model import Function, Graph, Node
 from argand.model.definitions import constant_of
@@ -26,6 +23,7 @@ from argand.model.tensors import TensorReader
 from argand.model.write import write_node, write_spec
 from argand.pytorch.arrays import onnx_dtype
 from argand.pytorch.builder import Builder
+from argand.pytorch.internals import OpRecorder, SymbolicTensor, get_torchlib_ops
 from argand.pytorch.nodes import OPSET
 from argand.pytorch.sizes import SYMBOLIC, Sizes
 from argand.types import dtypes

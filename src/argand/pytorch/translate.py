@@ -14,10 +14,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake_temporarily
-from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode_temporarily
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
 from argand.model import Graph, Node
@@ -25,6 +21,17 @@ from argand.pytorch import rules
 from argand.pytorch.arrays import numpy_dtype, to_array, to_tensor
 from argand.pytorch.builder import Builder, worth_folding
 from argand.pytorch.decompose import decomposition, out_of_place
+from argand.pytorch.internals import (
+    FakeTensor,
+    FakeTensorMode,
+    OpOverload,
+    TorchDispatchMode,
+    pop_mode_temporarily,
+    tree_leaves,
+    tree_map,
+    tree_map_only,
+    unset_fake_temporarily,
+)
 from argand.pytorch.nodes import OPSET, Form, Subgraph
 from argand.pytorch.promote import promoted
 from argand.pytorch.sizes import SYMBOLIC, Sizes, expression, fixed
@@ -46,6 +53,8 @@ class _Value:
 
 
 class Translator(TorchDispatchMode):
+    """The `Emitter` of the rules."""
+
     def __init__(self, builder: Builder, fake_mode: FakeTensorMode) -> None:
         super().__init__()
         assert fake_mode.shape_env
@@ -92,8 +101,7 @@ class Translator(TorchDispatchMode):
         version: int,
         opaque: bool = False,
     ) -> list[Tensor]:
-        """Write a node from within a rule. An `opaque` one is not simplified, and declares its types."""
-        with _pop_mode_temporarily():
+        with pop_mode_temporarily():
             names = tuple(map(self._input, inputs))
             given = {key: self._attribute(value) for key, value in attributes.items() if value is not None}
             node = Node(op_type, names, (), given, domain, version if domain else OPSET)
@@ -102,14 +110,16 @@ class Translator(TorchDispatchMode):
             return [self.tensor(name, like) for name, like in zip(made, outputs)]
 
     def scalar(self, number: Any, dtype: torch.dtype) -> Tensor:
-        """A number, symbolic or not, as a tensor with no axes. For use within a rule."""
-        with _pop_mode_temporarily():
+        with pop_mode_temporarily():
             if isinstance(number, SYMBOLIC):
                 return self.tensor(self.sizes.scalar(number, numpy_dtype(dtype)), Form(dtype, ()))
             with unset_fake_temporarily():
                 exact = {float: torch.float64, complex: torch.complex128}.get(type(number))
                 array = to_array(torch.tensor(number, dtype=exact).to(dtype))
             return self.tensor(self.builder.constant(array), Form(dtype, ()))
+
+    def learn_number(self, number: Any, holder: Tensor) -> None:
+        self.sizes.learn_scalar(self.name_of(holder), number)
 
     def _input(self, given: Any) -> str:
         if given is None:

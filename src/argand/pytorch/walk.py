@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._ops import OperatorBase
-from torch.utils._python_dispatch import _pop_mode_temporarily
 
 from argand.pytorch import places
+from argand.pytorch.internals import OperatorBase, get_attribute, pop_mode_temporarily
 from argand.pytorch.translate import Translator
 from argand.types.errors import ArgandError, Unsupported
 
@@ -47,7 +46,7 @@ class Walker:
         values.update(zip(module.graph.find_nodes(op="placeholder"), inputs))
         for node in live_nodes(module.graph):
             if node.op == "get_attr":
-                found = fx.graph_module._get_attr(module, str(node.target))
+                found = get_attribute(module, str(node.target))
                 values[node] = partial(self._body, found) if isinstance(found, fx.GraphModule) else found
             elif node.op == "call_function":
                 values[node] = self._call(node, *fx.map_arg((node.args, node.kwargs), values.__getitem__))
@@ -55,7 +54,7 @@ class Walker:
 
     def _body(self, module: fx.GraphModule, *inputs: Any) -> Any:
         """A subgraph, as the rule of a branch or a loop calls it."""
-        with _pop_mode_temporarily():
+        with pop_mode_temporarily():
             return self.run(module, inputs)
 
     def _call(self, node: fx.Node, args: Any, kwargs: Any) -> Any:

@@ -8,9 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
-from torch.utils._pytree import tree_map
 
+from argand.pytorch.internals import OpOverload, tree_map
 from argand.pytorch.rules.table import aten, complex_rule, prims
 
 _SELECTING = """

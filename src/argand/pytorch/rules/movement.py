@@ -41,7 +41,7 @@ def cast(out: Tensor, x: Tensor, *_: Any, **__: Any) -> Tensor:
 
 @rule(aten.item, aten._local_scalar_dense, aten.is_nonzero)
 def item(number: Any, x: Tensor) -> Any:
-    translator().sizes.learn_scalar(translator().name_of(x.reshape(1)), number)
+    translator().learn_number(number, x.reshape(1))
     return number
 
 

@@ -1,0 +1,61 @@
+"""All that export imports from the private and experimental modules of PyTorch and ONNX Script.
+
+Any release may move these, so no other file names such a module.
+"""
+
+from importlib.metadata import version
+
+TESTED = {"torch": "2.13", "onnxscript": "0.7"}
+"""The newest release of each package that export is tested with."""
+
+try:
+    import torch.fx.experimental._config as shape_config
+    from onnxscript._framework_apis.torch_2_11 import get_torchlib_ops
+    from torch._decomp import decomposition_table
+    from torch._dispatch.python import enable_python_dispatcher
+    from torch._guards import detect_fake_mode
+    from torch._ops import OperatorBase, OpOverload
+    from torch._prims_common import dtype_to_type
+    from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, is_fake, unset_fake_temporarily
+    from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv, optimization_hint
+    from torch.fx.graph_module import _get_attr as get_attribute
+    from torch.onnx._internal.exporter._building import OpRecorder
+    from torch.onnx._internal.exporter._tensors import SymbolicTensor
+    from torch.onnx._internal.fx.passes.type_promotion import TypePromotionTable
+    from torch.utils._python_dispatch import TorchDispatchMode
+    from torch.utils._python_dispatch import _pop_mode_temporarily as pop_mode_temporarily
+    from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+except ImportError as error:
+    installed = " and ".join(f"{name} {version(name)}" for name in TESTED)
+    tested = " ".join(f"'{name}=={release}.*'" for name, release in TESTED.items())
+    raise ImportError(
+        f"argand.export does not work with {installed}, which it has not been tested with: {error}\n"
+        f"Upgrade Argand, or install releases that it was tested with: pip install {tested}"
+    ) from error
+
+__all__ = [
+    "FakeTensor",
+    "FakeTensorMode",
+    "GuardOnDataDependentSymNode",
+    "OpOverload",
+    "OpRecorder",
+    "OperatorBase",
+    "ShapeEnv",
+    "SymbolicTensor",
+    "TorchDispatchMode",
+    "TypePromotionTable",
+    "decomposition_table",
+    "detect_fake_mode",
+    "dtype_to_type",
+    "enable_python_dispatcher",
+    "get_attribute",
+    "get_torchlib_ops",
+    "is_fake",
+    "optimization_hint",
+    "pop_mode_temporarily",
+    "shape_config",
+    "tree_leaves",
+    "tree_map",
+    "tree_map_only",
+    "unset_fake_temporarily",
+]
