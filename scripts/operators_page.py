@@ -8,8 +8,8 @@ import onnx
 from onnx.defs import OpSchema
 
 from argand.ops import Operator
-from argand.ops.catalogue import Catalogue
-from argand.ops.patterns import SequencePattern, TensorPattern
+from argand.ops.framework.catalogue import Catalogue
+from argand.ops.framework.patterns import SequencePattern, TensorPattern
 from argand.types import dtypes
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"

@@ -7,10 +7,12 @@ from argand import native
 from argand._alias import install
 from argand.model.annotate import annotate
 from argand.ops import Domain, NodeInfo, Operator, Subgraph, Tensor
-from argand.ops.state import State
-from argand.session.binding import IOBinding
-from argand.session.description import ModelMetadata, NodeArg
-from argand.session.inert import (
+from argand.ops.framework.state import State
+from argand.session.operator_check import check_operator
+from argand.session.session import InferenceSession
+from argand.session.shell.binding import IOBinding
+from argand.session.shell.description import ModelMetadata, NodeArg
+from argand.session.shell.inert import (
     disable_telemetry_events,
     enable_telemetry_events,
     preload_dlls,
@@ -18,8 +20,8 @@ from argand.session.inert import (
     set_global_thread_pool_sizes,
     set_seed,
 )
-from argand.session.log import set_default_logger_severity
-from argand.session.memory import (
+from argand.session.shell.log import set_default_logger_severity
+from argand.session.shell.memory import (
     OrtAllocatorType,
     OrtArenaCfg,
     OrtDevice,
@@ -29,18 +31,21 @@ from argand.session.memory import (
     create_and_register_allocator,
     create_and_register_allocator_v2,
 )
-from argand.session.operator_check import check_operator
-from argand.session.options import (
+from argand.session.shell.options import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
 )
-from argand.session.providers import get_all_providers, get_available_providers, get_build_info, get_device
-from argand.session.session import InferenceSession
-from argand.session.stream import Stream
-from argand.session.values import OrtValue, copy_tensors
+from argand.session.shell.providers import (
+    get_all_providers,
+    get_available_providers,
+    get_build_info,
+    get_device,
+)
+from argand.session.shell.values import OrtValue, copy_tensors
+from argand.session.streams.stream import Stream
 from argand.types.errors import (
     ArgandError,
     Fail,

@@ -11,9 +11,9 @@ from onnx.backend.base import Backend, BackendRep
 from argand.model import Graph, Model, Source, write_model
 from argand.model.read import Reader
 from argand.model.tensors import TensorReader
-from argand.session.options import SessionOptions
-from argand.session.providers import get_device
 from argand.session.session import InferenceSession
+from argand.session.shell.options import SessionOptions
+from argand.session.shell.providers import get_device
 from argand.types.errors import ArgandError, InvalidArgument
 
 __all__ = ["is_compatible", "prepare", "run", "run_model", "run_node", "supports_device"]

@@ -13,9 +13,9 @@ import numpy as np
 
 from argand.model import Source
 from argand.ops import Domain, Operator
-from argand.session.options import SessionOptions
-from argand.session.providers import Request
 from argand.session.session import InferenceSession
+from argand.session.shell.options import SessionOptions
+from argand.session.shell.providers import Request
 from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
 

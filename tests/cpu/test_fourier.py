@@ -206,7 +206,7 @@ def test_operands_that_lie_different_ways(planned):
 
 
 def test_a_fixed_length_too_long_for_constant_tables(monkeypatch):
-    monkeypatch.setattr("argand.plan.fourier._LONGEST_TABULATED", 50)
+    monkeypatch.setattr("argand.cpu.tactics.fourier._LONGEST_TABULATED", 50)
     executable = all_kinds((2, 58), 1)
     assert "tabulation" in kinds_of_kernel(executable)
     check(executable, (2, 58), 1)

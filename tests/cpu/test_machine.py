@@ -2,7 +2,7 @@
 
 import pytest
 
-from argand.cpu import machine
+from argand.llvm import targets
 
 V2, V1 = "0::/a.slice/b\n", "5:memory:/x\n3:cpu,cpuacct:/a/b\n"
 
@@ -29,6 +29,6 @@ def test_the_tightest_quota_above_the_process_holds(groups, files, cores, tmp_pa
     for name, text in (texts | ({"proc/self/cgroup": groups} if groups else {})).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(machine, "_SYSTEM", tmp_path)
+    monkeypatch.setattr(targets, "_SYSTEM", tmp_path)
     monkeypatch.setattr("os.sched_getaffinity", lambda process: range(64), raising=False)
-    assert machine.available_cores() == cores
+    assert targets.available_cores() == cores

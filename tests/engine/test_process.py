@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import argand
-from argand.cpu import jit
+from argand.llvm import jit
 from argand.types import interrupt
 from argand.types.locks import compiling
 from tests.engine.models import engine_of, layers, parsed, rows, session_of, through_layers, turning

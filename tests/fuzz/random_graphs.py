@@ -54,7 +54,7 @@ def compare(draft, isa, threads=1, guard="end"):
             patch("argand.engine.engine._FIXED_PLANS", 0)
         )  # Sizes are open from the first run.
         if threads > 1:
-            stack.enter_context(patch("argand.cpu.nests.WORTH_SHARING", 0))
+            stack.enter_context(patch("argand.cpu.kernels.nests.WORTH_SHARING", 0))
         engine = StrictEngine(optimise(bound(model)), CpuBackend(threads, isa))
         try:
             for run in range(draft.runs):

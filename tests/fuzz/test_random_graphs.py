@@ -2,8 +2,8 @@
 
 import pytest
 
-from argand.cpu import functions, maths
 from argand.engine import CompilerWarning
+from argand.llvm import functions, maths
 from tests.fuzz.draft import F32, Draft
 from tests.fuzz.random_graphs import campaign, compare
 

@@ -5,7 +5,7 @@ import pytest
 from onnx import helper
 
 import argand
-from argand.plan import attention, winograd
+from argand.cpu.tactics import attention, winograd
 from tests.fuzz import draft
 from tests.fuzz.draft import F32, Draft
 from tests.fuzz.random_graphs import compare

@@ -16,7 +16,8 @@ import onnxruntime
 import pytest
 
 import argand
-from argand.session import providers, routes
+from argand.session.core import routes
+from argand.session.shell import providers
 from tests.session.models import ADD, FEEDS, SUM, X, on_ort, opened, parsed
 from tests.support import assert_close
 

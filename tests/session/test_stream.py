@@ -12,7 +12,7 @@ import pytest
 
 import argand
 from argand import State, Tensor
-from argand.session import saved_state
+from argand.session.streams import saved_state
 from tests.session.models import SUM, X, opened, parsed
 from tests.support import assert_close
 

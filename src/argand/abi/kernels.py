@@ -15,8 +15,8 @@ from argand.abi.runs import KernelContext, Output
 from argand.abi.stubs import call, interrupts_deferred, text_at
 from argand.abi.tensors import Tensor
 from argand.ops.annotations import NodeInfo
-from argand.ops.kernel import BrokenContract, Choice, Kernel, Mismatch, OtherTypes, Port, spread
-from argand.ops.patterns import Bindings, Element, TensorPattern
+from argand.ops.framework.kernel import BrokenContract, Choice, Kernel, Mismatch, OtherTypes, Port, spread
+from argand.ops.framework.patterns import Bindings, Element, TensorPattern
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.specs import Spec, TensorSpec, dtype_of

@@ -13,8 +13,8 @@ from argand.abi.kernels import CustomOp, LibraryKernel
 from argand.abi.opening import open_library
 from argand.abi.stubs import address_of, call, immortal, interrupts_deferred, stub, text_at
 from argand.abi.table import Address, Enum, Handle, slot
-from argand.ops.kernel import BrokenContract
-from argand.ops.operator import Domain, Operator
+from argand.ops.framework.kernel import BrokenContract
+from argand.ops.framework.operator import Domain, Operator
 from argand.types.errors import Fail, NoSuchFile
 
 _HEAD = 16

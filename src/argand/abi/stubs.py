@@ -15,8 +15,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from argand.cpu import jit
-from argand.ops.kernel import BrokenContract
+from argand.llvm import jit
+from argand.ops.framework.kernel import BrokenContract
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
 from argand.abi.slots import SLOTS, VERSION
 from argand.abi.stubs import address_of, immortal, stub
-from argand.ops.kernel import BrokenContract
+from argand.ops.framework.kernel import BrokenContract
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

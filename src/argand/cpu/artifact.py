@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from argand.cpu import jit
-from argand.cpu.driver import define_entry
-from argand.cpu.language import Module
+from argand.cpu.kernels.driver import define_entry
+from argand.llvm import jit
+from argand.llvm.language import Module
 from argand.program.allocation import ALIGNMENT, aligned_zeros
 from argand.program.graph import Array
-from argand.program.schedule import Port, Schedule, describe
 from argand.program.target import Target
+from argand.schedule.ir import Port, Schedule, describe
 from argand.types import dtypes
 
 _OWN_BLOCK = 1 << 18

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from argand.cpu import jit
 from argand.cpu.artifact import Artifact
-from argand.cpu.host import Host, host
-from argand.cpu.workspace import UNSET, Regions, Status, Word
+from argand.cpu.runtime.host import Host, host
+from argand.cpu.runtime.workspace import UNSET, Regions, Status, Word
+from argand.llvm import jit
 from argand.program.backend import Fault, GuardFailed, Work
 from argand.program.graph import Array
 from argand.types import dtypes, limits

@@ -19,7 +19,7 @@ import numpy as np
 
 from argand.cpu.artifact import Artifact
 from argand.cpu.executable import CpuExecutable
-from argand.cpu.workspace import Regions, Status, Word
+from argand.cpu.runtime.workspace import Regions, Status, Word
 from argand.program.graph import Array
 from argand.types import limits
 from argand.types.dtypes import DType

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from argand.model import Function, Graph, Model, Node
 from argand.model.inline import check_expansion, instantiate
-from argand.ops.catalogue import Catalogue
 from argand.ops.domains import own
+from argand.ops.framework.catalogue import Catalogue
 
 
 def has_kernel(catalogue: Catalogue, node: Node) -> bool:

@@ -18,10 +18,10 @@ from argand.model.definitions import schema_of
 from argand.model.signature import Constant, Group, Leaf, Signature, Tree, flat_signature, signature_of
 from argand.model.state import find_pairs, suggest_pairs
 from argand.ops import Domain
-from argand.ops.catalogue import Catalogue
+from argand.ops.framework.catalogue import Catalogue
 from argand.program.backend import ON_NUMPY, Work
 from argand.rewrite import optimise
-from argand.session.ports import Port
+from argand.session.core.ports import Port
 from argand.types.errors import ArgandError, InvalidArgument
 
 Document: TypeAlias = dict[str, Any]

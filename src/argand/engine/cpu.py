@@ -8,9 +8,9 @@ from argand.cpu.artifact import compile_schedule
 from argand.cpu.cache import Cache, shared
 from argand.cpu.executable import CpuExecutable
 from argand.cpu.guarded import GuardedExecutable, guarded_side
-from argand.cpu.machine import available_cores, host_target
-from argand.cpu.runtime import MOST_THREADS
-from argand.plan import schedule
+from argand.cpu.runtime.native import MOST_THREADS
+from argand.cpu.tactics import schedule
+from argand.llvm.targets import available_cores, host_target
 from argand.program.backend import Backend, Executable
 from argand.program.graph import Program
 

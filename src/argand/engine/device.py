@@ -12,9 +12,9 @@ import numpy as np
 from argand.engine.engine import Engine
 from argand.engine.segment import Onward, Planned, Segment
 from argand.interpret import Interpreter, NodeRunner, owned
+from argand.lower import Cut
 from argand.model import Graph, Node
-from argand.ops.device import DeviceCall
-from argand.plan import Cut
+from argand.ops.framework.device import DeviceCall
 from argand.program.backend import ON_NUMPY, Executable, Resident, Work, on_host
 from argand.program.builder import Decline
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from argand.interpret import NodeRunner, owned
 from argand.interpret.interpreter import NodeSequence
+from argand.lower import Cut
 from argand.model import Graph
-from argand.plan import Cut
 from argand.program.backend import ON_NUMPY, Executable, Work
 
 

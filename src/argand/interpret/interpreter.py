@@ -9,8 +9,8 @@ import numpy as np
 
 from argand.model import Graph, Node
 from argand.ops.annotations import Subgraph
-from argand.ops.kernel import BrokenContract, Mismatch
-from argand.ops.patterns import spec_of
+from argand.ops.framework.kernel import BrokenContract, Mismatch
+from argand.ops.framework.patterns import spec_of
 from argand.types import dtypes, interrupt, limits
 from argand.types.errors import ArgandError, Fail, InvalidArgument, RuntimeException, Unsupported
 

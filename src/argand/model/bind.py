@@ -16,11 +16,11 @@ from argand.model.inline import check_expansion, check_extent, instantiate, stan
 from argand.model.leniency import mended, warn_of_faults, warn_of_later_opsets
 from argand.model.order import in_order
 from argand.ops.annotations import NodeInfo
-from argand.ops.call import Call
-from argand.ops.catalogue import Catalogue
 from argand.ops.domains import own
-from argand.ops.kernel import BrokenContract, Mismatch, OtherTypes
-from argand.ops.operator import Operator
+from argand.ops.framework.call import Call
+from argand.ops.framework.catalogue import Catalogue
+from argand.ops.framework.kernel import BrokenContract, Mismatch, OtherTypes
+from argand.ops.framework.operator import Operator
 from argand.types.arrays import Array
 from argand.types.errors import InvalidGraph, Unsupported
 from argand.types.specs import Spec, TensorSpec, dtype_of

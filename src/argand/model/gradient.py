@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from argand.model.graph import Function, Graph, Node
-from argand.ops.operator import STANDARD_VERSION
+from argand.ops.framework.operator import STANDARD_VERSION
 from argand.types.arrays import Array
 from argand.types.errors import InvalidGraph, Unsupported
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from argand.ops.call import Call
+from argand.ops.framework.call import Call
 from argand.types.arrays import Array
 from argand.types.specs import Spec
 

@@ -11,7 +11,7 @@ from onnx import AttributeProto, helper, numpy_helper
 
 from argand.model.definitions import schema_of
 from argand.model.graph import Function, Graph, Model, Node, Reference
-from argand.ops.attributes import with_graph_lists
+from argand.ops.framework.attributes import with_graph_lists
 from argand.types import dtypes
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, is_typed
 

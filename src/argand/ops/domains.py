@@ -1,6 +1,6 @@
 """The built-in domains. The modules of each family fill them in."""
 
-from argand.ops.operator import Domain, Operator
+from argand.ops.framework.operator import Domain, Operator
 
 
 class BuiltInDomain(Domain):

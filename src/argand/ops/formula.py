@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from argand import program
 from argand.ops import eager
-from argand.ops.operator import Operator
+from argand.ops.framework.operator import Operator
 
 Data: TypeAlias = Any
 """An array in a kernel, and a program value in a lowering."""

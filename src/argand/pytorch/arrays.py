@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from argand.session import tensors
+from argand.session.core import tensors
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.dtypes import DType

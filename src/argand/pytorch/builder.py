@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from argand.model import Graph, Model, Node, bind
-from argand.ops.catalogue import Catalogue
+from argand.ops.framework.catalogue import Catalogue
 from argand.pytorch.nodes import OPSET, OWN_DOMAIN
 from argand.rewrite.fold import evaluate
 from argand.rewrite.prune import prune

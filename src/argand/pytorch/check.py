@@ -19,7 +19,7 @@ from argand.interpret import Interpreter
 from argand.model import Graph, Model, bind, read_model
 from argand.model.signature import Group, Leaf, Tree, entries_of
 from argand.ops import Domain
-from argand.ops.catalogue import Catalogue
+from argand.ops.framework.catalogue import Catalogue
 from argand.pytorch import dynamic
 from argand.pytorch.arrays import to_array, to_tensor
 from argand.pytorch.builder import RANDOM

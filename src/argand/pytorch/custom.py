@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from argand.ops.attributes import stored_attributes
-from argand.ops.inference import Inference
-from argand.ops.kernel import BrokenContract, Choice
-from argand.ops.operator import Operator
+from argand.ops.framework.attributes import stored_attributes
+from argand.ops.framework.inference import Inference
+from argand.ops.framework.kernel import BrokenContract, Choice
+from argand.ops.framework.operator import Operator
 from argand.pytorch.arrays import numpy_dtype, to_array, to_tensor, torch_dtype
 from argand.pytorch.internals import is_fake, optimization_hint
 from argand.pytorch.nodes import emit_custom, exporting

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from argand.ops.domains import own
-from argand.ops.operator import STANDARD_VERSION, Operator
+from argand.ops.framework.operator import STANDARD_VERSION, Operator
 
 OPSET, OWN_DOMAIN = STANDARD_VERSION, own.name
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from argand.model import Graph, Node
 from argand.ops import NodeInfo
-from argand.ops.call import Call
-from argand.ops.catalogue import Catalogue
 from argand.ops.domains import own
-from argand.ops.operator import STANDARD_VERSION
+from argand.ops.framework.call import Call
+from argand.ops.framework.catalogue import Catalogue
+from argand.ops.framework.operator import STANDARD_VERSION
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.dtypes import DType

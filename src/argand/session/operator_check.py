@@ -11,11 +11,11 @@ import numpy as np
 
 from argand.interpret.interpreter import describe
 from argand.model import Graph, Model, Node, write_model
-from argand.ops.attributes import stored_attributes
-from argand.ops.isolation import detached
-from argand.ops.operator import STANDARD_VERSION, Operator
-from argand.session.options import GraphOptimizationLevel, SessionOptions
+from argand.ops.framework.attributes import stored_attributes
+from argand.ops.framework.isolation import detached
+from argand.ops.framework.operator import STANDARD_VERSION, Operator
 from argand.session.session import InferenceSession
+from argand.session.shell.options import GraphOptimizationLevel, SessionOptions
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.errors import RuntimeException

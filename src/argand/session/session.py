@@ -12,19 +12,20 @@ from typing import Any
 
 from argand.model import Model, Source, bind
 from argand.ops import Domain
-from argand.ops.catalogue import Catalogue
-from argand.session import background, loading, log
-from argand.session import providers as provision
-from argand.session.binding import IOBinding
-from argand.session.calling import Caller
-from argand.session.description import ModelMetadata, NodeArg, node_args
-from argand.session.memory import OrtMemoryInfo
-from argand.session.options import RunOptions, SessionOptions
-from argand.session.profiling import Profiler
-from argand.session.recurrence import Recurrence
-from argand.session.routes import Router
-from argand.session.stream import Stream
-from argand.session.values import OrtValue
+from argand.ops.framework.catalogue import Catalogue
+from argand.session.core import loading
+from argand.session.core.calling import Caller
+from argand.session.core.routes import Router
+from argand.session.shell import background, log
+from argand.session.shell import providers as provision
+from argand.session.shell.binding import IOBinding
+from argand.session.shell.description import ModelMetadata, NodeArg, node_args
+from argand.session.shell.memory import OrtMemoryInfo
+from argand.session.shell.options import RunOptions, SessionOptions
+from argand.session.shell.profiling import Profiler
+from argand.session.shell.values import OrtValue
+from argand.session.streams.recurrence import Recurrence
+from argand.session.streams.stream import Stream
 from argand.types.errors import InvalidArgument
 
 

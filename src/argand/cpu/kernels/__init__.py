@@ -8,24 +8,24 @@ from argand.cpu.kernels.elementwise import loops
 from argand.cpu.kernels.fourier import tabulation, transform
 from argand.cpu.kernels.mixing import mixing
 from argand.cpu.kernels.ordered import compaction, sweep, updates
+from argand.cpu.kernels.point import Point
 from argand.cpu.kernels.reduction import reduction
 from argand.cpu.kernels.rows import rows
 from argand.cpu.kernels.sort import sort
 from argand.cpu.kernels.tiles import tiles
-from argand.cpu.point import Point
-from argand.program import schedule, transforms
+from argand.schedule import ir, transforms
 
 GENERATORS: dict[type, Callable[[Any, Point], None]] = {
-    schedule.Loops: loops,
-    schedule.Tiles: tiles,
-    schedule.Reduction: reduction,
-    schedule.Contraction: contraction,
-    schedule.Mixing: mixing,
-    schedule.Rows: rows,
-    schedule.Sweep: sweep,
-    schedule.Sort: sort,
-    schedule.Updates: updates,
-    schedule.Compaction: compaction,
+    ir.Loops: loops,
+    ir.Tiles: tiles,
+    ir.Reduction: reduction,
+    ir.Contraction: contraction,
+    ir.Mixing: mixing,
+    ir.Rows: rows,
+    ir.Sweep: sweep,
+    ir.Sort: sort,
+    ir.Updates: updates,
+    ir.Compaction: compaction,
     transforms.Transform: transform,
     transforms.Tabulation: tabulation,
 }

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from argand.cpu.language import Cell, Pointer, Var, call, fma, literal, local_array, loop, minimum
-from argand.cpu.nests import cost_of, parallel, serial, strips
-from argand.cpu.point import Point
-from argand.program.schedule import Contraction, extent_of
+from argand.cpu.kernels.nests import cost_of, parallel, serial, strips
+from argand.cpu.kernels.point import Point
+from argand.llvm.language import Cell, Pointer, Var, call, fma, literal, local_array, loop, minimum
+from argand.schedule.ir import Contraction, extent_of
 from argand.types import dims
 from argand.types.dims import Symbol
 from argand.types.dtypes import INT32, DType

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from argand.cpu.access import store_interleaved
-from argand.cpu.nests import cost_of, parallel_vectors
-from argand.cpu.point import Point
-from argand.program.schedule import Loops, Store, interleaved
+from argand.cpu.kernels.nests import cost_of, parallel_vectors
+from argand.cpu.kernels.point import Point
+from argand.llvm.access import store_interleaved
+from argand.schedule.ir import Loops, Store, interleaved
 from argand.types.dims import Symbol
 
 

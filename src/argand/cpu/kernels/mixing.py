@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from argand.cpu.language import Var, fma, local_array
-from argand.cpu.nests import cost_of, parallel_vectors, serial
-from argand.cpu.point import Point
-from argand.program.schedule import Axes, Matrix, Mixing, Result
+from argand.cpu.kernels.nests import cost_of, parallel_vectors, serial
+from argand.cpu.kernels.point import Point
+from argand.llvm.language import Var, fma, local_array
+from argand.schedule.ir import Axes, Matrix, Mixing, Result
 
 
 def mixing(kernel: Mixing, root: Point) -> None:

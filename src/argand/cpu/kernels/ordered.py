@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from argand.cpu.functions import FUNCTIONS, identity
-from argand.cpu.language import Cell, when
-from argand.cpu.nests import cost_of, parallel, parallel_vectors, serial, strips
-from argand.cpu.point import Point
-from argand.program.schedule import Compaction, Load, Sweep, Updates, extent_of, parts, symbols_in
+from argand.cpu.kernels.nests import cost_of, parallel, parallel_vectors, serial, strips
+from argand.cpu.kernels.point import Point
+from argand.llvm.functions import FUNCTIONS, identity
+from argand.llvm.language import Cell, when
+from argand.schedule.ir import Compaction, Load, Sweep, Updates, extent_of, parts, symbols_in
 from argand.types import dims
 from argand.types.dims import Symbol
 

@@ -7,11 +7,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from argand.cpu.functions import FUNCTIONS, across_lanes, identity
-from argand.cpu.language import Cell, Var, loop, minimum, select, shuffle
-from argand.cpu.nests import cost_of, parallel, parallel_vectors, serial, strips
-from argand.cpu.point import Point
-from argand.program.schedule import Axes, Load, Reduction, extent_of, parts, symbols_in
+from argand.cpu.kernels.nests import cost_of, parallel, parallel_vectors, serial, strips
+from argand.cpu.kernels.point import Point
+from argand.llvm.functions import FUNCTIONS, across_lanes, identity
+from argand.llvm.language import Cell, Var, loop, minimum, select, shuffle
+from argand.schedule.ir import Axes, Load, Reduction, extent_of, parts, symbols_in
 from argand.types import dims
 from argand.types.dims import Dim, Symbol
 from argand.types.dtypes import DType

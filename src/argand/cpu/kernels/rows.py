@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 
-from argand.cpu import maths
+from argand.cpu.kernels.nests import cost_of, parallel, scratch, strips
+from argand.cpu.kernels.point import Point
 from argand.cpu.kernels.reduction import Total
-from argand.cpu.language import Pointer, Var, intrinsic, literal, select
-from argand.cpu.nests import cost_of, parallel, scratch, strips
-from argand.cpu.point import Point
-from argand.program.schedule import Rows, extent_of
+from argand.llvm import maths
+from argand.llvm.language import Pointer, Var, intrinsic, literal, select
+from argand.schedule.ir import Rows, extent_of
 from argand.types import dims, dtypes
 
 

@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from argand.cpu.language import Cell, Pointer, Var, literal, loop, maximum, minimum, repeat, select, when
-from argand.cpu.nests import cost_of, parallel, scratch, strips
-from argand.cpu.point import Point
-from argand.program.schedule import Sort, extent_of
+from argand.cpu.kernels.nests import cost_of, parallel, scratch, strips
+from argand.cpu.kernels.point import Point
+from argand.llvm.language import Cell, Pointer, Var, literal, loop, maximum, minimum, repeat, select, when
+from argand.schedule.ir import Sort, extent_of
 from argand.types.dtypes import FLOAT64, INT64
 
 Entry: TypeAlias = tuple[Var, Var]

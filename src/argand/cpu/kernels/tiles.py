@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from argand.cpu.access import transposed
 from argand.cpu.kernels.elementwise import store_all
-from argand.cpu.language import Var, local_array, loop, minimum
-from argand.cpu.nests import cost_of, parallel, strips
-from argand.cpu.point import Point
-from argand.program.schedule import Expr, Load, Store, Tiles, extent_of, parts
+from argand.cpu.kernels.nests import cost_of, parallel, strips
+from argand.cpu.kernels.point import Point
+from argand.llvm.access import transposed
+from argand.llvm.language import Var, local_array, loop, minimum
+from argand.schedule.ir import Expr, Load, Store, Tiles, extent_of, parts
 from argand.types import dims, dtypes
 from argand.types.dims import Symbol
 

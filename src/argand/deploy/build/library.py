@@ -13,19 +13,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from argand.cpu.machine import named_target
 from argand.deploy.build import objects, recording
 from argand.deploy.build.interface import Interface, check_types, describe, state_pairs
 from argand.deploy.build.names import library_name
 from argand.deploy.build.plans import Plan, choose_plans, untried_sizes
 from argand.deploy.build.sources import TEMPLATES, Compiled, Sources
 from argand.deploy.build.toolchain import Toolchain, find_toolchain
+from argand.llvm.targets import named_target
 from argand.model import Graph, Source
 from argand.ops import Domain
 from argand.rewrite import optimise, prune, split_complex
 from argand.rewrite.fold import fold_constants
-from argand.session.options import GraphOptimizationLevel, SessionOptions
 from argand.session.session import InferenceSession
+from argand.session.shell.options import GraphOptimizationLevel, SessionOptions
 from argand.types.errors import Fail, InvalidArgument
 
 _MARK = b"# Written by argand build"

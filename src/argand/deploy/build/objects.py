@@ -9,12 +9,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from argand.cpu import jit
 from argand.cpu.artifact import Manifest, compile_schedule
-from argand.cpu.language import Module
-from argand.cpu.runtime import define_runtime
+from argand.cpu.runtime.native import define_runtime
+from argand.cpu.tactics import schedule
 from argand.deploy.build.plans import Plan, refusal
-from argand.plan import schedule
+from argand.llvm import jit
+from argand.llvm.language import Module
 from argand.program import Decline
 from argand.program.allocation import ALIGNMENT
 from argand.program.target import Target

@@ -13,14 +13,15 @@ from dataclasses import dataclass
 
 from argand.cpu.artifact import compile_schedule
 from argand.cpu.executable import CpuExecutable
-from argand.cpu.machine import host_target
+from argand.cpu.tactics import schedule
 from argand.deploy.build import checks
 from argand.deploy.build.checks import Neighbour, Verdict
 from argand.deploy.build.interface import Feeds, Interface, Port, Sizes
 from argand.deploy.build.recording import Call
 from argand.engine.engine import LARGE_GRAPH
+from argand.llvm.targets import host_target
+from argand.lower import graph as lower
 from argand.model import Graph
-from argand.plan import lower, schedule
 from argand.program import Decline, Value
 from argand.program.backend import GuardFailed
 from argand.program.builder import SMALL

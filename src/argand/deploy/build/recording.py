@@ -15,7 +15,7 @@ from argand.deploy.compare import difference
 from argand.deploy.examples import Maker, first_that_runs
 from argand.model import Graph
 from argand.model.signature import leaves
-from argand.session.calling import complex_admitter
+from argand.session.core.calling import complex_admitter
 from argand.session.session import InferenceSession
 from argand.types import dtypes
 from argand.types.arrays import Array

@@ -11,8 +11,8 @@ from pathlib import Path
 import jinja2
 
 from argand.cpu.artifact import Manifest
-from argand.cpu.runtime import MOST_THREADS, Pool
-from argand.cpu.workspace import Status, Word
+from argand.cpu.runtime.native import MOST_THREADS, Pool
+from argand.cpu.runtime.workspace import Status, Word
 from argand.deploy.build import checks
 from argand.deploy.build.interface import Interface, Port
 from argand.deploy.build.names import literal

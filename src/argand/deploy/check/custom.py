@@ -13,8 +13,8 @@ from argand.deploy.check.findings import MEND, Finding
 from argand.deploy.releases import Release
 from argand.model import Node
 from argand.ops import Operator
-from argand.ops.kernel import Kernel, Port
-from argand.ops.patterns import TensorPattern
+from argand.ops.framework.kernel import Kernel, Port
+from argand.ops.framework.patterns import TensorPattern
 from argand.types import dtypes
 from argand.types.dtypes import DType
 

@@ -15,7 +15,7 @@ from argand.deploy.portable.sizes import Knowledge, trace
 from argand.deploy.quirks import quirks_of
 from argand.deploy.releases import Release
 from argand.model import Graph, Model, bind
-from argand.ops.catalogue import Catalogue
+from argand.ops.framework.catalogue import Catalogue
 from argand.program import Decline
 from argand.rewrite import prune
 from argand.rewrite.draft import OPSETS, Draft

@@ -9,8 +9,8 @@ from typing import Any
 
 from argand.deploy.portable.maps import write_map
 from argand.deploy.portable.site import Site
+from argand.lower.graph import LOWERING_ERRORS
 from argand.ops.domains import own
-from argand.plan.lower import LOWERING_ERRORS
 from argand.program import Decline, Value, constant, fourier, indexing, movement, products, reductions
 from argand.program.builder import Check, Trace, building, compact, prune
 from argand.program.elementwise import Map

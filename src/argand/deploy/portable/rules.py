@@ -15,10 +15,10 @@ from argand.deploy.portable.fourier import replace_transform
 from argand.deploy.portable.primitives import write_native_form
 from argand.deploy.portable.site import Site
 from argand.deploy.quirks import quirks_of
+from argand.lower.graph import LOWERING_ERRORS
 from argand.model import Function
 from argand.model.inline import instantiate, standard_function
 from argand.ops.domains import own
-from argand.plan.lower import LOWERING_ERRORS
 from argand.program import Decline
 from argand.rewrite.bodies import function_for
 from argand.rewrite.draft import Term

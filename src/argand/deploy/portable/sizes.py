@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from argand.lower.graph import LOWERING_ERRORS
 from argand.model import Graph, Node
-from argand.plan.lower import LOWERING_ERRORS
 from argand.program import Value, constant
 from argand.program.builder import SMALL, Trace, building
 from argand.types import dims, dtypes

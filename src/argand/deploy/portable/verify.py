@@ -13,7 +13,7 @@ from argand.deploy.examples import first_that_runs
 from argand.interpret import Interpreter
 from argand.model import Graph
 from argand.model.definitions import schema_of
-from argand.session.ports import Port
+from argand.session.core.ports import Port
 from argand.types import dtypes
 from argand.types.arrays import as_pairs
 from argand.types.errors import ArgandError, Fail, InvalidArgument

@@ -7,8 +7,8 @@ import numpy as np
 
 from argand.ops.annotations import NodeInfo, T, Tensor
 from argand.ops.domains import ml
+from argand.ops.framework.prepared import prepared
 from argand.ops.ml.scores import Label, class_labels, rows
-from argand.ops.prepared import prepared
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.specs import dtype_of

@@ -10,6 +10,7 @@ from argand import program as p
 from argand.ops.annotations import NodeInfo, Tensor
 from argand.ops.domains import ml
 from argand.ops.formula import Data, formula, namespace
+from argand.ops.framework.prepared import prepared
 from argand.ops.ml.scores import (
     Feature,
     Label,
@@ -22,7 +23,6 @@ from argand.ops.ml.scores import (
     transformed,
     two_classes,
 )
-from argand.ops.prepared import prepared
 from argand.types.arrays import Array
 
 KernelType: TypeAlias = Literal["LINEAR", "POLY", "RBF", "SIGMOID"]

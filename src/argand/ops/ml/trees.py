@@ -9,6 +9,7 @@ import numpy as np
 from argand.ops.annotations import Float, NodeInfo, Tensor
 from argand.ops.domains import ml
 from argand.ops.formula import formula, namespace
+from argand.ops.framework.prepared import prepared
 from argand.ops.ml.forest import MODES, Aggregate, Forest
 from argand.ops.ml.scores import (
     Feature,
@@ -20,7 +21,6 @@ from argand.ops.ml.scores import (
     transformed,
     two_classes,
 )
-from argand.ops.prepared import prepared
 from argand.types import dtypes
 from argand.types.arrays import Array
 

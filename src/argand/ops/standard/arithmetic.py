@@ -9,7 +9,7 @@ from argand import program as p
 from argand.ops.annotations import Inexact, Integer, Number, Real, T, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import formula, namespace
-from argand.ops.operator import Operator
+from argand.ops.framework.operator import Operator
 from argand.program import Value
 from argand.types import dtypes
 

@@ -8,7 +8,7 @@ from argand import program as p
 from argand.ops.annotations import Float, Inexact, Integer, Number, Real, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import formula, namespace
-from argand.ops.operator import Operator
+from argand.ops.framework.operator import Operator
 from argand.ops.standard.helpers import in_floats, magnitude
 from argand.program import Value
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from argand.ops.annotations import T, Tensor
 from argand.ops.formula import Data, namespace
-from argand.ops.kernel import REQUIRED
-from argand.ops.operator import Operator
+from argand.ops.framework.kernel import REQUIRED
+from argand.ops.framework.operator import Operator
 from argand.program import require
 from argand.types import dtypes
 from argand.types.dims import Dim

@@ -8,7 +8,7 @@ import numpy as np
 from argand.ops.annotations import Integer, Number, Real, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import Data, formula, namespace
-from argand.ops.operator import Operator
+from argand.ops.framework.operator import Operator
 from argand.ops.standard.helpers import in_floats, magnitude, one_size
 from argand.program import axes_of, axis_of, require
 from argand.program.reductions import Combiner

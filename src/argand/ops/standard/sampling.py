@@ -13,7 +13,7 @@ from argand.ops import eager
 from argand.ops.annotations import Float, Integer, NodeInfo, Tensor, U
 from argand.ops.domains import standard
 from argand.ops.formula import Data, formula, namespace
-from argand.ops.prepared import prepared
+from argand.ops.framework.prepared import prepared
 from argand.ops.standard.helpers import like_input, scalar
 from argand.program import Value, require
 from argand.types import dtypes

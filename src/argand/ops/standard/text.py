@@ -9,7 +9,7 @@ import numpy as np
 
 from argand.ops.annotations import NodeInfo, Tensor
 from argand.ops.domains import standard
-from argand.ops.prepared import prepared
+from argand.ops.framework.prepared import prepared
 from argand.types import dtypes
 
 _POSIX_CLASSES = {

@@ -9,8 +9,8 @@ from typing import Any
 
 from argand.model import Function, Graph, Model, Node, bind
 from argand.ops import Domain
-from argand.ops.catalogue import Catalogue
 from argand.ops.domains import own
+from argand.ops.framework.catalogue import Catalogue
 from argand.rewrite.bodies import elementwise, fourier, linalg
 from argand.rewrite.complex import split_complex
 from argand.rewrite.complex.site import zeros_like

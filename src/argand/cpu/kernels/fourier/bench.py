@@ -9,10 +9,10 @@ from typing import Any
 
 from argand.cpu.kernels.fourier.butterflies import Complex
 from argand.cpu.kernels.fourier.passes import Passes
-from argand.cpu.language import Pointer, Var, call, literal, loop, otherwise, shuffle, when
-from argand.cpu.point import Point
-from argand.program.schedule import Buffer
-from argand.program.transforms import Recipe
+from argand.cpu.kernels.point import Point
+from argand.llvm.language import Pointer, Var, call, literal, loop, otherwise, shuffle, when
+from argand.schedule.ir import Buffer
+from argand.schedule.transforms import Recipe
 from argand.types.dims import Dim
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from argand.cpu.language import Pointer, Var, fma
+from argand.llvm.language import Pointer, Var, fma
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,17 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
-from argand.cpu.access import transposed
 from argand.cpu.kernels.elementwise import store_all
 from argand.cpu.kernels.fourier.bench import Bench, Row, either, scratch_size
 from argand.cpu.kernels.fourier.butterflies import Complex
 from argand.cpu.kernels.fourier.shared import PIECE, SHARED_FROM, SharedBench
+from argand.cpu.kernels.nests import cost_of, parallel, scratch, serial, strips
+from argand.cpu.kernels.point import Point
 from argand.cpu.kernels.tiles import Band, in_square
-from argand.cpu.language import Cell, Pointer, Var, literal, local_array, loop, shuffle
-from argand.cpu.nests import cost_of, parallel, scratch, serial, strips
-from argand.cpu.point import Point
-from argand.program.schedule import Expr, Store, extent_of
-from argand.program.transforms import Transform, in_vectors
+from argand.llvm.access import transposed
+from argand.llvm.language import Cell, Pointer, Var, literal, local_array, loop, shuffle
+from argand.schedule.ir import Expr, Store, extent_of
+from argand.schedule.transforms import Transform, in_vectors
 from argand.types import dims
 from argand.types.dims import Symbol
 

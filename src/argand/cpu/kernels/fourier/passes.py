@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from argand.cpu.access import transposed
 from argand.cpu.kernels.fourier.butterflies import Complex, butterfly
-from argand.cpu.language import (
+from argand.cpu.runtime.native import WORDS
+from argand.llvm.access import transposed
+from argand.llvm.language import (
     Cell,
     Module,
     PointerTo,
@@ -17,7 +18,6 @@ from argand.cpu.language import (
     repeat,
     when,
 )
-from argand.cpu.runtime import WORDS
 from argand.types.dtypes import INT64, DType
 
 _IN_FIRST_CACHE = 1 << 14

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from argand.cpu.kernels.fourier.bench import Bench, Row
-from argand.cpu.language import Var, call, literal, loop, minimum, when
-from argand.cpu.nests import WORTH_SHARING, parallel
-from argand.program.schedule import Buffer
+from argand.cpu.kernels.nests import WORTH_SHARING, parallel
+from argand.llvm.language import Var, call, literal, loop, minimum, when
+from argand.schedule.ir import Buffer
 from argand.types import dims
 from argand.types.dims import Symbol
 

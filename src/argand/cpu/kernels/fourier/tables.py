@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from argand.cpu.access import store_interleaved
 from argand.cpu.kernels.fourier.bench import Bench, scratch_size
 from argand.cpu.kernels.fourier.butterflies import Complex
-from argand.cpu.language import (
+from argand.cpu.kernels.nests import scratch
+from argand.cpu.kernels.point import Point
+from argand.llvm.access import store_interleaved
+from argand.llvm.language import (
     Cell,
     Pointer,
     Var,
@@ -23,9 +25,7 @@ from argand.cpu.language import (
     select,
     when,
 )
-from argand.cpu.nests import scratch
-from argand.cpu.point import Point
-from argand.program.transforms import ODD_PARTS, RUN_TIME_RADICES, Tabulation
+from argand.schedule.transforms import ODD_PARTS, RUN_TIME_RADICES, Tabulation
 from argand.types.dtypes import FLOAT32, FLOAT64, INT64, DType
 
 

@@ -1,0 +1,1 @@
+"""What compiled programs run on: workspaces, memory and the thread pool."""

@@ -1,0 +1,239 @@
+"""What generated programs call: memory for buffers, and the thread pool. It needs only the C library."""
+
+from __future__ import annotations
+
+import enum
+
+from argand.cpu.runtime.workspace import Status, Word
+from argand.llvm.language import (
+    Cell,
+    Module,
+    Pointer,
+    PointerTo,
+    Var,
+    call,
+    leave,
+    literal,
+    local_array,
+    loop,
+    minimum,
+    otherwise,
+    repeat,
+    select,
+    when,
+)
+from argand.program.allocation import ALIGNMENT, HUGE_PAGE
+from argand.program.target import Target
+from argand.types import limits
+from argand.types.dtypes import INT32, INT64
+
+WORDS = PointerTo(INT64)
+MOST_THREADS = 256
+EXPORTS = ("argand_reserve", "argand_release", "argand_now", "argand_parallel", "argand_stop_pool")
+
+_SPINS = 8192
+"""How often an idle worker looks for work before it sleeps: about 0.2 ms, enough between kernels."""
+
+_ADVISE_HUGE_PAGES = 14
+_CHUNKS_PER_THREAD = 16
+_LINE = 16
+"""Words that keep two others from sharing a cache line, or a pair of them."""
+
+
+class Pool(enum.IntEnum):
+    """The words of a pool, which begins as zeros. What threads contend for has a cache line to itself."""
+
+    FINISHED = 16
+    FUNCTION = 32
+    FRAME = 33
+    TASKS = 34
+    CHUNKS = 35
+    BUSY = 48
+    WORKERS = 49
+    NUMBERED = 50
+    SLEEPERS = 64
+    CLOSING = 65
+    MUTEX = 80
+    CONDITION = 96
+    HANDLES = 112
+    TICKETS = 112 + MOST_THREADS
+    """Each thread's share of the open job: the ends of a range of chunks, and how many threads may help."""
+    SIZE = TICKETS + _LINE * MOST_THREADS
+
+
+def define_runtime(module: Module, target: Target, exported: bool) -> None:
+    _define_memory(module, target, exported)
+    _define_clock(module, exported)
+    _define_claim(module)
+    _define_worker(module, target)
+    _define_parallel(module, target, exported)
+    _define_stop(module, exported)
+
+
+def _define_memory(module: Module, target: Target, exported: bool) -> None:
+    # Makes a slot hold at least so many bytes, losing its contents if it must grow. Gives 0 on failure.
+    with module.function("argand_reserve", [WORDS, WORDS, INT64], INT64, exported) as (workspace, slot, size):
+        with when((size > slot[1]) | slot[0].equals(0)):
+            call("free", Pointer.at(slot[0]))
+            slot[0], slot[1] = 0, 0
+            with when(size <= limits.TENSOR_BYTES):
+                unit = select(size >= HUGE_PAGE // 2, HUGE_PAGE, ALIGNMENT)
+                capacity = (size + (size >> 3) + unit) & -unit
+                memory = call("aligned_alloc", unit, capacity, returns=PointerTo())
+                slot[0], slot[1] = memory.address, capacity
+                if "linux" in target.triple:
+                    with when(unit.equals(HUGE_PAGE) & slot[0].differs(0)):
+                        call("madvise", memory, capacity, literal(_ADVISE_HUGE_PAGES, INT32), returns=INT32)
+            with when(slot[0].equals(0)):
+                workspace[Word.STATUS] = Status.OUT_OF_MEMORY
+        leave(slot[0])
+
+    with (
+        module.function("argand_release", [WORDS, INT64], None, exported) as (slots, count),
+        loop(0, 2 * count, 2) as slot,
+    ):
+        call("free", Pointer.at(slots[slot]))
+        slots[slot], slots[slot + 1] = 0, 0
+
+
+def _define_clock(module: Module, exported: bool) -> None:
+    # Nanoseconds, by C11's clock, whose constant is the same on every system.
+    with module.function("argand_now", [], INT64, exported):
+        time = local_array(INT64, 2)
+        call("timespec_get", time, literal(1, INT32), returns=INT32)
+        leave(time[0] * 1_000_000_000 + time[1])
+
+
+def _ticket(pool: Pointer, thread: Var) -> Pointer:
+    return pool + (thread * _LINE + Pool.TICKETS)
+
+
+def _has_work(ticket: Var, thread: Var | int) -> Var:
+    return ((ticket & 0xFFFF) < ((ticket >> 16) & 0xFFFF)) & ((ticket >> 32) > thread)
+
+
+def _define_claim(module: Module) -> None:
+    # Runs chunks until none is left: its own from the front, where it meets the data that it wrote in the
+    # last kernel, and then the others' from the back. A claim keeps the job's words steady.
+    with module.function("argand_claim", [WORDS, INT64]) as (pool, thread):
+        done, threads = Cell(0), _ticket(pool, thread).load_atomically() >> 32
+        with loop(threads) as step, repeat() as stop_if:
+            share, own = _ticket(pool, (thread + step) % threads), step.equals(0)
+            ticket = share.load_atomically()
+            stop_if(~_has_work(ticket, thread))
+            chunk = select(own, ticket & 0xFFFF, ((ticket >> 16) & 0xFFFF) - 1)
+            with when(share.swap_if(ticket, select(own, ticket + 1, ticket - (1 << 16)))):
+                tasks, chunks = pool[Pool.TASKS], pool[Pool.CHUNKS]
+                begin, end = chunk * tasks // chunks, (chunk + 1) * tasks // chunks
+                call(Pointer.at(pool[Pool.FUNCTION]), Pointer.at(pool[Pool.FRAME]), begin, end, thread)
+                done.value += 1
+        with when(done.value > 0):
+            (pool + Pool.FINISHED).add_atomically(done.value)
+
+
+def _pause(target: Target) -> None:
+    if target.triple.startswith("x86"):
+        call("llvm.x86.sse2.pause")
+    elif target.triple.startswith(("aarch64", "arm64")):
+        call("llvm.aarch64.isb", literal(15, INT32))
+
+
+def _posix(name: str, *arguments: Pointer | Var) -> Var:
+    return call(f"pthread_{name}", *arguments, returns=INT32)
+
+
+def _wake_workers(pool: Pointer) -> None:
+    _posix("mutex_lock", pool + Pool.MUTEX)
+    _posix("cond_broadcast", pool + Pool.CONDITION)
+    _posix("mutex_unlock", pool + Pool.MUTEX)
+
+
+def _define_worker(module: Module, target: Target) -> None:
+    with module.function("argand_worker", [WORDS], PointerTo()) as (pool,):
+        thread = (pool + Pool.NUMBERED).add_atomically(1) + 1
+        idle = Cell(0)
+
+        def wanted() -> Var:
+            return _has_work(_ticket(pool, thread).load_atomically(), thread)
+
+        def closing() -> Var:
+            return (pool + Pool.CLOSING).load_atomically().differs(0)
+
+        with repeat() as stop_if:
+            with when(wanted()):
+                call("argand_claim", pool, thread)
+                idle.value = 0
+            _pause(target)
+            idle.value += 1
+            with when(idle.value > _SPINS):
+                _posix("mutex_lock", pool + Pool.MUTEX)
+                (pool + Pool.SLEEPERS).add_atomically(1)
+                with when(~wanted() & ~closing()):
+                    _posix("cond_wait", pool + Pool.CONDITION, pool + Pool.MUTEX)
+                (pool + Pool.SLEEPERS).add_atomically(-1)
+                _posix("mutex_unlock", pool + Pool.MUTEX)
+                stop_if(closing())
+                idle.value = 0
+        leave(Pointer("null"))
+
+
+def _start_workers(pool: Pointer, count: Var) -> None:
+    with when(pool[Pool.WORKERS] < count):
+        null = Pointer("null")
+        with when(pool[Pool.WORKERS].equals(0)):
+            _posix("mutex_init", pool + Pool.MUTEX, null)
+            _posix("cond_init", pool + Pool.CONDITION, null)
+        attributes = local_array(INT64, 16)
+        _posix("attr_init", attributes)
+        _posix("attr_setstacksize", attributes, literal(1 << 22))
+        with loop(pool[Pool.WORKERS], count):
+            handle = pool + Pool.HANDLES + pool[Pool.WORKERS]
+            started = _posix("create", handle, attributes, Module.address_of("argand_worker"), pool).equals(0)
+            pool[Pool.WORKERS] += started.to(INT64)
+        _posix("attr_destroy", attributes)
+
+
+def _define_parallel(module: Module, target: Target, exported: bool) -> None:
+    # Calls function(frame, begin, end, thread) over all the tasks. The caller works too, so it never waits
+    # for a worker that is late or missing, and it works alone while another run has the pool.
+    parameters = (WORDS, PointerTo(), PointerTo(), INT64)
+    with module.function("argand_parallel", parameters, None, exported) as (
+        workspace,
+        function,
+        frame,
+        tasks,
+    ):
+        pool, threads = Pointer.at(workspace[Word.POOL], INT64), minimum(workspace[Word.THREADS], tasks)
+        with when((pool + Pool.BUSY).swap_if(0, 1)):
+            _start_workers(pool, threads - 1)
+            chunks = minimum(tasks, threads * _CHUNKS_PER_THREAD)
+            pool[Pool.FUNCTION], pool[Pool.FRAME] = function.address, frame.address
+            pool[Pool.TASKS], pool[Pool.CHUNKS], pool[Pool.FINISHED] = tasks, chunks, 0
+            with loop(threads) as thread:
+                begin, end = thread * chunks // threads, (thread + 1) * chunks // threads
+                _ticket(pool, thread).store_atomically((threads << 32) | (end << 16) | begin)
+            with when((pool + Pool.SLEEPERS).load_atomically() > 0):
+                _wake_workers(pool)
+            call("argand_claim", pool, 0)
+            waited = Cell(0)
+            with repeat() as stop_if:
+                stop_if((pool + Pool.FINISHED).load_atomically().equals(chunks))
+                _pause(target)
+                waited.value += 1
+                with when(waited.value > _SPINS):
+                    call("sched_yield", returns=INT32)
+            (pool + Pool.BUSY).store_atomically(0)
+        with otherwise():
+            call(function, frame, 0, tasks, 0)
+
+
+def _define_stop(module: Module, exported: bool) -> None:
+    # Ends the workers of an idle pool, whose memory may then be freed.
+    with (
+        module.function("argand_stop_pool", [WORDS], None, exported) as (pool,),
+        when(pool[Pool.WORKERS] > 0),
+    ):
+        (pool + Pool.CLOSING).store_atomically(1)
+        _wake_workers(pool)
+        with loop(pool[Pool.WORKERS]) as worker:
+            _posix("join", pool[worker + Pool.HANDLES], Pointer("null"))

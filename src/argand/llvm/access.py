@@ -1,0 +1,92 @@
+"""Loading and storing a vector, wherever its elements lie."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from argand.llvm.language import Cell, Pointer, Var, join, lane_numbers, otherwise, shuffle, when
+
+
+def load_strided(first: Pointer, stride: Var | int, lanes: int, mask: Var | None) -> Var:
+    """Evenly spaced elements. Nothing is read outside the span from the first to the last."""
+    known = stride if isinstance(stride, int) else None
+    if lanes == 1 or known == 0:
+        return first.load()
+    if known == 1:
+        return first.load(lanes, mask)
+    if mask is not None:
+        return first.gather(lane_numbers(lanes) * stride, mask)
+    if known == -1:
+        backwards = (first + (1 - lanes)).load(lanes)
+        return shuffle(backwards, backwards, range(lanes - 1, -1, -1))
+    if known == 2:
+        low, high = first.load(lanes), (first + (lanes - 1)).load(lanes)
+        return shuffle(low, high, [at if at < lanes else at + 1 for at in range(0, 2 * lanes, 2)])
+    return join([first[stride * lane] for lane in range(lanes)])
+
+
+def store_strided(first: Pointer, stride: Var | int, value: Var, mask: Var | None) -> None:
+    if value.lanes == 1 or (isinstance(stride, int) and stride == 1):
+        first.store(value, mask)
+    elif mask is not None:
+        first.scatter(lane_numbers(value.lanes) * stride, value, mask)
+    else:
+        for lane in range(value.lanes):
+            first[stride * lane] = value.lane(lane)
+
+
+def _side_by_side(offsets: Var) -> Var:
+    return ~(offsets - lane_numbers(offsets.lanes)).differs(offsets.lane(0)).any()
+
+
+def load_scattered(base: Pointer, offsets: Var, mask: Var | None) -> Var:
+    """Elements anywhere. They are often neighbours all the same, as in the middle of a padded row."""
+    if mask is not None:
+        return base.gather(offsets, mask)
+    result = Cell(base.zeros(offsets.lanes))
+    with when(_side_by_side(offsets)):
+        result.value = (base + offsets.lane(0)).load(offsets.lanes)
+    with otherwise():
+        result.value = base.gather(offsets)
+    return result.value
+
+
+def store_scattered(base: Pointer, offsets: Var, value: Var, mask: Var | None) -> None:
+    if mask is not None:
+        return base.scatter(offsets, value, mask)
+    with when(_side_by_side(offsets)):
+        (base + offsets.lane(0)).store(value)
+    with otherwise():
+        base.scatter(offsets, value)
+    return None
+
+
+def store_interleaved(first: Pointer, values: Sequence[Var]) -> None:
+    """Lane 0 of each vector, then lane 1 of each, and so on. Their number is a power of two."""
+    count, lanes = len(values), values[0].lanes
+    while len(values) > 1:
+        values = [shuffle(a, b, range(2 * a.lanes)) for a, b in zip(values[::2], values[1::2])]
+    order = [part * lanes + lane for lane in range(lanes) for part in range(count)]
+    first.store(shuffle(values[0], values[0], order))
+
+
+def transposed(rows: Sequence[Var]) -> list[Var]:
+    """The columns of a square. Squares of 16 bytes turn first, since shuffles within them are cheapest."""
+    rows, lanes = list(rows), len(rows)
+    small = min(16 // rows[0].dtype.itemsize, lanes)
+    half = small // 2
+    low = [lane // small * small + lane % small // 2 + lane % 2 * lanes for lane in range(lanes)]
+    zips = low, [lane + half for lane in low]
+    for _ in range(small.bit_length() - 1):
+        firsts = [row // small * small + row % small // 2 for row in range(lanes)]
+        rows = [shuffle(rows[at], rows[at + half], zips[row % 2]) for row, at in enumerate(firsts)]
+    # The same again with whole squares, but unzipping, which x86 does in one instruction.
+    count = lanes // small
+    even = [2 * (lane // small) * small + lane % small for lane in range(lanes)]
+    unzips = even, [lane + small for lane in even]
+    for _ in range(count.bit_length() - 1):
+        rows = [
+            shuffle(rows[even[row] % lanes], rows[even[row] % lanes + small], unzips[2 * row // lanes])
+            for row in range(lanes)
+        ]
+    return rows

@@ -1,0 +1,64 @@
+"""A set of functions that are compiled together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from argand.llvm.language.memory import Pointer, PointerTo
+from argand.llvm.language.values import Var, type_of
+from argand.llvm.language.writer import Writer, current
+from argand.types.dtypes import DType
+
+# Intel's tunings would otherwise split 512-bit vectors in two.
+_ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
+
+
+class Module:
+    def __init__(self) -> None:
+        self._definitions: dict[str, str] = {}
+        self._declarations: dict[str, str] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._definitions
+
+    def __str__(self) -> str:
+        foreign = [text for name, text in self._declarations.items() if name not in self]
+        return "\n".join([*self._definitions.values(), *foreign])
+
+    @contextmanager
+    def function(
+        self,
+        name: str,
+        parameters: Sequence[DType | PointerTo],
+        returns: DType | PointerTo | None = None,
+        exported: bool = False,
+        optimised: bool = True,
+    ) -> Iterator[list[Any]]:
+        """Write a function, given its parameters. One may be begun while another is being written."""
+        values = [
+            Pointer(f"%p{place}", kind.dtype) if isinstance(kind, PointerTo) else Var(f"%p{place}", kind)
+            for place, kind in enumerate(parameters)
+        ]
+        listed = ", ".join(f"{_spell(kind)} {value.text}" for kind, value in zip(parameters, values))
+        out = Writer(self._declarations)
+        token = current.set(out)
+        try:
+            yield values
+        finally:
+            current.reset(token)
+        attributes = _ATTRIBUTES if optimised else f"{_ATTRIBUTES} optnone noinline"
+        head = f"define {'' if exported else 'internal '}{_spell(returns)} @{name}({listed}) {attributes} {{"
+        last = "ret void" if returns is None else "unreachable"
+        self._definitions[name] = "\n".join([head, *out.entry, *out.lines, last, "}"])
+
+    @staticmethod
+    def address_of(name: str) -> Pointer:
+        return Pointer(f"@{name}")
+
+
+def _spell(kind: DType | PointerTo | None) -> str:
+    if isinstance(kind, PointerTo):
+        return "ptr noalias" if kind.exclusive else "ptr"
+    return "void" if kind is None else type_of(kind)

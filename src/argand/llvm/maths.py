@@ -1,0 +1,260 @@
+"""Elementary functions on vectors. Each passes on NaN, and is within the error that its test holds it to.
+
+Polynomials are fitted here when first needed, rather than quoted, so each says what it approximates.
+What is rare, and most of float64, goes to the C library one lane at a time.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from argand.llvm.language import (
+    Cell,
+    Var,
+    call,
+    fma,
+    intrinsic,
+    join,
+    literal,
+    local_array,
+    loop,
+    maximum,
+    minimum,
+    select,
+    when,
+)
+from argand.llvm.language.values import alike
+from argand.types.dtypes import FLOAT32, FLOAT64, INT32, INT64
+
+
+def from_library(name: str, *operands: Var) -> Var:
+    """The C library's function of this name, on each lane."""
+    vectors = alike(*operands)
+    dtype, lanes = vectors[0].dtype, vectors[0].lanes
+    name += "f" * (dtype == FLOAT32)
+    if lanes <= 2:
+        return join([call(name, *(x.lane(lane) for x in vectors), returns=dtype) for lane in range(lanes)])
+    arrays = [local_array(dtype, lanes) for _ in vectors]
+    for array, vector in zip(arrays, vectors):
+        array.store(vector)
+    with loop(lanes) as lane:
+        arrays[0][lane] = call(name, *(array[lane] for array in arrays), returns=dtype)
+    return arrays[0].load(lanes)
+
+
+def _float32_only(name: str) -> Callable[[Callable[..., Var]], Callable[..., Var]]:
+    def decorate(function: Callable[..., Var]) -> Callable[..., Var]:
+        @functools.wraps(function)
+        def either(*operands: Var) -> Var:
+            return function(*operands) if operands[0].dtype == FLOAT32 else from_library(name, *operands)
+
+        return either
+
+    return decorate
+
+
+@functools.cache
+def _fit(function: Callable[[float], float], low: float, high: float, above: int, below: int = 0) -> Any:
+    """The coefficients of a numerator and a denominator of these degrees, for the least relative error."""
+    x = (low + high) / 2 + (high - low) / 2 * np.cos(np.pi * (np.arange(400) + 0.5) / 400)
+    y = np.array([function(point) for point in x])
+    scale = max(abs(low), abs(high))
+    powers = np.vander(x / scale, max(above, below) + 1, increasing=True)
+    system = np.hstack([powers[:, : above + 1], -y[:, None] * powers[:, 1 : below + 1]])
+    denominator = np.ones(1)
+    for _ in range(8):
+        weights = 1 / (y * (powers[:, : len(denominator)] @ denominator))
+        solution = np.linalg.lstsq(system * weights[:, None], y * weights, rcond=None)[0]
+        denominator = np.concatenate([[1], solution[above + 1 :]])
+    return [(part / scale ** np.arange(len(part))).tolist() for part in (solution[: above + 1], denominator)]
+
+
+def _polynomial(x: Var, coefficients: Sequence[float]) -> Var:
+    total = fma(x, coefficients[-1], coefficients[-2])
+    for coefficient in coefficients[-3::-1]:
+        total = fma(total, x, coefficient)
+    return total
+
+
+def _approximate(x: Var, function: Callable[[float], float], low: float, high: float, *degrees: int) -> Var:
+    numerator, denominator = _fit(function, low, high, *degrees)
+    return (
+        _polynomial(x, numerator) / _polynomial(x, denominator)
+        if denominator[1:]
+        else _polynomial(x, numerator)
+    )
+
+
+def _format(x: Var) -> tuple[Any, int, int]:
+    """The integer dtype of the same size, the bits of the fraction, and the bias of the exponent."""
+    return (INT32, 23, 127) if x.dtype == FLOAT32 else (INT64, 52, 1023)
+
+
+_LN2_HIGH = 0.693359375  # So few bits that its product with any exponent is exact.
+_LN2_LOW = -2.1219444005469058e-4
+
+
+def _expm1_over_x(x: float) -> float:
+    return math.expm1(x) / x
+
+
+def _exp_parts(x: Var) -> tuple[Var, Var]:
+    """`(p, n)` such that `exp(x)` is `(1 + p) * 2**n`, for an `x` of modest size."""
+    integer, fraction, _ = _format(x)
+    rounder = 1.5 * 2.0**fraction  # Adding it leaves a whole number in the low bits.
+    shifted = fma(x, 1 / math.log(2), rounder)
+    n = shifted - rounder
+    r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
+    if x.dtype == FLOAT32:
+        series = _approximate(r, _expm1_over_x, -0.35, 0.35, 5)
+    else:
+        series = _polynomial(r, [1 / math.factorial(k) for k in range(1, 14)])
+    return series * r, shifted.bits(integer) - int(x.dtype.type(rounder).view(integer))
+
+
+def _power_of_two(n: Var, like: Var) -> Var:
+    _, fraction, bias = _format(like)
+    return ((n + bias) << fraction).bits(like.dtype)
+
+
+def exp(x: Var) -> Var:
+    reach = 105 if x.dtype == FLOAT32 else 750
+    p, n = _exp_parts(minimum(maximum(x, -reach), reach))
+    half = n >> 1  # Two factors reach infinity and the subnormals, which one cannot.
+    return (p + 1) * _power_of_two(half, x) * _power_of_two(n - half, x)
+
+
+def exp_of_nonpositive(x: Var) -> Var:
+    """A quicker `exp` for `x <= 0`, which gives 0 in place of a subnormal."""
+    lowest = -88 if x.dtype == FLOAT32 else -709  # Here the power of two has all its bits clear.
+    p, n = _exp_parts(maximum(x, lowest))
+    scale = _power_of_two(n, x)
+    return fma(p, scale, scale)
+
+
+@_float32_only("expm1")
+def expm1(x: Var) -> Var:
+    small = x * _approximate(x, _expm1_over_x, -0.7, 0.7, 7)
+    return select(abs(x) < 0.7, small, exp(x) - 1)
+
+
+def sigmoid(x: Var) -> Var:
+    # Working from -|x| keeps the small values of the negative tail, which a following log would expose.
+    small = exp_of_nonpositive(-abs(x))
+    return select(x < 0, small, 1) / (small + 1)
+
+
+def log(x: Var) -> Var:
+    integer, fraction, _ = _format(x)
+    tiny = x < float(np.finfo(x.dtype).smallest_normal)
+    bits = select(tiny, x * 2.0**fraction, x).bits(integer)
+    n = (bits - int(x.dtype.type(math.sqrt(0.5)).view(integer))) >> fraction
+    m = (bits - (n << fraction)).bits(x.dtype)  # Between sqrt(1/2) and sqrt(2).
+    power = n.to(INT32).to(x.dtype)
+    power = select(tiny, power - fraction, power)
+    s = (m - 1) / (m + 1)
+    series = _polynomial(s * s, [2 / (2 * k + 1) for k in range(5 if x.dtype == FLOAT32 else 11)])
+    finite = fma(power, _LN2_HIGH, fma(s, series, power * _LN2_LOW))
+    special = select(x.equals(0), -math.inf, select(x < 0, math.nan, x))
+    return select((x > 0) & (x < math.inf), finite, special)
+
+
+def log1p(x: Var) -> Var:
+    whole = x + 1
+    corrected = log(whole) * (x / (whole - 1))  # The ratio undoes the rounding of the sum.
+    return select(whole.equals(1) | x.equals(math.inf), x, corrected)
+
+
+def _exp_and_complement(x: Var) -> tuple[Var, Var]:
+    """`exp(x)` and 1 less it, for an `x` from -80 to 0. GELU needs both ends, as it subtracts from 1."""
+    p, n = _exp_parts(x)
+    scale = _power_of_two(n, x)
+    return fma(p, scale, scale), fma(-p, scale, 1 - scale)
+
+
+@_float32_only("tanh")
+def tanh(x: Var) -> Var:
+    rest, rise = _exp_and_complement(-2 * minimum(abs(x), 10))
+    near_one = rest < 0.25
+    share = select(near_one, rest * -2, rise) / (rest + 1)
+    return intrinsic("copysign", select(near_one, share + 1, share), x)
+
+
+def _log_erfc_over_x(x: float) -> float:
+    return math.log(math.erfc(x)) / x
+
+
+@_float32_only("erf")
+def erf(x: Var) -> Var:
+    size = minimum(abs(x), 4)
+    _, rise = _exp_and_complement(size * _approximate(size, _log_erfc_over_x, 0, 4, 9))
+    return intrinsic("copysign", rise, x)
+
+
+def _sin_over_x(square: float) -> float:
+    return math.sin(math.sqrt(square)) / math.sqrt(square)
+
+
+def _sine(x: Var, name: str, phase: float) -> Var:
+    """`sin(x + phase * pi)`. The argument is reduced in float64, which serves up to about a million."""
+    wide = x.to(FLOAT64)
+    turns = intrinsic("rint", fma(wide, 1 / math.pi, phase))
+    count = turns - phase
+    high = float(np.float32(math.pi))
+    r = fma(count, high - math.pi - 1.2246467991473532e-16, fma(count, -high, wide)).to(FLOAT32)
+    value = r * _approximate(r * r, _sin_over_x, 0, 2.5, 4)
+    result = Cell((value.bits(INT32) ^ (turns.to(INT32) << 31)).bits(FLOAT32))
+    with when((abs(x) > 1e6).any()):
+        result.value = from_library(name, x)
+    return result.value
+
+
+@_float32_only("sin")
+def sin(x: Var) -> Var:
+    return select(x.equals(0), x, _sine(x, "sin", 0))
+
+
+@_float32_only("cos")
+def cos(x: Var) -> Var:
+    return _sine(x, "cos", 0.5)
+
+
+def _atan_over_x(square: float) -> float:
+    return math.atan(math.sqrt(square)) / math.sqrt(square)
+
+
+@_float32_only("atan2")
+def arctan2(y: Var, x: Var) -> Var:
+    low, high = minimum(abs(x), abs(y)), maximum(abs(x), abs(y))
+    ratio = select(high.equals(0), 0, select(low.equals(high), 1, low / high))
+    angle = ratio * _approximate(ratio * ratio, _atan_over_x, 0, 1, 3, 3)
+    angle = select(abs(y) > abs(x), math.pi / 2 - angle, angle)
+    angle = select(x.bits(INT32) < 0, math.pi - angle, angle)
+    return select(x.is_nan() | y.is_nan(), math.nan, intrinsic("copysign", angle, y))
+
+
+@_float32_only("hypot")
+def hypot(x: Var, y: Var) -> Var:
+    # A power of two brings the squares into range, and costs no accuracy.
+    high = maximum(abs(x), abs(y))
+    one = literal(1, FLOAT32)
+    scale = select(high > 2.0**60, 2.0**-70, select(high < 2.0**-60, 2.0**90, one))
+    unscale = select(high > 2.0**60, 2.0**70, select(high < 2.0**-60, 2.0**-90, one))
+    a, b = x * scale, y * scale
+    length = intrinsic("sqrt", fma(a, a, b * b)) * unscale
+    return select(abs(x).equals(math.inf) | abs(y).equals(math.inf), math.inf, length)
+
+
+@_float32_only("pow")
+def power(base: Var, exponent: Var) -> Var:
+    base, exponent = alike(base, exponent)
+    result = Cell(exp(exponent.to(FLOAT64) * log(base.to(FLOAT64))).to(FLOAT32))
+    ordinary = ((base > 0) | (base.bits(INT32).equals(0) & (exponent > 0))) & (base < math.inf)
+    with when((~(ordinary & (abs(exponent) < math.inf))).any()):
+        result.value = from_library("pow", base, exponent)
+    return result.value

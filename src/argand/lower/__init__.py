@@ -1,0 +1,5 @@
+"""From ONNX to a program."""
+
+from argand.lower.graph import Cut, lower
+
+__all__ = ["Cut", "lower"]

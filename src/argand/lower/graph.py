@@ -1,0 +1,151 @@
+"""From a graph to a program: as many nodes as can be said in primitives, and a list of the rest."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from argand.interpret.interpreter import as_subgraph
+from argand.model import Graph, Node
+from argand.ops.framework.kernel import Mismatch
+from argand.program import Decline, Value, constant
+from argand.program.builder import Check, Trace, building, current, prune
+from argand.program.graph import Array, Program
+from argand.rewrite.fold import evaluate
+from argand.types import dtypes
+
+LOWERING_ERRORS = (Decline, Mismatch, ValueError, IndexError, MemoryError, OverflowError)
+"""How a lowering says that it does not suit a node, or that the node does not suit its inputs."""
+
+
+@dataclass
+class Cut:
+    """Where a program ends and NumPy takes over. Nodes are given by their place in the graph."""
+
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    """What the program takes and gives."""
+    interpreted: list[tuple[int, str]] = field(default_factory=list)
+    """The nodes that run on NumPy straight after it, each with the reason."""
+    later: list[int] = field(default_factory=list)
+    """The nodes that wait for those."""
+    compiled: bool = False
+    """Whether the program has work to do: outputs, or guards on the reasons why nodes are left to NumPy."""
+
+
+def lower(
+    graph: Graph,
+    inputs: Mapping[str, Value],
+    samples: Mapping[str, Array] | None = None,
+    observed: Mapping[str, int | None] | None = None,
+) -> tuple[Program, Cut]:
+    """Lower what can be lowered, given a value for each of the graph's inputs that is a native tensor.
+
+    `samples` are what the small integer inputs hold now, and `observed` what runs have shown of the
+    sizes that depend on data. Both only give hints.
+    """
+    pinned: dict[Node, str] = {}
+    while True:
+        trace = Trace(observed or {}, {inputs[name]: array for name, array in (samples or {}).items()})
+        with building(trace) as program:
+            program.inputs = tuple(inputs.values())
+            scope = _Scope(ChainMap(dict(inputs)), dict(graph.constants))
+            for name in graph.inputs:
+                scope.arrays.pop(name, None)
+            cut, made = _lower_what_can_be(graph, scope, pinned)
+        stuck = [name for name in cut.outputs if not _is_native(scope.values[name])]
+        if not stuck:
+            cut.inputs = list(inputs)
+            program.outputs = tuple(scope.values[name] for name in cut.outputs)
+            guards = (
+                s for s in program.steps if isinstance(s.primitive, Check) and s.primitive.message is None
+            )
+            cut.compiled = bool(cut.outputs) or any(guards)
+            return prune(program), cut
+        pinned |= {made[name]: "its result has no native form, and is needed outside" for name in stuck}
+
+
+def _is_native(value: Any) -> bool:
+    return isinstance(value, Value) and value.dtype in dtypes.NATIVE
+
+
+def _lower_what_can_be(
+    graph: Graph, scope: _Scope, pinned: Mapping[Node, str]
+) -> tuple[Cut, dict[str, Node]]:
+    cut = Cut()
+    made: dict[str, Node] = {}
+    from_numpy: set[str] = set()
+    waiting: set[str] = set()
+    for place, node in enumerate(graph.nodes):
+        assert node.call
+        reason = pinned.get(node) or ("" if node.call.operator.lowering else "it has no native form")
+        if not waiting.isdisjoint(node.reads) or not (reason or from_numpy.isdisjoint(node.reads)):
+            cut.later.append(place)
+            waiting.update(node.outputs)
+            continue
+        try:
+            if node in pinned or not from_numpy.isdisjoint(node.reads):
+                raise Decline(reason)
+            current().trace.origin = node.name or node.op_type
+            with current().attempt():
+                scope.lower(node)
+            made |= dict.fromkeys(filter(None, node.outputs), node)
+        except LOWERING_ERRORS as error:
+            # If the node itself is at fault, its NumPy kernel will say so, with the real shapes.
+            cut.interpreted.append((place, str(error)))
+            from_numpy.update(node.outputs)
+    outside = [graph.nodes[place] for place in (*dict(cut.interpreted), *cut.later)]
+    needed = (*(name for node in outside for name in node.reads), *graph.outputs)
+    cut.outputs = [name for name in dict.fromkeys(needed) if name in made]
+    return cut, made
+
+
+@dataclass
+class _Scope:
+    values: ChainMap[str, Any]
+    """By name, a `Value`, or a list of them for a sequence."""
+    arrays: MutableMapping[str, Array]
+    """The constants, which become values when they are first read."""
+
+    def read(self, name: str) -> Any:
+        if name not in self.values:
+            if name not in self.arrays or self.arrays[name].dtype == dtypes.STRING:
+                raise Decline(f"the type of {name!r} has no native form")
+            self.values[name] = constant(self.arrays[name])
+        return self.values[name]
+
+    def lower(self, node: Node) -> None:
+        assert node.call
+        inputs = [self.read(name) if name else None for name in node.inputs]
+        known = {name: getattr(value, "constant", None) for name, value in zip(node.inputs, inputs) if name}
+        if all(array is not None for array in known.values()):
+            results = evaluate(node, known)
+            if results is not None and all(array.dtype != dtypes.STRING for array in results.values()):
+                self.values.update({name: constant(array) for name, array in results.items()})
+                return
+        if not node.call.operator.lowering:
+            raise Decline("it has no native form")
+        subgraphs = {
+            name: as_subgraph(graph, partial(self._inline, graph)) for name, graph in node.subgraphs.items()
+        }
+        self.values.update(zip(node.outputs, node.call.lower(inputs, subgraphs)))
+
+    def _inline(self, graph: Graph, *inputs: Any) -> Sequence[Any]:
+        if len(inputs) != len(graph.inputs):
+            raise ValueError("a subgraph has the wrong number of inputs")
+        own = {name: constant(array) for name, array in graph.constants.items() if name in self.values}
+        values = self.values.new_child(own | dict(zip(graph.inputs, inputs)))
+        scope = _Scope(values, ChainMap(dict(graph.constants), self.arrays))
+        trace = current().trace
+        outer = trace.origin
+        for node in graph.nodes:
+            trace.origin = node.name or node.op_type
+            try:
+                scope.lower(node)
+            except Decline as reason:
+                raise Decline(f"inside it, {node}: {reason}") from None
+        trace.origin = outer
+        return [scope.read(name) for name in graph.outputs]

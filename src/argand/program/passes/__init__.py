@@ -1,0 +1,1 @@
+"""Rewrites of a program that suit any target."""

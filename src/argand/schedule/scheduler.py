@@ -1,0 +1,159 @@
+"""Walking a program in order, and giving each step that is not inlined its kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from argand.program.builder import Check, Decline, Sizing
+from argand.program.control import If, Loop
+from argand.program.elementwise import Map
+from argand.program.graph import Block, Program, Step, Value
+from argand.program.indexing import Gather, Measure
+from argand.program.movement import Iota, View
+from argand.program.target import Target
+from argand.schedule.expressions import Expressions
+from argand.schedule.fusion import fuse
+from argand.schedule.ir import (
+    Assign,
+    Branch,
+    Expr,
+    Load,
+    Port,
+    Position,
+    Repeat,
+    Schedule,
+    Store,
+    Verify,
+    parts,
+)
+from argand.schedule.layout import Placement, dense, order_of_reads
+from argand.schedule.nests import new_index
+from argand.schedule.site import Site
+from argand.schedule.storage import Storage, fresh
+from argand.types import dims
+
+
+class Scheduler:
+    def __init__(self, target: Target, rules: Mapping[type, Callable[[Site], None]]) -> None:
+        self.storage, self._rules = Storage(target), rules
+
+    def program(self, program: Program) -> Schedule:
+        storage = self.storage
+        storage.placed.update({value: fresh(value) for value in program.inputs})
+        results = [fresh(value) for value in program.outputs]
+        self._block(program, dict(enumerate(results)))
+        given = dims.symbols(*(size for value in program.inputs for size in value.shape))
+        inputs = [Port(storage.placed[value].buffer, value.shape) for value in program.inputs]
+        outputs = [
+            Port(place.buffer, value.shape, dims.symbols(*value.shape) <= given)
+            for value, place in zip(program.outputs, results)
+        ]
+        return Schedule(inputs, outputs, storage.actions)
+
+    def _block(self, block: Block, outputs: Mapping[int, Placement]) -> None:
+        """Schedule the steps, and leave some of the block's outputs, by number, in the places given."""
+        self.storage.outputs = outputs
+        self.storage.fusion = fusion = fuse(block, outputs)
+        absorbed = {step for step, _ in fusion.epilogues.values()}
+        for step in _checks_first(block.steps):
+            match step.primitive:
+                case Check() as check:
+                    self.storage.actions.append(Verify(check, step.origin))
+                case Measure(symbols):
+                    for place, symbol in enumerate(symbols):
+                        self.storage.actions.append(Assign(symbol, self._element(step.inputs[0], place)))
+                case If() as primitive:
+                    self._branch(step, primitive)
+                case Loop() as primitive:
+                    self._loop(step, primitive)
+                case Map() | Gather() | Iota() | View():
+                    if (value := step.outputs[0]) in fusion.epilogues:
+                        self._heavy(*fusion.epilogues[value], final=value)
+                    elif value in fusion.stored:
+                        self._elementwise(fusion.made_with(value))
+                case _ if step not in absorbed:
+                    self._heavy(step, (), final=step.outputs[0])
+        for number, placement in outputs.items():
+            self.storage.copy(block.outputs[number], placement)
+
+    def _heavy(self, step: Step, views: tuple[Step, ...], final: Value) -> None:
+        if dims.same(final.size, 0) and not isinstance(step.primitive, Sizing):
+            made = (*self.storage.fusion.made_with(final), *step.outputs)
+            self.storage.placed.update({value: fresh(value) for value in made})
+        elif type(step.primitive) not in self._rules:
+            raise Decline(f"the CPU has no kernel for {type(step.primitive).__name__}")
+        else:
+            self._rules[type(step.primitive)](Site(self.storage, step, final, views))
+
+    def _elementwise(self, values: Sequence[Value]) -> None:
+        shape, storage = values[0].shape, self.storage
+        index, expressions = new_index(shape), Expressions(storage)
+        elements = [expressions.at(value, index) for value in values]
+        homes = [storage.home(value, dense(shape, order_of_reads(elements, index))) for value in values]
+        stores = [Store(home.buffer, home.layout(index), element) for home, element in zip(homes, elements)]
+        storage.loops(index, stores, expressions.origins)
+        storage.placed.update(zip(values, homes))
+
+    def _element(self, value: Value, *index: int) -> Expr:
+        """An element for the driver to read. It does no more than load."""
+        return Expressions(self.storage).load(value, index, lambda load: True)
+
+    def _branch(self, step: Step, primitive: If) -> None:
+        storage = self.storage
+        condition = self._element(step.inputs[0])
+        results = [fresh(value) for value in step.outputs]
+        arms = []
+        for block in primitive.branches:
+            with storage.nested() as actions:
+                self._block(block, {})
+                for result, value in zip(step.outputs, block.outputs):
+                    for size, actual in zip(result.shape, value.shape):
+                        for symbol in dims.symbols(size).intersection(primitive.symbols):
+                            actions.append(Assign(symbol, Position(actual)))
+                for place, value in zip(results, block.outputs):
+                    storage.copy(value, Placement(place.buffer, dense(value.shape)))
+            arms.append(actions)
+        storage.actions.append(Branch(condition, *arms))
+        storage.placed.update(zip(step.outputs, results))
+
+    def _loop(self, step: Step, primitive: Loop) -> None:
+        storage, body, carried = self.storage, primitive.body, len(step.inputs)
+        states = [storage.materialise(value) for value in step.inputs]
+        stacks = [fresh(value) for value in step.outputs[carried:]]
+        with storage.nested() as actions:
+            storage.placed.update(zip(body.inputs, states))
+            self._block(body, {n: stack.row(primitive.index.dim) for n, stack in enumerate(stacks, carried)})
+            proceed = None
+            if primitive.conditional:
+                proceed = Load(storage.materialise(body.outputs[-1]).buffer, 0, body.outputs[-1].dtype)
+            self._carry(body.outputs[:carried], states)
+        storage.actions.append(Repeat(primitive.index, actions, proceed))
+        storage.placed.update(zip(step.outputs, states + stacks))
+
+    def _carry(self, values: Sequence[Value], states: Sequence[Placement]) -> None:
+        """Make these values the next states. One that is a view of a state is first set aside."""
+        buffers = {state.buffer for state in states}
+        for value, state in zip(values, states):
+            index = new_index(value.shape)
+            store = Store(state.buffer, state.layout(index), Expressions(self.storage).at(value, index))
+            if not store.changes_nothing and not buffers.isdisjoint(parts(store.value)):
+                self.storage.placed[value] = self.storage.materialise(value)
+        for value, state in zip(values, states):
+            self.storage.copy(value, state)
+
+
+def _checks_first(steps: Sequence[Step]) -> list[Step]:
+    """The steps, with each check as early as its symbols allow, so that no kernel runs on unchecked sizes."""
+    places = {step: float(place) for place, step in enumerate(steps)}
+    sized = {
+        s: places[step]
+        for step in steps
+        if isinstance(step.primitive, Sizing)
+        for s in step.primitive.symbols
+    }
+    for step in steps:
+        if isinstance(step.primitive, Check):
+            condition = step.primitive.condition
+            symbols = () if condition is None else dims.symbols(condition.dim)
+            places[step] = max((sized.get(symbol, -1) for symbol in symbols), default=-1) + 0.5
+    return sorted(steps, key=places.__getitem__)

@@ -1,0 +1,121 @@
+"""The buffers of a schedule while it is made: where each value is, and the actions so far."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from argand.program.builder import compact
+from argand.program.graph import Value
+from argand.program.target import Target
+from argand.schedule.expressions import Expressions, scalar
+from argand.schedule.fusion import Fusion
+from argand.schedule.ir import Action, Buffer, Kernel, Launch, Loops, Store, extent_of
+from argand.schedule.layout import (
+    Index,
+    Layout,
+    Placement,
+    after_views,
+    before_views,
+    dense,
+    in_region,
+    order_of_offset,
+)
+from argand.schedule.nests import arrange, axes_in, new_index
+from argand.schedule.steps import Padding
+from argand.schedule.tiles import tiled
+from argand.types import dims
+
+
+def fresh(value: Value, layout: Layout | None = None) -> Placement:
+    """A new buffer for a value, in C order unless another layout without gaps is given."""
+    return Placement(Buffer(value.dtype, value.size), layout or dense(value.shape))
+
+
+class Storage:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.actions: list[Action] = []
+        self.fusion = Fusion()
+        self.placed: ChainMap[Value, Placement] = ChainMap()
+        self.made: ChainMap[Hashable, Any] = ChainMap()
+        """What else a rule has put in memory, such as tables, for later steps to share."""
+        self.outputs: Mapping[int, Placement] = {}
+        self._homes: dict[Value, Placement] = {}
+
+    @contextmanager
+    def nested(self) -> Iterator[list[Action]]:
+        """Collect the actions of an inner block. What it stores may never run, so it is then forgotten."""
+        outer = self.actions, self.fusion, self.outputs, self.placed, self.made
+        self.actions, self.placed, self.made = [], self.placed.new_child(), self.made.new_child()
+        yield self.actions
+        self.actions, self.fusion, self.outputs, self.placed, self.made = outer
+
+    def launch(self, kernel: Kernel, origins: Iterable[str]) -> None:
+        self.actions.append(Launch(kernel, tuple(dict.fromkeys(origins))))
+
+    def loops(self, index: Index, stores: Sequence[Store], origins: Iterable[str]) -> None:
+        """Launch stores that may happen in any order, for every point of `index`."""
+        axes = axes_in(index)
+        if not any(dims.same(extent_of(axis), 0) for axis in axes):
+            lanes = self.target.lanes(stores[0].buffer.dtype)
+            self.launch(tiled(Loops(*arrange(axes, tuple(stores), lanes)), lanes), origins)
+
+    def placement(self, value: Value) -> Placement | None:
+        if value not in self.placed and value.known is not None:
+            self.placed[value] = self._place_known(value, compact(value.known))
+        return self.placed.get(value)
+
+    def _place_known(self, value: Value, known: np.ndarray) -> Placement:
+        if known.dtype == object:
+            buffer = Buffer(value.dtype, known.size)
+            self.loops(
+                (), [Store(buffer, at, scalar(item, value.dtype)) for at, item in enumerate(known.flat)], []
+            )
+        else:
+            buffer = Buffer(value.dtype, known.size, np.ascontiguousarray(known))
+        layout = dense(known.shape)
+        return Placement(
+            buffer, lambda index: layout(tuple(0 if n == 1 else i for n, i in zip(known.shape, index)))
+        )
+
+    def copy(self, value: Value, place: Placement) -> None:
+        """Write a value to a place, unless it was made there."""
+        if dims.same(value.size, 0):
+            return
+        index, expressions = new_index(value.shape), Expressions(self)
+        store = Store(place.buffer, place.layout(index), expressions.at(value, index))
+        if not store.changes_nothing:
+            self.loops(index, [store], expressions.origins or [value.step.origin if value.step else ""])
+
+    def materialise(self, value: Value) -> Placement:
+        self.copy(value, place := fresh(value))
+        return place
+
+    def home(self, value: Value, natural: Layout) -> Placement:
+        """Where to make a value: inside its destination, or else in a new buffer with the natural layout."""
+        if value not in self._homes:
+            self._homes[value] = self._choose_home(value, natural)
+        return self._homes[value]
+
+    def _choose_home(self, value: Value, natural: Layout) -> Placement:
+        if value.step and isinstance(value.step.primitive, Padding):
+            natural = dense(value.shape)
+        if not (destination := self.fusion.destinations.get(value)):
+            return fresh(value, natural)
+        whole, region, views = destination.whole, destination.region, destination.views
+        if isinstance(whole, int):
+            output = self.outputs[whole]
+            return Placement(output.buffer, lambda index: output.layout(after_views(views, index)))
+        assert region
+        probe = new_index(region.shape)
+        outer = self.home(
+            whole, dense(whole.shape, order_of_offset(natural(before_views(views, probe)), probe))
+        )
+        return Placement(
+            outer.buffer, lambda index: outer.layout(in_region(region, after_views(views, index)))
+        )

@@ -1,0 +1,1 @@
+"""From a caller's arguments to an engine, and from its outputs to the caller's result."""

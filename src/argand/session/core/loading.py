@@ -1,0 +1,117 @@
+"""What a session's options do to a model before it runs: other weights, fixed sizes, a saved copy."""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from argand.interpret import owned
+from argand.model import Graph, Model, Source, read_model
+from argand.model.external import Supplied
+from argand.model.graph import FIRST_IR_WITH_DEFAULTS
+from argand.model.save import save_model
+from argand.ops.framework.catalogue import Catalogue
+from argand.rewrite.fold import fold_constants
+from argand.rewrite.prune import prune
+from argand.session.core import tensors
+from argand.session.core.ports import Port
+from argand.session.shell.options import GraphOptimizationLevel, SessionOptions
+from argand.types import dtypes
+from argand.types.specs import DeclaredDim, TensorSpec
+
+_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
+
+
+def load(source: Source, options: SessionOptions) -> Model:
+    """The model, unbound, with what the options change. Its fingerprint covers those changes."""
+    model = read_model(source, _supplied(options))
+    if model.ir_version > onnx.IR_VERSION:
+        warnings.warn(
+            f"the model has IR version {model.ir_version}, and the newest known is {onnx.IR_VERSION}. "
+            "Whatever that version added is passed over",
+            stacklevel=3,
+        )
+    model = _with_initializers(model, options._initializers)
+    return _with_sizes(model, options._sizes, options._denoted_sizes)
+
+
+def _supplied(options: SessionOptions) -> Supplied:
+    folder = options._config.get(_FOLDER_ENTRY)
+    weights = {name: tensors.as_array(value).tobytes() for name, value in options._initializers.items()}
+    return Supplied(Path(folder).absolute() if folder else None, options._external_files, weights)
+
+
+def _with_initializers(model: Model, given: Mapping[str, Any]) -> Model:
+    """As in ORT, options may serve several models, so a name that this one lacks is passed over."""
+    constants = model.graph.constants
+    ports = (Port(name, tensors.spec_of(constants[name])) for name in given if name in constants)
+    arrays = {port.name: owned(port.admitted(given[port.name])) for port in ports}
+    texts = [array.tolist() for array in arrays.values() if array.dtype == dtypes.STRING]
+    # The reader's digest has covered their bytes, which say nothing of strings.
+    return (
+        _changed(model, replace(model.graph, constants={**constants, **arrays}), texts) if arrays else model
+    )
+
+
+def _with_sizes(model: Model, named: Mapping[Any, int], denoted: Mapping[str, int]) -> Model:
+    if not named and not denoted:
+        return model
+
+    def size(name: str, axis: int, declared: DeclaredDim) -> DeclaredDim:
+        meaning = model.denotations.get((name, axis), "").upper()
+        return declared if isinstance(declared, int) else named.get(declared, denoted.get(meaning, declared))
+
+    specs = dict(model.graph.specs)
+    for name, spec in model.graph.specs.items():
+        if isinstance(spec, TensorSpec) and spec.shape:
+            specs[name] = replace(spec, shape=tuple(size(name, *axis) for axis in enumerate(spec.shape)))
+    return _changed(
+        model, replace(model.graph, specs=specs), (sorted(named.items()), sorted(denoted.items()))
+    )
+
+
+def _changed(model: Model, graph: Graph, change: object) -> Model:
+    digest = hashlib.sha256(ascii((model.fingerprint, change)).encode()).hexdigest()
+    return replace(model, graph=graph, fingerprint=model.fingerprint and digest)
+
+
+def overridable(model: Model) -> list[str]:
+    if model.ir_version < FIRST_IR_WITH_DEFAULTS:
+        return []
+    return [name for name in model.graph.inputs if name in model.graph.constants]
+
+
+def save_optimised(model: Model, bound: Graph, catalogue: Catalogue, options: SessionOptions) -> None:
+    """Write the model as ordinary ONNX. Fusions and layouts belong to compiled code, and stay out."""
+    wanted = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
+    saved = _simplified(model, bound, catalogue) if wanted else model
+    save_model(saved, Path(options.optimized_model_filepath))
+
+
+def _simplified(model: Model, bound: Graph, catalogue: Catalogue) -> Model:
+    """The model with its functions inlined, its constants folded and its dead nodes gone.
+
+    It is left alone if it needs its functions: one is run as an operator here and as a body elsewhere, or
+    imports another version of an operator than the model does.
+    """
+    graph = prune(fold_constants(prune(bound)))
+    opsets = {node.domain: node.version for node in graph.walk()} | dict(model.opsets)
+    local = {function.domain for function in model.functions}
+    for node in graph.walk():
+        found = {catalogue.find(node.domain, node.op_type, at) for at in (node.version, opsets[node.domain])}
+        if node.domain in local or len(found) > 1:
+            return model
+    unused = bound.constants.keys() - graph.constants.keys()
+    return replace(
+        model,
+        graph=replace(graph, inputs=tuple(name for name in graph.inputs if name not in unused)),
+        opsets=opsets,
+        functions=(),
+        ir_version=max(model.ir_version, FIRST_IR_WITH_DEFAULTS),
+    )

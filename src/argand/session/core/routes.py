@@ -1,0 +1,250 @@
+"""The ways through a model: one engine for its declared outputs, and others as calls ask for them.
+
+A call needs another engine if it asks for inner tensors, or feeds an input that has a default. Until then a
+default is a weight like any other, and is folded and packed.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from argand.engine import DeviceEngine, Engine
+from argand.interpret import Interpreter, owned
+from argand.model import Graph, Model
+from argand.model.signature import Signature, flat_signature, signature_of
+from argand.rewrite import optimise, prune
+from argand.session.core import tensors
+from argand.session.core.feeds import Feeds, did_you_mean, listed
+from argand.session.core.ports import Port, is_scalar
+from argand.session.core.preview import preview
+from argand.session.shell.description import output_args
+from argand.session.shell.options import GraphOptimizationLevel, RunOptions, SessionOptions
+from argand.session.shell.profiling import Profiler, TimedEngine, TimedInterpreter
+from argand.session.shell.providers import Choice
+from argand.types import interrupt
+from argand.types.errors import InvalidArgument, InvalidGraph, Unsupported
+from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, dtype_of
+
+Selection: TypeAlias = tuple[tuple[str, ...], Sequence[int] | None]
+"""The outputs to compute, and where each name that was asked for is among them; `None` if all, in order."""
+
+_KEPT_ROUTES = 8
+_KEPT_SELECTIONS = 256
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    ports: tuple[Port, ...]
+    outputs: tuple[str, ...]
+    compute: Callable[[Sequence[Any]], list[Any]]
+    """The outputs, given a value that each port has admitted. They may lie on a device."""
+    explain: Callable[[], str]
+    """Empty until it has run."""
+
+    def run(self, values: Sequence[Any], options: RunOptions | None) -> list[Any]:
+        if options is None:
+            return self.compute(values)
+        if not isinstance(options, RunOptions):
+            raise InvalidArgument(f"run_options is an argand.RunOptions, not {options!r}")
+        with interrupt.watching(options._flag):
+            results = self.compute(values)
+            interrupt.check()
+        return results
+
+
+class Router:
+    def __init__(
+        self,
+        model: Model,
+        options: SessionOptions,
+        providers: Choice,
+        profiler: Profiler | None,
+    ) -> None:
+        """`model` is bound."""
+        self.graph = graph = model.graph
+        self.fingerprint, self.providers = model.fingerprint, providers
+        self._interpreted = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._profiler = profiler
+        self._model = model
+        self._has_maps = any(_holds_map(graph.specs.get(name)) for name in graph.inputs)
+        self.hosted: Callable[[Any], Any] | None = (
+            _hosted if self._has_maps or providers.takes_tensors else None
+        )
+        """What makes results ready for a caller, unless they are so already."""
+        self.described_outputs = output_args(graph)
+        self._routes: dict[Any, Route] = {}
+        self._selections: dict[Any, Selection] = {}
+        self.main = self._built(graph.outputs, frozenset())
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        """Read when first needed, so that `run` serves a file whose graph was edited after its export."""
+        return signature_of(self._model) or flat_signature(self.graph)
+
+    @functools.cached_property
+    def feeds(self) -> Feeds:
+        ports = [self._port(self.graph, name) for name in self.graph.inputs]
+        try:
+            return Feeds(ports, self.graph.constants, self.signature)
+        except (InvalidGraph, Unsupported):
+            return Feeds(ports, self.graph.constants)
+
+    def run(self, names: Iterable[str] | None, feeds: Any, options: RunOptions | None) -> list[Any]:
+        route, values, picks = self.resolve(names, feeds, options)
+        results = route.compute(values) if options is None else route.run(values, options)
+        return results if picks is None else [results[at] for at in picks]
+
+    def returned(self, results: list[Any], arguments: Iterable[Any]) -> list[Any]:
+        """The results of a model's own call: PyTorch's tensors if it was given any, and otherwise arrays."""
+        given = next(filter(tensors.is_torch, arguments), None)
+        if given is None:
+            return _hosted(results)
+        return [y if tensors.is_torch(y) else tensors.beside(given, _hosted(y)) for y in results]
+
+    def resolve(
+        self, names: Iterable[str] | None, feeds: Any, options: RunOptions | None
+    ) -> tuple[Route, list[Any], Sequence[int] | None]:
+        """The route for a call, the values of its inputs, and which of its results were asked for."""
+        route, picks = self.main, None
+        if names is not None:
+            outputs, picks = self.selection(
+                names, isinstance(options, RunOptions) and options.only_execute_path_to_fetches
+            )
+            if outputs is not route.outputs:
+                route = self.route(outputs)
+        if type(feeds) is dict and len(feeds) == len(route.ports):
+            values = []
+            for port in route.ports:
+                if not port.takes(value := feeds.get(port.name)):
+                    break
+                values.append(value)
+            else:
+                return route, values, picks
+        flat = self.feeds.complete(feeds)
+        if opened := frozenset(name for name, value in flat.items() if self._opens(name, value)):
+            route = self.route(route.outputs, opened)
+        return route, [port.admitted(flat.get(port.name)) for port in route.ports], picks
+
+    def selection(self, names: Iterable[str], alone: bool = False) -> Selection:
+        """With `alone`, nothing is computed but what is named."""
+        if isinstance(names, str):
+            raise InvalidArgument(f"output names are a list, such as [{names!r}], or None for all")
+        try:
+            selection = self._selections.get(key := (tuple(names), alone))
+        except TypeError:
+            raise InvalidArgument(
+                f"output names are a list of strings, or None for all; not {names!r}"
+            ) from None
+        return selection or _kept(self._selections, key, self._selected(*key), _KEPT_SELECTIONS)
+
+    def route(self, outputs: tuple[str, ...], opened: frozenset[str] = frozenset()) -> Route:
+        key = outputs, opened
+        return self._routes.get(key) or _kept(self._routes, key, self._built(*key), _KEPT_ROUTES)
+
+    def _selected(self, names: tuple[str, ...], alone: bool) -> Selection:
+        outputs = self.graph.outputs
+        for name in names:
+            if name not in self.graph.defined:
+                raise InvalidArgument(
+                    f"the model has no output or inner tensor {name!r}."
+                    f"{did_you_mean(name, self.graph.defined)} "
+                    f"The outputs are {listed(map(repr, outputs))}"
+                )
+        if names and (alone or not set(names) <= set(outputs)):
+            outputs = tuple(sorted(set(names)))
+        return outputs, None if names in ((), outputs) else [outputs.index(name) for name in names]
+
+    def explain(self) -> str:
+        for route in (self.main, *self._routes.values()):
+            if report := route.explain():
+                return report
+        return preview(self.main.ports, lambda: self._engine(self._variant(self.graph.outputs, frozenset())))
+
+    def _opens(self, name: str, value: Any) -> bool:
+        """Whether a feed overrides a default, or gives a scalar input axes, which ORT allows."""
+        if name in self.graph.constants:
+            return True
+        has_axes = isinstance(value, list) or (tensors.is_tensor(value) and value.ndim > 0)
+        return has_axes and is_scalar(self.graph.specs.get(name))
+
+    def _built(self, outputs: tuple[str, ...], opened: frozenset[str]) -> Route:
+        graph = self._variant(outputs, opened)
+        if self._interpreted:
+            compute, explain = self._interpreter(graph if outputs is self.graph.outputs else prune(graph))
+        else:
+            engine = self._engine(graph, self._identity(outputs, opened))
+            compute, explain = engine.run, engine.explain
+            if self._profiler:
+                compute = TimedEngine(engine, self._profiler, next(iter(self.providers.options))).run
+        if self._profiler:
+            compute = self._profiler.timing(compute)
+        return Route(tuple(self._port(graph, name) for name in graph.inputs), outputs, compute, explain)
+
+    def _variant(self, outputs: tuple[str, ...], opened: frozenset[str]) -> Graph:
+        whole = self.graph
+        scalars = {
+            name: TensorSpec(dtype_of(whole.specs[name]))
+            for name in opened
+            if is_scalar(whole.specs.get(name))
+        }
+        return replace(
+            whole,
+            inputs=tuple(name for name in whole.inputs if name in opened or name not in whole.constants),
+            outputs=outputs,
+            constants={name: array for name, array in whole.constants.items() if name not in opened},
+            specs={**whole.specs, **scalars},
+        )
+
+    def _engine(self, graph: Graph, identity: str = "") -> Engine:
+        kind = DeviceEngine if self.providers.takes_tensors else Engine
+        return kind(optimise(graph), self.providers.backend, identity)
+
+    def _interpreter(self, graph: Graph) -> tuple[Callable[[Sequence[Any]], list[Any]], Callable[[], str]]:
+        interpreter = TimedInterpreter(graph, self._profiler) if self._profiler else Interpreter(graph)
+        report = f"All {len(graph.nodes)} nodes run on their NumPy kernels, as ORT_DISABLE_ALL asks."
+        return lambda values: owned(interpreter.run(values)), lambda: report
+
+    def _identity(self, outputs: tuple[str, ...], opened: frozenset[str]) -> str:
+        """What keys the disk cache. A user's operator may change while the file stays the same."""
+        if not self.fingerprint or any(node.call and not node.call.built_in for node in self.graph.walk()):
+            return ""
+        return hashlib.sha256(ascii((self.fingerprint, outputs, sorted(opened))).encode()).hexdigest()
+
+    def _port(self, graph: Graph, name: str) -> Port:
+        return Port(name, graph.specs.get(name), self.providers.takes_tensors and not self._interpreted)
+
+
+def _kept(cache: dict[Any, T], key: Any, value: T, most: int) -> T:
+    """`lru_cache` on a method would make a cycle, and then deleting a session would not free its weights."""
+    if len(cache) >= most:
+        cache.pop(list(cache)[0], None)  # noqa: RUF015  (Another thread may be adding, so no iterator.)
+    return cache.setdefault(key, value)
+
+
+def _holds_map(spec: Spec | None) -> bool:
+    return (
+        _holds_map(spec.element)
+        if isinstance(spec, SequenceSpec | OptionalSpec)
+        else isinstance(spec, MapSpec)
+    )
+
+
+def _hosted(result: Any) -> Any:
+    """A result on the host. As in ORT, the scalars of a map are Python's own."""
+    if isinstance(result, list):
+        return [_hosted(item) for item in result]
+    if isinstance(result, Mapping):
+        items = ((key, _hosted(item)) for key, item in result.items())
+        return {
+            key: item.item() if isinstance(item, np.ndarray) and not item.ndim else item
+            for key, item in items
+        }
+    return tensors.to_host(result)

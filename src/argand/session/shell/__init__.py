@@ -1,0 +1,1 @@
+"""What imitates ONNX Runtime's API: options, providers, values, bindings and descriptions."""

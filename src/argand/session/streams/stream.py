@@ -1,0 +1,227 @@
+"""`Stream`: a model that remembers."""
+
+from __future__ import annotations
+
+import copy
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from argand.ops.framework.isolation import detached
+from argand.ops.framework.state import State, kept_by
+from argand.session.core import tensors
+from argand.session.core.calling import as_complex, complex_admitter
+from argand.session.core.feeds import listed
+from argand.session.core.ports import Misfit, Port
+from argand.session.core.routes import Route
+from argand.session.shell.description import NodeArg, node_args
+from argand.session.shell.options import RunOptions
+from argand.session.streams import saved_state
+from argand.session.streams.recurrence import Recurrence
+from argand.types.errors import InvalidArgument, NoSuchFile
+from argand.types.files import write_whole
+
+if TYPE_CHECKING:
+    from argand.session.session import InferenceSession
+
+
+class Stream:
+    """Made by `session.stream()`. Streams are independent, and each takes one call at a time.
+
+    A step makes new state and never writes to the old. So one that fails changes nothing, and a fork is free.
+    """
+
+    def __init__(self, session: InferenceSession, recurrence: Recurrence) -> None:
+        self._session, self._recurrence = session, recurrence
+        self._lock = threading.RLock()
+        self._values = recurrence.blank
+        self._states: dict[str, State] = {}
+        self._begun = False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """One step: the model's own call, less its state. A single output is given bare."""
+        recurrence = self._recurrence
+        with self._lock:
+            values = self._values.copy()
+            recurrence.caller.place(args, kwargs, values)
+            results = self._step(recurrence.route, values, None)
+        if recurrence.router.hosted:
+            shown, data = [results[at] for at in recurrence.shown], (values[at] for at, _ in recurrence.data)
+            for at, result in zip(recurrence.shown, recurrence.router.returned(shown, data)):
+                results[at] = result
+        return recurrence.caller.result(results)
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        """One step, in the flat form of `session.run`. No names means the outputs that are not state."""
+        recurrence = self._recurrence
+        route, picks = (
+            recurrence.selection(output_names) if output_names else (recurrence.route, recurrence.shown)
+        )
+        with self._lock:
+            values = self._values.copy()
+            recurrence.place(input_feed, values)
+            results = self._step(route, values, run_options)
+        if output_names:
+            for _, _, source in recurrence.carried:
+                if source in picks:
+                    results[source] = tensors.copied(results[source])
+        results = [results[at] for at in picks]
+        return recurrence.router.hosted(results) if recurrence.router.hosted else results
+
+    def _step(self, route: Route, values: list[Any], options: RunOptions | None) -> list[Any]:
+        recurrence, states = self._recurrence, self._states
+        if not self._begun:
+            recurrence.begin(values)
+        if recurrence.stateful:
+            states = copy.deepcopy(states)
+            with kept_by(lambda call: states.setdefault(recurrence.stateful[call], State())):
+                results = route.run(values, options)
+        else:
+            results = route.compute(values) if options is None else route.run(values, options)
+        following = recurrence.blank.copy()
+        for at, port, source in recurrence.carried:
+            following[at] = value if port.takes(value := results[source]) else self._carried(port, value)
+        self._values, self._states, self._begun = following, states, True
+        return results
+
+    def _carried(self, port: Port, value: Any) -> Any:
+        try:
+            return port.admitted(value)
+        except Misfit as error:
+            raise InvalidArgument(
+                f"output {self.pairs[port.name]!r} cannot be the next state: {error}"
+            ) from None
+
+    @property
+    def pairs(self) -> dict[str, str]:
+        """For each input of state, the output that feeds it."""
+        return dict(self._recurrence.pairs)
+
+    @property
+    def inputs(self) -> list[NodeArg]:
+        """The inputs that are not state."""
+        return node_args(self._recurrence.router.graph, (port.name for _, port in self._recurrence.data))
+
+    @property
+    def outputs(self) -> list[NodeArg]:
+        """The outputs that are not state."""
+        return [self._recurrence.router.described_outputs[at] for at in self._recurrence.shown]
+
+    @property
+    def state(self) -> Mapping[str, Any]:
+        """A read-only copy of the state, by input. Assign some or all of it, flat or nested, to set it."""
+        recurrence = self._recurrence
+        values = self._values.copy()
+        recurrence.begin(values)
+        found = {name: tensors.to_host(values[recurrence.places[name]]) for name in recurrence.pairs}
+        return _Snapshot(
+            {name: detached(as_complex(x) if name in recurrence.complex else x) for name, x in found.items()}
+        )
+
+    @state.setter
+    def state(self, given: Mapping[str, Any]) -> None:
+        recurrence = self._recurrence
+        with self._lock:
+            values = self._values.copy()
+            for name, value in recurrence.state_feeds.flattened(given).items():
+                port = recurrence.state_feeds.ports[name]
+                admit = complex_admitter(port) if name in recurrence.complex else port.admitted
+                values[recurrence.places[name]] = tensors.copied(admit(value))
+            self._values = values
+
+    def reset(self) -> None:
+        """Go back to the start, at which the batch size may be another."""
+        with self._lock:
+            self._values, self._states, self._begun = self._recurrence.blank, {}, False
+
+    def fork(self) -> Stream:
+        """Another stream that goes on from here."""
+        twin = Stream(self._session, self._recurrence)
+        with self._lock:
+            twin._values, twin._states, twin._begun = self._values, self._states, self._begun
+        return twin
+
+    def save(self, path: str | os.PathLike[str] | None = None) -> bytes:
+        """The state, with that of custom operators, as bytes for `restore`. They also go to `path`."""
+        recurrence = self._recurrence
+        with self._lock:
+            inputs = {
+                name: tensors.to_host(self._values[recurrence.places[name]]) for name in recurrence.pairs
+            }
+            saved = saved_state.dump(saved_state.Saved(recurrence.router.fingerprint, inputs, self._states))
+        if path is not None:
+            write_whole(Path(path), saved)
+        return saved
+
+    def restore(self, saved: bytes | str | os.PathLike[str], *, same_model: bool = True) -> None:
+        """Go on from what `save` gave or wrote. State from another file needs `same_model=False`."""
+        recurrence, found = self._recurrence, saved_state.load(_contents(saved))
+        if (
+            found.inputs.keys() != recurrence.pairs.keys()
+            or found.operators.keys() - recurrence.stateful.values()
+        ):
+            raise InvalidArgument(
+                f"the saved state is of {listed(map(repr, [*found.inputs, *found.operators]))}, and this "
+                f"stream's of {listed(map(repr, [*recurrence.pairs, *recurrence.stateful.values()]))}"
+            )
+        if same_model and found.model != recurrence.router.fingerprint:
+            raise InvalidArgument(
+                "the state was saved from another model, or another version of this one. "
+                "If it means the same here, pass same_model=False"
+            )
+        values = recurrence.blank.copy()
+        for at, port, _ in recurrence.carried:
+            if found.inputs[port.name] is not None:
+                values[at] = port.admitted(found.inputs[port.name])
+        with self._lock:
+            self._values, self._begun = values, False
+            self._states = {key: State(state) for key, state in found.operators.items()}
+
+    def __copy__(self) -> Stream:
+        return self.fork()
+
+    def __deepcopy__(self, memo: Any) -> Stream:
+        return self.fork()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self._session, self.pairs, self.save())
+
+    def __repr__(self) -> str:
+        return f"{self._session}.stream({self.pairs})"
+
+
+class _Snapshot(dict[str, Any]):
+    """A change to it could not reach the stream, so is refused. Its copies are plain dicts."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("this is a copy of the state. To set some of it, assign stream.state = {name: value}")
+
+    __setitem__ = __delitem__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def _restored(session: InferenceSession, pairs: Mapping[str, str], saved: bytes) -> Stream:
+    stream = session.stream(pairs)
+    stream.restore(saved)
+    return stream
+
+
+def _contents(saved: bytes | str | os.PathLike[str]) -> bytes:
+    if isinstance(saved, bytes | bytearray | memoryview):
+        return bytes(saved)
+    if not isinstance(saved, str | os.PathLike):
+        raise InvalidArgument(
+            f"restore takes bytes or a path, not {tensors.described(saved)}. Assign values to .state"
+        )
+    if not Path(saved).is_file():
+        raise NoSuchFile(f"saved state {os.fspath(saved)!r} does not exist")
+    return Path(saved).read_bytes()
