@@ -13,8 +13,7 @@ from argand.engine import signatures
 from argand.engine.segment import Onward, Segment, Step
 from argand.engine.signatures import Signature
 from argand.interpret import Interpreter, owned
-from argand.lower import Cut
-from argand.lower import graph as lower
+from argand.lower import Cut, lower
 from argand.model import Graph
 from argand.program.allocation import return_freed_memory
 from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work, on_host

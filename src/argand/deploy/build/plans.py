@@ -20,7 +20,7 @@ from argand.deploy.build.interface import Feeds, Interface, Port, Sizes
 from argand.deploy.build.recording import Call
 from argand.engine.engine import LARGE_GRAPH
 from argand.llvm.targets import host_target
-from argand.lower import graph as lower
+from argand.lower import lower
 from argand.model import Graph
 from argand.program import Decline, Value
 from argand.program.backend import GuardFailed
