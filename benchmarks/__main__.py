@@ -24,6 +24,7 @@ TABLES = [
     "growth",
     "memory",
     "fft",
+    "filters",
     "workloads",
     "streaming",
     "custom_ops",

@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from argand.ops.domains import own
+
 
 def model_of(
     nodes: Sequence[onnx.NodeProto], x: np.ndarray[Any, Any], constants: Mapping[str, Any] | None = None
@@ -19,6 +21,6 @@ def model_of(
         [helper.make_tensor_value_info(nodes[-1].output[0], onnx.TensorProto.FLOAT, None)],
         [numpy_helper.from_array(np.asarray(array), name) for name, array in (constants or {}).items()],
     )
-    return helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8
-    ).SerializeToString()
+    opsets = {"": 17} | {node.domain: own.newest for node in nodes if node.domain == own.name}
+    imports = [helper.make_opsetid(*opset) for opset in opsets.items()]
+    return helper.make_model(graph, opset_imports=imports, ir_version=8).SerializeToString()

@@ -69,10 +69,16 @@ def _grouped(names: set[str]) -> str:
     return ", ".join([*words, *(name for name in _NAMES if name in names)])
 
 
+def _first_version(domain: str, name: str) -> int:
+    defined = (each.operators.get(name, ()) for each in _CATALOGUE.domains if each.name == domain)
+    return min((operator.since for operators in defined for operator in operators), default=1)
+
+
 def _rows(domain: str) -> Iterator[str]:
     known = schemas(domain)
     for name in sorted(known.keys() | _CATALOGUE.names(domain)):
-        versions = {schema.since_version: schema for schema in known.get(name, ())} or {1: None}
+        versions = {schema.since_version: schema for schema in known.get(name, ())}
+        versions = versions or {_first_version(domain, name): None}
         ways = {at: way for at, schema in versions.items() if (way := how_it_runs(domain, name, at, schema))}
         newest = max(versions)
         operator = _CATALOGUE.find(domain, name, newest)

@@ -52,7 +52,9 @@ class Sheet:
         return self.node("own.Real", z), self.node("own.Imag", z)
 
     def model(self, dynamic=False, opset=18):
-        domains = {node.domain: 1 for node in self.nodes if node.domain}
+        domains = {
+            node.domain: 2 if node.domain == DOMAINS["own"] else 1 for node in self.nodes if node.domain
+        }
         return make_model(self.nodes, self.feeds, self.outputs, self.constants, opset, dynamic, domains)
 
 

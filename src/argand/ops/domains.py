@@ -18,6 +18,6 @@ ml = BuiltInDomain("ai.onnx.ml")
 preview = BuiltInDomain("ai.onnx.preview")
 training = BuiltInDomain("ai.onnx.preview.training")
 microsoft = BuiltInDomain("com.microsoft")
-own = BuiltInDomain("ai.argand", version=1)
+own = BuiltInDomain("ai.argand", version=2)
 
 BUILT_IN = (standard, ml, preview, training, microsoft, own)

@@ -220,7 +220,7 @@ def test_bad_operands_are_named(op, inputs, attributes, message):
 def test_a_later_version_of_the_domain_runs_by_its_bodies():
     sheet = sheet_of(transforms, np.float32)
     model = plain(sheet.model())
-    next(entry for entry in model.opset_import if entry.domain == "ai.argand").version = 2
+    next(entry for entry in model.opset_import if entry.domain == "ai.argand").version = 99
     assert "DFT" in {
         node.op_type for node in bind(read_model(model.SerializeToString()), Catalogue()).graph.nodes
     }

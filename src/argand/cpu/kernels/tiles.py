@@ -8,7 +8,7 @@ from argand.cpu.kernels.elementwise import store_all
 from argand.cpu.kernels.nests import cost_of, parallel, strips
 from argand.cpu.kernels.point import Point
 from argand.llvm.access import transposed
-from argand.llvm.language import Var, local_array, loop, minimum
+from argand.llvm.language import Pointer, Var, local_array, loop, minimum
 from argand.schedule.ir import Expr, Load, Store, Tiles, extent_of, parts
 from argand.types import dims, dtypes
 from argand.types.dims import Symbol
@@ -38,6 +38,11 @@ class Band:
         first, last = self._first(point), point.extent(self.axis) - 1
         with loop(self.side) as lane:
             yield lane, point.at(self.axis, minimum(first + lane, last))
+
+    def lanes(self, point: Point) -> list[Point]:
+        """The points of `every_lane`, all at once."""
+        first, last = self._first(point), point.extent(self.axis) - 1
+        return [point.at(self.axis, minimum(first + lane, last)) for lane in range(self.side)]
 
     def fetch_ahead(self, point: Point, body: Sequence[Expr | Store], line: Symbol) -> None:
         """Ask for what the next group will touch here. With a stream for each `line`, the CPU loses track."""
@@ -75,10 +80,15 @@ def in_square(point: Point, down: Band, across: Band, turned: Sequence[Expr]) ->
             for part, square in squares.items():
                 (square + lane * side).store(line.vector(part))
     for square in squares.values():
-        places = [square + lane * side for lane in range(side)]
-        for place, column in zip(places, transposed([place.load(side) for place in places])):
-            place.store(column)
+        turn(square, side)
     for strip in across.vector(point):
         for lane, line in down.own_lanes(strip):
             line.assume({part: (square + lane * side).load(line.lanes) for part, square in squares.items()})
             yield line
+
+
+def turn(square: Pointer, side: int) -> None:
+    """Transpose a square where it lies."""
+    places = [square + lane * side for lane in range(side)]
+    for place, column in zip(places, transposed([place.load(side) for place in places])):
+        place.store(column)

@@ -14,8 +14,10 @@ from argand import program as p
 from argand.cpu.tactics import winograd
 from argand.cpu.tactics.attention import attend_by_parts
 from argand.cpu.tactics.channels import normalize_by_channel
+from argand.cpu.tactics.filters import can_filter
 from argand.cpu.tactics.integers import integer_product
 from argand.program.builder import compact, emit
+from argand.program.filters import Cascade
 from argand.program.graph import Program, Step, Value
 from argand.program.layers import Normalize, Softmax
 from argand.program.movement import Assemble, Broadcast
@@ -42,6 +44,8 @@ def row_axes(primitive: Softmax | Normalize) -> tuple[int, ...]:
 def _has_kernel(step: Step, target: Target) -> bool:
     if isinstance(step.primitive, IntegerMatMul):
         return target.narrowest_product < 4
+    if isinstance(step.primitive, Cascade):
+        return can_filter(step)
     if not isinstance(step.primitive, Softmax | Normalize):
         return False
     x, axes = step.inputs[0], row_axes(step.primitive)

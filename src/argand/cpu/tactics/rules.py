@@ -6,8 +6,10 @@ from collections.abc import Callable
 
 from argand.cpu.tactics.contraction import plan_product
 from argand.cpu.tactics.expand import row_axes
+from argand.cpu.tactics.filters import plan_cascade
 from argand.cpu.tactics.fourier import plan_transform
 from argand.cpu.tactics.winograd import Evaluate, Interpolate
+from argand.program.filters import Cascade
 from argand.program.fourier import FFT
 from argand.program.indexing import NonZero, Scatter
 from argand.program.layers import Normalize, Softmax
@@ -220,6 +222,7 @@ RULES: dict[type, Callable[[Site], None]] = {
     Evaluate: _evaluate,
     Interpolate: _interpolate,
     FFT: plan_transform,
+    Cascade: plan_cascade,
     Reduce: _reduce,
     Softmax: _rows,
     Normalize: _rows,

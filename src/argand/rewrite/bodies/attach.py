@@ -48,11 +48,15 @@ def standard_form(model: Model, ops: Iterable[Domain] = (), shapes: Mapping[str,
         raise Unsupported(f"the standard form is at opset {OPSETS['']}, and the model at {model.opsets['']}")
     functions: dict[str, Function] = {}
     graph = split_complex(prune(bind(model, Catalogue(ops)).graph), portable=True, shapes=shapes)
+    opsets = {"": OPSETS[""], **{node.domain: node.version for node in graph.walk() if node.domain}}
+    if used := [node.call.operator for node in graph.walk() if node.call and node.domain == own.name]:
+        # The oldest that will do, so that earlier releases of Argand still run their own kernels.
+        opsets[own.name] = max(operator.since for operator in used)
     graph = _with_calls(graph, ChainMap(), functions)
     return replace(
         model,
         graph=graph,
-        opsets={"": OPSETS[""], **{node.domain: node.version for node in graph.walk() if node.domain}},
+        opsets=opsets,
         functions=tuple(functions.values()),
         ir_version=max(model.ir_version, _FIRST_IR_WITH_FUNCTIONS) if functions else model.ir_version,
     )
