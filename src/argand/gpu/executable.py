@@ -13,15 +13,13 @@ from torch import Tensor
 
 from argand.gpu.blocks import Action, Routine, reads_data
 from argand.gpu.device import Device
-from argand.gpu.fusion import Fused
 from argand.gpu.graphs import Recording
 from argand.gpu.run import Run
 from argand.gpu.tensors import TORCH, DeviceArray, copied, on_device, working
 from argand.program.backend import Work
 from argand.program.builder import Check
-from argand.program.elementwise import Map
 from argand.program.fourier import FFT
-from argand.program.graph import Primitive, Program, Step, Value
+from argand.program.graph import Program, Step, Value
 from argand.program.movement import View
 from argand.types.errors import ArgandError
 
@@ -59,7 +57,7 @@ class DeviceProgram:
 
     def work(self) -> list[Work]:
         kernels = [
-            Work(f"{_name(step.primitive)} on {self._device}", [step.origin], seconds)
+            Work(f"{step.primitive.label} on {self._device}", [step.origin], seconds)
             for step, seconds in self._seconds.items()
         ]
         return kernels + [Work("these kernels replay as one CUDA graph", [])] * bool(self._recordings)
@@ -132,9 +130,3 @@ class DeviceProgram:
             warnings.warn(
                 f"no CUDA graph could be captured, so kernels start one by one: {error}", stacklevel=1
             )
-
-
-def _name(primitive: Primitive) -> str:
-    if isinstance(primitive, Map):
-        return primitive.function
-    return primitive.name if isinstance(primitive, Fused) else type(primitive).__name__

@@ -12,12 +12,10 @@ from torch import Tensor
 from argand.gpu.kernels.table import kernel
 from argand.gpu.run import Run
 from argand.program.builder import constant, emit_many
-from argand.program.elementwise import Map
 from argand.program.graph import Primitive, Program, Step, Value
 from argand.program.layers import Recurrent
 from argand.program.movement import Broadcast, Slice, flip
-from argand.program.products import MatMul
-from argand.program.rebuild import rebuild
+from argand.program.patterns import Op, Var, refuse_unless, rewrite, rule
 from argand.types import dims
 from argand.types.arrays import Array
 
@@ -34,40 +32,42 @@ class RecurrentLayer(Primitive):
 
 def with_whole_layers(program: Program) -> Program:
     recurs = any(isinstance(step.primitive, Recurrent) for step in program.walk())
-    return rebuild(program, _whole_layer) if recurs else program
+    return rewrite(program, _recurrent_layer) if recurs else program
 
 
-def _whole_layer(step: Step, inputs: Sequence[Value]) -> Sequence[Value] | None:
-    if not isinstance(step.primitive, Recurrent) or step.primitive.cell not in _GATES:
-        return None
-    projected, weights, bias, *states = inputs
-    forwards = _unreversed(projected)
-    match (projected if forwards is None else forwards).step:
-        case Step(
-            primitive=Map("add"),
-            inputs=(Value(step=Step(primitive=MatMul(), inputs=(sequence, projection))), offset),
-        ):
-            found = [_shared(projection, 2), _shared(weights, 2), _shared(offset, 1), _shared(bias, 1)]
-        case _:
-            return None
-    parameters = [array.T for array in found if array is not None]
-    if len(parameters) < len(found) or not all(array.size for array in parameters):
-        return None
+_PROJECTED = Op("MatMul", Var("x"), Var("projection")) + Var("offset")
+_EITHER_WAY = _PROJECTED | Op("Slice", _PROJECTED, name="flipped")
+_OPERANDS = _EITHER_WAY, Var("weights"), Var("bias"), Var("h")
+
+
+@rule(Op("Recurrent", *_OPERANDS, name="step"), Op("Recurrent", *_OPERANDS, Var("c"), name="step"))
+def _recurrent_layer(
+    step: Step,
+    x: Value,
+    projection: Value,
+    offset: Value,
+    weights: Value,
+    bias: Value,
+    flipped: Step | None = None,
+    **states: Value,
+) -> Sequence[Value]:
+    assert isinstance(step.primitive, Recurrent)
+    refuse_unless(step.primitive.cell in _GATES, "cuDNN has no such cell")
+    refuse_unless(dims.same_shape(x.shape[:-1], step.inputs[0].shape[:-1]), "its input is broadcast")
+    if flipped:
+        assert isinstance(flipped.primitive, Slice)
+        region, whole = flipped.primitive.region, flipped.inputs[0].shape
+        refuse_unless(region.steps == (-1, 1, 1) and dims.same_shape(region.shape, whole), "it takes a part")
+    found = [_shared(projection, 2), _shared(weights, 2), _shared(offset, 1), _shared(bias, 1)]
+    parameters = [array.T for array in found if array is not None and array.size]
+    refuse_unless(len(parameters) == len(found), "its weights are not constant")
     order = _GATES[step.primitive.cell]
     flat = np.concatenate([array.reshape(len(order), -1)[order].ravel() for array in parameters])
     return emit_many(
         RecurrentLayer(step.primitive.cell),
-        [sequence if forwards is None else flip(sequence, 0), constant(flat), *states],
+        [flip(x, 0) if flipped else x, constant(flat), *states.values()],
         [(value.dtype, value.shape) for value in step.outputs],
     )
-
-
-def _unreversed(value: Value) -> Value | None:
-    """What `value` is with its time reversed, if it was made so."""
-    match value.step:
-        case Step(primitive=Slice(region), inputs=(source,)) if region.steps == (-1, 1, 1):
-            return source if dims.same_shape(source.shape, value.shape) else None
-    return None
 
 
 def _shared(value: Value, rank: int) -> Array | None:

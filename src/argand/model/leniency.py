@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from argand.model.graph import Node
+from argand.model.patterns import Nodes
+from argand.program.patterns import Op, Var, refuse_unless, rule
 from argand.types import dtypes
 from argand.types.specs import Spec, dtype_of
 
@@ -42,26 +44,16 @@ def mended(nodes: Sequence[Node]) -> Sequence[Node]:
     """
     if not any(node.op_type == "Atan" for node in nodes):
         return nodes
-    makers = {name: node for node in nodes for name in node.outputs}
-    return [new for node in nodes for new in _zero_at_origin(node, makers) or [node]]
+    return Nodes(nodes).rewritten(_zero_at_origin)
 
 
-def _zero_at_origin(node: Node, makers: Mapping[str, Node]) -> list[Node]:
-    """For `Where(Less(x, 0), Where(Greater(y, 0), ...), Atan(Div(y, x)))`; nothing for any other node."""
+_X, _Y = Var("x"), Var("y")
+_ON_LEFT, _TURNED = Op("Less", _X, ...), Op("Where", Op("Greater", _Y, ...), ...)
 
-    def operands(name: str, operator: str, count: int) -> tuple[str, ...]:
-        maker = makers.get(name)
-        if maker and maker.operator_name == operator and len(maker.inputs) == count:
-            return maker.inputs
-        return ("",) * count
 
-    if node.operator_name != "Where" or len(node.inputs) != 3 or len(node.outputs) != 1:
-        return []
-    on_left, turned, angle = node.inputs
-    y, x = operands(operands(angle, "Atan", 1)[0], "Div", 2)
-    tested = operands(operands(turned, "Where", 3)[0], "Greater", 2)[0], operands(on_left, "Less", 2)[0]
-    if not (x and y) or tested != (y, x):
-        return []
+@rule(Op("Where", _ON_LEFT, _TURNED, Op("Atan", Op("Div", _Y, _X)), name="node"), optional=False)
+def _zero_at_origin(node: Node, x: str, y: str) -> list[Node]:
+    refuse_unless(x and y and len(node.outputs) == 1, "it is malformed")
     spelt, x_away, y_away, away = (f"{node.outputs[0]}#{part}" for part in ("spelt", "x", "y", "away"))
     to_bool = {"to": dtypes.to_onnx(dtypes.BOOL)}
     return [

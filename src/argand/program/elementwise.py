@@ -40,6 +40,10 @@ class Map(Primitive):
 
     function: str
 
+    @property
+    def label(self) -> str:
+        return self.function
+
     def fold(self, result: Value, *inputs: Array) -> Array | None:
         if any(array.dtype == object for array in inputs):
             return self._fold_symbolic(result, inputs)

@@ -19,6 +19,11 @@ from argand.types.dtypes import DType
 class Primitive:
     """What a step does. Subclasses hold their parameters; the result's dtype and shape are the step's."""
 
+    @property
+    def label(self) -> str:
+        """What patterns and printed programs call it."""
+        return type(self).__name__
+
     def fold(self, result: Value, *inputs: Array) -> Array | None:
         """The result for known inputs, or `None` to leave the step for run time."""
         return None

@@ -11,16 +11,18 @@ from argand.program.builder import Check, Sizing, Trace, building, current, emit
 from argand.program.control import If, Loop
 from argand.program.graph import Block, Composite, Primitive, Program, Step, Value
 from argand.program.movement import restate
+from argand.program.steering import working_on
 from argand.types import dims
 
 Rule: TypeAlias = Callable[[Step, Sequence[Value]], Value | Sequence[Value] | None]
 """Given a step and its new inputs, gives new outputs, or `None` to keep the step."""
 
 
-def rebuild(program: Program, rule: Rule) -> Program:
+def rebuild(program: Program, rule: Rule, renamed: dict[Value, Value] | None = None) -> Program:
+    """`renamed` is filled with the new value for each old one."""
     taken = (int(symbol.key[1:]) for step in program.walk() for symbol in _symbols_of(step.primitive))
     trace = Trace(serials=itertools.count(max(taken, default=0) + 1))
-    return prune(_rebuild(program, rule, {}, trace))
+    return prune(_rebuild(program, rule, {} if renamed is None else renamed, trace))
 
 
 def decompose(program: Program, keep: Callable[[Step], bool]) -> Program:
@@ -57,6 +59,7 @@ def _rebuild(block: Block, rule: Rule, renamed: dict[Value, Value], trace: Trace
                 primitive = replace(primitive, branches=(if_true, if_false))
             elif isinstance(primitive, Loop):
                 primitive = replace(primitive, body=_rebuild(primitive.body, rule, renamed))
+            working_on(step.origin)
             outputs = rule(step, inputs)
             if outputs is None:
                 outputs = emit_many(primitive, inputs, [(value.dtype, value.shape) for value in step.outputs])

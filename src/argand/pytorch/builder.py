@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from argand.model import Graph, Model, Node, bind
+from argand.model.patterns import Nodes
 from argand.ops.framework.catalogue import Catalogue
+from argand.program.patterns import Op, Var, refuse_unless, rule
 from argand.pytorch.nodes import OPSET, OWN_DOMAIN
 from argand.rewrite.fold import evaluate
 from argand.rewrite.prune import prune
@@ -45,7 +47,7 @@ class Builder:
         """The stem of the next values' names."""
         self.place = ""
         """The source line that the next nodes come from."""
-        self._makers: dict[str, Node] = {}
+        self._so_far = Nodes()
         self._made: ChainMap[Hashable, tuple[str, ...]] = ChainMap()
         self._by_content: dict[Hashable, str] = {}
         self._declared: set[str] = set()
@@ -77,10 +79,6 @@ class Builder:
     def foldable(self, name: str) -> bool:
         return name in self.constants and name not in self.pinned
 
-    def maker(self, name: str, op_type: str) -> Node | None:
-        node = self._makers.get(name)
-        return node if node and node.op_type == op_type and node.domain in ("", OWN_DOMAIN) else None
-
     def add(self, node: Node, specs: Sequence[TensorSpec]) -> tuple[str, ...]:
         """The names of values equal to a node's outputs. The node's own `outputs` are not looked at."""
         node = self._merged(node)
@@ -105,7 +103,7 @@ class Builder:
         if declare:
             self._declared.update(outputs)
         else:
-            self._makers.update(dict.fromkeys(outputs, node))
+            self._so_far.makers.update(dict.fromkeys(outputs[:1], node))
         return outputs
 
     @contextmanager
@@ -151,12 +149,7 @@ class Builder:
             return replace(
                 node, op_type="Cast", inputs=node.inputs[:1], attributes={"to": dtypes.to_onnx(dtype)}
             )
-        if node.op_type == "Transpose" and (before := self.maker(node.inputs[0], "Transpose")):
-            first, second = before.attributes.get("perm"), node.attributes.get("perm")
-            if first and second:
-                order = tuple(first[axis] for axis in second)
-                return replace(node, inputs=before.inputs, attributes={"perm": order})
-        return node
+        return _transposed_twice(self._so_far, node) or node
 
     def _bypass(self, node: Node, result: TensorSpec) -> str | None:
         """An existing value that a node would only copy."""
@@ -172,11 +165,11 @@ class Builder:
             case "Cast":
                 dtype = self.specs[sources[0]].dtype
                 return sources[0] if dtype is not None and dtypes.same(dtype, result.dtype) else None
-            case "Real" | "Imag" if joined := self.maker(sources[0], "Complex"):
-                sources = list(joined.inputs[:1] if node.op_type == "Real" else joined.inputs[1:])
+            case "Real" | "Imag" if part := _part(self._so_far, node):
+                sources = [part]
             case "Reshape" | "Squeeze" | "Unsqueeze":
-                while before := next(filter(None, (self.maker(sources[-1], op) for op in _RESHAPES)), None):
-                    sources.append(before.inputs[0])
+                while before := _RESHAPED.find(self._so_far, sources[-1]):
+                    sources.append(before["x"])
             case "Expand" | "Tile":
                 pass
             case _:
@@ -199,7 +192,21 @@ class Builder:
         return tuple(map(self.constant, results.values()))
 
 
-_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
+_X = Var("x")
+_RESHAPED = Op("Reshape", _X, ...) | Op("Squeeze", _X, ...) | Op("Unsqueeze", _X, ...)
+_REAL, _IMAG, _COMPLEX = (f"{OWN_DOMAIN}::{name}" for name in ("Real", "Imag", "Complex"))
+
+
+@rule(Op(_REAL, Op(_COMPLEX, _X, ...)), Op(_IMAG, Op(_COMPLEX, Var("real"), _X)))
+def _part(x: str, real: str = "") -> str:
+    return x
+
+
+@rule(Op("Transpose", Op("Transpose", _X, name="before"), name="after"))
+def _transposed_twice(x: str, before: Node, after: Node) -> Node:
+    first, second = before.attributes.get("perm", ()), after.attributes.get("perm", ())
+    refuse_unless(first and second, "an order is left to its default")
+    return replace(after, inputs=(x,), attributes={"perm": tuple(first[axis] for axis in second)})
 
 
 def _bytes(arrays: Mapping[str, Array]) -> int:

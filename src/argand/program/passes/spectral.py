@@ -2,38 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from argand import program as p
-from argand.program.builder import compact, emit_many
+from argand.program.builder import emit_many
 from argand.program.fourier import FFT
 from argand.program.graph import Program, Step, Value
-from argand.program.movement import Assemble, Broadcast, Slice, view
-from argand.program.rebuild import rebuild
+from argand.program.movement import Assemble, Slice, filling, view
+from argand.program.patterns import Op, Var, refuse_unless, rewrite, rule
 from argand.program.target import Target
 from argand.types import dims
 
+_X = Var("x")
+
 
 def spare_copies(program: Program, target: Target) -> Program:
+    @rule(Op("Assemble", Op("Slice", _X, name="late"), Op("Slice", _X, name="early"), name="joined"))
+    def fftshift(x: Value, late: Step, early: Step, joined: Step) -> Value:
+        return _swapped_halves(x, late, early, joined, target.lanes(x.dtype))
+
     transforms = any(isinstance(step.primitive, FFT) for step in program.walk())
-    return rebuild(program, partial(_rule, target=target)) if transforms else program
+    return rewrite(program, _zero_padding, fftshift) if transforms else program
 
 
-def _rule(step: Step, inputs: Sequence[Value], target: Target) -> Value | Sequence[Value] | None:
-    match step.primitive:
-        case FFT(axis=axis):
-            # The kernel takes the samples that its input lacks to be zero.
-            parts = [_unpadded(x, axis) for x in inputs]
-            if dims.same_shape(parts[0].shape, parts[-1].shape):
-                return emit_many(step.primitive, parts, [(y.dtype, y.shape) for y in step.outputs])
-        case Assemble(regions=(_, second)) if dims.same_shape(inputs[0].shape, inputs[1].shape):
-            for axis, (start, size) in enumerate(zip(second.starts, step.outputs[0].shape)):
-                halves = dims.same(2 * start, size) and dims.same(start, second.shape[axis])
-                if halves and dims.same(start % target.lanes(inputs[0].dtype), 0):
-                    return _swapped_halves(inputs[0], inputs[1], axis)
-    return None
+@rule(Op("FFT", Var("real"), name="step"), Op("FFT", Var("real"), Var("imag"), name="step"))
+def _zero_padding(step: Step, **padded: Value) -> tuple[Value, ...] | None:
+    """The kernel takes the samples that its input lacks to be zero."""
+    assert isinstance(step.primitive, FFT)
+    parts = [_unpadded(x, step.primitive.axis) for x in padded.values()]
+    if parts == list(padded.values()):
+        return None
+    refuse_unless(dims.same_shape(parts[0].shape, parts[-1].shape), "the parts are padded differently")
+    return emit_many(step.primitive, parts, [(y.dtype, y.shape) for y in step.outputs])
 
 
 def _unpadded(x: Value, axis: int) -> Value:
@@ -46,19 +46,24 @@ def _unpadded(x: Value, axis: int) -> Value:
 
 
 def _is_zero(x: Value) -> bool:
-    while x.step and isinstance(x.step.primitive, Broadcast):
-        x = x.step.inputs[0]
-    return x.constant is not None and not compact(x.constant).any()
+    return dims.same(filling(x), 0) or (x.constant is not None and not x.constant.any())
 
 
-def _swapped_halves(first: Value, second: Value, axis: int) -> Value | None:
-    """The two side by side as one view, if `second` comes just before `first` in some value."""
-    match first.step, second.step:
-        case Step(Slice(late), (source,)), Step(Slice(early), (same,)) if source is same:
-            half, starts, shape = first.shape[axis], list(early.starts), list(first.shape)
-            starts[axis], shape[axis] = starts[axis] + half * early.steps[axis], 2 * half
-            if late.steps == early.steps and dims.same_shape(late.starts, tuple(starts)):
-                whole = view(source, replace(early, shape=tuple(shape)))
-                halves = p.reshape(whole, [*shape[:axis], 2, half, *shape[axis + 1 :]])
-                return p.reshape(p.flip(halves, axis), shape)
-    return None
+def _swapped_halves(x: Value, late: Step, early: Step, joined: Step, lanes: int) -> Value:
+    """Two slices of `x` side by side as one view, if the second comes just before the first."""
+    assert isinstance(late.primitive, Slice) and isinstance(early.primitive, Slice)
+    assert isinstance(joined.primitive, Assemble)
+    first, second, place = late.primitive.region, early.primitive.region, joined.primitive.regions[1]
+    shape = joined.outputs[0].shape
+    axis = next((axis for axis, start in enumerate(place.starts) if not dims.same(start, 0)), 0)
+    half, starts = place.starts[axis], list(second.starts)
+    starts[axis] += half * second.steps[axis]
+    alike = all(dims.same_shape(region.shape, place.shape) for region in (first, second))
+    halves = alike and dims.same(2 * half, shape[axis]) and dims.same(half, place.shape[axis])
+    refuse_unless(halves, "the slices are not halves")
+    refuse_unless(
+        first.steps == second.steps and dims.same_shape(first.starts, tuple(starts)), "they are apart"
+    )
+    refuse_unless(dims.same(half % lanes, 0), "a half is not of whole vectors")
+    split = p.reshape(view(x, replace(second, shape=shape)), [*shape[:axis], 2, half, *shape[axis + 1 :]])
+    return p.reshape(p.flip(split, axis), shape)
