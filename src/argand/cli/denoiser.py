@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 
 from argand.model import Model, write_model
+from argand.model.draft import OPSETS, Draft
 from argand.ops.domains import own
 from argand.rewrite import standard_form
-from argand.rewrite.draft import OPSETS, Draft
 from argand.types.arrays import Array
 from argand.types.dtypes import FLOAT32
 
@@ -48,8 +48,7 @@ def denoiser() -> onnx.ModelProto:
     own_op = partial(d.op, dtype=FLOAT32, domain=own.name)
 
     frames = own_op("Frames", d.op("Pad", noisy, [0, _FRAME // 2] * 2), size=_FRAME, hop=_HOP) * window
-    real, imag = d.term(FLOAT32), d.term(FLOAT32)
-    d.add("RealFFT", [frames], [real, imag], {"axes": (-1,)}, own.name)
+    real, imag = d.ops("RealFFT", [frames], [FLOAT32] * 2, own.name, axes=(-1,))
     spectrum = own_op("Complex", real, imag, dtype=np.complex64)
 
     # Tones fill few bins, so the geometric mean of a frame's power follows the noise alone.

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from argand.model.draft import Draft
 from argand.model.graph import Graph, Model, Node
 from argand.model.read import Source, read_model
 from argand.model.save import save_model
@@ -92,13 +93,8 @@ def _check_names(graph: Graph, names: Mapping[str, str]) -> None:
 def _with_room(graph: Graph, names: Mapping[str, str]) -> dict[str, str]:
     """`names`, and another name for each inner value that bears one of the new ones."""
     taken = {name for scope in graph.scopes() for name in scope.defined}
-    changes = dict(names)
-    for name in sorted(taken.intersection(names.values()).difference(names)):
-        changes[name] = name
-        while changes[name] in taken or changes[name] in names.values():
-            changes[name] += "_"
-        taken.add(changes[name])
-    return changes
+    draft = Draft([*taken, *names.values()])
+    return {old: draft.fresh(old) for old in sorted(taken.intersection(names.values()))} | dict(names)
 
 
 def renamed(graph: Graph, names: Mapping[str, str]) -> Graph:

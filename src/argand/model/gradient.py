@@ -4,69 +4,51 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
+from argand.model.draft import OPSETS, Draft, Term
 from argand.model.graph import Function, Graph, Node
-from argand.ops.framework.operator import STANDARD_VERSION
 from argand.types.arrays import Array
 from argand.types.errors import InvalidGraph, Unsupported
 
 
-class _Tape:
-    """Called with an operator's name and inputs, it adds a node and gives the name of the result."""
+def _filled(like: Term, number: int) -> Term:
+    d = like.draft
+    return d.op("Expand", d.ops("CastLike", [number, like], [None])[0], d.shape(like))
 
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
 
-    def __call__(self, op_type: str, *inputs: str, **attributes: Any) -> str:
-        name = f"gradient#{len(self.nodes)}"
-        self.nodes.append(Node(op_type, inputs, (name,), attributes, version=STANDARD_VERSION))
-        return name
-
-    def filled(self, like: str, number: float) -> str:
-        scalar = self("CastLike", self("Constant", value_float=number), like)
-        return self("Expand", scalar, self("Shape", like))
-
-    def summed_to(self, gradient: str, x: str) -> str:
-        """Undo the broadcasting of `x`."""
-        shape, zero = self("Shape", x), self("Constant", value_ints=(0,))
-        missing = self("Sub", self("Shape", self("Shape", gradient)), self("Shape", shape))
-        sizes = self(
-            "Pad", shape, self("Concat", missing, zero, axis=0), one := self("Constant", value_int=1)
-        )
-        axes = self("Squeeze", self("NonZero", self("Equal", sizes, one)), zero)
-        total = self("ReduceSum", gradient, axes, noop_with_empty_axes=1)
-        return self("Reshape", total, shape, allowzero=1)
+def _summed_to(gradient: Term, x: Term) -> Term:
+    """Undo the broadcasting of `x`."""
+    d, shape = x.draft, x.draft.shape(x)
+    missing = d.shape(d.shape(gradient)) - d.shape(shape)
+    sizes = d.op("Pad", shape, d.concatenate([missing, [0]], 0), 1)
+    total = d.op(
+        "ReduceSum", gradient, d.squeeze(d.op("NonZero", d.equal(sizes, 1)), 0), noop_with_empty_axes=1
+    )
+    return d.op("Reshape", total, shape, allowzero=1)
 
 
 # For each input of an operator: its gradient, from that of the result `g`, the result `y` and the inputs.
-_RULES: dict[str, Sequence[Callable[..., str]]] = {
-    "Identity": [lambda op, g, y, x: g],
-    "Neg": [lambda op, g, y, x: op("Neg", g)],
-    "Exp": [lambda op, g, y, x: op("Mul", g, y)],
-    "Log": [lambda op, g, y, x: op("Div", g, x)],
-    "Sqrt": [lambda op, g, y, x: op("Div", g, op("Add", y, y))],
-    "Relu": [lambda op, g, y, x: op("Mul", g, op("Sign", y))],
-    "Tanh": [lambda op, g, y, x: op("Sub", g, op("Mul", g, op("Mul", y, y)))],
-    "Sigmoid": [lambda op, g, y, x: op("Mul", g, op("Sub", y, op("Mul", y, y)))],
-    "Add": [lambda op, g, y, a, b: op.summed_to(g, a), lambda op, g, y, a, b: op.summed_to(g, b)],
-    "Sub": [lambda op, g, y, a, b: op.summed_to(g, a), lambda op, g, y, a, b: op.summed_to(op("Neg", g), b)],
-    "Mul": [
-        lambda op, g, y, a, b: op.summed_to(op("Mul", g, b), a),
-        lambda op, g, y, a, b: op.summed_to(op("Mul", g, a), b),
-    ],
-    "Div": [
-        lambda op, g, y, a, b: op.summed_to(op("Div", g, b), a),
-        lambda op, g, y, a, b: op.summed_to(op("Neg", op("Mul", g, op("Div", y, b))), b),
-    ],
+_RULES: dict[str, Sequence[Callable[..., Term]]] = {
+    "Identity": [lambda d, g, y, x: g],
+    "Neg": [lambda d, g, y, x: -g],
+    "Exp": [lambda d, g, y, x: g * y],
+    "Log": [lambda d, g, y, x: g / x],
+    "Sqrt": [lambda d, g, y, x: g / (y + y)],
+    "Relu": [lambda d, g, y, x: g * d.op("Sign", y)],
+    "Tanh": [lambda d, g, y, x: g - g * (y * y)],
+    "Sigmoid": [lambda d, g, y, x: g * (y - y * y)],
+    "Add": [lambda d, g, y, a, b: _summed_to(g, a), lambda d, g, y, a, b: _summed_to(g, b)],
+    "Sub": [lambda d, g, y, a, b: _summed_to(g, a), lambda d, g, y, a, b: _summed_to(-g, b)],
+    "Mul": [lambda d, g, y, a, b: _summed_to(g * b, a), lambda d, g, y, a, b: _summed_to(g * a, b)],
+    "Div": [lambda d, g, y, a, b: _summed_to(g / b, a), lambda d, g, y, a, b: _summed_to(-(g * (y / b)), b)],
     "MatMul": [
-        lambda op, g, y, a, b: op.summed_to(op("Einsum", g, b, equation="...ik,...jk->...ij"), a),
-        lambda op, g, y, a, b: op.summed_to(op("Einsum", a, g, equation="...ij,...ik->...jk"), b),
+        lambda d, g, y, a, b: _summed_to(d.op("Einsum", g, b, equation="...ik,...jk->...ij"), a),
+        lambda d, g, y, a, b: _summed_to(d.op("Einsum", a, g, equation="...ij,...ik->...jk"), b),
     ],
-    **{
-        name: [lambda op, g, y, x, *rest: op("Reshape", g, op("Shape", x), allowzero=1)]
-        for name in ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
-    },
+    **dict.fromkeys(
+        ("Flatten", "Reshape", "Squeeze", "Unsqueeze"),
+        (lambda d, g, y, x, *rest: d.op("Reshape", g, d.shape(x), allowzero=1),),
+    ),
 }
 
 
@@ -84,26 +66,28 @@ def gradient_function(node: Node, earlier: Sequence[Node], constants: Mapping[st
             needed = (needed | set(step.reads)) - {*step.outputs, *inputs}
     if unknown := needed - constants.keys():
         raise InvalidGraph(f"{node}: {min(unknown)!r} is made by no earlier node. List it in 'xs' or 'zs'")
-    tape = _Tape()
-    gradients = _backward(node, forward, xs, y, tape)
-    outputs = tuple(tape("Identity", gradients.get(x) or tape.filled(x, 0.0)) for x in xs)
-    body = Graph(inputs, outputs, (*forward, *tape.nodes), {name: constants[name] for name in needed})
-    return Function(node.op_type, node.domain, body, {"": STANDARD_VERSION})
+    d = Draft(Graph((*inputs, *needed), (), tuple(forward)).names())
+    d.scope.nodes += forward
+    d.scope.constants |= {name: constants[name] for name in needed}
+    gradients = _backward(node, forward, xs, d.term(None, y))
+    outputs = [d.op("Identity", gradients.get(x) or _filled(d.term(None, x), 0)).name for x in xs]
+    return Function(node.op_type, node.domain, d.scope.graph(inputs, outputs, "gradient"), {"": OPSETS[""]})
 
 
-def _backward(node: Node, forward: Sequence[Node], xs: Sequence[str], y: str, tape: _Tape) -> dict[str, str]:
+def _backward(node: Node, forward: Sequence[Node], xs: Sequence[str], y: Term) -> dict[str, Term]:
     varying = set(xs)
     for step in forward:
         if step.op_type not in ("Shape", "Size") and not varying.isdisjoint(step.reads):
             varying.update(step.outputs)
-    gradients = {y: tape.filled(y, 1.0)}
+    d, gradients = y.draft, {y.name: _filled(y, 1)}
     for step in reversed(forward):
         if varying.isdisjoint(gradients.keys() & step.outputs):
             continue
         if step.domain or step.op_type not in _RULES:
             raise Unsupported(f"{node} cannot differentiate {step}. It knows {', '.join(sorted(_RULES))}")
+        values = [Term(d, name, None) for name in (step.outputs[0], *step.inputs)]
         for x, rule in zip(step.inputs, _RULES[step.op_type]):
             if x in varying:
-                part = rule(tape, gradients[step.outputs[0]], step.outputs[0], *step.inputs)
-                gradients[x] = tape("Add", gradients[x], part) if x in gradients else part
+                part = rule(d, gradients[step.outputs[0]], *values)
+                gradients[x] = gradients[x] + part if x in gradients else part
     return gradients

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import math
 
-from argand.deploy.portable.site import Site
+from argand.deploy.portable.site import PortableSite
+from argand.model.draft import Term
 from argand.ops.own.pair import Pair
 from argand.rewrite.bodies.fourier import fitted
-from argand.rewrite.draft import Term
 from argand.types import dtypes
 
 _POWERS = [1 << exponent for exponent in range(40)]
 
 
-def by_powers_of_two(site: Site, axis: int, onesided: bool, may_be_power: bool) -> Term:
+def by_powers_of_two(site: PortableSite, axis: int, onesided: bool, may_be_power: bool) -> Term:
     """The forward DFT of the node's float64 input. `axis` does not count the axis of parts."""
     d, x = site.draft, site.inputs[0]
     if not may_be_power:
@@ -40,13 +40,13 @@ def _next_power(least: Term) -> Term:
     return d.op("Gather", powers, d.reduce("add", d.cast(powers < least, dtypes.INT64), 0, keepdims=True))
 
 
-def _dft(site: Site, x: Term, axis: int, onesided: bool = False) -> Term:
+def _dft(site: PortableSite, x: Term, axis: int, onesided: bool = False) -> Term:
     spectrum = site.draft.op("DFT", x, axis=axis - (axis < 0), onesided=int(onesided))
     site.settled.add(site.draft.scope.nodes[-1].name)
     return spectrum
 
 
-def _chirped(site: Site, x: Term, axis: int, onesided: bool) -> Term:
+def _chirped(site: PortableSite, x: Term, axis: int, onesided: bool) -> Term:
     d = site.draft
     z = Pair(*d.deinterleave(fitted(d, x, -1, d.constant([2]))))
     length = d.size(z.real, axis)

@@ -10,15 +10,15 @@ from dataclasses import dataclass, field, replace
 
 from argand.deploy.inference import Typed, infer
 from argand.deploy.portable import rules, versions
-from argand.deploy.portable.site import Site
+from argand.deploy.portable.site import PortableSite
 from argand.deploy.portable.sizes import Knowledge, trace
 from argand.deploy.quirks import quirks_of
 from argand.deploy.releases import Release
 from argand.model import Graph, Model, bind
+from argand.model.draft import OPSETS, Draft
 from argand.ops.framework.catalogue import Catalogue
 from argand.program import Decline
 from argand.rewrite import prune
-from argand.rewrite.draft import OPSETS, Draft
 from argand.types.errors import Unsupported, itemised
 from argand.types.specs import TensorSpec, without_shape
 
@@ -66,7 +66,8 @@ class Conversion:
             warnings.simplefilter("ignore")  # They are of faults that are about to be mended.
             graph = bind(Model(_without_stale_shapes(prune(graph)), {}), self.catalogue).graph
         graph, typed = infer(graph, self.release)
-        draft = Draft(graph.names())
+        # An inlined body's names begin with a stem of their own, which is taken too.
+        draft = Draft({stem for name in graph.names() for stem in (name, name.partition("/")[0])})
         self._stuck = []
         by_node = {id(each.node): each for each in typed}
         return self._rewritten(graph, draft, by_node, functools.cache(lambda: trace(graph)))
@@ -84,7 +85,7 @@ class Conversion:
             for old in graph.nodes:
                 node = old.with_subgraphs(lambda subgraph: self._rewritten(subgraph, draft, typed, dict))
                 draft.origin = node.name or node.op_type
-                site = Site(
+                site = PortableSite(
                     draft,
                     replace(typed[id(old)], node=node),
                     self.release,
@@ -104,7 +105,7 @@ class Conversion:
         return scope.graph(graph.inputs, graph.outputs, graph.name)
 
 
-def _lack(site: Site) -> str:
+def _lack(site: PortableSite) -> str:
     assert site.node.call
     if not site.node.call.built_in:
         return "the model has no function for this custom operator"

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from argand.deploy.portable.chirp import by_powers_of_two
-from argand.deploy.portable.site import Site
+from argand.deploy.portable.site import PortableSite
 from argand.deploy.portable.versions import dft_axis
 from argand.deploy.quirks import is_power_of_two, quirks_of
+from argand.model.draft import Draft, Term
 from argand.ops import Operator
 from argand.ops.domains import microsoft, own
 from argand.ops.own.fourier import FFT, HermitianFFT, RealFFT
 from argand.ops.own.pair import Pair
 from argand.program import Decline
 from argand.rewrite.bodies import fourier as bodies
-from argand.rewrite.draft import Draft, Term
 from argand.types import dtypes
 
 # Up to these lengths, a matrix is faster than the runtime's DFT, and takes at most 1 and 6 MB.
@@ -101,7 +101,7 @@ def _product(
     return [d.op("Transpose", result, perm=order) if moved else result for result in sums]
 
 
-def _fixed(site: Site, position: int) -> Term | None:
+def _fixed(site: PortableSite, position: int) -> Term | None:
     """An input as a vector of int64, and as a constant if it is one."""
     if (term := site.operand(position)) is None:
         return None
@@ -110,7 +110,7 @@ def _fixed(site: Site, position: int) -> Term | None:
     return site.draft.op("Reshape", site.draft.cast(term, dtypes.INT64), [-1])
 
 
-def _own(site: Site) -> str:
+def _own(site: PortableSite) -> str:
     assert site.node.call
     kernel = site.node.call.operator
     count = 1 if kernel is RealFFT else 2
@@ -120,7 +120,7 @@ def _own(site: Site) -> str:
     return how
 
 
-def _components(site: Site, shape: Sizes) -> list[Term]:
+def _components(site: PortableSite, shape: Sizes) -> list[Term]:
     """The real part of the first input, and the imaginary one unless it is known to have none."""
     d, x = site.draft, site.inputs[0]
     if shape and shape[-1] == 1:
@@ -128,14 +128,14 @@ def _components(site: Site, shape: Sizes) -> list[Term]:
     return list(d.deinterleave(x if shape and shape[-1] else bodies.fitted(d, x, -1, d.constant([2]))))
 
 
-def _give_stacked(site: Site, transform: _Transform, parts: Sequence[Term]) -> str:
+def _give_stacked(site: PortableSite, transform: _Transform, parts: Sequence[Term]) -> str:
     d = site.draft
     results, how = transform.write(d, parts)
     site.give([d.concatenate([d.expand_dims(result, -1) for result in results], -1)])
     return how
 
 
-def _dft(site: Site) -> str:
+def _dft(site: PortableSite) -> str:
     axis, shape, lengths = dft_axis(site), site.shape(0), _fixed(site, 1)
     inverse, onesided = (bool(site.attributes[name]) for name in ("inverse", "onesided"))
     size = shape[axis] if shape else None
@@ -159,7 +159,7 @@ def _dft(site: Site) -> str:
     return _give_stacked(site, transform, parts)
 
 
-def _stft(site: Site) -> str:
+def _stft(site: PortableSite) -> str:
     d, shape, window = site.draft, site.shape(0), site.operand(2)
     hop, length = _fixed(site, 1), _fixed(site, 3)
     if length is None:
@@ -185,7 +185,7 @@ def _stft(site: Site) -> str:
     return how
 
 
-def _contrib_settings(site: Site) -> dict[str, Any]:
+def _contrib_settings(site: PortableSite) -> dict[str, Any]:
     attributes = site.attributes
     return {
         "axes": list(range(-attributes["signal_ndim"], 0)),
@@ -193,12 +193,12 @@ def _contrib_settings(site: Site) -> dict[str, Any]:
     }
 
 
-def _rfft(site: Site) -> str:
+def _rfft(site: PortableSite) -> str:
     settings = {**_contrib_settings(site), "inverse": False, "onesided": site.attributes["onesided"]}
     return _give_stacked(site, _Transform(RealFFT, settings, site.shape(0)), site.inputs)
 
 
-def _irfft(site: Site) -> str:
+def _irfft(site: PortableSite) -> str:
     d, shape, lengths = site.draft, site.shape(0), _fixed(site, 1)
     parts, count = d.deinterleave(site.inputs[0]), site.attributes["signal_ndim"]
     if lengths is None and not site.attributes["onesided"]:
@@ -215,14 +215,14 @@ def _irfft(site: Site) -> str:
     return how
 
 
-def _complex_product(site: Site) -> str:
+def _complex_product(site: PortableSite) -> str:
     left, right = (Pair(*site.draft.deinterleave(x)) for x in site.inputs)
     product = left * (right.conj() if site.node.op_type == "ComplexMulConj" else right)
     site.give([site.draft.interleave(*product.parts)])
     return "real arithmetic"
 
 
-_RULES: dict[str, Callable[[Site], str]] = {
+_RULES: dict[str, Callable[[PortableSite], str]] = {
     **{f"{own.name}::{name}": _own for name in ("FFT", "RealFFT", "HermitianFFT")},
     **{f"{microsoft.name}::{name}": _complex_product for name in ("ComplexMul", "ComplexMulConj")},
     f"{microsoft.name}::Rfft": _rfft,
@@ -232,7 +232,7 @@ _RULES: dict[str, Callable[[Site], str]] = {
 }
 
 
-def replace_transform(site: Site) -> str:
+def replace_transform(site: PortableSite) -> str:
     """Replace a Fourier node that the release lacks, gets wrong or is slow at."""
     if not (rule := site.node.call and _RULES.get(str(site.node.call.operator))):
         return ""

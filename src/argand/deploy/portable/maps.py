@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from argand.model.draft import Draft, Term
 from argand.ops.domains import own
 from argand.program import Decline
-from argand.rewrite.draft import Draft, Term
 from argand.types import dtypes
 from argand.types.dtypes import DType
 

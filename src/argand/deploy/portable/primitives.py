@@ -8,14 +8,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from argand.deploy.portable.maps import write_map
-from argand.deploy.portable.site import Site
+from argand.deploy.portable.site import PortableSite
 from argand.lower.graph import LOWERING_ERRORS
+from argand.model.draft import Draft, Term
 from argand.ops.domains import own
 from argand.program import Decline, Value, constant, fourier, indexing, movement, products, reductions
 from argand.program.builder import Check, Trace, building, compact, prune
 from argand.program.elementwise import Map
 from argand.program.graph import Block, Composite, Step
-from argand.rewrite.draft import Draft, Term
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 from argand.types.specs import shape_of
@@ -25,7 +25,7 @@ _SCATTERS = {None: "none", "add": "add", "multiply": "mul", "minimum": "min", "m
 _HINT = 4800
 
 
-def write_native_form(site: Site) -> str:
+def write_native_form(site: PortableSite) -> str:
     node = site.node
     assert node.call
     if not node.call.operator.lowering or node.subgraphs:
@@ -45,7 +45,7 @@ def write_native_form(site: Site) -> str:
     return f"replaced {node.op_type} by its native form" + ", which checks its sizes" * bool(writer.broken)
 
 
-def _input(site: Site, position: int, writer: _Writer, trace: Trace) -> Value:
+def _input(site: PortableSite, position: int, writer: _Writer, trace: Trace) -> Value:
     term, shape, array = site.inputs[position], site.shape(position), site.constant(position)
     if array is not None and array.dtype != dtypes.STRING:
         return constant(array)

@@ -13,22 +13,22 @@ import numpy as np
 from argand.deploy.portable import versions
 from argand.deploy.portable.fourier import replace_transform
 from argand.deploy.portable.primitives import write_native_form
-from argand.deploy.portable.site import Site
+from argand.deploy.portable.site import PortableSite
 from argand.deploy.quirks import quirks_of
 from argand.lower.graph import LOWERING_ERRORS
 from argand.model import Function
+from argand.model.draft import Term
 from argand.model.inline import instantiate, standard_function
 from argand.ops.domains import own
 from argand.program import Decline
 from argand.rewrite.bodies import function_for
-from argand.rewrite.draft import Term
 from argand.rewrite.fold import evaluate
 from argand.types import dtypes
 from argand.types.dtypes import DType
 from argand.types.errors import Unsupported
 from argand.types.specs import TensorSpec, dtype_of
 
-Rule: TypeAlias = Callable[[Site], str]
+Rule: TypeAlias = Callable[[PortableSite], str]
 
 # What a dtype may be computed in, the best first.
 _SUBSTITUTES = {
@@ -44,7 +44,7 @@ _SUBSTITUTES = {
 _DTYPE_IS_MEANING = re.compile("[Qq]uantize|QLinear|Integer|Cast|Like$")
 
 
-def rules_for(site: Site) -> Iterator[Rule]:
+def rules_for(site: PortableSite) -> Iterator[Rule]:
     """The rules to try in turn. A node with none runs on the release, though perhaps slowly."""
     node = site.node
     assert node.call
@@ -61,14 +61,14 @@ def rules_for(site: Site) -> Iterator[Rule]:
         yield from (replace_transform, expand_standard, write_native_form)
 
 
-def _has_kernel(site: Site) -> bool:
+def _has_kernel(site: PortableSite) -> bool:
     kernels = site.release.kernels(replace(site.node, version=site.opsets.get(site.node.domain, 1)))
     return (
         kernels is not None and kernels.take(site.typed.inputs, site.typed.outputs) and not site.typed.error
     )
 
 
-def fold(site: Site) -> str:
+def fold(site: PortableSite) -> str:
     known = dict(zip(site.node.inputs, site.typed.constants))
     if any(known.get(name) is None for name in site.node.reads) or not (
         results := evaluate(site.node, known)
@@ -78,26 +78,26 @@ def fold(site: Site) -> str:
     return f"computed {site.node.op_type} of constants beforehand"
 
 
-def _expand(site: Site, function: Function | None, what: str) -> str:
+def _expand(site: PortableSite, function: Function | None, what: str) -> str:
     if function is None:
         return ""
     scope = site.draft.scope
-    body = instantiate(function, site.node, f"{site.draft.term(None).name}/")
+    body = instantiate(function, site.node, f"{site.draft.fresh('body')}/")
     scope.nodes.extend(body.nodes)
     scope.constants.update(body.constants)
     return f"replaced {site.node.op_type} by {what}"
 
 
-def expand_own(site: Site) -> str:
+def expand_own(site: PortableSite) -> str:
     specs = {name: spec for name, spec in zip(site.node.inputs, site.typed.inputs) if spec}
     return _expand(site, function_for(site.node, specs), "its standard body")
 
 
-def expand_standard(site: Site) -> str:
+def expand_standard(site: PortableSite) -> str:
     return _expand(site, standard_function(site.node, site.typed.inputs), "ONNX's definition of it")
 
 
-def substitute_dtypes(site: Site) -> str:
+def substitute_dtypes(site: PortableSite) -> str:
     """Cast around a node, to types for which the release has a kernel."""
     d, node = site.draft, replace(site.node, version=site.opsets.get(site.node.domain, 1))
     kernels = site.release.kernels(node)
@@ -137,7 +137,7 @@ def _described(old: DType, new: DType) -> str:
     return f"{dtypes.name(new)} for {dtypes.name(old)}{', which holds less' * is_lossy}"
 
 
-def axes_from_front(site: Site) -> str:
+def axes_from_front(site: PortableSite) -> str:
     """For a Pad whose axes may be negative, now or once the runtime has folded them."""
     axes = site.operand(3) if site.node.operator_name == "Pad" else None
     if "pad_negative_axes" not in site.release.quirks or axes is None:
@@ -151,7 +151,7 @@ def axes_from_front(site: Site) -> str:
     return "counted the axes of Pad from the front"
 
 
-def time_first(site: Site) -> str:
+def time_first(site: PortableSite) -> str:
     """For a recurrent layer with layout=1."""
     d, node = site.draft, site.node
 
@@ -175,7 +175,7 @@ _AVOIDING: dict[str, Rule] = {
 }
 
 
-def apply(site: Site) -> str:
+def apply(site: PortableSite) -> str:
     """Replace the node and say how, or say nothing if it is fit. Raises `Decline` if no rule can mend it."""
     if site.node.name in site.settled:
         return ""

@@ -10,13 +10,13 @@ from argand.deploy.inference import Typed
 from argand.deploy.portable.sizes import Knowledge
 from argand.deploy.releases import Release
 from argand.model import Node
-from argand.rewrite.draft import Draft, Term
+from argand.model.draft import Draft, Term
 from argand.types.arrays import Array
 from argand.types.specs import dtype_of, shape_of
 
 
 @dataclass(frozen=True)
-class Site:
+class PortableSite:
     draft: Draft
     typed: Typed
     release: Release

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
-import itertools
 from collections import Counter
 from collections.abc import Container
 from dataclasses import replace
 
 from argand.model import Graph, Node
 from argand.model.annotate import renamed
+from argand.model.draft import Draft, identity
 from argand.rewrite import prune
 
 
 def tidied(graph: Graph, weights: Container[str], changes: Counter[str]) -> Graph:
     """With distinct names, no inner declarations, and one copy of each constant other than `weights`."""
-    taken = graph.names()
-
-    def fresh(stem: str) -> str:
-        name = next(name for serial in itertools.count(2) if (name := f"{stem}#{serial}") not in taken)
-        taken.add(name)
-        return name
+    fresh = Draft(graph.names()).fresh
 
     def tidy(graph: Graph, outer: frozenset[str]) -> Graph:
         if shadowing := sorted(graph.defined & outer):
@@ -51,8 +45,6 @@ def _twins(graph: Graph, weights: Container[str]) -> dict[str, str]:
     first: dict[object, str] = {}
     twins = {}
     for name, array in graph.constants.items():
-        if not (name in weights or name in graph.inputs or name in graph.outputs or array.dtype == object):
-            twins[name] = first.setdefault(
-                (array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()), name
-            )
+        if not (name in weights or name in graph.inputs or name in graph.outputs):
+            twins[name] = first.setdefault(identity(array), name)
     return {name: twin for name, twin in twins.items() if name != twin}

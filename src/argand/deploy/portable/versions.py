@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from argand.deploy.portable.site import Site
+from argand.deploy.portable.site import PortableSite
 from argand.model import Node
 from argand.model.definitions import defaults_of, schema_of
+from argand.model.draft import Term
 from argand.program import Decline
-from argand.rewrite.draft import Term
 from argand.types import dtypes
 
 _SAMPLING_MODES = {"bilinear": "linear", "bicubic": "cubic"}
@@ -29,14 +29,14 @@ def is_current(node: Node, version: int) -> bool:
     return theirs is not None and theirs.since_version == ours.since_version and not theirs.deprecated
 
 
-def restate(site: Site) -> str:
+def restate(site: PortableSite) -> str:
     node = site.node
     version = site.opsets[node.domain]
     (_SPECIAL.get(node.operator_name) or _alike)(site, version)
     return f"restated {node.op_type} at opset {version}"
 
 
-def _alike(site: Site, version: int, op_type: str = "", inputs: Any = None, **changes: Any) -> None:
+def _alike(site: PortableSite, version: int, op_type: str = "", inputs: Any = None, **changes: Any) -> None:
     """For an operator that kept its meaning, though attributes may have come, gone or become inputs."""
     node = site.node
     assert node.call
@@ -63,7 +63,7 @@ def _alike(site: Site, version: int, op_type: str = "", inputs: Any = None, **ch
     site.draft.add(new.name, inputs[: new.max_input], outputs, attributes, node.domain, version)
 
 
-def _as_input(site: Site, name: str, value: Any) -> Term:
+def _as_input(site: PortableSite, name: str, value: Any) -> Term:
     array = np.asarray(value)
     if name in ("min", "max", "value"):
         return site.draft.constant(array, site.inputs[0].dtype)
@@ -71,7 +71,7 @@ def _as_input(site: Site, name: str, value: Any) -> Term:
     return site.draft.constant(array.reshape(1) if name == "k" else array, dtype)
 
 
-def _softmax(site: Site, version: int) -> None:
+def _softmax(site: PortableSite, version: int) -> None:
     """Before opset 13, all the axes from `axis` on count as one."""
     if site.node.version >= 13 or version < 13:
         return _alike(site, version)
@@ -82,7 +82,7 @@ def _softmax(site: Site, version: int) -> None:
     return site.give([d.op("Reshape", rows, d.shape(x), allowzero=1)])
 
 
-def _resize(site: Site, version: int) -> None:
+def _resize(site: PortableSite, version: int) -> None:
     if site.node.op_type == "Resize" and site.node.version > 10:
         return _alike(site, version)
     d, attributes = site.draft, site.node.attributes
@@ -99,23 +99,23 @@ def _resize(site: Site, version: int) -> None:
     return site.give([d.op("Resize", x, None, scales, nearest_mode="floor", **settings)])
 
 
-def _split(site: Site, version: int) -> None:
+def _split(site: PortableSite, version: int) -> None:
     is_even = site.operand(1) is None and "split" not in site.node.attributes
     _alike(site, version, num_outputs=len(site.node.outputs) if is_even and version >= 18 else None)
 
 
-def _roi_align(site: Site, version: int) -> None:
+def _roi_align(site: PortableSite, version: int) -> None:
     is_shifted = site.node.version < 16 <= version
     _alike(site, version, **{"coordinate_transformation_mode": "output_half_pixel"} if is_shifted else {})
 
 
-def _grid_sample(site: Site, version: int) -> None:
+def _grid_sample(site: PortableSite, version: int) -> None:
     names = _SAMPLING_MODES if version >= 20 else {new: old for old, new in _SAMPLING_MODES.items()}
     mode: Any = site.node.attributes.get("mode")
     _alike(site, version, mode=names.get(mode, mode))
 
 
-def _dft(site: Site, version: int) -> None:
+def _dft(site: PortableSite, version: int) -> None:
     signal, length, axis = map(site.operand, range(3))
     if site.node.version < 20 <= version:
         axis = site.draft.constant(site.node.attributes.get("axis", 1), dtypes.INT64)
@@ -125,7 +125,7 @@ def _dft(site: Site, version: int) -> None:
     return _alike(site, version)
 
 
-def dft_axis(site: Site) -> int:
+def dft_axis(site: PortableSite) -> int:
     if site.operand(2) is None:
         return site.node.attributes.get("axis", 1 if site.node.version < 20 else -2)
     if (axis := site.constant(2)) is None:
@@ -133,7 +133,7 @@ def dft_axis(site: Site) -> int:
     return int(axis.item())
 
 
-def _quantisation(site: Site, version: int) -> None:
+def _quantisation(site: PortableSite, version: int) -> None:
     """Before `output_dtype`, the zero point or the scale gave the type."""
     d, (x, scale, zero), (y,) = site.draft, map(site.operand, range(3)), site.outputs
     if site.node.op_type == "QuantizeLinear" and zero is None and site.node.attributes.get("output_dtype"):
@@ -143,15 +143,15 @@ def _quantisation(site: Site, version: int) -> None:
     _alike(site, version, inputs=[x, scale, zero], output_dtype=output_dtype)
 
 
-def _changed_meaning(site: Site, version: int) -> None:
+def _changed_meaning(site: PortableSite, version: int) -> None:
     raise Decline(f"it means something else at opset {version}")
 
 
-def _scan(site: Site, version: int) -> None:
+def _scan(site: PortableSite, version: int) -> None:
     (_changed_meaning if site.node.version < 9 else _alike)(site, version)
 
 
-_SPECIAL: dict[str, Callable[[Site, int], None]] = {
+_SPECIAL: dict[str, Callable[[PortableSite, int], None]] = {
     **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), _softmax),
     **dict.fromkeys(("Resize", "Upsample"), _resize),
     **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), _quantisation),

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from argand.model import Function, Graph, Model, Node, bind
+from argand.model.draft import OPSETS, Draft, Term
 from argand.ops import Domain
 from argand.ops.domains import own
 from argand.ops.framework.catalogue import Catalogue
 from argand.rewrite.bodies import elementwise, fourier, linalg
 from argand.rewrite.complex import split_complex
 from argand.rewrite.complex.site import zeros_like
-from argand.rewrite.draft import OPSETS, Draft, Term
 from argand.rewrite.prune import prune
 from argand.types import dtypes
 from argand.types.errors import Unsupported

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
+from argand.model.draft import Draft, Term
 from argand.ops.own.pair import Pair, quotient
-from argand.rewrite.draft import Draft, Term
 from argand.types import dtypes
 
 

@@ -10,9 +10,9 @@ import functools
 import operator
 from collections.abc import Sequence
 
+from argand.model.draft import Draft, Term
 from argand.ops.own.fourier import Norm, is_scaled
 from argand.ops.own.pair import Pair
-from argand.rewrite.draft import Draft, Term
 from argand.types import dtypes
 
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from argand.model.draft import Draft, Term
 from argand.ops.own.elimination import Elimination
 from argand.ops.own.jacobi import MOST_SWEEPS, first_entry_positive, rotations
 from argand.ops.own.pair import Pair, select
 from argand.rewrite.bodies import elementwise
-from argand.rewrite.draft import Draft, Term
 from argand.types import dtypes
 
 

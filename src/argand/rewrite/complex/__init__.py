@@ -1,4 +1,4 @@
-"""Splitting every complex value into a real and an imaginary tensor."""
+"""SplitSite every complex value into a real and an imaginary tensor."""
 
 from argand.rewrite.complex.split import split_complex
 

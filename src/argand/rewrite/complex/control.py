@@ -8,16 +8,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from argand.model import Graph, Node
+from argand.model.draft import Draft, Term
 from argand.ops.own.pair import Pair
-from argand.rewrite.complex.site import NoRule, Operand, Site, dense
-from argand.rewrite.draft import Draft, Term
+from argand.rewrite.complex.site import NoRule, Operand, SplitSite, dense
 from argand.types.dtypes import DType
 
 Parted: TypeAlias = Callable[[Graph, Sequence[Operand]], tuple[Graph, list[Operand]]]
 """Splits a subgraph whose inputs are like these operands, and gives its outputs too."""
 
 
-def split_control(site: Site, parted: Parted) -> list[Operand]:
+def split_control(site: SplitSite, parted: Parted) -> list[Operand]:
     d, node = site.draft, site.node
     given = () if node.op_type == "If" else site.inputs
     bodies = {name: parted(graph, given) for name, graph in node.subgraphs.items()}

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from argand.model.draft import Draft, Term
 from argand.ops.domains import own
-from argand.ops.own.pair import Pair, select
-from argand.rewrite.draft import Draft, Term
+from argand.ops.own.pair import Pair
 
 _LARGEST_MULTIPLIED = 64
 """Up to this power, repeated squaring is both faster and more accurate than the polar form."""
@@ -50,9 +50,7 @@ def polar(d: Draft, radius: Term, phase: Term) -> Pair:
 def divide(d: Draft, a: Pair, b: Pair) -> Pair:
     if len(b.parts) == 1:
         return (a.over_i() if b.real is None else a).map(lambda part: part / b.parts[0])
-    results = [d.term(b.real.dtype), d.term(b.real.dtype)]
-    d.add("ComplexDiv", [*_zero_filled(d, a), b.real, b.imag], results, domain=own.name)
-    return Pair(*results)
+    return Pair(*d.ops("ComplexDiv", [*_zero_filled(d, a), *b.parts], [b.real.dtype] * 2, own.name))
 
 
 def reciprocal(d: Draft, z: Pair) -> Pair:
@@ -79,7 +77,7 @@ def log(d: Draft, z: Pair) -> Pair:
 def sqrt(d: Draft, z: Pair) -> Pair:
     """The larger part of the root comes from a sum and the smaller from a quotient, so nothing cancels."""
     x, y = _zero_filled(d, z)
-    larger = d.sqrt(abs(x) * 0.5 + magnitude(d, z) * 0.5)
+    larger = d.op("Sqrt", abs(x) * 0.5 + magnitude(d, z) * 0.5)
     smaller = d.where(d.equal(y, 0), 0, abs(y) / (larger * 2))
     left = x < 0
     return Pair(d.where(left, smaller, larger), d.signed_like(d.where(left, larger, smaller), y))
@@ -150,7 +148,7 @@ def sigmoid(d: Draft, z: Pair) -> Pair:
         return Pair(d.op("Sigmoid", z.real))
     z = Pair(*_zero_filled(d, z))
     left = z.real < 0
-    small = exp(d, select(d, left, z, -z))
+    small = exp(d, z.map(lambda part: d.where(left, part, -part)))
     numerator = Pair(d.where(left, small.real, 1), d.where(left, small.imag, 0))
     return divide(d, numerator, Pair(1 + small.real, small.imag))
 

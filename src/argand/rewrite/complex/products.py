@@ -5,25 +5,25 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+from argand.model.draft import Term
 from argand.ops.own.pair import Pair
-from argand.rewrite.complex.site import NoRule, Site, zeros_like
-from argand.rewrite.draft import Term
+from argand.rewrite.complex.site import NoRule, SplitSite, zeros_like
 
 _MOST_PRODUCTS = 64
 """Each operand that has both parts doubles the number of real products."""
 
 
-def product(site: Site) -> Pair:
+def product(site: SplitSite) -> Pair:
     """MatMul and Einsum."""
     return _expanded(site, site.pairs(), None)
 
 
-def affine(site: Site) -> Pair:
+def affine(site: SplitSite) -> Pair:
     """Gemm: a product, plus a third input."""
     return _expanded(site, site.pairs(0, 1), _bias(site))
 
 
-def convolution(site: Site) -> Pair:
+def convolution(site: SplitSite) -> Pair:
     """Three real convolutions instead of four, by Gauss's identity. PyTorch rounds in the same way."""
     (x, weights), bias = site.pairs(0, 1), _bias(site)
     if len(x.parts) < 2 or len(weights.parts) < 2:
@@ -34,7 +34,7 @@ def convolution(site: Site) -> Pair:
     return Pair(reals - imags, sums - reals - imags)
 
 
-def _bias(site: Site) -> Pair | None:
+def _bias(site: SplitSite) -> Pair | None:
     return site.pairs(2)[0] if site.operand(2) else None
 
 
@@ -42,11 +42,11 @@ def _total(z: Pair) -> Term:
     return sum(z.parts[1:], z.parts[0])
 
 
-def _real_product(site: Site, operands: Sequence[Term | None]) -> Term:
+def _real_product(site: SplitSite, operands: Sequence[Term | None]) -> Term:
     return site.repeat(dict(enumerate(operands)), site.pairs(0)[0].parts[0].dtype)[0]
 
 
-def _expanded(site: Site, factors: Sequence[Pair], bias: Pair | None) -> Pair:
+def _expanded(site: SplitSite, factors: Sequence[Pair], bias: Pair | None) -> Pair:
     """A real product for each way of choosing one part from every factor. The bias rides on two of them."""
     if 2 ** sum(len(z.parts) - 1 for z in factors) > _MOST_PRODUCTS:
         raise NoRule

@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from argand.model.draft import Draft, Term
 from argand.ops.domains import own
 from argand.ops.own.pair import Pair
 from argand.rewrite.complex import functions, products
-from argand.rewrite.complex.site import NoRule, Operand, Site, Zeros, dense
-from argand.rewrite.draft import Draft, Term
+from argand.rewrite.complex.site import NoRule, Operand, SplitSite, Zeros, dense
 from argand.types import dtypes
 
-Rule: TypeAlias = Callable[[Site], Operand | Sequence[Operand]]
+Rule: TypeAlias = Callable[[SplitSite], Operand | Sequence[Operand]]
 
 
 def part_dtype(dtype: dtypes.DType) -> dtypes.DType:
@@ -33,7 +33,7 @@ def constant_parts(d: Draft, array: Any) -> Pair:
 def _linear(*positions: int) -> Rule:
     """For an operator that moves or adds up its data, which are these inputs or else all of them."""
 
-    def rule(site: Site) -> list[Pair]:
+    def rule(site: SplitSite) -> list[Pair]:
         attributes = site.node.attributes
         fills = attributes.get("value") or attributes.get("extrapolation_value")
         if fills or attributes.get("reduction", "none") not in ("none", "add"):
@@ -65,24 +65,24 @@ def _broadcast(z: Pair, other: Pair) -> Pair:
     return Pair(z.real if other.real else spread.real, z.imag if other.imag else spread.imag)
 
 
-def _added(site: Site, a: Pair, b: Pair, combine: Callable[[Pair, Pair], Pair] = operator.add) -> Pair:
+def _added(site: SplitSite, a: Pair, b: Pair, combine: Callable[[Pair, Pair], Pair] = operator.add) -> Pair:
     return combine(a, b) if site.alike else combine(_broadcast(a, b), _broadcast(b, a))
 
 
-def _sum(site: Site) -> Pair:
+def _sum(site: SplitSite) -> Pair:
     return functools.reduce(functools.partial(_added, site), site.pairs())
 
 
-def _difference(site: Site) -> Pair:
+def _difference(site: SplitSite) -> Pair:
     a, b = site.pairs()
     return _added(site, a, b, operator.sub)
 
 
-def _mean(site: Site) -> Pair:
+def _mean(site: SplitSite) -> Pair:
     return _sum(site).map(lambda part: part / len(site.inputs))
 
 
-def _power(site: Site) -> Pair:
+def _power(site: SplitSite) -> Pair:
     (base,), exponent = site.pairs(0), site.operand(1)
     exponent = exponent if isinstance(exponent, Pair) else Pair(exponent)
     if exponent.parts[0].dtype is None:
@@ -93,7 +93,7 @@ def _power(site: Site) -> Pair:
 def _multiplying(adding: str) -> Rule:
     """For ReduceProd and CumProd: magnitudes multiply, and angles add."""
 
-    def rule(site: Site) -> Pair:
+    def rule(site: SplitSite) -> Pair:
         d, (z,) = site.draft, site.pairs(0)
         dtype = z.parts[0].dtype
         if z.imag is None:
@@ -119,7 +119,7 @@ def _converted(d: Draft, x: Any, dtype: dtypes.DType | None) -> Pair | Term:
     return d.cast(dense(z).real, dtype)
 
 
-def _cast(site: Site) -> Pair | Term:
+def _cast(site: SplitSite) -> Pair | Term:
     return _converted(site.draft, site.inputs[0], site.dtypes[0])
 
 
@@ -129,21 +129,21 @@ def _equal(d: Draft, a: Pair, b: Pair) -> Term:
     return functools.reduce(operator.and_, tests)
 
 
-def _either_part(site: Site) -> Term:
+def _either_part(site: SplitSite) -> Term:
     (z,) = site.pairs()
     return functools.reduce(operator.or_, (site.repeat({0: part}, dtypes.BOOL)[0] for part in z.parts))
 
 
-def _measure(site: Site) -> Term:
+def _measure(site: SplitSite) -> Term:
     return site.repeat({0: site.pairs()[0].parts[0]}, dtypes.INT64)[0]
 
 
-def _constant_of_shape(site: Site) -> Pair:
+def _constant_of_shape(site: SplitSite) -> Pair:
     fill = constant_parts(site.draft, site.node.attributes["value"])
     return fill.map(lambda part: site.repeat({}, part.dtype, value=part.constant)[0])
 
 
-def _eye_like(site: Site) -> Pair | Term:
+def _eye_like(site: SplitSite) -> Pair | Term:
     like, dtype = site.operand(0), site.dtypes[0]
     changes = {0: like.parts[0]} if isinstance(like, Pair) else {}
     return _converted(site.draft, site.repeat(changes, dtypes.FLOAT32, dtype=1)[0], dtype)
@@ -153,7 +153,7 @@ def _is_zero_beside(part: Any, other: Any) -> bool:
     return isinstance(part, Zeros) and part.like is other
 
 
-def _complex(site: Site) -> Pair:
+def _complex(site: SplitSite) -> Pair:
     real, imag = site.operand(0), site.operand(1)
     if real.dtype is None or (imag and imag.dtype is None):
         raise NoRule
@@ -162,14 +162,13 @@ def _complex(site: Site) -> Pair:
     return Pair(None, imag) if _is_zero_beside(real, imag) else _added(site, Pair(real), Pair(None, imag))
 
 
-def real_transform(site: Site) -> Sequence[Term]:
+def real_transform(site: SplitSite) -> Sequence[Term]:
     """The transform of a signal whose imaginary part is known to be zero takes half the work."""
     real, imag, *lengths = map(site.operand, range(len(site.inputs)))
     if not _is_zero_beside(imag, real):
         raise NoRule
-    spectrum = [site.draft.term(real.dtype), site.draft.term(real.dtype)]
-    site.draft.add("RealFFT", [real, *lengths], spectrum, {**site.node.attributes, "onesided": 0}, own.name)
-    return spectrum
+    attributes = {**site.node.attributes, "onesided": 0}
+    return site.draft.ops("RealFFT", [real, *lengths], [real.dtype] * 2, own.name, **attributes)
 
 
 _FIRST_IS_DATA = (

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from argand.model import Node
+from argand.model.draft import Draft, Term
 from argand.ops.own.pair import Pair
-from argand.rewrite.draft import Draft, Term
 from argand.types.dtypes import DType
 
 Operand: TypeAlias = Term | Pair | None
@@ -35,7 +35,7 @@ def dense(z: Pair) -> Pair:
 
 
 @dataclass(frozen=True)
-class Site:
+class SplitSite:
     draft: Draft
     node: Node
     inputs: Sequence[Operand]

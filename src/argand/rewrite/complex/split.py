@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from argand.model import Graph
+from argand.model.draft import Draft, Term
 from argand.ops.domains import own
 from argand.ops.own.pair import Pair
 from argand.rewrite.complex.control import flattened, split_control
 from argand.rewrite.complex.rules import RULES, constant_parts, part_dtype, real_transform
-from argand.rewrite.complex.site import NoRule, Operand, Site, dense
-from argand.rewrite.draft import Draft, Term
+from argand.rewrite.complex.site import NoRule, Operand, SplitSite, dense
 from argand.rewrite.prune import prune
 from argand.types import dtypes
 from argand.types.arrays import as_pairs
@@ -137,14 +137,14 @@ class _Splitter:
             inputs = [values[name] if name else None for name in node.inputs]
             shapes = {self.shapes.get(name) for name in node.inputs}
             types = [dtype_of(graph.specs.get(name)) for name in node.outputs]
-            site = Site(self.draft, node, inputs, types, alike=len(shapes) == 1 and None not in shapes)
+            site = SplitSite(self.draft, node, inputs, types, alike=len(shapes) == 1 and None not in shapes)
             results = None
             with suppress(NoRule):
                 results = self._by_rule(site, values)
             made = zip(node.outputs, self._unchanged(site, values) if results is None else results)
             values.update({name: result for name, result in made if name})
 
-    def _by_rule(self, site: Site, values: Values) -> Sequence[Operand]:
+    def _by_rule(self, site: SplitSite, values: Values) -> Sequence[Operand]:
         node = site.node
         assert node.call, "the model must be bound"
         if not node.call.built_in or (not node.domain and node.version < _FIRST_WITH_BROADCASTING):
@@ -157,7 +157,7 @@ class _Splitter:
         results = rule(site)
         return results if isinstance(results, Sequence) else [results]
 
-    def _unchanged(self, site: Site, values: Values) -> list[Term | Pair]:
+    def _unchanged(self, site: SplitSite, values: Values) -> list[Term | Pair]:
         node = site.node
         if self.portable and _touches_complex(site) and node.call and node.call.built_in:
             raise Unsupported(
@@ -207,6 +207,6 @@ class _Splitter:
         return ports
 
 
-def _touches_complex(site: Site) -> bool:
+def _touches_complex(site: SplitSite) -> bool:
     """Whether a node takes or gives a complex value."""
     return any(isinstance(x, Pair) for x in site.inputs) or any(map(_is_complex, site.dtypes))

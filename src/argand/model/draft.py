@@ -1,17 +1,18 @@
-"""Writing graph nodes as formulas. Functions that `argand.program` also has bear the same names here."""
+"""Building an ONNX graph: new names, constants, subgraphs, and nodes written as formulas."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import hashlib
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from argand.model import Graph, Node
-from argand.ops import NodeInfo
+from argand.model.graph import Graph, Node
+from argand.ops.annotations import NodeInfo
 from argand.ops.domains import own
 from argand.ops.framework.call import Call
 from argand.ops.framework.catalogue import Catalogue
@@ -26,7 +27,7 @@ OPSETS = {"": STANDARD_VERSION, own.name: own.newest}
 
 _FIXED_DTYPES = {
     **dict.fromkeys(["Equal", "Less", "LessOrEqual", "IsNaN", "IsInf"], dtypes.BOOL),
-    **dict.fromkeys(["Shape", "Size", "ArgMax"], dtypes.INT64),
+    **dict.fromkeys(["Shape", "Size", "ArgMax", "ArgMin", "NonZero"], dtypes.INT64),
 }
 
 
@@ -86,6 +87,13 @@ class Term:
         return self.draft.apply("LessOrEqual", other, self)
 
 
+def identity(value: Any) -> Hashable:
+    """A key that two constants or attributes share only if they are equal bit for bit."""
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+    return repr(value.tolist() if isinstance(value, np.ndarray) else value)
+
+
 @dataclass
 class Scope:
     """One graph of a draft."""
@@ -93,7 +101,7 @@ class Scope:
     nodes: list[Node] = field(default_factory=list)
     constants: dict[str, Any] = field(default_factory=dict)
     specs: dict[str, Spec] = field(default_factory=dict)
-    shared: dict[Any, Term] = field(default_factory=dict)
+    shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def graph(self, inputs: Iterable[str], outputs: Iterable[str], name: str) -> Graph:
         return Graph(tuple(inputs), tuple(outputs), tuple(self.nodes), self.constants, self.specs, name)
@@ -107,7 +115,7 @@ class Draft:
         self.origin = ""
         """What the names of new nodes begin with, so that a message leads back to the model."""
         self._taken = set(taken)
-        self._serials = itertools.count()
+        self._serials: Counter[str] = Counter()
         self._catalogue = Catalogue()
 
     @contextmanager
@@ -121,20 +129,26 @@ class Draft:
 
     def term(self, dtype: DType | None, name: str = "", shape: Any = None) -> Term:
         """A value that is yet to be made. It gets a new name unless it is given one."""
-        name = name or self._fresh("part")
+        name = name or self.fresh("part")
+        self._taken.add(name)
         if dtype is not None:
             self.scope.specs[name] = TensorSpec(dtype, shape)
         return Term(self, name, dtype)
 
-    def _fresh(self, stem: str) -> str:
-        return next(name for serial in self._serials if (name := f"{stem}_{serial}") not in self._taken)
+    def fresh(self, stem: str) -> str:
+        """A name that nothing else bears: `stem`, with a number if need be."""
+        name = stem
+        while name in self._taken:
+            self._serials[stem] += 1
+            name = f"{stem}_{self._serials[stem]}"
+        self._taken.add(name)
+        return name
 
     def constant(self, contents: Any, dtype: Any = None) -> Term:
         array = np.array(contents, dtype, order="C")
         array.flags.writeable = False
-        key = (array.dtype, array.shape, array.tobytes()) if array.size <= 8 else id(array)
-        if key not in self.scope.shared:
-            name = self.term(array.dtype, self._fresh("constant"), array.shape).name
+        if (key := identity(array)) not in self.scope.shared:
+            name = self.term(array.dtype, self.fresh("constant"), array.shape).name
             self.scope.constants[name] = array
             self.scope.shared[key] = Term(self, name, array.dtype, array)
         return self.scope.shared[key]
@@ -152,20 +166,28 @@ class Draft:
         attributes, version = attributes or {}, version or OPSETS[domain]
         operator = self._catalogue.find(domain, op_type, version)
         assert operator, f"{op_type} is not built in"
-        name = self._fresh(f"{self.origin}/{op_type}" if self.origin else op_type)
+        name = self.fresh(f"{self.origin}/{op_type}" if self.origin else op_type)
         declared = tuple(self.scope.specs.get(term.name) if term else None for term in outputs)
         call = Call(operator, attributes, NodeInfo(name, version, tuple(map(bool, outputs)), declared))
         reads, makes = (tuple(term.name if term else "" for term in terms) for terms in (inputs, outputs))
         self.scope.nodes.append(Node(op_type, reads, makes, attributes, domain, version, name, call=call))
 
-    def op(self, op_type: str, *inputs: Any, dtype: Any = None, domain: str = "", **attributes: Any) -> Term:
+    def op(self, op_type: str, *inputs: Any, dtype: Any = None, **attributes: Any) -> Term:
         """A node with one output, by default of its first input's dtype. Lists are int64 constants."""
-        terms: list[Any] = [
-            x if x is None or isinstance(x, Term) else self.constant(x, np.int64) for x in inputs
-        ]
-        result = self.term(_FIXED_DTYPES.get(op_type, terms[0].dtype) if dtype is None else np.dtype(dtype))
-        self.add(op_type, terms, [result], attributes, domain)
-        return result
+        terms = self._terms(inputs)
+        dtype = _FIXED_DTYPES.get(op_type, terms[0].dtype) if dtype is None else np.dtype(dtype)
+        return self.ops(op_type, terms, [dtype], **attributes)[0]
+
+    def ops(
+        self, op_type: str, inputs: Sequence[Any], results: Sequence[Any], domain: str = "", **attributes: Any
+    ) -> list[Term]:
+        """As `op`, for a node with an output of each dtype in `results`."""
+        outputs = [self.term(dtype) for dtype in results]
+        self.add(op_type, self._terms(inputs), outputs, attributes, domain)
+        return outputs
+
+    def _terms(self, inputs: Sequence[Any]) -> list[Any]:
+        return [x if x is None or isinstance(x, Term) else self.constant(x, np.int64) for x in inputs]
 
     def apply(self, op_type: str, *operands: Any, domain: str = "") -> Term:
         """An operator on operands of one dtype."""
