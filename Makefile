@@ -3,7 +3,7 @@ VENV ?= .venv
 DEVICE ?= cuda
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint fuzz bench test-gpu bench-gpu docs
+.PHONY: demo test test-slow lint fuzz bench published test-gpu bench-gpu docs
 
 $(VENV)/.core: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -35,6 +35,9 @@ fuzz: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
+
+published: $(VENV)/.dev
+	$(BIN)/python -m benchmarks published $(BENCH_FLAGS)
 
 test-gpu: $(VENV)/.dev
 	$(BIN)/python -c 'from argand.gpu import Device; Device("$(DEVICE)")'

@@ -31,7 +31,7 @@ TABLES = [
     "libraries",
     "avx2",
 ]
-ON_REQUEST = ["gpu"]
+ON_REQUEST = ["gpu", "published"]
 
 
 def main() -> int:
@@ -50,7 +50,8 @@ def main() -> int:
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"by default {', '.join(TABLES)}; or gpu")
+    choices = f"by default {', '.join(TABLES)}; or {', '.join(ON_REQUEST)}"
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=choices)
     parser.add_argument(
         "--models", nargs="+", default=[], metavar="NAME", help="only these models or workloads"
     )
@@ -61,9 +62,10 @@ def _arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     _check_names(parser, arguments.tables, TABLES + ON_REQUEST)
     if not set(arguments.models) <= MODELS.keys():
+        from benchmarks.published import PUBLISHED
         from benchmarks.workloads import WORKLOADS
 
-        _check_names(parser, arguments.models, [*MODELS, *FAMILIES, *WORKLOADS])
+        _check_names(parser, arguments.models, [*MODELS, *FAMILIES, *WORKLOADS, *PUBLISHED])
     if arguments.chart and "models" not in (arguments.tables or TABLES):
         parser.error("--chart draws the models table, so ask for that too")
     return arguments
