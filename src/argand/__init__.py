@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from argand import native
 from argand._alias import install
 from argand.model.annotate import annotate
-from argand.ops import Domain, NodeInfo, Operator, Subgraph, Tensor
+from argand.ops import Domain, NodeInfo, Subgraph, Tensor
+from argand.ops import Operator as Operator
 from argand.ops.framework.state import State
 from argand.session.operator_check import check_operator
 from argand.session.session import InferenceSession
@@ -127,12 +128,3 @@ def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.metadata.version("argand")
     raise AttributeError(f"module 'argand' has no attribute {name!r}")
-
-
-def _call_on_torch(*arguments: Any) -> Any:
-    from argand.pytorch.custom import call
-
-    return call(*arguments)
-
-
-Operator.call_on_torch = _call_on_torch

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import importlib.machinery
 import importlib.metadata
 import sys
@@ -27,6 +26,7 @@ def install() -> None:
     If ORT is installed, its tools in Python, such as `onnxruntime.quantization`, remain, and run on Argand.
     """
     import argand
+    from argand import backend
 
     if getattr(sys.modules.get(_NAME), "InferenceSession", None) is argand.InferenceSession:
         return
@@ -51,7 +51,6 @@ def install() -> None:
     native["NotImplemented"] = errors.Unsupported
     for name in _NATIVE_MODULES:
         _module(f"{_NAME}.capi.{name}", native)
-    backend = importlib.import_module("argand.backend")
     interface = {name: getattr(backend, name) for name in backend.__all__}
     _module(f"{_NAME}.backend", interface, [])
     _module(f"{_NAME}.backend.backend", interface | {"OnnxRuntimeBackend": backend.ArgandBackend})

@@ -16,7 +16,7 @@ import argand
 from argand import OrtValue, Tensor, TensorSpec
 from argand.gpu import Device
 from argand.gpu.settings import precision
-from argand.session.core import tensors
+from argand.types import tensors
 from tests.gpu.support import DEVICE, check_against_numpy, open_session, parsed, providers
 from tests.support import assert_close
 

@@ -117,3 +117,14 @@ def test_export_writes_the_node_with_its_types(case, tmp_path):
     expected = function(x)
     expected = [part.numpy() for part in (expected if isinstance(expected, list) else [expected])]
     assert_close(argand.InferenceSession(path, ops=[ops]).run(None, {"x": x.numpy()}), expected)
+
+
+def test_only_argand_can_capture_an_operator():
+    with pytest.raises(Unsupported, match=r"Only argand\.export can capture it"):
+        torch.export.export(Module(lambda x: Frames(x, size=4)), (signal(8),), strict=False)
+
+
+def test_an_attribute_cannot_be_computed_by_the_module(tmp_path):
+    module = Module(lambda x: Convert(x, to=torch.int8, table=x[0], scale=1))
+    with pytest.raises(Unsupported, match="an attribute is fixed in the file"):
+        argand.export(module, (signal(8),), tmp_path / "m.onnx")

@@ -15,7 +15,7 @@ from argand.abi.runs import KernelContext, Output
 from argand.abi.stubs import call, interrupts_deferred, text_at
 from argand.abi.tensors import Tensor
 from argand.ops.annotations import NodeInfo
-from argand.ops.framework.kernel import BrokenContract, Choice, Kernel, Mismatch, OtherTypes, Port, spread
+from argand.ops.framework.kernel import BrokenContract, Choice, Formal, Kernel, Mismatch, OtherTypes, spread
 from argand.ops.framework.patterns import Bindings, Element, TensorPattern
 from argand.types import dtypes
 from argand.types.arrays import Array
@@ -58,14 +58,14 @@ class CustomOp:
         """The same, for a function that returns a C int."""
         return ctypes.c_int(self.ask(name, *arguments, default=default)).value
 
-    def ports(self, side: str) -> list[Port]:
+    def ports(self, side: str) -> list[Formal]:
         """For "Input" or "Output"."""
         ports = []
         count = self.ask(f"Get{side}TypeCount")
         for index in range(count):
             code, kind = self.number(f"Get{side}Type", index), self.number(f"Get{side}Characteristic", index)
             element = Element(frozenset({dtypes.from_onnx(code)})) if code else Element()
-            port = Port(str(index), TensorPattern(element), optional=kind == _OPTIONAL)
+            port = Formal(str(index), TensorPattern(element), optional=kind == _OPTIONAL)
             if kind == _VARIADIC:
                 if index < count - 1:
                     raise ValueError(f"only the last {side.lower()} can be variadic")
@@ -73,7 +73,7 @@ class CustomOp:
             ports.append(port)
         return ports
 
-    def _variadic(self, side: str, port: Port, element: Element) -> Port:
+    def _variadic(self, side: str, port: Formal, element: Element) -> Formal:
         if self.number(f"GetVariadic{side}Homogeneity"):
             element = replace(element, variable=TypeVar(side))
         least = self.number(f"GetVariadic{side}MinArity")
@@ -133,7 +133,7 @@ class LibraryKernel(Kernel):
         return outputs
 
 
-def _is_typed(port: Port) -> bool:
+def _is_typed(port: Formal) -> bool:
     return dtype_of(port.pattern.resolve({})) is not None
 
 
@@ -177,7 +177,7 @@ class _Instance:
             self._offers[key] = [self._offer(at, port, specs) for at, port in enumerate(ports)]
         return self._offers[key]
 
-    def _offer(self, position: int, port: Port, specs: Sequence[Spec | None]) -> Output | None:
+    def _offer(self, position: int, port: Formal, specs: Sequence[Spec | None]) -> Output | None:
         """A kernel takes a required output for granted, so it gets one even if the node has no use for it."""
         if port.optional and not self._info.node.wants(position):
             return None

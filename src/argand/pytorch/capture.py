@@ -16,9 +16,9 @@ from torch.export.graph_signature import InputKind
 from torch.overrides import TorchFunctionMode
 
 from argand.model.signature import Constant, Tree, join
-from argand.pytorch import dynamic, places
+from argand.ops.framework.on_torch import exporter
+from argand.pytorch import custom, dynamic, places
 from argand.pytorch.internals import GuardOnDataDependentSymNode, OpOverload
-from argand.pytorch.nodes import Export
 from argand.pytorch.rules import factors, fourier, recurrent, reductions
 from argand.pytorch.sizes import SYMBOLIC, same_shape, size_oblivious
 from argand.pytorch.structure import Arguments, flatten
@@ -57,7 +57,7 @@ class Captured:
     """Whether PyTorch was told to assume nothing from a size of 0 or 1."""
 
 
-def capture(module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis], export: Export) -> Captured:
+def capture(module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis]) -> Captured:
     """PyTorch fixes an axis whose example is of size 0 or 1, so such an axis is traced at a larger size.
 
     The module may refuse that, if unrelated names hide related sizes. Only then is PyTorch's oblivious mode
@@ -65,10 +65,10 @@ def capture(module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis], exp
     """
     enlarged = dynamic.resized(axes, arguments.tensors, lambda size: max(size, 2))
     if enlarged is None:
-        return _traced(module, arguments, arguments.tensors, axes, export)
+        return _traced(module, arguments, arguments.tensors, axes)
     with suppress(ArgandError):
-        return _traced(module, arguments, enlarged, axes, export)
-    return _traced(module, arguments, arguments.tensors, axes, export, oblivious=True)
+        return _traced(module, arguments, enlarged, axes)
+    return _traced(module, arguments, arguments.tensors, axes, oblivious=True)
 
 
 def _traced(
@@ -76,13 +76,12 @@ def _traced(
     arguments: Arguments,
     tensors: Mapping[str, Tensor],
     axes: Sequence[dynamic.Axis],
-    export: Export,
     oblivious: bool = False,
 ) -> Captured:
     call = _Call(module, arguments, axes)
     examples = tuple(map(fresh_copy, tensors.values()))
     shapes = {"tensors": tuple(dynamic.hints(axes, list(arguments.tensors)))} if axes else None
-    export.capturing = True
+    token = exporter.set(custom.export_call)
     try:
         with torch.no_grad(), size_oblivious(oblivious), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The tensor attributes? ")
@@ -102,7 +101,7 @@ def _traced(
             f"PyTorch cannot capture the module.{places.quoted(place)}\n{_cause(error)}"
         ) from error
     finally:
-        export.capturing = False
+        exporter.reset(token)
     return Captured(program, call.result, oblivious)
 
 

@@ -21,7 +21,6 @@ from argand.model.signature import Group, Leaf, Tree, entries_of
 from argand.ops import Domain
 from argand.ops.framework.catalogue import Catalogue
 from argand.pytorch import dynamic
-from argand.pytorch.arrays import to_array, to_tensor
 from argand.pytorch.builder import RANDOM
 from argand.pytorch.capture import fresh_copy, weight_name
 from argand.pytorch.convert import Converted
@@ -35,6 +34,7 @@ from argand.types import dtypes
 from argand.types.arrays import Array, as_pairs
 from argand.types.errors import ArgandError, Fail, InvalidArgument, Unsupported
 from argand.types.specs import TensorSpec
+from argand.types.torch_arrays import to_array, to_tensor
 
 _NARROW_TOLERANCE = {dtypes.FLOAT16: 1e-2, dtypes.BFLOAT16: 8e-2}
 """Ten units in the last place. PyTorch and ONNX round such values at different points."""

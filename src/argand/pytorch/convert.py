@@ -18,7 +18,6 @@ from torch.export.graph_signature import InputKind, OutputKind
 from argand.model import Graph, Model
 from argand.model.signature import Signature, StatePair, leaves, map_leaves, with_signature
 from argand.pytorch import dynamic
-from argand.pytorch.arrays import to_array
 from argand.pytorch.builder import Builder
 from argand.pytorch.capture import Captured, weight_name
 from argand.pytorch.internals import FakeTensorMode, ShapeEnv, detect_fake_mode, enable_python_dispatcher
@@ -31,6 +30,7 @@ from argand.pytorch.walk import Walker, live_nodes
 from argand.types.arrays import Array, as_pairs
 from argand.types.errors import InvalidArgument, Unsupported
 from argand.types.specs import Spec, TensorSpec
+from argand.types.torch_arrays import to_array
 
 _SHARED_WEIGHT_BYTES = 1 << 24
 """Past this, a weight with several readers, such as a tied embedding, is not also stored transposed."""

@@ -1,4 +1,4 @@
-"""A user's operator, called on PyTorch's tensors: computed by its NumPy body, or written as its node."""
+"""A call of a user's operator, written as its node."""
 
 from __future__ import annotations
 
@@ -7,56 +7,28 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from argand.ops.framework.attributes import stored_attributes
 from argand.ops.framework.inference import Inference
 from argand.ops.framework.kernel import BrokenContract, Choice
 from argand.ops.framework.operator import Operator
-from argand.pytorch.arrays import numpy_dtype, to_array, to_tensor, torch_dtype
-from argand.pytorch.internals import is_fake, optimization_hint
-from argand.pytorch.nodes import emit_custom, exporting
+from argand.pytorch.internals import optimization_hint
+from argand.pytorch.nodes import emit_custom
 from argand.types import dtypes
 from argand.types.errors import RuntimeException, Unsupported
 from argand.types.specs import TensorSpec
+from argand.types.torch_arrays import torch_dtype
 
 
-def call(
-    operator: Operator, inputs: Sequence[Any], attributes: Mapping[str, Any], output_dtypes: Sequence[Any]
-) -> Any:
-    tensors = [value if value is None or torch.is_tensor(value) else _as_tensor(value) for value in inputs]
-    attributes = {name: _without_torch(value) for name, value in attributes.items()}
-    output_dtypes = [_without_torch(dtype) for dtype in output_dtypes]
-    specs = [None if x is None else TensorSpec(numpy_dtype(x.dtype), tuple(x.shape)) for x in tensors]
-    choice = operator.choose(specs, attributes, operator.direct_node(output_dtypes))
-    if exporting():
-        forms = _outputs(operator, specs, attributes, output_dtypes)
-        return choice.kernel.packed(_exported(operator, choice, tensors, forms))
-    if any(map(is_fake, tensors)):
-        raise Unsupported(f"{operator} needs its inputs' values. Only argand.export can capture it")
-    return choice.kernel.packed(_Computed.apply(operator, attributes, output_dtypes, *tensors))
-
-
-class _Computed(torch.autograd.Function):
-    """As a function of autograd, it fails in a backward pass rather than silently cut the gradient."""
-
-    @staticmethod
-    def forward(context: Any, operator: Operator, attributes: Any, output_dtypes: Any, *tensors: Any) -> Any:
-        context.operator = operator
-        arrays = [None if tensor is None else to_array(tensor) for tensor in tensors]
-        result = operator.returning(*output_dtypes)(*arrays, **attributes)
-        device = next(tensor.device for tensor in tensors if tensor is not None)
-        results = result if isinstance(result, tuple | list) else [result]
-        return tuple(None if array is None else _as_tensor(array).to(device) for array in results)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Any) -> Any:
-        raise Unsupported(f"{context.operator} has no gradient. Detach its inputs to train the rest")
-
-
-def _exported(
-    operator: Operator, choice: Choice, tensors: Sequence[Any], outputs: Sequence[Any]
+def export_call(
+    operator: Operator,
+    choice: Choice,
+    tensors: Sequence[Any],
+    specs: Sequence[Any],
+    attributes: Mapping[str, Any],
+    output_dtypes: Sequence[Any],
 ) -> list[Any]:
+    outputs = _outputs(operator, specs, attributes, output_dtypes)
     if operator.version != operator.domain.newest:
         raise Unsupported(f"{operator} since {operator.since} has a later version, and only that is exported")
     made = list(itertools.takewhile(bool, outputs))
@@ -113,19 +85,3 @@ def _stored(choice: Choice) -> dict[str, Any]:
     """The node's attributes. Defaults are written too, so that the file keeps its meaning if they change."""
     node = choice.kernel.node_parameter
     return stored_attributes({name: value for name, value in choice.attributes.items() if name != node})
-
-
-def _without_torch(value: Any) -> Any:
-    if isinstance(value, torch.dtype):
-        return numpy_dtype(value)
-    if isinstance(value, list | tuple):
-        return [_without_torch(item) for item in value]
-    if is_fake(value):
-        raise Unsupported("an attribute is fixed in the file. Give it as a NumPy array, or make it an input")
-    if isinstance(value, torch.SymInt):
-        return int(value)
-    return to_array(value) if torch.is_tensor(value) else value
-
-
-def _as_tensor(value: Any) -> torch.Tensor:
-    return to_tensor(np.asarray(value))

@@ -50,7 +50,7 @@ def export(
     arguments = Arguments(module, args if type(args) is tuple else (args,), kwargs or {})
     axes = dynamic_axes(dynamic_shapes, arguments)
     with new_export() as shared:
-        converted = Conversion(capture(module, arguments, axes, shared), arguments, axes, shared).run(state)
+        converted = Conversion(capture(module, arguments, axes), arguments, axes, shared).run(state)
         domains = [operator.domain for operator in shared.operators]
         with staged(standard_form(converted.model, domains, converted.shapes), path) as draft:
             if check:

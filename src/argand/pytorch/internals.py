@@ -16,7 +16,7 @@ try:
     from torch._guards import detect_fake_mode
     from torch._ops import OperatorBase, OpOverload
     from torch._prims_common import dtype_to_type
-    from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, is_fake, unset_fake_temporarily
+    from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake_temporarily
     from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv, optimization_hint
     from torch.fx.graph_module import _get_attr as get_attribute
     from torch.onnx._internal.exporter._building import OpRecorder
@@ -50,7 +50,6 @@ __all__ = [
     "enable_python_dispatcher",
     "get_attribute",
     "get_torchlib_ops",
-    "is_fake",
     "optimization_hint",
     "pop_mode_temporarily",
     "shape_config",

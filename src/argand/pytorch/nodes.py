@@ -69,7 +69,6 @@ class Export:
     deferred: list[Callable[..., Any]] = field(default_factory=list)
     operators: list[Operator] = field(default_factory=list)
     """The user's own operators that the module calls."""
-    capturing: bool = False
     translator: Emitter | None = None
 
 
@@ -84,12 +83,6 @@ def new_export() -> Iterator[Export]:
         yield export
     finally:
         _EXPORT.reset(token)
-
-
-def exporting() -> bool:
-    """Whether `argand.export` is capturing a module, so that tensors have no values."""
-    export = _EXPORT.get(None)
-    return export is not None and export.capturing
 
 
 def translator() -> Emitter:
@@ -117,7 +110,7 @@ def emit_custom(
     outputs: Sequence[tuple[torch.dtype, Sequence[Size | None]]],
     attributes: Mapping[str, Any],
 ) -> list[Tensor]:
-    """While `exporting`, stand for a call of a user's operator, which the file will hold as one node.
+    """While capturing, stand for a call of a user's operator, which the file will hold as one node.
 
     A size of `None` depends on the data.
     """

@@ -21,13 +21,13 @@ from argand.model.inline import instantiate
 from argand.model.read import Reader, read_function, read_spec
 from argand.model.tensors import TensorReader
 from argand.model.write import write_node, write_spec
-from argand.pytorch.arrays import onnx_dtype
 from argand.pytorch.builder import Builder
 from argand.pytorch.internals import OpRecorder, SymbolicTensor, get_torchlib_ops
 from argand.pytorch.nodes import OPSET
 from argand.pytorch.sizes import SYMBOLIC, Sizes
 from argand.types import dtypes
 from argand.types.specs import Spec, TensorSpec
+from argand.types.torch_arrays import onnx_dtype
 
 _SYMBOLIC_DTYPES = dict(zip(SYMBOLIC, (dtypes.INT64, dtypes.FLOAT32, dtypes.BOOL)))
 

@@ -18,7 +18,6 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from argand.model import Graph, Node
 from argand.pytorch import rules
-from argand.pytorch.arrays import numpy_dtype, to_array, to_tensor
 from argand.pytorch.builder import Builder, worth_folding
 from argand.pytorch.decompose import decomposition, out_of_place
 from argand.pytorch.internals import (
@@ -39,6 +38,7 @@ from argand.pytorch.torchlib import Torchlib, translations
 from argand.types import dtypes
 from argand.types.errors import Unsupported
 from argand.types.specs import TensorSpec
+from argand.types.torch_arrays import numpy_dtype, to_array, to_tensor
 
 
 @dataclass

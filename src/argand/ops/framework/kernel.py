@@ -29,8 +29,8 @@ class BrokenContract(Exception):
 
 
 @dataclass(frozen=True)
-class Port:
-    """An input or an output. A variadic one is last, and stands for `least` or more."""
+class Formal:
+    """ONNX's formal parameter: an input or an output. A variadic one is last, and is `least` or more."""
 
     name: str
     pattern: Pattern
@@ -63,8 +63,8 @@ class Kernel:
     function: Callable[..., Any]
     """A function of the inputs and attributes, or a class whose instances are such functions."""
     place: str
-    inputs: list[Port] = field(default_factory=list)
-    outputs: list[Port] = field(default_factory=list)
+    inputs: list[Formal] = field(default_factory=list)
+    outputs: list[Formal] = field(default_factory=list)
     returns_tuple: bool = False
     record: type | None = None
     """The `NamedTuple` that it returns, if it does."""
@@ -176,7 +176,7 @@ class Kernel:
         return [*inputs, *[None] * missing] if missing > 0 else inputs
 
 
-def spread(ports: list[Port], count: int, what: str) -> list[Port]:
+def spread(ports: list[Formal], count: int, what: str) -> list[Formal]:
     """A port for each of `count` positions, and for the fixed ones beyond them."""
     if ports and ports[-1].variadic:
         fixed, least = len(ports) - 1, ports[-1].least
@@ -188,7 +188,7 @@ def spread(ports: list[Port], count: int, what: str) -> list[Port]:
     return ports
 
 
-def _described(port: Port, bindings: Bindings) -> object:
+def _described(port: Formal, bindings: Bindings) -> object:
     if dtype_of(implied := port.pattern.resolve(bindings)) is not None:
         return implied
     if isinstance(port.pattern, TensorPattern):
@@ -196,5 +196,5 @@ def _described(port: Port, bindings: Bindings) -> object:
     return port.pattern
 
 
-def _accepted(ports: list[Port]) -> list[frozenset[Any]]:
+def _accepted(ports: list[Formal]) -> list[frozenset[Any]]:
     return [port.pattern.element.allowed for port in ports if isinstance(port.pattern, TensorPattern)]

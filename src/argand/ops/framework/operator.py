@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -33,9 +33,6 @@ STANDARD_VERSION = 18
 
 class Operator:
     """One version of an operator: its NumPy kernels, and the rules that are attached to it."""
-
-    call_on_torch: ClassVar[Callable[..., Any]]
-    """Serves calls on PyTorch's tensors. It belongs to a higher layer, so the top package sets it."""
 
     def __init__(
         self, domain: Domain, name: str, since: int, pure: bool, promoted: Mapping[str, str]
@@ -136,7 +133,7 @@ class Operator:
         while not attributes.keys().isdisjoint(named):
             inputs = (*inputs, attributes.pop(named.pop(0), None))
         if any(hasattr(value, "__torch_function__") for value in inputs):
-            return Operator.call_on_torch(self, inputs, attributes, output_dtypes)
+            return self._call_on_torch(inputs, attributes, output_dtypes)
         inputs = tuple(
             detached(np.asarray(x) if isinstance(x, int | float | complex | str) else x) for x in inputs
         )
@@ -145,6 +142,17 @@ class Operator:
         kernel = choice.kernel
         state = {kernel.state_parameter: State()} if kernel.state_parameter else {}
         return as_promised(choice, kernel.prepare(choice.attributes)(*kernel.arguments(inputs), **state))
+
+    def _call_on_torch(self, given: Sequence[Any], attributes: Mapping[str, Any], declared: Any) -> Any:
+        from argand.ops.framework import on_torch  # It imports PyTorch, which the caller has done already.
+
+        tensors, specs = on_torch.inputs(given)
+        attributes, declared = on_torch.plain(attributes), on_torch.plain(declared)
+        choice = self.choose(specs, attributes, self.direct_node(declared))
+        if export := on_torch.exporter.get():
+            return choice.kernel.packed(export(self, choice, tensors, specs, attributes, declared))
+        body = partial(self.returning(*declared), **attributes)
+        return choice.kernel.packed(on_torch.computed(str(self), body, tensors))
 
     def direct_node(self, output_dtypes: Sequence[Any] = (), count: int = 0) -> NodeInfo:
         """What stands for the node when the operator is called from Python."""

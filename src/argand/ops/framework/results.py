@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from argand.ops.framework.kernel import Choice, Port
+from argand.ops.framework.kernel import Choice, Formal
 from argand.ops.framework.patterns import Bindings, spec_of
 from argand.types import dims, dtypes
 from argand.types.arrays import Array
@@ -34,7 +34,7 @@ def as_array(value: Any, dtype: dtypes.DType | None) -> Array:
     return np.array(value, dtype) if suits or not array.size else array
 
 
-def fault_of(value: Any, spec: Spec | None, port: Port, bindings: Bindings) -> str | None:
+def fault_of(value: Any, spec: Spec | None, port: Formal, bindings: Bindings) -> str | None:
     """What is wrong with a result, in words that follow "it returned"."""
     if value is None:
         return None if port.optional else f"None, and should return {spec or port}"

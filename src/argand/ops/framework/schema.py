@@ -18,7 +18,7 @@ from typing import Any
 from argand.ops.annotations import NodeInfo, Subgraph
 from argand.ops.framework.attributes import as_stored, converter_of
 from argand.ops.framework.hints import Scope
-from argand.ops.framework.kernel import REQUIRED, Attribute, Kernel, Port
+from argand.ops.framework.kernel import REQUIRED, Attribute, Formal, Kernel
 from argand.ops.framework.patterns import pattern_of, without_none
 from argand.ops.framework.state import State
 
@@ -146,7 +146,7 @@ class _Reader:
             raise TypeError("the default of an optional input can only be None")
         optional = nullable or parameter.default is None
         variadic = parameter.kind is parameter.VAR_POSITIONAL
-        self.kernel.inputs.append(Port(parameter.name, pattern_of(hint), optional, variadic))
+        self.kernel.inputs.append(Formal(parameter.name, pattern_of(hint), optional, variadic))
 
     def _add_keyword(self, parameter: inspect.Parameter, hint: Any) -> None:
         hint, _ = without_none(hint)
@@ -186,13 +186,13 @@ def _attribute(hint: Any, default: Any) -> Attribute:
     return Attribute(convert, default)
 
 
-def _output_ports(members: tuple[Any, ...]) -> list[Port]:
+def _output_ports(members: tuple[Any, ...]) -> list[Formal]:
     """For `A, B`, or with `...` after the last."""
     variadic = members[-1:] == (...,)
     pairs = [without_none(member) for member in (members[:-1] if variadic else members)]
     if not pairs:
         raise TypeError("an operator has at least one output. Several are tuple[A, B] or tuple[A, ...]")
     return [
-        Port(str(at), pattern_of(member), nullable, variadic and at == len(pairs) - 1)
+        Formal(str(at), pattern_of(member), nullable, variadic and at == len(pairs) - 1)
         for at, (member, nullable) in enumerate(pairs)
     ]

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from argand.pytorch.arrays import onnx_dtype
 from argand.pytorch.nodes import Form, Size, emit, emit_all, translator
 from argand.pytorch.promote import operand
 from argand.pytorch.rules.table import aten, prefer_decomposition, prims, rule
 from argand.pytorch.sizes import fixed, same, same_shape
 from argand.types.errors import Unsupported
+from argand.types.torch_arrays import onnx_dtype
 
 # PyTorch's translations of these make sequences, or fix a rank or a size that is known here.
 prefer_decomposition(aten.atleast_1d, aten.atleast_2d, aten.atleast_3d, aten.mH, aten.mT, aten.concat)

@@ -26,10 +26,9 @@ from argand.model.signature import (
     join,
     leaves,
 )
-from argand.session.core import tensors
 from argand.session.core.feeds import FLATTENED, check_unread, did_you_mean, listed
 from argand.session.core.ports import Port
-from argand.types import dtypes
+from argand.types import dtypes, tensors
 from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument, InvalidGraph
 from argand.types.specs import OptionalSpec, TensorSpec

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from argand.model.signature import Constant, Ignored, Signature, entries_of, join, subtrees
-from argand.session.core import tensors
 from argand.session.core.ports import Port
+from argand.types import tensors
 from argand.types.errors import InvalidArgument
 from argand.types.specs import OptionalSpec, TensorSpec
 

@@ -19,10 +19,9 @@ from argand.model.save import save_model
 from argand.ops.framework.catalogue import Catalogue
 from argand.rewrite.fold import fold_constants
 from argand.rewrite.prune import prune
-from argand.session.core import tensors
 from argand.session.core.ports import Port
 from argand.session.shell.options import GraphOptimizationLevel, SessionOptions
-from argand.types import dtypes
+from argand.types import dtypes, tensors
 from argand.types.specs import DeclaredDim, TensorSpec
 
 _FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"

@@ -9,8 +9,8 @@ import numpy as np
 from argand.engine import Engine
 from argand.session.core.feeds import listed
 from argand.session.core.ports import Port
-from argand.session.core.tensors import spec_of
 from argand.types.specs import DeclaredDim, TensorSpec
+from argand.types.tensors import spec_of
 
 _LENGTH = 512
 """A frame of audio, a small image, or a text that most models allow."""

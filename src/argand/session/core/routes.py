@@ -19,7 +19,6 @@ from argand.interpret import Interpreter, owned
 from argand.model import Graph, Model
 from argand.model.signature import Signature, flat_signature, signature_of
 from argand.rewrite import optimise, prune
-from argand.session.core import tensors
 from argand.session.core.feeds import Feeds, did_you_mean, listed
 from argand.session.core.ports import Port, is_scalar
 from argand.session.core.preview import preview
@@ -27,7 +26,7 @@ from argand.session.shell.description import output_args
 from argand.session.shell.options import GraphOptimizationLevel, RunOptions, SessionOptions
 from argand.session.shell.profiling import Profiler, TimedEngine, TimedInterpreter
 from argand.session.shell.providers import Choice
-from argand.types import interrupt
+from argand.types import interrupt, tensors
 from argand.types.errors import InvalidArgument, InvalidGraph, Unsupported
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, dtype_of
 

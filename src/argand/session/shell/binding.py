@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from argand.interpret import owned
-from argand.session.core import tensors
 from argand.session.core.routes import Router
 from argand.session.shell.options import RunOptions
 from argand.session.shell.values import OrtValue, element_dtype
+from argand.types import tensors
 from argand.types.errors import Fail, InvalidArgument
 
 if TYPE_CHECKING:

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from argand.session.core import tensors
 from argand.session.shell.description import type_name
-from argand.types import dtypes
+from argand.types import dtypes, tensors
 from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import InvalidArgument

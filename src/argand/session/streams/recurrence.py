@@ -8,11 +8,11 @@ from typing import Any
 
 from argand.model.signature import Constant, Group, Signature, Tree, leaves
 from argand.model.state import checked_pairs, find_pairs, opening_shape
-from argand.session.core import tensors
 from argand.session.core.calling import Caller
 from argand.session.core.feeds import Feeds
 from argand.session.core.routes import Route, Router
 from argand.session.shell.values import zeros
+from argand.types import tensors
 from argand.types.errors import InvalidArgument
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, TensorSpec
 

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from argand.interpret import owned
 from argand.ops.framework.isolation import detached
 from argand.ops.framework.state import State, kept_by
-from argand.session.core import tensors
 from argand.session.core.calling import as_complex, complex_admitter
 from argand.session.core.feeds import listed
 from argand.session.core.ports import Misfit, Port
@@ -20,6 +20,7 @@ from argand.session.shell.description import NodeArg, node_args
 from argand.session.shell.options import RunOptions
 from argand.session.streams import saved_state
 from argand.session.streams.recurrence import Recurrence
+from argand.types import tensors
 from argand.types.errors import InvalidArgument, NoSuchFile
 from argand.types.files import write_whole
 
@@ -71,7 +72,7 @@ class Stream:
         if output_names:
             for _, _, source in recurrence.carried:
                 if source in picks:
-                    results[source] = tensors.copied(results[source])
+                    results[source] = _copied(results[source])
         results = [results[at] for at in picks]
         return recurrence.router.hosted(results) if recurrence.router.hosted else results
 
@@ -133,7 +134,7 @@ class Stream:
             for name, value in recurrence.state_feeds.flattened(given).items():
                 port = recurrence.state_feeds.ports[name]
                 admit = complex_admitter(port) if name in recurrence.complex else port.admitted
-                values[recurrence.places[name]] = tensors.copied(admit(value))
+                values[recurrence.places[name]] = _copied(admit(value))
             self._values = values
 
     def reset(self) -> None:
@@ -207,6 +208,11 @@ class _Snapshot(dict[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
+
+
+def _copied(value: Any) -> Any:
+    """A copy of any value, on the device where it lies."""
+    return value.clone() if tensors.is_torch(value) else owned(value)
 
 
 def _restored(session: InferenceSession, pairs: Mapping[str, str], saved: bytes) -> Stream:

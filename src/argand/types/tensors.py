@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from argand.interpret import owned
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.dtypes import DType
@@ -189,8 +188,3 @@ def at_address(address: int, shape: Sequence[int], dtype: DType, device: str, in
         SimpleNamespace(__cuda_array_interface__=interface), device=like.device
     )
     return raw.view(like.dtype).reshape(shape)
-
-
-def copied(value: Any) -> Any:
-    """A copy of any value, on the device where it lies."""
-    return value.clone() if is_torch(value) else owned(value)

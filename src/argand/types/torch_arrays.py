@@ -1,12 +1,11 @@
-"""Between PyTorch's tensors and dtypes, and NumPy's."""
+"""Between PyTorch's tensors and dtypes, and NumPy's. Unlike `tensors`, this imports PyTorch."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor
 
-from argand.session.core import tensors
-from argand.types import dtypes
+from argand.types import dtypes, tensors
 from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import Unsupported
