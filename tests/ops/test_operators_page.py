@@ -1,5 +1,7 @@
 """Every operator of the installed ONNX is served, and docs/operators.md says how."""
 
+import re
+
 import pytest
 from onnx import defs
 
@@ -38,3 +40,28 @@ def test_kernels_take_every_attribute_of_their_schemas(domain, first, last):
             taken = {name for kernel in operator.kernels for name in (*kernel.attributes, *operator.promoted)}
             unknown |= {(schema.name, name) for name in schema.attributes.keys() - taken}
     assert not unknown
+
+
+def test_each_of_orts_own_operators_is_served_whole_or_named():
+    from onnxruntime.capi._pybind_state import get_all_operator_schema
+
+    catalogue, absent, partly = Catalogue(), set(), set()
+    for schema in get_all_operator_schema():
+        if schema.domain not in ("", "com.microsoft") or defs.has(schema.name, domain=schema.domain):
+            continue
+        if not (operator := catalogue.find(schema.domain, schema.name, schema.since_version)):
+            absent.add(schema.name)
+            continue
+        kernel = operator.kernels[0]
+        variadic = any(port.variadic for port in kernel.inputs)
+        ports = [
+            *([] if variadic else schema.inputs[len(kernel.inputs) :]),
+            *schema.outputs[len(kernel.outputs) :],
+        ]
+        partly |= {port.name for port in ports} | (schema.attributes.keys() - kernel.attributes.keys())
+    limits, _, listed = operators_page.INTRODUCTION.read_text().partition(
+        "## ORT's operators that are absent"
+    )
+    assert absent <= set(re.findall(r"\w+", listed))
+    assert not set(re.findall(r"\w+", listed)) & catalogue.names("com.microsoft")
+    assert partly <= set(re.findall(r"`(\w+)`", limits))

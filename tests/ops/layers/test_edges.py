@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+import argand
 from tests.ops.layers import recipes
 from tests.ops.layers.cases import Case, Draw, check, refuses
-from tests.support import assert_close, compiled, interpreted, on_ort
+from tests.support import assert_close, compiled, interpreted, on_ort, one_node
 
 DRAW = Draw(0)
 noise = DRAW.noise
@@ -196,3 +197,26 @@ REFUSALS = [
 @pytest.mark.parametrize(("case", "reason"), REFUSALS, ids=[f"{case.op}: {why}" for case, why in REFUSALS])
 def test_refusal_names_the_node_and_the_cause(case, reason):
     refuses(case, reason)
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [
+        ("MaxPool", {"strides": [1]}),
+        ("MaxPool", {"strides": [3], "dilations": [2], "kernel_shape": [4]}),
+        ("AveragePool", {"strides": [2], "pads": [1, 0], "count_include_pad": 1}),
+        ("AveragePool", {"strides": [3], "ceil_mode": 1}),
+        ("LpPool", {"strides": [2]}),
+    ],
+)
+def test_pooling_an_input_shorter_than_the_window_agrees_with_ort(op, attributes):
+    attributes = {"kernel_shape": [7], **attributes}
+    model, _ = one_node(op, [noise(1, 2, 9)], 1 + (op == "MaxPool"), dynamic=True, **attributes)
+    session, stride = argand.InferenceSession(model), attributes["strides"][0]
+    shortest = 8 - 2 * stride - sum(attributes.get("pads", ()))
+    for length in range(11, shortest - 1, -1):
+        feeds = {"x0": noise(1, 2, length)}
+        assert_close(interpreted(model, feeds), on_ort(model, feeds))
+        assert_close(session.run(None, feeds), on_ort(model, feeds))
+    with pytest.raises(ValueError, match="longer than the input"):
+        session.run(None, {"x0": noise(1, 2, shortest - 1)})

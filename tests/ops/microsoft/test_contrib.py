@@ -36,16 +36,22 @@ def multi_head(*rest, keys=5, **options):
     return case("MultiHeadAttention", *inputs, num_heads=2, **options)
 
 
-def grouped(length, stored, ends, *rest, packed=False, **options):
-    batch = len(ends)
+def linear(rule, readers, heads, *rest, key_heads=None, **options):
+    inputs = floats(2, 5, 4 * readers), floats(2, 5, 4 * (key_heads or heads)), floats(2, 5, 3 * heads), *rest
+    options |= {"update_rule": rule, "q_num_heads": readers, "kv_num_heads": heads}
+    return case("LinearAttention", *inputs, outputs=2, **options)
+
+
+def grouped(length, stored, ends, *rest, packed=False, keys=None, outputs=3, **options):
+    batch, keys = len(ends), length if keys is None else keys
     new = (
         [floats(batch, length, 128), None, None]
         if packed
-        else [floats(batch, length, n) for n in (64, 32, 32)]
+        else [floats(batch, length, 64), floats(batch, keys, 32), floats(batch, keys, 32)]
     )
     past = [floats(batch, 2, stored, 16) if stored else None for _ in "kv"]
     inputs = *new, *past, i32(ends) - 1, i32(max(ends)), *rest
-    return case("GroupQueryAttention", *inputs, num_heads=4, kv_num_heads=2, outputs=3, **options)
+    return case("GroupQueryAttention", *inputs, num_heads=4, kv_num_heads=2, outputs=outputs, **options)
 
 
 def few_bits(bits, *rest, depth=48):
@@ -56,6 +62,7 @@ def few_bits(bits, *rest, depth=48):
 
 
 MASK = i32([[1, 1, 1, 0, 0], [1, 1, 1, 1, 1]])
+ANGLES = floats(9, 8), floats(9, 8)
 RESULT = f32(0.07), u8(100)
 ROWS = np.array([[0, 5], [-1, 2]])
 NIBBLES = integers(6, 32, dtype=i8, low=-8, high=8).astype(ml_dtypes.int4)
@@ -108,6 +115,15 @@ CASES = [
         tolerance=1e-4,
     ),
     multi_head(floats(24), MASK),
+    multi_head(keys=7, unidirectional=1),
+    multi_head(keys=3, unidirectional=1),
+    multi_head(None, MASK, unidirectional=1, mask_filter_value=-2.0),
+    multi_head(None, MASK[:, ::-1], unidirectional=1),
+    multi_head(None, integers(2, 5, 5, dtype=i32, low=0, high=2), mask_filter_value=-3.0),
+    multi_head(None, i32([3, 5, 0, 5, 10, 0, 3, 8])),
+    multi_head(None, MASK, floats(1, 2, 5, 5), mask_filter_value=-3.0),
+    attention(MASK[:, ::-1], unidirectional=1),
+    attention(i32([[1], [0]]), mask_filter_value=-3.0),
     multi_head(None, i32([2, 7]), floats(2, 1, 5, 7), keys=7),
     multi_head(None, None, None, floats(2, 2, 3, 4), floats(2, 2, 3, 4), unidirectional=1, outputs=3),
     case(
@@ -130,6 +146,77 @@ CASES = [
     grouped(1, 8, [5], floats(9, 8), floats(9, 8), np.array([[7]]), do_rotary=1, rotary_interleaved=1),
     grouped(2, 3, [5], None, None, None, floats(1, 4, 2, 5), floats(4)),
     grouped(3, 0, [3], smooth_softmax=1, scale=0.1),
+    grouped(3, 4, [7], *ANGLES, np.array([[4, 5, 5]]), do_rotary=1),
+    grouped(3, 0, [3, 3], *ANGLES, np.array([[2, 7, 7], [1, 1, 1]]), do_rotary=1),
+    grouped(1, 5, [6, 3], *ANGLES, np.array([[8], [1]]), do_rotary=1, dynamic=True),
+    grouped(4, 0, [4, 2], *ANGLES, do_rotary=1),
+    grouped(3, 0, [3], causal=0),
+    grouped(1, 4, [4], *ANGLES, do_rotary=1, keys=0),
+    grouped(2, 6, [5], *ANGLES, do_rotary=1, keys=0, local_window_size=2),
+    grouped(3, 3, [3], keys=0),
+    grouped(2, 3, [5], q_norm_epsilon=0.1, k_norm_epsilon=0.2),
+    grouped(2, 3, [5], qk_output=1, outputs=4),
+    grouped(2, 3, [5], None, None, None, floats(1, 4, 2, 5), qk_output=1, softcap=1.5, outputs=4),
+    grouped(2, 8, [5], qk_output=2, outputs=4),
+    *(
+        case("MRotaryEmbedding", x, integers(3, 2, 3, dtype=np.int64, low=0, high=9), *ANGLES, **options)
+        for x, options in [
+            (floats(2, 3, 32), {"mrope_section": [4, 3, 1], "num_heads": 2}),
+            (floats(2, 2, 3, 16), {"mrope_section": [5, 2, 1], "mrope_layout": 1, "scale": 0.5}),
+            (
+                floats(2, 3, 40),
+                {
+                    "mrope_section": [2, 3, 3],
+                    "mrope_layout": 1,
+                    "interleaved": 1,
+                    "num_heads": 2,
+                    "rotary_embedding_dim": 16,
+                },
+            ),
+        ]
+    ),
+    case("CausalConvWithState", floats(2, 3, 5), floats(3, 1, 4), outputs=2),
+    case(
+        "CausalConvWithState",
+        floats(2, 3, 1),
+        floats(3, 1, 3),
+        floats(3),
+        floats(2, 3, 4),
+        dilation=2,
+        activation="silu",
+        outputs=2,
+    ),
+    case(
+        "CausalConvWithState",
+        floats(1, 5, 2, 3),
+        floats(6, 1, 3),
+        None,
+        floats(1, 2, 2, 3),
+        channels_last=1,
+        outputs=2,
+    ),
+    linear("linear", 2, 2, dynamic=True),
+    linear("gated", 4, 2, floats(2, 2, 4, 3), -scales(2, 5, 8)),
+    linear("delta", 2, 4, None, None, scales(2, 5, 1), scale=0.3),
+    linear("gated_delta", 2, 4, floats(2, 4, 4, 3), -scales(2, 5, 4), scales(2, 5, 4), key_heads=2),
+    case("LinearAttentionGate", floats(2, 3, 4), floats(4), floats(4), floats(2, 3, 4), outputs=2),
+    case("GatedRMSNorm", floats(2, 3, 8), floats(4), floats(2, 3, 8)),
+    case("GatedRMSNorm", floats(3, 4), floats(4), floats(3, 4), activation="sigmoid", epsilon=0.1),
+    case("GatedAdd", floats(3, 4), floats(3, 4), floats(3, 1)),
+    case("EngramGate", floats(2, 3, 2, 4), floats(2, 3, 2, 4), floats(2, 3, 4), *floats(3, 2, 4), outputs=2),
+    case("BranchwiseRMSNorm", floats(2, 3, 4), floats(4)),
+    case("BranchwiseRMSNorm", floats(2, 12), floats(12), num_branches=3),
+    case("ScaledSiLU", floats(5), alpha=0.5),
+    case("ScaledSiLU", floats(5), f32(3)),
+    case("HyperConnectionPreMix", floats(2, 3, 4), floats(2, 3), reduction_scale=0.5),
+    case("HyperConnectionPreMix", floats(2, 12), floats(2, 12), num_branches=3),
+    case("HyperConnectionPostMix", floats(2, 3, 4), floats(2, 4), floats(2, 3, 4)),
+    case(
+        "HyperConnectionPostMix", floats(2, 12), floats(2, 4), floats(2, 3), floats(2, 3, 3), num_branches=3
+    ),
+    case("DynamicSlice", floats(4, 5), i32([1]), i32([-1]), i32([1]), domain="", opset=9),
+    case("MemcpyToHost", floats(3), domain=""),
+    case("MemcpyFromHost", floats(3), domain=""),
     case(
         "MatMulIntegerToFloat",
         integers(2, 3, 8),
@@ -149,6 +236,24 @@ CASES = [
     case("QLinearLeakyRelu", *quantised(3, 8), *RESULT, alpha=0.3, steps=1),
     case("QLinearGlobalAveragePool", *quantised(2, 4, 4, 3), f32(0.005), u8(99), channels_last=1, steps=1),
     case("QLinearAveragePool", *quantised(1, 2, 5, 5), *RESULT, kernel_shape=[2, 2], pads=[1] * 4, steps=1),
+    *(
+        case(
+            "QLinearAveragePool",
+            *quantised(1, 6, 6, 6),
+            f32(0.02),
+            kernel_shape=[3, 4],
+            strides=[2, 3],
+            pads=[0, 1, 0, 1],
+            ceil_mode=1,
+            count_include_pad=counted,
+            channels_last=last,
+            steps=1,
+        )
+        for counted in (0, 1)
+        for last in (0, 1)
+    ),
+    case("QLinearSigmoid", *quantised(3, 8), f32(1 / 256), None, steps=1),
+    case("QLinearLeakyRelu", *quantised(3, 8, dtype=i8), f32(0.03), None, steps=1),
     case("QLinearConcat", *RESULT, *quantised(2, 3), *quantised(2, 1), axis=1, steps=1),
     case("QLinearWhere", floats(3, 4) > 0, *quantised(3, 4), *quantised(3, 4), *RESULT, steps=1),
     case("QLinearConv", *quantised(1, 5, 5, 2), *quantised(3, 2, 3, 3), *RESULT, channels_last=1, steps=1),
@@ -262,8 +367,66 @@ def test_a_machine_specific_layout_says_how_to_save_again():
         case("GridSample", floats(1, 2, 4, 5), floats(1, 3, 2, 2), mode="nearest", padding_mode="border"),
         case("Trilu", floats(2, 3, 4), np.int64(1)),
         case("Trilu", floats(3, 4), upper=0),
+        case("ExpandDims", floats(3, 4), i32(-2), constant=[1]),
+        case("GatherND", floats(3, 4, 2), i32([[2, 1], [0, 3]])),
+        case("Pad", floats(3, 4), np.array([[1, 0, 0, 2]]), f32([7])),
+        case("Pad", floats(3, 4), np.array([1, 0, 0, 2]), mode="reflect"),
+        case("Range", i32(2), i32(7)),
+        case("Range", f32([2]), f32([-1]), f32([-0.5])),
+        case("Unique", f32([2, 1, 1, 3, 2]), outputs=3, native=False),
+        case("UnfoldTensor", floats(2, 9, 3), dim=1, size=4, step=2),
+        case("MatMulInteger16", integers(3, 9, dtype=np.int16), integers(9, 2, dtype=np.int16)),
+        case(
+            "ConvTransposeWithDynamicPads",
+            floats(1, 2, 3, 3),
+            floats(2, 3, 3, 3),
+            np.array([1, 0, 0, 2]),
+            floats(3),
+            strides=[2, 2],
+        ),
+        *(
+            case(
+                "CropAndResize",
+                floats(2, 3, 6, 7),
+                f32([[0.1, 0.2, 0.9, 0.7], [1.2, -0.1, 0.33, 1]]),
+                i32([1, 0]),
+                i32(size),
+                mode=mode,
+                extrapolation_value=5.0,
+            )
+            for mode, size in [("bilinear", [3, 4]), ("bilinear", [1, 2]), ("nearest", [4, 3])]
+        ),
         case("Inverse", floats(2, 3, 3) + 4 * np.eye(3, dtype=f32)),
     ],
 )
 def test_forerunners_of_standard_operators(engine, listed):
     check(engine, listed, domain="com.microsoft")
+
+
+def gqa(engine, *inputs, **attributes):
+    attributes |= {"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1}
+    model, feeds = one_node("GroupQueryAttention", inputs, 3, domain="com.microsoft", **attributes)
+    return on_ort(model, feeds) if engine == "ort" else run(engine, model, feeds)
+
+
+@on_both_engines
+def test_a_padded_chunk_gives_what_its_real_tokens_do(engine):
+    """ORT takes `query_seqlens` only on a GPU."""
+    new, past = [floats(1, 4, width) for width in (32, 16, 16)], floats(2, 1, 1, 9, 16)
+    rest = *past, i32([8]), i32(9), *ANGLES
+    y, *cache = gqa(engine, *new, *rest, *[None] * 7, i32([2]))
+    assert_same([y[:, :2], *cache], gqa("ort", *(x[:, :2] for x in new), *rest))
+
+
+@on_both_engines
+def test_queries_and_keys_are_normalised_each_with_its_own_epsilon(engine):
+    """ORT takes the weights only on a GPU."""
+    q, k, v, weights = floats(1, 3, 32), floats(1, 3, 16), floats(1, 3, 16), floats(2, 16)
+
+    def normalised(x, weight, epsilon):
+        heads = x.reshape(1, 3, -1, 16)
+        return (heads / np.sqrt((heads**2).mean(-1, keepdims=True) + epsilon) * weight).reshape(x.shape)
+
+    rest = v, None, None, i32([2]), i32(3), *ANGLES
+    actual = gqa(engine, q, k, *rest, *[None] * 5, *weights, qk_norm_epsilon=0.5, k_norm_epsilon=2.0)
+    assert_same(actual, gqa("ort", normalised(q, weights[0], 0.5), normalised(k, weights[1], 2.0), *rest))

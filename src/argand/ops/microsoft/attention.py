@@ -27,7 +27,7 @@ def _kept(mask: Data, batch: Dim, total: Dim) -> Data:
     xp = namespace(mask)
     if mask.ndim > 1:
         xp.require(mask.ndim <= 3, "a mask has at most three axes")
-        xp.require(mask.shape[-1] == total, "the mask needs an element for each key")
+        xp.require(mask.shape[-1] == total or mask.shape[-1] == 1, "the mask needs an element for each key")
         return (mask[:, None, None] if mask.ndim == 2 else mask[:, None]) > 0
     keys, bounds = xp.arange(total), xp.cast(mask, np.int64)[:, None, None, None]
     xp.require(mask.shape[0] >= batch, "the mask needs a length for each item of the batch")
@@ -44,8 +44,13 @@ def _bias(q: Data, k: Data, past: Dim, mask: Data, added: Data, fill: float, cau
     if mask is not None:
         terms.append(xp.where(_kept(mask, batch, total), zero, fill))
     if causal:
-        # A lone query sees every key.
-        horizon = xp.arange(length)[:, None] + (past + total * dims.maximum(2 - length, 0))
+        # The last query sees every key, which tells only if there are more new keys than queries.
+        query = xp.arange(length)[:, None]
+        horizon = (
+            query + past
+            if dims.same(past + length, total)
+            else xp.where(query < length - 1, query + past, total)
+        )
         terms.append(xp.where(xp.arange(total) <= horizon, zero, -math.inf))
     if added is not None:
         terms.append(xp.widen(added))

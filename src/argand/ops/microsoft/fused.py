@@ -132,3 +132,10 @@ def FusedConv(
     if activation == "Clip":
         return activations.Clip(y, *(xp.constant(bound, y.dtype) for bound in activation_params))
     return _activated(y, activation, **dict(zip(("alpha", "beta"), activation_params)))
+
+
+@formula
+@microsoft.op
+def GemmFastGelu(x: Tensor[Float], w: Tensor[Float], bias: Tensor[Float] | None = None) -> Tensor[Float]:
+    xp = namespace(x)
+    return xp.cast(FastGelu(product(x, w), None if bias is None else xp.widen(bias)), x.dtype)

@@ -50,6 +50,42 @@ def RotaryEmbedding(
     )
 
 
+@formula
+@microsoft.op
+def MRotaryEmbedding(
+    x: Tensor[Float],
+    position_ids: Tensor[np.int64],
+    cos_cache: Tensor[Float],
+    sin_cache: Tensor[Float],
+    *,
+    mrope_section: tuple[int, int, int],
+    interleaved: bool = False,
+    is_packed_batching: Literal[0] = 0,
+    mrope_layout: Literal[0, 1] = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1.0,
+) -> Tensor[Float]:
+    """A token has a position in time, height and width, and each angle follows one of the three."""
+    xp, angles = namespace(x), np.arange(sum(mrope_section))
+    xp.require(
+        position_ids.ndim == 3 and cos_cache.ndim == 2, "position_ids needs three axes, and a cache two"
+    )
+    xp.require(min(mrope_section) >= 0, "a section is negative")
+    turned = rotary_embedding_dim or 2 * int(cos_cache.shape[1])
+    xp.require(turned == 2 * len(angles), "the sections do not add up to half the rotated part of a head")
+    in_turn = np.where(angles // 3 < np.take(mrope_section, angles % 3), angles % 3, 0)
+    followed = in_turn if mrope_layout else np.repeat(np.arange(3), mrope_section)
+    rows = xp.moveaxis(xp.take(position_ids, xp.constant(followed), 0), 0, 2)
+    cos, sin = (
+        xp.widen(xp.gather(cache, [rows, xp.arange(len(angles))])) * scale for cache in (cos_cache, sin_cache)
+    )
+    heads = None if x.ndim == 4 else num_heads or x.shape[2] // turned
+    return attention.RotaryEmbedding(
+        x, cos, sin, interleaved=interleaved, num_heads=heads, rotary_embedding_dim=turned
+    )
+
+
 def _heads(query: Data, key: Data, value: Data, heads: int, shared: int) -> list[Data]:
     """Queries, keys and values split into heads. Without keys, `query` has all three side by side."""
     xp = namespace(query)
@@ -61,13 +97,26 @@ def _heads(query: Data, key: Data, value: Data, heads: int, shared: int) -> list
     return [split_heads(xp.widen(x), count) for x, count in ((query, heads), (key, shared), (value, shared))]
 
 
-def _cached(past: Data, new: Data, starts: Data, capacity: Dim) -> Data:
-    """For each item of the batch: its first `starts` rows of `past`, then `new`, then zeros."""
+def _given_places(position_ids: Data, length: Dim, total: Dim) -> Data:
+    """A first prompt, which is all of the sequence, counts on from the first id."""
+    xp = namespace(position_ids)
+    xp.require(position_ids.ndim == 2, "position_ids should be [batch, length]")
+    xp.require(position_ids.shape[1] >= length, "position_ids needs an id for each token")
+    counted = position_ids[:1, :1] + xp.arange(length)
+    return xp.where(xp.constant(total - length) > 0, xp.narrow(position_ids, 1, 0, length), counted)
+
+
+def _cached(past: Data, new: Data, starts: Data, counts: Data, capacity: Dim) -> Data:
+    """For each item of the batch: its first `starts` rows of `past`, then `counts` of `new`, then zeros."""
     xp, (batch, heads, length, width) = namespace(new), new.shape
     shape = (batch, heads, capacity, width)
     item, head, row, column = (xp.positions(shape, axis) for axis in range(4))
     offset = row - starts[:, None, None, None]
-    cache = xp.where(offset < length, xp.gather(new, [item, head, xp.clip(offset, 0, length - 1), column]), 0)
+    if length == 0:
+        cache = xp.full(shape, 0, new.dtype)
+    else:
+        rows = xp.gather(new, [item, head, xp.clip(offset, 0, length - 1), column])
+        cache = xp.where(offset < counts[:, None, None, None], rows, 0)
     if past is None:
         return cache
     past = xp.conform(
@@ -105,45 +154,60 @@ def GroupQueryAttention(
     v_scale: Tensor | None = None,
     q_norm_weight: Tensor[Float] | None = None,
     k_norm_weight: Tensor[Float] | None = None,
+    query_lengths: Tensor[np.int32] | None = None,
     *,
     kv_num_heads: int,
     num_heads: int,
     causal: bool = True,
     do_rotary: bool = False,
+    k_norm_epsilon: float | None = None,
     k_quant_type: Literal["NONE"] = "NONE",
     kv_cache_bit_width: Literal[0] = 0,
     local_window_size: int = -1,
+    q_norm_epsilon: float | None = None,
     qk_norm_epsilon: float = 1e-6,
-    qk_output: Literal[0] = 0,
+    qk_output: Literal[0, 1, 2] = 0,
     rotary_interleaved: bool = False,
     scale: float = 0.0,
     sliding_window_cache: Literal[0] = 0,
     smooth_softmax: int = -1,
     softcap: float = 0.0,
     v_quant_type: Literal["NONE"] = "NONE",
-) -> tuple[Tensor[Float], Tensor[Float], Tensor[Float]]:
-    """The cache holds floats, and keeps its length if that is enough."""
+) -> tuple[Tensor[Float], Tensor[Float], Tensor[Float], Tensor[Float] | None]:
+    """The cache holds floats, and keeps its length if that is enough.
+
+    With no new keys, the cache is another layer's, which has added those of these queries already.
+    """
     xp = namespace(query)
     q, k, v = _heads(query, key, value, num_heads, kv_num_heads)
     batch, _, length, width = q.shape
     stored = 0 if past_key is None else past_key.shape[2]
-    capacity = dims.maximum(one_size(total_length, "total_sequence_length"), stored)
+    total = one_size(total_length, "total_sequence_length")
+    capacity = dims.maximum(total, stored)
     ends = xp.cast(xp.reshape(last_positions, [batch]), np.int64) + 1
-    starts = xp.maximum(ends - length, 0)
-    fitting = (ends >= 0) & (starts <= stored) & (starts + length <= capacity)
-    require_all(fitting, "seqlens_k does not suit the cache and total_sequence_length")
+    counts = xp.full([batch], length, np.int64) if query_lengths is None else query_lengths
+    counts = xp.cast(xp.conform(counts, [batch], "query_seqlens needs a length for each item"), np.int64)
+    starts, borrowed = xp.maximum(ends - counts, 0), k.shape[2] == 0
+    kept = ends if borrowed else starts
+    fitting = (ends >= 0) & (kept <= stored) & (starts + counts <= capacity) & (counts <= length)
+    require_all(fitting & (counts >= 0), "seqlens_k does not suit the cache and total_sequence_length")
     places = starts[:, None] + xp.arange(length)
+    if query_lengths is not None:  # Rows of padding could otherwise lie past the tables of angles.
+        places = xp.minimum(places, xp.maximum(ends - 1, 0)[:, None])
 
-    if q_norm_weight is not None and k_norm_weight is not None:
-        norms = (q, q_norm_weight), (k, k_norm_weight)
-        q, k = (RMSNormalization(x, xp.widen(weight), epsilon=qk_norm_epsilon) for x, weight in norms)
-    if do_rotary:
+    def placed(x: Data, weight: Data, epsilon: float | None) -> Data:
+        if weight is not None:
+            x = RMSNormalization(x, xp.widen(weight), epsilon=epsilon or qk_norm_epsilon)
+        if not do_rotary:
+            return x
         xp.require(cos_cache is not None and sin_cache is not None, "do_rotary needs cos_cache and sin_cache")
-        turns = places if position_ids is None else position_ids[:, :1] + xp.arange(length)
-        q, k = (
-            RotaryEmbedding(x, turns, cos_cache, sin_cache, interleaved=rotary_interleaved) for x in (q, k)
-        )
-    k, v = _cached(past_key, k, starts, capacity), _cached(past_value, v, starts, capacity)
+        turns = places if position_ids is None else _given_places(position_ids, length, total)
+        return RotaryEmbedding(x, turns, cos_cache, sin_cache, interleaved=rotary_interleaved)
+
+    xp.require((q_norm_weight is None) == (k_norm_weight is None), "the two norms' weights go together")
+    q = placed(q, q_norm_weight, q_norm_epsilon)
+    k = k if borrowed else placed(k, k_norm_weight, k_norm_epsilon)
+    k, v = (_cached(past, new, kept, counts, capacity) for past, new in ((past_key, k), (past_value, v)))
 
     keys, place = xp.arange(capacity), places[:, None, :, None]
     visible = keys < ends[:, None, None, None]
@@ -162,4 +226,6 @@ def GroupQueryAttention(
     sinks = sinks if head_sink is None else xp.reshape(xp.widen(head_sink), [num_heads, 1, 1])
     weights = _weights(xp.where(visible, scores, -math.inf), sinks)
     y = join_heads(xp.reshape(xp.reshape(weights, [*grouped, capacity]) @ v, q.shape))
-    return xp.cast(y, query.dtype), xp.cast(k, query.dtype), xp.cast(v, query.dtype)
+    shown = weights if qk_output == 2 else xp.where(visible, scores, 0)
+    shown = xp.cast(xp.narrow(shown, 3, 0, total), query.dtype) if qk_output else None
+    return xp.cast(y, query.dtype), xp.cast(k, query.dtype), xp.cast(v, query.dtype), shown

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -13,9 +12,9 @@ from argand.ops.formula import Data, formula, namespace
 from argand.ops.standard import quantization, quantized_convolution
 from argand.ops.standard.activations import LeakyRelu
 from argand.ops.standard.helpers import scalar
-from argand.ops.standard.pooling import AveragePool, GlobalAveragePool, MaxPool
+from argand.ops.standard.pooling import AveragePool, GlobalAveragePool, MaxPool, padded_averages
 from argand.ops.standard.softmax import Softmax, Softmax_1
-from argand.ops.standard.window import AutoPad, Ints
+from argand.ops.standard.window import AutoPad, Ints, window_over
 
 Byte = TypeVar("Byte", np.int8, np.uint8)
 Step: TypeAlias = Tensor[np.float32]
@@ -66,7 +65,11 @@ _binary("QLinearMul", operator.mul)
 @formula
 @microsoft.op
 def QLinearSigmoid(
-    x: Tensor[Byte], x_scale: Step, x_zero: Tensor[Byte] | None, y_scale: Step, y_zero: Tensor[Byte] | None
+    x: Tensor[Byte],
+    x_scale: Step,
+    x_zero: Tensor[Byte] | None,
+    y_scale: Step,
+    y_zero: Tensor[Byte] | None = None,
 ) -> Tensor[Byte]:
     return _stored(namespace(x).sigmoid(_real(x, x_scale, x_zero)), y_scale, y_zero, x)
 
@@ -78,7 +81,7 @@ def QLinearLeakyRelu(
     x_scale: Step,
     x_zero: Tensor[Byte] | None,
     y_scale: Step,
-    y_zero: Tensor[Byte] | None,
+    y_zero: Tensor[Byte] | None = None,
     *,
     alpha: float = 0.01,
 ) -> Tensor[Byte]:
@@ -123,7 +126,7 @@ def QLinearAveragePool(
     x_scale: Step,
     x_zero: Tensor[Byte] | None,
     y_scale: Step,
-    y_zero: Tensor[Byte] | None,
+    y_zero: Tensor[Byte] | None = None,
     *,
     kernel_shape: list[int],
     auto_pad: AutoPad = "NOTSET",
@@ -133,8 +136,17 @@ def QLinearAveragePool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[Byte]:
-    window = {"kernel_shape": kernel_shape, "auto_pad": auto_pad, "pads": pads, "strides": strides}
-    pool = partial(AveragePool, ceil_mode=ceil_mode, count_include_pad=count_include_pad, **window)
+    """Unlike AveragePool, with `count_include_pad` it counts what `ceil_mode` adds to the pads."""
+
+    def pool(x: Data) -> Data:
+        if count_include_pad:
+            return padded_averages(
+                x, window_over(x.shape[2:], kernel_shape, strides, None, pads, auto_pad), ceil_mode
+            )
+        return AveragePool(
+            x, kernel_shape=kernel_shape, auto_pad=auto_pad, ceil_mode=ceil_mode, pads=pads, strides=strides
+        )
+
     return _stored(_channels_first(pool, _real(x, x_scale, x_zero), channels_last), y_scale, y_zero, x)
 
 

@@ -10,6 +10,7 @@ from argand.ops.formula import formula, namespace
 from argand.ops.standard.activations import Softplus
 from argand.ops.standard.convolution import per_channel
 from argand.ops.standard.helpers import in_floats
+from argand.ops.standard.movement import Indices, Slice
 from argand.ops.standard.normalization import RMSNormalization, Scale
 
 
@@ -57,6 +58,21 @@ def Crop(x: Tensor[T], *, border: Sequence[int], scale: Sequence[int] = ()) -> T
     left, top, right, bottom = border
     height, width = scale or (x.shape[2] - top - bottom, x.shape[3] - left - right)
     return xp.narrow(xp.narrow(x, 2, top, height), 3, left, width)
+
+
+@formula
+@standard.op
+def DynamicSlice(x: Tensor[T], starts: Indices, ends: Indices, axes: Indices | None = None) -> Tensor[T]:
+    return Slice(x, starts, ends, axes)
+
+
+def _copy(x: Tensor[T]) -> Tensor[T]:
+    """ORT puts these between devices, and leaves them in a model that it saves."""
+    return x
+
+
+MemcpyFromHost = formula(standard.op(name="MemcpyFromHost")(_copy))
+MemcpyToHost = formula(standard.op(name="MemcpyToHost")(_copy))
 
 
 @formula

@@ -1,5 +1,6 @@
 """Pooling: a reduction of each window, or of all of space."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from argand.ops.formula import Data, formula, namespace
 from argand.ops.standard.window import AutoPad, Ints, Window, window_over
 from argand.program import require
 from argand.types import dims
+from argand.types.dims import Dim
 
 
 @formula
@@ -62,11 +64,21 @@ def AveragePool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[Float]:
-    xp = namespace(x)
     given = window_over(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    window = _rounded(given, ceil_mode)
+    counted = given.pads if count_include_pad else ((0, 0),) * given.rank
+    return _averages(x, _rounded(given, ceil_mode), counted)
+
+
+def padded_averages(x: Data, window: Window, ceil_mode: bool) -> Data:
+    """Each window's sum over its full size, however much of it hangs over the pads."""
+    window = _rounded(window, ceil_mode)
+    return _averages(x, window, window.pads)
+
+
+def _averages(x: Data, window: Window, counted: Sequence[tuple[Dim, Dim]]) -> Data:
+    """`counted` is the padding that counts towards a divisor."""
+    xp = namespace(x)
     total = _sums(xp.widen(x), window)
-    counted = given.pads if count_include_pad else ((0, 0),) * window.rank
     divisor: Data = 1
     for axis, (before, after) in enumerate(counted):
         uncounted = (window.pads[axis][0] - before, window.pads[axis][1] - after)
@@ -109,21 +121,30 @@ def root(x: Data, degree: float) -> Data:
 
 
 def _rounded(window: Window, ceil_mode: bool) -> Window:
-    """With `ceil_mode`, pad for one more window, unless that would start past the end of the input."""
-    if not ceil_mode:
-        return window
+    """With `ceil_mode`, pad for one more window, unless that would start past the end of the input.
+
+    ORT and ONNX's shape inference divide towards zero, so an input shorter than the window is rounded up too.
+    """
     pads = []
     for length, (before, after), stride, span in zip(
         window.lengths, window.pads, window.strides, window.spans
     ):
-        overhang = (span - length - before - after) % stride if isinstance(length, int) else stride - 1
-        pads.append((before, dims.minimum(after + overhang, span - 1)))
+        if ceil_mode or (stride > 1 and length + before + after < span):
+            overhang = (span - length - before - after) % stride if isinstance(length, int) else stride - 1
+            after = dims.minimum(after + overhang, span - 1)
+        pads.append((before, after))
     return replace(window, pads=tuple(pads))
 
 
 def _patches(x: Data, window: Window, fill: Data = 0) -> Data:
     xp = namespace(x)
-    return xp.windows(xp.pad(x, window.pads, fill), window.taps, window.strides, window.dilations)
+    x = xp.pad(x, window.pads, fill)
+    axes = zip(x.shape[-window.rank :], window.spans, window.strides)
+    counts = [(length - span) // stride + 1 for length, span, stride in axes]
+    if all(count >= 1 for count in counts):
+        return xp.windows(x, window.taps, window.strides, window.dilations)
+    require(all(count >= 0 for count in counts), "the window is longer than the input")
+    return xp.full([*x.shape[: -window.rank], *counts, *window.taps], fill, x.dtype)
 
 
 def _sums(x: Data, window: Window) -> Data:
