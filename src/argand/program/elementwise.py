@@ -77,12 +77,19 @@ def _truncating_divide(left: Array, right: Array) -> Array:
     return (left - np.fmod(left, right)) // right if left.dtype.kind in "iu" else left / right
 
 
+def _power(base: Array, exponent: Array) -> Array:
+    """NumPy takes a square root for a lone exponent of 0.5, which is not C's `pow` at -0 and -infinity."""
+    if np.isrealobj(base) and np.any(halves := exponent == 0.5):
+        base = np.where(halves & ((base == 0) | (base == -np.inf)), abs(base), base)
+    return np.power(base, exponent)
+
+
 def numpy_function(name: str) -> Callable[..., Any]:
     if name in ("erf", "sigmoid"):
         from scipy import special
 
         return special.erf if name == "erf" else special.expit
-    return _truncating_divide if name == "divide" else getattr(np, name)
+    return {"divide": _truncating_divide, "power": _power}.get(name) or getattr(np, name)
 
 
 def _nonzero(divisor: Dim) -> Dim:

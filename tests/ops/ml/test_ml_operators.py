@@ -181,3 +181,16 @@ def test_damaged_trees_are_refused(change, message):
     model, feeds = one_node("TreeEnsembleRegressor", [X], **ML, **trees("target", [0], None) | change)
     with pytest.raises(ValueError, match=message):
         interpreted(model, feeds)
+
+
+@on_both_engines
+@pytest.mark.parametrize(("weight", "base"), [(0.4, 0.0), (-0.4, 0.0), (0.9, -0.6), (0.9, -1.0)])
+def test_a_logistic_trees_label_is_its_likelier_class(engine, weight, base):
+    """ORT holds a margin to 0.5 if no weight is negative, and so contradicts its own probabilities."""
+    lists = "nodes_treeids nodes_nodeids nodes_featureids nodes_truenodeids nodes_falsenodeids class_treeids"
+    leaf = {name: [0] for name in [*lists.split(), "class_nodeids", "class_ids"]}
+    leaf |= {"nodes_modes": ["LEAF"], "nodes_values": [0.0], "class_weights": [weight], "base_values": [base]}
+    options = {"domain": "ai.onnx.ml", "classlabels_int64s": [0, 1], "post_transform": "LOGISTIC"}
+    model, feeds = one_node("TreeEnsembleClassifier", [floats(1, 3)], 2, **leaf, **options)
+    likelihoods = on_ort(model, feeds)[1]
+    assert_same(run(engine, model, feeds), [likelihoods.argmax(1), likelihoods])

@@ -1,5 +1,6 @@
 """What the elementwise, movement and indexing operators refuse, and results that no peer can confirm."""
 
+import itertools
 import pickle
 
 import ml_dtypes
@@ -7,9 +8,10 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+import argand
 from argand.types.errors import InvalidArgument
 from tests.ops.standard.tensor_cases import case, floats, ints, special
-from tests.support import assert_close, compiled, interpreted, on_ort, one_node
+from tests.support import assert_close, compiled, interpreted, on_ort, one_node, ort_session
 
 X = floats(2, 3)
 
@@ -143,3 +145,35 @@ def test_kernels_agree_with_ort(each):
 def test_cast_keeps_the_numbers_of_an_array_from_another_process(dtype):
     x = pickle.loads(pickle.dumps(np.array([-300, 2**14 + 1], dtype)))
     assert_close(interpreted(*one_node("Cast", [x], to=TensorProto.INT32)), [np.int32([-300, 2**14 + 1])])
+
+
+@pytest.mark.parametrize("step", [-2, -1, 1])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_a_slice_with_fed_bounds_agrees_with_ort(step, dtype):
+    def one(number):
+        return fed(number, dtype=dtype)
+
+    model, feeds = one_node("Slice", [floats(4), one(0), one(0), one(0), one(step)], constant=[3, 4])
+    ours, theirs, span = argand.InferenceSession(model), ort_session(model), np.iinfo(dtype)
+    bounds = [span.min, -5, -1, 0, 2, 9, 2**31 - 1, span.max - 1, span.max]
+    for start, end in itertools.product(bounds, repeat=2):
+        feeds |= {"x1": one(start), "x2": one(end)}
+        assert_close(ours.run(None, feeds), theirs.run(None, feeds))
+        assert_close(interpreted(model, feeds), theirs.run(None, feeds))
+
+
+POWERS = [
+    (np.float32([-np.inf, -0.0, 4, -4]), np.float32(0.5), [np.inf, 0.0, 2, np.nan]),
+    (np.float64([-np.inf, -0.0]), np.float64([0.5]), [np.inf, 0.0]),
+    (np.float32([-1, 1]), np.int64(2**24 + 1), [-1, 1]),
+    (fed(2**31 + 1, 3), np.float32(2), [(2**31 + 1) ** 2, 9]),
+    (fed(3, -1, 2), np.int8(-128), [0, 1, 0]),
+]
+
+
+@pytest.mark.parametrize("constant", [[], [1], [0, 1]], ids=["fed", "constant exponent", "folded"])
+@pytest.mark.parametrize(("base", "exponent", "expected"), POWERS)
+def test_a_power_is_the_same_however_it_is_worked_out(base, exponent, expected, constant):
+    model, feeds = one_node("Pow", [base, exponent], constant=constant)
+    for (y,) in (interpreted(model, feeds), compiled(model, feeds, native=False)):
+        assert list(map(repr, y)) == list(map(repr, np.array(expected, base.dtype)))

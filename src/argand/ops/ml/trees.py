@@ -156,7 +156,8 @@ def TreeEnsembleClassifier(
         votes = class_treeids, class_nodeids, [0] * len(class_ids) if binary else class_ids, weights
         count = 1 if binary else len(labels)
         forest = _numbered_forest(nodes, nodes_missing_value_tracks_true, votes, count, "SUM", features.dtype)
-        return forest, binary, bool(min(weights, default=0) >= 0)
+        # Votes that await a logistic transform are margins, even if all of them happen to be positive.
+        return forest, binary, post_transform != "LOGISTIC" and bool(min(weights, default=0) >= 0)
 
     forest, binary, probabilities = prepared(node, prepare)
     scores = forest.scores(features)

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from argand import program as p
+from argand.ops import eager
 from argand.ops.annotations import Inexact, Integer, Number, Real, T, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import formula, namespace
@@ -91,19 +92,28 @@ def Where(condition: Tensor[np.bool_], chosen: Tensor[T], other: Tensor[T]) -> T
 
 @standard.op
 def Pow(x: Tensor[Number], exponent: Tensor[Exponent]) -> Tensor[Number]:
-    if dtypes.is_integer(x.dtype) and dtypes.is_integer(exponent.dtype):
-        # The reciprocal of a power truncates to 0, unless it is that of 1 or -1.
-        power = np.power(x.astype(np.uint64), np.abs(exponent).astype(np.uint64)).astype(x.dtype)
-        return np.where((exponent < 0) & (np.abs(x) != 1), 0, power)
     if dtypes.is_complex(exponent.dtype) and not dtypes.is_complex(x.dtype):
         raise ValueError("a complex exponent needs a complex base; cast the base")
-    dtype = _power_dtype(x.dtype, exponent.dtype)
-    return np.power(x.astype(dtype, copy=False), exponent.astype(dtype)).astype(x.dtype, copy=False)
+    if dtypes.is_integer(x.dtype) and dtypes.is_integer(exponent.dtype):
+        return _integer_power(x, exponent)
+    dtype = _power_dtype(x.dtype, exponent.dtype, exponent)
+    y = eager.cast(eager.apply("power", eager.cast(x, dtype), eager.cast(exponent, dtype)), x.dtype)
+    if dtypes.is_integer(x.dtype):
+        whole = np.isin(exponent, range(64))
+        return np.where(whole, _integer_power(x, np.where(whole, exponent, 0).astype(np.int64)), y)
+    return y
+
+
+def _integer_power(x: Tensor, exponent: Tensor) -> Tensor:
+    """It wraps. The reciprocal of a power truncates to 0, unless it is that of 1 or -1."""
+    degree = np.abs(exponent.astype(np.int64) if exponent.itemsize < 8 else exponent).astype(np.uint64)
+    power = np.power(x.astype(np.uint64), degree).astype(x.dtype)
+    return np.where((exponent < 0) & (np.abs(x) != 1), 0, power)
 
 
 @Pow.lower
 def _pow(x: Value, exponent: Value) -> Value:
-    dtype = _power_dtype(x.dtype, exponent.dtype)
+    dtype = _power_dtype(x.dtype, exponent.dtype, exponent.constant)
     if dtypes.is_integer(x.dtype):
         # Only products are exact, and truncation would turn the least error of a power into a whole unit.
         if not np.isin(p.contents(exponent), (1, 2, 3, 4)).all():
@@ -112,8 +122,13 @@ def _pow(x: Value, exponent: Value) -> Value:
     return p.cast(p.power(p.cast(x, dtype), p.cast(exponent, dtype)), x.dtype)
 
 
-def _power_dtype(base: dtypes.DType, exponent: dtypes.DType) -> dtypes.DType:
+def _power_dtype(base: dtypes.DType, exponent: dtypes.DType, known: Tensor | None) -> dtypes.DType:
+    """`known` holds the exponents, if they are known."""
     if dtypes.is_integer(base):
         return dtypes.FLOAT64
     wide = dtypes.widened(base)
-    return wide if dtypes.is_integer(exponent) else np.promote_types(wide, dtypes.widened(exponent))
+    if not dtypes.is_integer(exponent):
+        return np.promote_types(wide, dtypes.widened(exponent))
+    # float32 would make a large odd exponent even, and so lose the result's sign.
+    fits = exponent.itemsize <= 2 or (known is not None and (known.astype(np.float32) == known).all())
+    return wide if fits else np.promote_types(wide, dtypes.FLOAT64)

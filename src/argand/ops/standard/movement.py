@@ -1,19 +1,23 @@
 """Operators that reorder, repeat, join and cut tensors."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from argand.ops.annotations import NodeInfo, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import Data, formula, namespace
 from argand.ops.standard.helpers import scalar, zero_like
-from argand.program import axis_of, require
+from argand.program import Value, axis_of, require
 from argand.types import dims
 from argand.types.dims import Dim
 
 Indices = Tensor[np.integer]
+
+_TO_THE_END = (2**31 - 1, 2**63 - 1)
+"""Exporters end a slice with the largest integer. ORT reads that as "to the end" in either direction."""
 
 
 @formula
@@ -87,26 +91,33 @@ def Slice(
     steps: Indices | None = None,
 ) -> Tensor[T]:
     xp = namespace(x)
-    firsts, stops = xp.sizes(starts), xp.sizes(ends)
+    firsts = xp.sizes(starts)
     places = [axis_of(axis, x.ndim) for axis in (range(len(firsts)) if axes is None else xp.integers(axes))]
     strides = [1] * len(firsts) if steps is None else xp.integers(steps)
-    agree = len(firsts) == len(stops) == len(places) == len(strides)
+    agree = len(firsts) == ends.size == len(places) == len(strides)
     require(agree, "'starts', 'ends', 'axes' and 'steps' differ in length")
     require(len(set(places)) == len(places), f"the axes {places} repeat")
     spans: list[Any] = [slice(None)] * x.ndim
-    for axis, first, stop, stride in zip(places, firsts, stops, strides):
+    for axis, first, stop, stride in zip(places, firsts, _stops(ends, strides), strides):
         spans[axis] = _span(first, stop, stride, x.shape[axis])
     return x[tuple(spans)]
+
+
+def _stops(ends: Data, strides: Sequence[int]) -> Sequence[Dim]:
+    """Sizes read at run time are clamped, which would hide `_TO_THE_END` from `_span`."""
+    xp = namespace(ends)
+    if isinstance(ends, Value) and ends.known is None and min(strides, default=0) < 0:
+        wide = xp.cast(xp.reshape(ends, [len(strides)]), np.int64)
+        endless = xp.equal(wide, _TO_THE_END[0]) | xp.equal(wide, _TO_THE_END[1])
+        ends = xp.where(endless & xp.constant([stride < 0 for stride in strides]), -dims.LARGEST, wide)
+    return xp.sizes(ends)
 
 
 def _span(start: Dim, stop: Dim, step: int, size: Dim) -> slice:
     """ONNX's slice in Python's terms."""
     if step < 0 and start < -1:
         start = dims.maximum(start + size, 0)  # Python would start before the first element, and take none.
-    # Exporters say "to the end" with the largest integer. ORT reads it so in either direction.
-    endless = isinstance(stop, int) and (
-        stop in (2**31 - 1, 2**63 - 1) or stop * step > dims.LARGEST * abs(step)
-    )
+    endless = isinstance(stop, int) and (stop in _TO_THE_END or stop * step > dims.LARGEST * abs(step))
     return slice(start, None if endless else stop, step)
 
 

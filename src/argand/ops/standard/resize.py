@@ -1,6 +1,7 @@
 """Resizing, one axis after another.
 
-Coordinates are worked out in float32, as ORT's are, except to blend data of a wider dtype.
+To blend, coordinates are worked out in float32, as ORT's are, or in the data's dtype if that is wider.
+To choose an element, where the least error would break a tie the wrong way, they are exact.
 """
 
 from __future__ import annotations
@@ -36,10 +37,14 @@ Transformation: TypeAlias = Literal[
 ]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 Policy: TypeAlias = Literal["stretch", "not_larger", "not_smaller"]
+Fraction: TypeAlias = tuple[Data, Data]
+"""A numerator and a denominator."""
 
 _CENTRED = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
 _EXACT_DENOMINATOR = 64
 """A scale that is a whole number of these parts multiplies any likely length exactly in float32."""
+_LARGEST_DENOMINATOR = 1024
+"""Of the fractions that a float is taken to stand for. Up to here, float32 tells any two below 8 apart."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class _Axis:
     resized: Dim
     scale: Data = None
     crop: Sequence[Data] = ()
+    fraction: Fraction | None = None
+    """`scale` as a ratio of sizes, if it was worked out as one."""
 
     @property
     def xp(self) -> Any:
@@ -77,26 +84,42 @@ class _Axis:
 
     def coordinates(self, transformation: Transformation, dtype: dtypes.DType) -> Data:
         """Where each element of the result lies in the input."""
-        xp, scale = self.xp, self.ratio(dtype)
-        length, resized = self.real(self.length, dtype), self.real(self.resized, dtype)
-        at, gaps = xp.cast(xp.arange(self.resized), dtype), xp.maximum(resized - 1, 1)
-        centred = (at + 0.5) / scale - 0.5
+        edges = [(self.real(edge, dtype), 1) for edge in self.crop]
+        return self._coordinates(transformation, (self.ratio(dtype), 1), edges)
+
+    def exact_coordinates(self, transformation: Transformation) -> Data:
+        """The same, where a whole number or a half comes out as just that."""
+        length = self.real(self.length, dtypes.FLOAT64)
+        if self.scale is None or self.fraction:
+            up, down = (self.real(part, dtypes.FLOAT64) for part in self.fraction or (self.resized, length))
+        else:
+            up, down = _fraction(_lifted(self.scale, self.xp), length)
+        edges = [_fraction(_lifted(edge, self.xp), length - 1) for edge in self.crop]
+        return self._coordinates(transformation, (up, down), edges)
+
+    def _coordinates(self, transformation: Transformation, scale: Fraction, crop: Sequence[Fraction]) -> Data:
+        """Each formula divides once, and adds only halves afterwards, so whole operands keep a tie exact."""
+        xp, (up, down) = self.xp, scale
+        length, resized = self.real(self.length, up.dtype), self.real(self.resized, up.dtype)
+        at, gaps = xp.cast(xp.arange(self.resized), up.dtype), xp.maximum(resized - 1, 1)
+        centred = (at + 0.5) * down / up - 0.5
         match transformation:
             case "half_pixel":
                 return centred
             case "half_pixel_symmetric":
-                return length / 2 * (1 - resized / (scale * length)) + centred
+                return (at + 0.5 - resized / 2) * down / up + (length - 1) / 2
             case "pytorch_half_pixel":
                 return xp.where(resized > 1, centred, 0)
             case "tf_half_pixel_for_nn":
-                return (at + 0.5) / scale
+                return (at + 0.5) * down / up
             case "align_corners":
                 return at * (length - 1) / gaps
             case "asymmetric":
-                return at / scale
-        start, end = (self.real(edge, dtype) for edge in self.crop)
-        spread = start * (length - 1) + at * (end - start) * (length - 1) / gaps
-        return xp.where(resized > 1, spread, (start + end) * (length - 1) / 2)
+                return at * down / up
+        (start, start_parts), (end, end_parts) = crop
+        at = xp.where(resized > 1, at, 0.5)
+        mixed = start * end_parts * (gaps - at) + end * start_parts * at
+        return mixed * (length - 1) / (gaps * start_parts * end_parts)
 
     def along(self, table: Data, x: Data) -> Data:
         """A table whose first axis is this one, ready to broadcast against `x`."""
@@ -105,6 +128,21 @@ class _Axis:
 
     def read(self, x: Data, places: Data) -> Data:
         return namespace(x).take(x, _lifted(places, namespace(x)), self.number)
+
+
+def _fraction(number: Data, likely: Data) -> Fraction:
+    """What a float stands for, in float64: the simplest fraction that rounds to it, such as 3/5 for 0.6.
+
+    Failing that it is a fraction of `likely` parts, or else itself.
+    """
+    xp = namespace(number)
+    number = xp.widen(number)
+    wide, small = xp.cast(number, dtypes.FLOAT64), xp.constant(np.arange(1.0, _LARGEST_DENOMINATOR + 1))
+    parts = xp.concatenate([small, xp.reshape(xp.maximum(likely, 1), [1])], 0)
+    fits = xp.equal(xp.cast(xp.rint(wide * parts) / parts, number.dtype), number)
+    fewest = xp.reduce("minimum", xp.where(fits, parts, np.inf))
+    denominator = xp.where(fewest < np.inf, fewest, 1)
+    return xp.where(fewest < np.inf, xp.rint(wide * denominator), wide), denominator
 
 
 def _lifted(data: Data, xp: Any) -> Data:
@@ -124,7 +162,7 @@ def _nearest(x: Data, axis: _Axis, transformation: Transformation, rounding: Rou
         xp, before, after = namespace(x), x.shape[: axis.number], x.shape[axis.number + 1 :]
         copies = xp.broadcast_to(xp.expand_dims(x, axis.number + 1), [*before, axis.length, factor, *after])
         return xp.reshape(copies, [*before, axis.resized, *after])
-    xp, at = axis.xp, axis.coordinates(transformation, dtypes.FLOAT32)
+    xp, at = axis.xp, axis.exact_coordinates(transformation)
     if rounding is None:
         whole = xp.where(axis.ratio(dtypes.FLOAT32) < 1, xp.ceil(at), xp.floor(at))
     elif rounding in ("floor", "round_prefer_ceil"):
@@ -188,9 +226,17 @@ def _by_sizes(x: Data, numbers: Sequence[int], sizes: Data, policy: Policy) -> l
     if policy == "stretch":
         return axes
     xp = eager if all(axis.xp is eager for axis in axes) else xp
-    ratios = [_lifted(axis.ratio(dtypes.FLOAT32), xp) for axis in axes]
-    scale = reduce(xp.minimum if policy == "not_larger" else xp.maximum, ratios)
-    return [_Axis(at.number, at.length, _size(xp.floor(scale * at.length + 0.5)), scale) for at in axes]
+    (up, down), *others = (
+        [xp.cast(xp.constant(size), dtypes.FLOAT64) for size in (axis.resized, axis.length)] for axis in axes
+    )
+    for resized, length in others:
+        better = resized * down < up * length if policy == "not_larger" else resized * down > up * length
+        up, down = xp.where(better, resized, up), xp.where(better, length, down)
+    scale = xp.cast(up / down, dtypes.FLOAT32)
+    return [
+        replace(axis, resized=_size(xp.floor(scale * axis.length + 0.5)), scale=scale, fraction=(up, down))
+        for axis in axes
+    ]
 
 
 def _size(whole: Data) -> Dim:
@@ -263,8 +309,8 @@ def Resize(
         plan = [replace(axis, crop=(edges[at], edges[len(plan) + at])) for at, axis in enumerate(plan)]
     y = _resize(x, plan, mode, transformation, nearest_mode, antialias, cubic_coeff_a, exclude_outside)
     for axis in plan if transformation == "tf_crop_and_resize" else ():
-        at = axis.coordinates(transformation, dtypes.FLOAT32)
-        inside = axis.along((at >= 0) & (at <= axis.real(axis.length - 1, dtypes.FLOAT32)), y)
+        at = axis.exact_coordinates(transformation)
+        inside = axis.along((at >= 0) & (at <= axis.real(axis.length - 1, at.dtype)), y)
         y = xp.where(inside, y, xp.constant(np.asarray(extrapolation_value).astype(y.dtype)))
     return y
 
