@@ -13,7 +13,7 @@ from argand.deploy.check.findings import MEND, Finding
 from argand.deploy.releases import Release
 from argand.model import Node
 from argand.ops import Operator
-from argand.ops.framework.kernel import Kernel, Port
+from argand.ops.framework.kernel import Formal, Kernel
 from argand.ops.framework.patterns import TensorPattern
 from argand.types import dtypes
 from argand.types.dtypes import DType
@@ -42,9 +42,9 @@ def _causes(kernels: list[Kernel]) -> Iterator[str]:
                 yield f"it gives an open output the type of the open input, which {kernel} does not"
 
 
-def _allowed(port: Port) -> frozenset[DType]:
+def _allowed(port: Formal) -> frozenset[DType]:
     return port.pattern.element.allowed if isinstance(port.pattern, TensorPattern) else frozenset(dtypes.ALL)
 
 
-def _variable(port: Port) -> object:
+def _variable(port: Formal) -> object:
     return port.pattern.element.variable if isinstance(port.pattern, TensorPattern) else None
