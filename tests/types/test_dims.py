@@ -108,3 +108,26 @@ def test_what_planning_relies_on_is_simplified():
         assert dims.same(dim, simple)
     with pytest.raises(TypeError, match="no guard"):
         bool(m < n)
+
+
+def test_symbols_of_one_name_are_told_apart_and_aged_by_their_serials():
+    second, tenth = (dims.Symbol("i", extent=4, serial=serial) for serial in (2, 10))
+    assert second != tenth and sorted([tenth, second]) == [second, tenth]
+    assert second == dims.Symbol("i", extent=4, serial=2) != dims.Symbol("i2")
+    assert dims.spelt(4 * second.dim + tenth.dim, {tenth: "lane"}) == "4*i2 + lane"
+
+
+def test_size_and_hash_follow_the_form_and_not_the_names():
+    def formula(name):
+        n = dims.Symbol(name, 9).dim
+        return dims.minimum(n, 7) * (n + 1)
+
+    assert dims.size(formula("n")) == dims.size(formula("a_much_longer_name")) > dims.size(5)
+    assert hash(formula("n")) == hash(formula("n")) and dims.order(formula("n")) == dims.order(formula("n"))
+
+
+def test_dims_are_keys_without_recording_guards():
+    n, guards = dims.Symbol("n", 0).dim, []
+    with dims.recording_guards(guards.append):
+        assert len({factor * n: None for factor in (-2, -1, 1, -1)}) == 3
+    assert not guards

@@ -34,10 +34,10 @@ def _wrapped(number: int) -> int:
     return (number + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
-def _age(monomial: tuple[Atom, ...]) -> str:
+def _age(monomial: tuple[Atom, ...]) -> tuple[bool, list[Symbol]]:
     """Sorts terms by their newest loop, with the constant last."""
-    loops = [symbol.key for atom in monomial for symbol in atom.dim.symbols if symbol.extent is not None]
-    return max(loops, default="") if monomial else "~"
+    loops = [symbol for atom in monomial for symbol in atom.dim.symbols if symbol.extent is not None]
+    return not monomial, sorted(loops)[-1:]
 
 
 def _atom(atom: Atom, value_of: Callable[[Symbol], Var]) -> Var:

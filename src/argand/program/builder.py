@@ -64,10 +64,10 @@ class Trace:
 
     def symbol(self, guess: int = _GUESS, low: int = 0, extent: Dim | None = None) -> Symbol:
         """A new symbol whose value is set while the program runs."""
-        name = f"d{next(self.serials)}"
-        seen = self.observed.get(name)
-        hint = min(max(guess if seen is None else seen, low), dims.LARGEST)
-        return Symbol(name, hint, low, extent)
+        symbol = Symbol("d", 0, low, extent, next(self.serials))
+        seen = self.observed.get(symbol.key)
+        symbol.hint = min(max(guess if seen is None else seen, low), dims.LARGEST)
+        return symbol
 
     def refutes(self, condition: Condition | None) -> bool:
         """Whether a condition is false in the run being planned, and not merely by a guess."""
@@ -99,7 +99,7 @@ class Builder:
             raise Decline("what it must assume of a size changes from turn to turn")
         if message is None and self.trace.refutes(condition):
             message = "the shapes do not agree"  # As a guard it would fail, and so would each plan after it.
-        if not self.recall(key := repr(condition)):
+        if not self.recall(key := (Check, condition)):
             self.seen[key] = True
             self.block.steps.append(Step(Check(condition, message), (), (), self.trace.origin))
 
@@ -119,7 +119,7 @@ class Builder:
             for step in self.block.steps[start:]:
                 if isinstance(check := step.primitive, Check) and check.message is not None:
                     self.block.steps.remove(step)
-                    del self.seen[repr(check.condition)]
+                    del self.seen[Check, check.condition]
                     if check.condition is not None and not check.condition.holds():
                         self.check(check.condition.negated())
             raise
@@ -172,7 +172,7 @@ def constant(contents: Any, dtype: Any = None) -> Value:
             from argand.program.elementwise import cast
 
             return cast(constant(array), dtype)
-        key: Hashable = (dtype, array.shape, str(array.tolist()))
+        key: Hashable = (dtype, array.shape, tuple(array.flat))
     else:
         if array.dtype == object and dtype is None:
             array = np.array(array.tolist())
@@ -203,7 +203,7 @@ def emit_many(
         if value.dtype not in dtypes.NATIVE:
             raise Decline(f"{dtypes.name(value.dtype)} has no native form")
     builder = current()
-    key = (primitive, *inputs, repr(outputs))
+    key = (primitive, *inputs, *((value.dtype, value.shape) for value in outputs))
     if (earlier := builder.recall(key)) is not None:
         return earlier
     step = Step(primitive, tuple(inputs), outputs, builder.trace.origin)

@@ -20,7 +20,7 @@ Rule: TypeAlias = Callable[[Step, Sequence[Value]], Value | Sequence[Value] | No
 
 def rebuild(program: Program, rule: Rule, renamed: dict[Value, Value] | None = None) -> Program:
     """`renamed` is filled with the new value for each old one."""
-    taken = (int(symbol.key[1:]) for step in program.walk() for symbol in _symbols_of(step.primitive))
+    taken = (symbol.serial for step in program.walk() for symbol in _symbols_of(step.primitive))
     trace = Trace(serials=itertools.count(max(taken, default=0) + 1))
     return prune(_rebuild(program, rule, {} if renamed is None else renamed, trace))
 

@@ -31,8 +31,8 @@ _ON_DIMS: dict[str, Callable[..., Dim]] = {
 POSITIONAL = frozenset(_ON_DIMS)
 """The functions that keep an index a `Dim`, so that loads through it can still be seen to be contiguous."""
 
-_LONGEST_POSITION = 600
-"""In characters. Repeated products and clamps would otherwise make a `Dim` grow without end."""
+_LONGEST_POSITION = 80
+"""By `dims.size`. Repeated products and clamps would otherwise make a `Dim` grow without end."""
 
 
 _OPEN, _LIKELY_SIZE = 1 << 40, 1 << 20
@@ -143,7 +143,7 @@ def _applied(function: str, operands: tuple[Expr, ...], dtype: dtypes.DType) -> 
     positions = [operand.dim for operand in operands if isinstance(operand, Position)]
     if function in _ON_DIMS and len(positions) == len(operands):
         divides_safely = function not in ("floor_divide", "mod") or dims.nonnegative(positions[1] - 1)
-        if divides_safely and len(str(dim := _ON_DIMS[function](*positions))) < _LONGEST_POSITION:
+        if divides_safely and dims.size(dim := _ON_DIMS[function](*positions)) < _LONGEST_POSITION:
             return Apply(function, operands, dtype) if _may_wrap(dim) else Position(dim)
     return Apply(function, operands, dtype)
 

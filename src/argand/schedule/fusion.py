@@ -47,8 +47,8 @@ _MOST_COPIES = 2
 """In how many kernels cheap work may be done, rather than be stored."""
 
 _FEW_RESHAPES = 4
-_LONGEST_INDEX = 2000
-"""In characters."""
+_LONGEST_INDEX = 200
+"""By `dims.size`."""
 
 _MOST_PARTS = 64
 """Proving that parts do not overlap takes time that grows with the square of their number."""
@@ -69,8 +69,8 @@ class Use:
         return self.kernel is other.kernel and self._route == other._route
 
     @property
-    def _route(self) -> list[tuple[Primitive, str]]:
-        return [(view.primitive, str(view.outputs[0].shape)) for view in self.views]
+    def _route(self) -> list[tuple[Primitive, dims.Shape]]:
+        return [(view.primitive, view.outputs[0].shape) for view in self.views]
 
     @property
     def is_tangled(self) -> bool:
@@ -78,7 +78,7 @@ class Use:
         if sum(isinstance(view.primitive, Reshape) for view in self.views) < _FEW_RESHAPES:
             return False
         index = before_views(self.views, new_index(self.views[-1].outputs[0].shape))
-        return len(self.views) > _DEEPEST or len(str(index)) > _LONGEST_INDEX
+        return len(self.views) > _DEEPEST or sum(map(dims.size, index)) > _LONGEST_INDEX
 
     @property
     def repeats(self) -> bool:

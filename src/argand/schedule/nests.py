@@ -27,7 +27,7 @@ _serials = itertools.count()
 
 
 def new_axis(extent: Dim) -> Symbol:
-    return Symbol(f"i{next(_serials):012}", extent=extent)  # Padded, so that names sort by age.
+    return Symbol("i", extent=extent, serial=next(_serials))
 
 
 def new_index(shape: Shape) -> Index:

@@ -27,23 +27,28 @@ LARGEST = 1 << 48
 
 
 class Atom:
-    """A factor of a term. Atoms with the same key are the same."""
+    """A factor of a term."""
 
-    key: str
+    key: Any
     hint: int
     interval: Interval
+    size = 1
+    """As for the function `size`."""
+    order: tuple[Any, ...]
+    """What it is made of. Atoms are the same if this is, and are sorted by it."""
+    _hash: int
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Atom) and self.key == other.key
+        return isinstance(other, Atom) and self._hash == other._hash and self.order == other.order
 
     def __lt__(self, other: Atom) -> bool:
-        return self.key < other.key
+        return self.order < other.order
 
     def __hash__(self) -> int:
-        return hash(self.key)
+        return self._hash
 
     def __repr__(self) -> str:
-        return self.key
+        return spelt(self.dim)
 
     @cached_property
     def dim(self) -> Symbolic:
@@ -51,10 +56,19 @@ class Atom:
 
 
 class Symbol(Atom):
-    """A named unknown. A loop's index has an `extent`, and runs from 0 to just below it."""
+    """An unknown. Those that planning makes up share a name, and are told apart and aged by a `serial`.
 
-    def __init__(self, name: str, hint: int = 0, low: int = 0, extent: Dim | None = None) -> None:
-        self.key, self.hint, self.extent = name, hint, extent
+    A loop's index has an `extent`, and runs from 0 to just below it.
+    """
+
+    def __init__(
+        self, name: str, hint: int = 0, low: int = 0, extent: Dim | None = None, serial: int = -1
+    ) -> None:
+        self.hint, self.extent, self.serial = hint, extent, serial
+        self.key = name if serial < 0 else f"{name}{serial}"
+        """What it is called in messages, and in mappings that are stored."""
+        self.order = name, serial, ()
+        self._hash = hash(self.key)
         self.interval = (low, LARGEST if extent is None else max(interval(extent)[1] - 1, 0))
 
 
@@ -63,7 +77,8 @@ class Call(Atom):
 
     def __init__(self, function: Literal["floordiv", "min", "max"], left: Dim, right: Dim) -> None:
         self.function, self.left, self.right = function, left, right
-        self.key = f"{function}({left}, {right})"
+        self.order = function, -1, (order(left), order(right))
+        self._hash, self.size = hash((function, left, right)), 1 + size(left) + size(right)
         self.hint = hint(_CALLS[function](hint(left), hint(right)))
         (left_low, left_high), (right_low, right_high) = interval(left), interval(right)
         if function != "floordiv":
@@ -75,6 +90,8 @@ class Call(Atom):
             reach = max(-left_low, left_high)
             self.interval = (0 if min(left_low, right_low) >= 0 else -reach, reach)
 
+    key = property(repr)
+
 
 class Symbolic:
     """A polynomial that is not a constant."""
@@ -85,12 +102,13 @@ class Symbolic:
         self.terms = terms
 
     @cached_property
-    def key(self) -> str:
-        parts = []
-        for monomial, factor in sorted(self.terms.items(), key=lambda term: (not term[0], term[0])):
-            number = [str(factor)] if factor != 1 or not monomial else []
-            parts.append("*".join([*number, *(atom.key for atom in monomial)]))
-        return " + ".join(parts).replace("+ -", "- ")
+    def order(self) -> tuple[Any, ...]:
+        return tuple(sorted((tuple(atom.order for atom in atoms), n) for atoms, n in self.terms.items()))
+
+    @cached_property
+    def _hash(self) -> int:
+        # Python gives -1 and -2 one hash. A collision would call `==`, which may record a guard.
+        return hash(frozenset((monomial, 2 * factor) for monomial, factor in self.terms.items()))
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
@@ -106,10 +124,12 @@ class Symbolic:
         return (atom for monomial in self.terms for atom in monomial)
 
     def __repr__(self) -> str:
-        return self.key
+        return spelt(self)
+
+    key = property(__repr__)
 
     def __hash__(self) -> int:
-        return hash(self.key)
+        return self._hash
 
     def __add__(self, other: Dim) -> Dim:
         if (addend := _terms(other)) is None:
@@ -186,7 +206,7 @@ class Symbolic:
         return hint(self)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Condition:
     """`dim <relation> 0`, not provable either way. Its truth value records a guard."""
 
@@ -253,7 +273,7 @@ def same_shape(left: Shape, right: Shape) -> bool:
 
 
 def is_static(shape: Iterable[Dim]) -> bool:
-    return not any(isinstance(size, Symbolic) for size in shape)
+    return not any(isinstance(dim, Symbolic) for dim in shape)
 
 
 def hint(dim: Dim) -> int:
@@ -261,6 +281,31 @@ def hint(dim: Dim) -> int:
     if not isinstance(dim, Symbolic):
         return dim
     return sum(factor * math.prod(atom.hint for atom in atoms) for atoms, factor in dim.terms.items())
+
+
+def size(dim: Dim) -> int:
+    """How many numbers, symbols and calls it takes to write `dim` out."""
+    return len(dim.terms) + sum(atom.size for atom in dim.atoms()) if isinstance(dim, Symbolic) else 1
+
+
+def order(dim: Dim) -> tuple[Any, ...]:
+    """Plain data that identifies `dim`. Sorting by it compares no values, and so records no guard."""
+    return dim.order if isinstance(dim, Symbolic) else (((), dim),)
+
+
+def spelt(dim: Dim, names: Mapping[Any, str] = {}) -> str:
+    """`dim` as a formula, with other `names` for some of its symbols."""
+    if not isinstance(dim, Symbolic):
+        return str(dim)
+
+    def word(atom: Any) -> str:
+        if isinstance(atom, Call):
+            return f"{atom.function}({spelt(atom.left, names)}, {spelt(atom.right, names)})"
+        return names.get(atom, atom.key)
+
+    terms = sorted(dim.terms.items(), key=lambda term: (not term[0], term[0]))
+    parts = ["*".join([str(n)] * (n != 1 or not atoms) + [*map(word, atoms)]) for atoms, n in terms]
+    return " + ".join(parts).replace("+ -", "- ")
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -277,13 +322,13 @@ def symbols(*dims: Dim) -> frozenset[Symbol]:
 def minimum(left: Dim, right: Dim) -> Dim:
     if nonnegative(right - left):
         return left
-    return right if nonnegative(left - right) else Call("min", *sorted((left, right), key=str)).dim
+    return right if nonnegative(left - right) else Call("min", *sorted((left, right), key=order)).dim
 
 
 def maximum(left: Dim, right: Dim) -> Dim:
     if nonnegative(left - right):
         return left
-    return right if nonnegative(right - left) else Call("max", *sorted((left, right), key=str)).dim
+    return right if nonnegative(right - left) else Call("max", *sorted((left, right), key=order)).dim
 
 
 def ceil_divide(left: Dim, right: Dim) -> Dim:
@@ -360,7 +405,7 @@ def nonnegative(dim: Dim, effort: int = 5) -> bool:
         return True
     if effort == 0 or hint(dim) < 0:
         return False
-    for atom in sorted(set(dim.atoms()), key=lambda atom: (-len(atom.key), atom.key)):
+    for atom in sorted(set(dim.atoms()), key=lambda atom: (-atom.size, atom.order)):
         if isinstance(atom, Symbol) and atom.extent is None:
             continue
         slope, rest = split(dim, atom)
@@ -427,8 +472,9 @@ def evaluate(dim: Dim, values: Mapping[str, int]) -> int:
 
 
 def _value_of(atom: Atom, values: Mapping[str, int]) -> int:
-    if not isinstance(atom, Call):
+    if isinstance(atom, Symbol):
         return values[atom.key]
+    assert isinstance(atom, Call)
     return hint(_CALLS[atom.function](evaluate(atom.left, values), evaluate(atom.right, values)))
 
 

@@ -211,7 +211,7 @@ class _Driver:
             leave()
 
     def fail_on_overflow(self, dim: Dim) -> None:
-        if writer().recall(key := ("in range", str(dim))) is None:
+        if writer().recall(key := ("in range", dim)) is None:
             writer().remember(key, True)
             if (overflows := numbers.overflows(dim, self.symbol)) is not None:
                 with when(overflows):

@@ -186,7 +186,7 @@ class Point:
         """Whether a whole vector is the same half of neighbouring pairs, of which its buffer is made."""
         if load.shift or self.count is not None or self.lanes == 1:
             return False
-        steps_by_two = str(self._stride(dims.substitute(load.offset, self.moves))) == "2"
+        steps_by_two = dims.same(self._stride(dims.substitute(load.offset, self.moves)), 2)
         return steps_by_two and isinstance(load.offset % 2, int) and dims.same(load.buffer.size % 2, 0)
 
     def write(self, buffer: Buffer, offset: Dim, value: Var, shift: Expr | None = None) -> None:

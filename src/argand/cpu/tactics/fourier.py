@@ -163,7 +163,7 @@ def _is_real(fft: FFT) -> bool:
 def _recipe(site: Site, fft: FFT, lanes: int, abreast: bool) -> Recipe:
     """Transforms that are alike share their tables."""
     settings = (_is_real(fft), site.step.inputs[0].dtype, lanes, abreast)
-    made, key = site.storage.made, (Recipe, str(fft.length), settings)
+    made, key = site.storage.made, (Recipe, fft.length, settings)
     if key not in made and isinstance(fft.length, int) and fft.length <= _LONGEST_TABULATED:
         made[key] = recipes.fixed_recipe(fft.length, *settings)
     elif key not in made:
