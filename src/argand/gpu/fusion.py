@@ -28,7 +28,7 @@ from argand.types import dtypes
 @dataclass(frozen=True)
 class Fused(Primitive):
     name: str
-    function: Callable[..., Tensor]
+    call: Callable[..., Tensor]
 
     @property
     def label(self) -> str:
@@ -37,7 +37,7 @@ class Fused(Primitive):
 
 @kernel(Fused)
 def _fused(primitive: Fused, step: Step, run: Run, *inputs: Tensor) -> Tensor:
-    return primitive.function(*inputs)
+    return primitive.call(*inputs)
 
 
 def fuse(program: Program) -> Program:

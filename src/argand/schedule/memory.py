@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from argand.program.allocation import ALIGNMENT
+from argand.program.steering import pays, working_on
 from argand.schedule.ir import Action, Branch, Buffer, Repeat, Schedule, parts
 from argand.types import dims
 
@@ -14,18 +15,19 @@ Life: TypeAlias = tuple[int, int, Buffer]
 
 
 def assign_homes(schedule: Schedule, apart: bool = False) -> Schedule:
-    given = {port.buffer for port in schedule.inputs + schedule.outputs if port.external}
-    lives = [life for life in _lives(schedule) if life[2] not in given and life[2].contents is None]
-    lives.sort(key=lambda life: life[0])
-    if apart:
-        schedule.homes = {buffer: (slot, 0) for slot, (_, _, buffer) in enumerate(lives, 1)}
+    """With `apart`, each buffer has a slot of its own."""
+    working = lives(schedule)
+    working_on("")
+    if working and (apart or not pays("share_memory")):
+        schedule.homes = {buffer: (slot, 0) for slot, (_, _, buffer) in enumerate(working, 1)}
         return schedule
-    _share_offsets(schedule, [life for life in lives if isinstance(life[2].size, int)])
-    _share_slots(schedule, [life for life in lives if not isinstance(life[2].size, int)])
+    _share_offsets(schedule, [life for life in working if isinstance(life[2].size, int)])
+    _share_slots(schedule, [life for life in working if not isinstance(life[2].size, int)])
     return schedule
 
 
-def _lives(schedule: Schedule) -> list[Life]:
+def lives(schedule: Schedule) -> list[Life]:
+    """Those of the working buffers, from the first to begin."""
     uses: list[object] = []
     loops: list[tuple[int, int]] = []
 
@@ -54,7 +56,9 @@ def _lives(schedule: Schedule) -> list[Life]:
         for span in spans.values():
             if (start <= span[0] <= end) != (start <= span[1] <= end):
                 span[:] = min(span[0], start), max(span[1], end)
-    return [(first, last, buffer) for buffer, (first, last) in spans.items()]
+    given = {end.buffer for end in schedule.inputs + schedule.outputs if end.external}
+    working = [buffer for buffer in spans if buffer not in given and buffer.contents is None]
+    return sorted(((spans[b][0], spans[b][1], b) for b in working), key=lambda life: life[0])
 
 
 def _share_offsets(schedule: Schedule, lives: Sequence[Life]) -> None:
