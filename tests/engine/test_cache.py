@@ -8,10 +8,11 @@ import signal
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 
 from argand.cpu import cache
-from tests.engine.models import engine_of, layers, rows, through_layers
+from tests.engine.models import engine_of, layers, parsed, rows, session_of, through_layers
 from tests.fuzz.capped import capped
 
 
@@ -113,3 +114,22 @@ def test_processes_may_race_with_different_plans_under_one_key(folder):
         list(racers.map(lambda order: capped(compilations, order, folder.parent), orders))
     compilations(range(8))
     assert compilations(range(8)) == 0
+
+
+@pytest.mark.parametrize("text", ["y = MatMul (x, w)", "y = Add (x, w)"], ids=["packed", "in place"])
+@pytest.mark.parametrize("runs_first", [False, True])
+def test_weights_that_change_under_a_session_reach_no_other(tmp_path, monkeypatch, text, runs_first):
+    monkeypatch.setattr("argand.model.external._MAPPED_BYTES", 0)
+    x, files = np.ones((256, 256), np.float32), {}
+    for name in ("changed", "copy"):
+        (tmp_path / name).mkdir()
+        files[name] = tmp_path / name / "m.onnx"
+        model = parsed(f"g (float[256, 256] x) => (y) {{ {text} }}", w=x)
+        onnx.save(model, files[name], save_as_external_data=True, location="m.data")
+    early = session_of(files["changed"])
+    if runs_first:
+        early(x)
+    with files["changed"].with_suffix(".data").open("r+b") as data:
+        data.write(5 * x)
+    early(x)
+    np.testing.assert_array_equal(session_of(files["copy"])(x), x @ x if "MatMul" in text else x + x)

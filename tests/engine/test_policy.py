@@ -54,7 +54,8 @@ def test_a_failed_guard_makes_one_more_plan():
 
 def test_past_the_cap_on_plans_the_rest_runs_on_numpy(monkeypatch):
     monkeypatch.setattr(engine, "MOST_PLANS", 2)
-    check_sums(running := summing(), [0, 1, 2, -1])
+    with pytest.warns(CompilerWarning, match="these inputs run on NumPy"):
+        check_sums(running := summing(), [0, 1, 2, -1])
     assert running.compilations == 2
     assert "none of the graph's 2 plans fits" in running.explain()
     check_sums(running, [0])

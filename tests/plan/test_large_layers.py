@@ -82,9 +82,12 @@ def test_winograd_with_long_and_dilated_filters(
 
 
 def test_winograd_spreads_a_nan_no_further_than_its_tiles():
-    x, weights = np.ones((1, 64, 32, 32), F32), np.ones((64, 64, 3, 3), F32)
+    x, weights = (
+        np.ones((1, 64, 32, 32), F32),
+        np.random.default_rng(0).normal(1, 1, (64, 64, 3, 3)).astype(F32),
+    )
     x[0, 3, 13, 18] = np.nan
-    model, feeds = one_node("Conv", [x, weights], constant=[1], pads=[1] * 4)
+    model, feeds = one_node("Conv", [x, weights, np.ones(64, F32)], constant=[1, 2], pads=[1] * 4)
     (actual,), (expected,) = compiled(model, feeds), interpreted(model, feeds)
     assert np.isnan(actual[np.isnan(expected)]).all()
     actual[..., 12:16, 16:20] = expected[..., 12:16, 16:20]

@@ -6,9 +6,7 @@ their contents, which is checked whenever one is read.
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import functools
 import hashlib
 import json
 import os
@@ -23,7 +21,8 @@ import numpy as np
 from argand.cpu.artifact import Artifact, Manifest
 from argand.program.allocation import aligned_zeros
 from argand.program.graph import Array
-from argand.program.target import Target
+from argand.types import interrupt
+from argand.types.files import is_mapped
 
 MOST_BYTES = 4 << 30
 """Past this, the files that were used longest ago are removed."""
@@ -37,15 +36,16 @@ def _digest(data: Any) -> str:
 
 def shared(artifact: Artifact) -> Artifact:
     """The artifact, with the blocks that other plans already hold in place of its own."""
-    blocks = [_in_memory.setdefault(_digest(block), block) for block in artifact.blocks]
+    blocks = [
+        block if is_mapped(block) else _in_memory.setdefault(_digest(block), block)
+        for block in artifact.blocks
+    ]  # A file may change, and so must not stand for its digest.
     return dataclasses.replace(artifact, blocks=blocks)
 
 
-@functools.cache
-def _version() -> str:
-    """Changes whenever the code that writes code does, in a checkout as in a release."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return _digest(b"".join(map(Path.read_bytes, sources)) + llvmlite.__version__.encode())
+_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
+_VERSION = _digest(b"".join(map(Path.read_bytes, _SOURCES)) + llvmlite.__version__.encode())
+"""Changes whenever the code that writes code does. Read at once, as an upgrade may replace the files."""
 
 
 def _folder() -> Path:
@@ -64,18 +64,20 @@ def _folder() -> Path:
 
 
 class Cache:
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    """`settings` are all that code depends on, beside its key and the compiler itself."""
+
+    def __init__(self, settings: str) -> None:
+        self._settings = settings
 
     def _name(self, key: str) -> str:
-        return _digest(f"{_version()} {self._target} {key}".encode()) + ".plan"
+        return _digest(f"{_VERSION} {self._settings} {key}".encode()) + ".plan"
 
     def _record(self, key: str) -> dict[str, Any]:
-        try:
+        with interrupt.tolerating(OSError):
             checksum, _, text = _used(_folder() / self._name(key)).read_bytes().partition(b"\n")
-        except OSError:
-            return {}
-        return json.loads(text) if checksum == _digest(text).encode() else {}
+            if checksum == _digest(text).encode():
+                return json.loads(text)
+        return {}
 
     def note(self, key: str) -> Any:
         return self._record(key).get("note")
@@ -86,7 +88,7 @@ class Cache:
             return None
         digests, found = [record["code"], *record["blocks"]], []
         for digest in digests:  # Each is tried, so that all the damage is removed at once.
-            with contextlib.suppress(OSError):
+            with interrupt.tolerating(OSError):
                 found.append(_read_block(digest))
         if len(found) < len(digests):
             return None
@@ -97,13 +99,13 @@ class Cache:
         record, files = {"note": note}, {}
         if artifact:
             known = {id(block): digest for digest, block in list(_in_memory.items())}
-            code, digests = _digest(artifact.code), [known[id(block)] for block in artifact.blocks]
+            code, digests = _digest(artifact.code), [known.get(id(b)) or _digest(b) for b in artifact.blocks]
             record |= {"manifest": dataclasses.asdict(artifact.manifest), "code": code, "blocks": digests}
             files = {code: memoryview(artifact.code), **{d: b.data for d, b in zip(digests, artifact.blocks)}}
         if sum(data.nbytes for data in files.values()) > MOST_BYTES // 2:
             return
         text = json.dumps(record).encode()
-        with contextlib.suppress(OSError):
+        with interrupt.tolerating(OSError):
             folder = _folder()
             for name, data in files.items():
                 if not (folder / name).exists():
@@ -114,7 +116,7 @@ class Cache:
 
 
 def _used(path: Path) -> Path:
-    with contextlib.suppress(OSError):  # A read-only cache still serves.
+    with interrupt.tolerating(OSError):  # A read-only cache still serves.
         os.utime(path)
     return path
 

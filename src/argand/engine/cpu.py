@@ -16,18 +16,23 @@ from argand.program.graph import Program
 
 
 class CpuBackend(Backend):
-    """0 threads means one for each core. A `timed` one measures each kernel, and so bypasses the cache."""
+    """0 threads means one for each core. A `timed` one measures each kernel, and so bypasses the cache.
 
-    def __init__(self, threads: int = 0, isa: str | None = None, timed: bool = False) -> None:
+    A `direct` one takes no fast algorithm whose rounding differs from the plain sum's.
+    """
+
+    def __init__(
+        self, threads: int = 0, isa: str | None = None, timed: bool = False, direct: bool = False
+    ) -> None:
         self.threads = min(threads if threads > 0 else available_cores(), MOST_THREADS)
-        self.target, self.timed = host_target(isa), timed
+        self.target, self.timed, self.direct = host_target(isa), timed, direct
         self._guarded = guarded_side()
-        self._cache = None if timed or self._guarded else Cache(self.target)
+        self._cache = None if timed or self._guarded else Cache(f"{self.target} {direct}")
 
     def compile(self, program: Program) -> Executable:
         apart = bool(self._guarded)
         artifact = compile_schedule(
-            schedule(program, self.target, apart), self.target, self.timed, apart=apart
+            schedule(program, self.target, apart, self.direct), self.target, self.timed, apart=apart
         )
         if self._guarded:
             return GuardedExecutable(artifact, self.threads, self._guarded)

@@ -94,8 +94,8 @@ class _DeviceSegment(Segment):
     def _run(self, inputs: Sequence[Any]) -> list[Any] | Onward:
         values = {**self._constants, **dict(zip(self._names, inputs))}
         if self._executable:
-            self._uploaded = [name for name in self._cut.inputs if not self._device.holds(values[name])]
-            values.update(zip(self._cut.outputs, self._executable.run([values[n] for n in self._cut.inputs])))
+            self._uploaded = [name for name in self.cut.inputs if not self._device.holds(values[name])]
+            values.update(zip(self.cut.outputs, self._executable.run([values[n] for n in self.cut.inputs])))
         downloads: dict[str, Any] = {}
         self._visits = [
             (kernel and self._run_on_device(kernel, values)) or _run_on_host(runner, values, downloads)
@@ -126,7 +126,7 @@ class _DeviceSegment(Segment):
     def work(self) -> list[Work]:
         work = _transfer(self._uploaded, f"to {self._device}")
         work += self._executable.work() if self._executable else []
-        for runner, (_, reason), (on_device, copied) in zip(self._nodes, self._cut.interpreted, self._visits):
+        for runner, (_, reason), (on_device, copied) in zip(self._nodes, self.cut.interpreted, self._visits):
             work += _transfer(copied, f"{'to' if on_device else 'from'} {self._device}")
             what = f"device kernel on {self._device}" if on_device else ON_NUMPY + reason
             work.append(Work(what, [str(runner.node)]))

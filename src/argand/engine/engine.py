@@ -18,7 +18,8 @@ from argand.model import Graph
 from argand.program.allocation import return_freed_memory
 from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work, on_host
 from argand.program.builder import SMALL, Decline
-from argand.types import dims
+from argand.types import dims, interrupt
+from argand.types.files import Stamp
 from argand.types.locks import compiling
 
 MOST_PLANS = 32
@@ -39,7 +40,11 @@ _Observed: TypeAlias = Mapping[str, int | None]
 
 
 class CompilerWarning(RuntimeWarning):
-    """The compiler failed on a graph that may well be sound."""
+    """A graph that may well be sound runs on NumPy, and not by design."""
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, CompilerWarning, stacklevel=2)
 
 
 @dataclass(eq=False)
@@ -56,10 +61,15 @@ class _Plan:
 
 
 class Engine:
-    """Runs a bound graph. `identity` is a digest of it for the disk cache, or empty to keep nothing."""
+    """Runs a bound graph. `identity` is a digest of it for the disk cache, or empty to keep nothing.
 
-    def __init__(self, graph: Graph, backend: Backend, identity: str = "") -> None:
-        self._graph, self._backend, self._identity = graph, backend, identity
+    Nothing is kept either once a file has changed that its constants are `mapped` from.
+    """
+
+    def __init__(
+        self, graph: Graph, backend: Backend, identity: str = "", mapped: Sequence[Stamp] = ()
+    ) -> None:
+        self._graph, self._backend, self._identity, self._mapped = graph, backend, identity, mapped
         self._names = (*graph.inputs, *graph.captures)
         self._recent: dict[Any, Step] = {}
         self.latest: Segment | None = None
@@ -90,7 +100,9 @@ class Engine:
             return self._search(inputs, shapes)
         except Fault:
             pass
-        return self._interpret(inputs)
+        outputs = self._interpret(inputs)  # It raises the error that names the node.
+        _warn("compiled code refused inputs that are valid, so they ran on NumPy; please report this")
+        return outputs
 
     def work(self) -> list[Work]:
         """The kernels and NumPy nodes of the plan that was chosen last."""
@@ -119,10 +131,12 @@ class Engine:
             if len(self._recent) >= _REMEMBERED_SHAPES:
                 self._recent.clear()
             self._recent[shapes] = segment.run
+            if segment.cut.accident:
+                _warn(f"{segment.cut.accident}, so it runs on NumPy; please report this")
             return outputs
-        self.latest = self._segment(
-            self._all_interpreted(f"none of the graph's {MOST_PLANS} plans fits"), None
-        )
+        reason = f"none of the graph's {MOST_PLANS} plans fits"
+        _warn(f"{reason}, so these inputs run on NumPy. Pad them to a few shapes")
+        self.latest = self._segment(self._all_interpreted(reason), None)
         return self._interpret(inputs)
 
     def _interpret(self, inputs: Sequence[Any]) -> list[Any]:
@@ -205,11 +219,12 @@ class Engine:
         except Decline as reason:
             plan.cut = self._all_interpreted(str(reason))
         except Exception as error:
+            interrupt.pass_on(error)
             failure = f"the compiler failed ({type(error).__name__}: {error})"
-            warnings.warn(f"{failure}, so the graph runs on NumPy; please report this", CompilerWarning, 2)
+            _warn(f"{failure}, so the graph runs on NumPy; please report this")
             plan.cut = self._all_interpreted(failure)
         else:
-            if plan.key:
+            if plan.key and all(stamp.holds() for stamp in self._mapped):
                 self._backend.keep(plan.key, plan.note, executable)
         plan.segment = self._segment(plan.cut, executable)
 
@@ -223,6 +238,6 @@ class Engine:
         """The engine of a subgraph or a remainder, which all the plans that need it share."""
         if place not in self._inner:
             self._inner[place] = type(self)(
-                graph, self._backend, self._identity and f"{self._identity}/{place}"
+                graph, self._backend, self._identity and f"{self._identity}/{place}", self._mapped
             )
         return self._inner[place]

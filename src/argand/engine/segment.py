@@ -43,7 +43,7 @@ class Segment:
     def __init__(
         self, graph: Graph, cut: Cut, executable: Executable | None, engine: Callable[[Graph, str], Planned]
     ) -> None:
-        self._graph, self._cut, self._executable = graph, cut, executable
+        self._graph, self.cut, self._executable = graph, cut, executable
         self._names = (*graph.inputs, *graph.captures)
         self._inner: list[Planned] = []
 
@@ -76,7 +76,7 @@ class Segment:
     def _run(self, inputs: Sequence[Any]) -> list[Any] | Onward:
         values = {**self._constants, **dict(zip(self._names, inputs))}
         if self._executable:
-            values.update(zip(self._cut.outputs, self._executable.run([values[n] for n in self._cut.inputs])))
+            values.update(zip(self.cut.outputs, self._executable.run([values[n] for n in self.cut.inputs])))
         self._sequence.run(values)
         if self.rest:
             return Onward(self.rest, [values[name] for name in self._kept])
@@ -86,7 +86,7 @@ class Segment:
 
     def work(self) -> list[Work]:
         work = self._executable.work() if self._executable else []
-        for place, reason in self._cut.interpreted:
+        for place, reason in self.cut.interpreted:
             work.append(Work(ON_NUMPY + reason, [str(self._graph.nodes[place])]))
         for engine in self._inner:
             work += engine.work()

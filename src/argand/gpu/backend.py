@@ -9,6 +9,7 @@ from argand.gpu.recurrent import with_whole_layers
 from argand.program.backend import Backend
 from argand.program.graph import Program, Step
 from argand.program.layers import Normalize, Softmax
+from argand.program.passes.convolutions import mark_forgiving
 from argand.program.products import ConvTranspose, IntegerMatMul
 from argand.program.rebuild import decompose
 from argand.program.reductions import ArgReduce
@@ -16,15 +17,24 @@ from argand.types import dtypes
 
 
 class TorchBackend(Backend):
-    """`device` is as PyTorch names it. `tf32` lets float32 products round; `graphs` allows CUDA graphs."""
+    """`device` is as PyTorch names it. `tf32` lets float32 products round; `graphs` allows CUDA graphs.
+
+    With `direct`, every convolution is the plain sum.
+    """
 
     def __init__(
-        self, device: str = "cuda", tf32: bool = False, graphs: bool = True, timed: bool = False
+        self,
+        device: str = "cuda",
+        tf32: bool = False,
+        graphs: bool = True,
+        timed: bool = False,
+        direct: bool = False,
     ) -> None:
         self.device = Device(device, tf32, graphs and not timed)
-        self._timed = timed
+        self._timed, self._direct = timed, direct
 
     def compile(self, program: Program) -> DeviceProgram:
+        program = program if self._direct else mark_forgiving(program)
         program = fuse(decompose(with_whole_layers(program), _is_taken_whole))
         return DeviceProgram(program, self.device, self._timed)
 

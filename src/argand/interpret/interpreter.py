@@ -41,6 +41,7 @@ class NodeRunner:
                 ):
                     limits.check_tensor(output.shape, output.itemsize)
         except Exception as error:
+            interrupt.pass_on(error)
             if (explained := self._explained(error, inputs)) is error:
                 raise
             raise explained from error

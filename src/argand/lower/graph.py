@@ -15,7 +15,7 @@ from argand.program import Decline, Value, constant
 from argand.program.builder import Check, Trace, building, current, prune
 from argand.program.graph import Array, Program
 from argand.rewrite.fold import evaluate
-from argand.types import dtypes
+from argand.types import dtypes, interrupt
 
 LOWERING_ERRORS = (Decline, Mismatch, ValueError, IndexError, MemoryError, OverflowError)
 """How a lowering says that it does not suit a node, or that the node does not suit its inputs."""
@@ -34,6 +34,8 @@ class Cut:
     """The nodes that wait for those."""
     compiled: bool = False
     """Whether the program has work to do: outputs, or guards on the reasons why nodes are left to NumPy."""
+    accident: str = ""
+    """A lowering's claim that its node is at fault. If NumPy then runs the node, the lowering was."""
 
 
 def lower(
@@ -94,8 +96,11 @@ def _lower_what_can_be(
                 scope.lower(node)
             made |= dict.fromkeys(filter(None, node.outputs), node)
         except LOWERING_ERRORS as error:
+            interrupt.pass_on(error)
             # If the node itself is at fault, its NumPy kernel will say so, with the real shapes.
             cut.interpreted.append((place, str(error)))
+            if not isinstance(error, Decline):
+                cut.accident = f"{node} could not be compiled ({error})"
             from_numpy.update(node.outputs)
     outside = [graph.nodes[place] for place in (*dict(cut.interpreted), *cut.later)]
     needed = (*(name for node in outside for name in node.reads), *graph.outputs)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from argand.types.errors import Fail, InvalidGraph, NoSuchFile
+from argand.types.files import Stamp
 
 LFS_POINTER = b"version https://git-lfs"
 
@@ -31,6 +32,7 @@ class ExternalFiles:
         self._folder = self.supplied.folder or folder
         self._by_location = {name: memoryview(contents) for name, contents in self.supplied.files.items()}
         self._by_path: dict[Path, memoryview] = {}
+        self.mapped: list[Stamp] = []
 
     def contents(self, location: str, tensor: str) -> memoryview:
         if location not in self._by_location:
@@ -38,7 +40,7 @@ class ExternalFiles:
             try:
                 path = self._locate(location, about)
                 if path not in self._by_path:
-                    self._by_path[path] = _load(path)
+                    self._by_path[path] = self._load(path)
             except (NoSuchFile, InvalidGraph):
                 raise
             except (OSError, RuntimeError, ValueError) as error:  # Forbidden, a loop of links, or no name.
@@ -58,6 +60,13 @@ class ExternalFiles:
         digests = {key: hashlib.sha256(contents).digest() for key, contents in distinct.items()}
         return b"".join(ascii(name).encode() + digests[id(contents)] for name, contents in held)
 
+    def _load(self, path: Path) -> memoryview:
+        if path.stat().st_size < _MAPPED_BYTES:
+            return memoryview(path.read_bytes())
+        self.mapped.append(Stamp(path))
+        with path.open("rb") as file:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
     def _locate(self, location: str, about: str) -> Path:
         relative = PurePath(location.replace("\\", "/"))
         if not location or relative.is_absolute() or ".." in relative.parts:
@@ -76,10 +85,3 @@ def _homes(folder: Path) -> list[Path]:
     """Where external data may really be: the folder, and the blobs of a Hugging Face cache that holds it."""
     folder = folder.resolve()
     return [folder, *(parent.parent / "blobs" for parent in folder.parents if parent.name == "snapshots")]
-
-
-def _load(path: Path) -> memoryview:
-    with path.open("rb") as file:
-        if path.stat().st_size < _MAPPED_BYTES:
-            return memoryview(file.read())
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

@@ -9,6 +9,7 @@ from typing import Any
 
 from argand.ops.framework.call import Call
 from argand.types.arrays import Array
+from argand.types.files import Stamp
 from argand.types.specs import Spec
 
 FIRST_IR_WITH_DEFAULTS = 4
@@ -146,3 +147,5 @@ class Model:
     """A digest of the file and its external data; empty for a model that was not read."""
     denotations: Mapping[tuple[str, int], str] = field(default_factory=dict)
     """What an axis of an input means, such as `DATA_BATCH`, by the input's name and the axis."""
+    mapped: tuple[Stamp, ...] = ()
+    """The files that its constants are windows on. The fingerprint is true only while these hold."""

@@ -13,7 +13,7 @@ from argand.model.graph import Function, Graph, Node, Reference
 from argand.model.read import read_function
 from argand.model.tensors import TensorReader
 from argand.model.write import write_node, write_spec
-from argand.types import limits
+from argand.types import interrupt, limits
 from argand.types.errors import InvalidGraph
 from argand.types.specs import Spec
 
@@ -61,6 +61,7 @@ def standard_function(node: Node, inputs: Sequence[Spec | None]) -> Function | N
         try:
             body = schema.get_context_dependent_function_with_opset_version(version, call, types)
         except Exception as error:  # Whatever ONNX's C++ throws.
+            interrupt.pass_on(error)
             raise InvalidGraph(f"{node}: {error}") from None
     else:
         body = schema.get_function_with_opset_version(version)

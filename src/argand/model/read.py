@@ -18,6 +18,7 @@ from argand.model.graph import Function, Graph, Model, Node, Reference
 from argand.model.tensors import TensorReader
 from argand.types import dtypes, limits
 from argand.types.errors import Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile
+from argand.types.files import Stamp
 from argand.types.specs import DeclaredDim, MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
@@ -59,6 +60,7 @@ def read_model(source: Source, supplied: Supplied | None = None) -> Model:
         _name(proto.graph.doc_string),
         hashlib.sha256(digest + tensors.files.digest()).hexdigest() if digest else "",
         _denotations(proto.graph.input),
+        tuple(tensors.files.mapped),
     )
 
 
@@ -85,11 +87,13 @@ def _opened(source: Source) -> tuple[onnx.ModelProto, bytes, Path | None]:
         cause = "is a folder. Name the .onnx file in it" if os.path.isdir(path) else "does not exist"
         raise NoSuchFile(f"model {str(path)!r} {cause}")
     try:
+        stamp = Stamp(path)
         with path.open("rb") as file:
             contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.read(1) else b""
     except OSError as error:
         raise Fail(f"cannot read model {str(path)!r}: {error.strerror}") from None
-    return *_parse(memoryview(contents), repr(str(path))), path.absolute().parent
+    proto, digest = _parse(memoryview(contents), repr(str(path)))
+    return proto, digest if stamp.holds() else b"", path.absolute().parent
 
 
 def _parse(contents: memoryview, label: str) -> tuple[onnx.ModelProto, bytes]:

@@ -84,6 +84,7 @@ __all__ = [
     "log",
     "log1p",
     "loop",
+    "matmul",
     "maximum",
     "mean",
     "minimum",
@@ -117,6 +118,7 @@ __all__ = [
 
 Widths: TypeAlias = Sequence[tuple[int, int]]
 
+_RUN = 384
 _PATCH_ELEMENTS = 1 << 21
 """How many elements of a convolution's patches are spelt out at a time."""
 
@@ -173,15 +175,32 @@ def pad(x: Array, widths: Widths, fill: Any = 0) -> Array:
 def reduce(function: Combiner, x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
     start = {} if function in ("add", "multiply") else {"initial": extremes(x.dtype)[function == "minimum"]}
     wide = widen(x)
-    total = getattr(np, function).reduce(wide, axes_of(axes, x.ndim), wide.dtype, keepdims=keepdims, **start)
+    dtype = _summed_in(wide) if function == "add" else wide.dtype
+    total = getattr(np, function).reduce(wide, axes_of(axes, x.ndim), dtype, keepdims=keepdims, **start)
     return cast(total, x.dtype)
 
 
+def _summed_in(x: Array) -> dtypes.DType:
+    """NumPy sums a strided axis one element after another, and float32 would drift."""
+    return np.result_type(x, np.float64) if x.dtype.kind in "fc" else x.dtype
+
+
 def mean(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
-    # NumPy sums a strided axis one element after another, which float32 is too short for.
     places = axes_of(axes, x.ndim)
     total = widen(x).sum(places, np.result_type(widen(x), np.float64), keepdims=keepdims)
     return cast(total / math.prod(x.shape[axis] for axis in places), x.dtype)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """A deep product is taken in runs, which are added up in float64."""
+    if a.dtype not in (np.float32, np.complex64) or min(a.ndim, b.ndim) == 0 or a.shape[-1] <= _RUN:
+        return np.matmul(a, b)
+    columns = (slice(None),) * (b.ndim > 1)
+    require(a.shape[-1] == b.shape[-1 - len(columns)], "the operands do not multiply")
+    runs = (slice(start, start + _RUN) for start in range(0, a.shape[-1], _RUN))
+    return cast(
+        np.asarray(sum((a[..., run] @ b[..., run, *columns]).astype(_summed_in(a)) for run in runs)), a.dtype
+    )
 
 
 def argreduce(function: str, x: Array, axis: int, keepdims: bool = False) -> Array:
@@ -205,7 +224,9 @@ def narrow(x: Array, axis: int, start: int, count: int, step: int = 1) -> Array:
 
 
 def scan(function: Combiner, x: Array, axis: int) -> Array:
-    return cast(getattr(np, function).accumulate(widen(x), axis), x.dtype)
+    wide = widen(x)
+    dtype = _summed_in(wide) if function == "add" else wide.dtype
+    return cast(getattr(np, function).accumulate(wide, axis, dtype), x.dtype)
 
 
 def argsort(x: Array, axis: int, descending: bool = False, count: int | None = None) -> Array:
@@ -224,7 +245,7 @@ def integers(x: Array) -> tuple[int, ...]:
 def softmax(x: Array, axis: int, zero_if_masked: bool = False) -> Array:
     peak = reduce("maximum", widen(x), axis, keepdims=True)
     weights = np.exp(widen(x) - peak)
-    weights /= weights.sum(axis, keepdims=True)
+    weights /= reduce("add", weights, axis, keepdims=True)
     return cast(np.where(peak == -np.inf, 0, weights) if zero_if_masked else weights, x.dtype)
 
 
@@ -236,10 +257,10 @@ def normalize(x: Array, axes: Any, epsilon: float, centered: bool = True) -> Arr
 def attention(
     q: Array, k: Array, v: Array, scale: float, bias: Array | None = None, zero_if_masked: bool = False
 ) -> Array:
-    scores = (q @ np.moveaxis(k, -1, -2)) * scale
+    scores = matmul(q, np.moveaxis(k, -1, -2)) * scale
     if bias is not None:
         scores = scores + np.broadcast_to(bias, scores.shape)
-    return softmax(scores, -1, zero_if_masked) @ v
+    return matmul(softmax(scores, -1, zero_if_masked), v)
 
 
 def integer_matmul(a: Array, b: Array, a_zero: Array, b_zero: Array) -> Array:
@@ -315,7 +336,7 @@ def conv(
         part = y[:, :, start : start + band]
         columns = patches[(slice(None),) * (2 + rank) + (slice(start, start + band),)]
         columns = np.ascontiguousarray(columns).reshape(batch, groups, depth, math.prod(part.shape[2:]))
-        part[...] = (matrix @ columns).reshape(part.shape)
+        part[...] = matmul(matrix, columns).reshape(part.shape)
     return y
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from argand.program.builder import Decline, Sizing, building, current, emit_many, require
 from argand.program.graph import Block, Primitive, Value
 from argand.program.movement import reshape
-from argand.types import dims, dtypes
+from argand.types import dims, dtypes, interrupt
 from argand.types.dims import Dim, Symbol
 
 
@@ -85,6 +85,7 @@ def _block_of(function: Callable[[], Sequence[Value]]) -> Block:
         try:
             block.outputs = tuple(function())
         except (ValueError, IndexError) as error:
+            interrupt.pass_on(error)
             # A branch that is not taken often does not suit the shapes at hand.
             current().check(None, str(error))
     return block

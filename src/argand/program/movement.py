@@ -13,6 +13,9 @@ from argand.program.graph import Array, Operand, Primitive, Value
 from argand.types import dims, dtypes
 from argand.types.dims import Dim, Shape
 
+_LONGEST_CLAMP = 300
+"""In characters."""
+
 
 @dataclass(frozen=True)
 class View(Primitive):
@@ -324,12 +327,20 @@ def _clamped(span: slice, size: Dim) -> tuple[Dim, int, Dim]:
     require(step != 0, "a slice's step is 0")
     step = max(-dims.LARGEST, min(step, dims.LARGEST))
     low, high = (0, size) if step > 0 else (-1, size - 1)
-    start, stop = (
-        default if bound is None else dims.minimum(dims.maximum(_from_front(bound, size), low), high)
-        for bound, default in zip((span.start, span.stop), (low, high) if step > 0 else (high, low))
-    )
-    distance = stop - start if step > 0 else start - stop
-    return start, step, dims.maximum(dims.ceil_divide(distance, abs(step)), 0)
+    ends = (span.start, span.stop) if step > 0 else (span.stop, span.start)
+    # An end is not clamped where the slice is empty anyway, so the count's formula stays short.
+    least = low if ends[0] is None else _ordered(_from_front(ends[0], size), low)[1]
+    most = high if ends[1] is None else _ordered(_from_front(ends[1], size), high)[0]
+    start = dims.minimum(least, high) if step > 0 else dims.maximum(most, low)
+    return start, step, _ordered(dims.ceil_divide(most - least, abs(step)), 0)[1]
+
+
+def _ordered(left: Dim, right: Dim) -> tuple[Dim, Dim]:
+    """The smaller and the larger. A slice of a slice may double a formula, so guards settle long ones."""
+    short = len(str(left)) + len(str(right)) < _LONGEST_CLAMP
+    if short or any(symbol.extent is not None for symbol in dims.symbols(left, right)):
+        return dims.minimum(left, right), dims.maximum(left, right)
+    return (left, right) if left <= right else (right, left)
 
 
 def flip(x: Value, axis: int) -> Value:

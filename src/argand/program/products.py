@@ -54,6 +54,8 @@ class Conv(Primitive):
     dilations: tuple[int, ...]
     pads: tuple[tuple[Dim, Dim], ...]
     groups: int
+    forgiving: bool = False
+    """Whether a result may take rounding errors from inputs a little outside its window."""
 
 
 @dataclass(frozen=True)

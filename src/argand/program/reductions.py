@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from argand.program.builder import Decline, emit, require
 from argand.program.elementwise import cast, equal, isnan, where, widen
 from argand.program.graph import Array, Composite, Primitive, Value
@@ -27,7 +29,7 @@ class Reduce(Primitive):
         if self.function not in ("add", "multiply") or result.dtype in dtypes.HALVES:
             return None
         method = inputs[0].sum if self.function == "add" else inputs[0].prod
-        return method(self.axes, keepdims=True)
+        return method(self.axes, np.float64 if result.dtype.kind == "f" else None, keepdims=True)
 
 
 @dataclass(frozen=True)

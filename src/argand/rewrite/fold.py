@@ -14,7 +14,7 @@ from argand.interpret import Interpreter, NodeRunner
 from argand.model import Graph, Node
 from argand.program import Value, constant
 from argand.program.builder import SMALL, Trace, building, footprint
-from argand.types import dims, dtypes, limits
+from argand.types import dims, dtypes, interrupt, limits
 from argand.types.arrays import Array
 
 _MODEST = 1 << 22
@@ -73,7 +73,8 @@ def evaluate(node: Node, known: Mapping[str, Any]) -> dict[str, Any] | None:
     try:
         with np.errstate(all="ignore"):
             NodeRunner(node, Interpreter).run(values)
-    except Exception:
+    except Exception as error:
+        interrupt.pass_on(error)
         return None
     results = {name: values[name] for name in node.outputs if name}
     if not all(isinstance(array, np.ndarray) for array in results.values()):
@@ -120,5 +121,6 @@ def _foreseen_bytes(node: Node, values: Mapping[str, Any]) -> int:
         return sum(math.prod(map(dims.hint, y.shape)) * y.dtype.itemsize for y in outputs if y is not None)
     except MemoryError:
         return limits.TENSOR_BYTES
-    except Exception:
+    except Exception as error:
+        interrupt.pass_on(error)
         return 0

@@ -1,10 +1,14 @@
-"""Writing a file whole, or not at all."""
+"""Writing a file whole or not at all, and noticing that a mapped one has changed."""
 
+import mmap
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
+from argand.types.arrays import Array
 from argand.types.errors import ArgandError, Fail, InvalidArgument
 
 
@@ -35,3 +39,25 @@ def check_destination(path: Path) -> None:
 def write_whole(path: Path, contents: bytes) -> None:
     with drafted(path) as draft:
         draft.write_bytes(contents)
+
+
+class Stamp:
+    """A file as it is now. Unlike a second look at its contents, this sees a change that was undone."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._marks = self._read()
+
+    def holds(self) -> bool:
+        return self._path.exists() and self._read() == self._marks
+
+    def _read(self) -> tuple[int, ...]:
+        status = self._path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_mapped(array: Array) -> bool:
+    """Whether an array is a window on a file that was mapped for reading."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return isinstance(array.base, mmap.mmap) and not array.flags.writeable

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from argand.cpu.kernels.nests import cost_of, parallel, serial, strips
 from argand.cpu.kernels.point import Point
+from argand.cpu.kernels.sums import Runs
 from argand.llvm.language import Cell, Pointer, Var, call, fma, literal, local_array, loop, minimum
 from argand.schedule.ir import Contraction, extent_of
 from argand.types import dims
@@ -18,6 +19,8 @@ from argand.types.dims import Symbol
 from argand.types.dtypes import INT32, DType
 
 _LINE = 64
+_RUN = 384
+"""The longest run of like terms that stays within 1e-5. Ending one costs as much as a few steps."""
 
 
 def contraction(kernel: Contraction, root: Point) -> None:
@@ -127,6 +130,8 @@ def _multiply(
     copies = [[Cell(literal(0, dtype, lanes)) for _ in range(size)] for _ in range(min(max(8 // size, 1), 4))]
     depth_offset = left.offset - dims.substitute(left.offset, dict.fromkeys(kernel.depth, 0))
     *outer, last = kernel.depth
+    depth = dims.product(map(extent_of, kernel.depth))
+    runs = Runs([cell for copy in copies for cell in copy], depth, _RUN)
 
     def steps(at: Point, count: int) -> None:
         sums = [[cell.value for cell in copy] for copy in copies]
@@ -143,6 +148,7 @@ def _multiply(
                 cell.value = total
         if prefetcher:
             prefetcher.advance(count)
+        runs.count(count)
 
     with serial(point, outer) as at:
         extent = at.extent(last)
@@ -155,4 +161,5 @@ def _multiply(
                 steps(at.at(last, index), 1)
         elif extent > whole:
             steps(at.at(last, whole), extent - whole)
-    return [sum((cell.value for cell in cells[1:]), cells[0].value) for cells in zip(*copies)]
+    sums = runs.finish()
+    return [sum(sums[place + size :: size], sums[place]) for place in range(size)]

@@ -7,7 +7,7 @@ from argand.cpu.kernels.point import Point
 from argand.llvm.functions import FUNCTIONS, identity
 from argand.llvm.language import Cell, when
 from argand.schedule.ir import Compaction, Load, Sweep, Updates, extent_of, parts, symbols_in
-from argand.types import dims
+from argand.types import dims, dtypes
 from argand.types.dims import Symbol
 
 
@@ -30,10 +30,13 @@ def sweep(kernel: Sweep, root: Point) -> None:
 
 
 def _sweep_line(kernel: Sweep, line: Point) -> None:
-    running = Cell(identity(kernel.function, kernel.source.dtype, line.lanes))
+    """Every partial sum is a result, so a float one is kept in float64 throughout."""
+    dtype = dtypes.widened(kernel.source.dtype)
+    wide = dtypes.FLOAT64 if kernel.function == "add" and dtype.kind == "f" else dtype
+    running = Cell(identity(kernel.function, wide, line.lanes))
     with serial(line, [kernel.column]) as point:
-        running.value = FUNCTIONS[kernel.function](running.value, point.vector(kernel.source))
-        point.store(kernel.store, running.value)
+        running.value = FUNCTIONS[kernel.function](running.value, point.vector(kernel.source).to(wide))
+        point.store(kernel.store, running.value.to(dtype))
 
 
 def updates(kernel: Updates, root: Point) -> None:

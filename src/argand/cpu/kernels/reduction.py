@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from argand.cpu.kernels.nests import cost_of, parallel, parallel_vectors, serial, strips
 from argand.cpu.kernels.point import Point
+from argand.cpu.kernels.sums import Runs
 from argand.llvm.functions import FUNCTIONS, across_lanes, identity
 from argand.llvm.language import Cell, Var, loop, minimum, select, shuffle
 from argand.schedule.ir import Axes, Load, Reduction, extent_of, parts, symbols_in
@@ -22,27 +23,38 @@ _CHAINS = 4
 _UNROLLED = 36
 """The most instructions, roughly, that the innermost terms of one sum are unrolled to."""
 
+_RUN = 128
 
-class Total:
-    """Vectors combined lane by lane, and at the end across the lanes."""
 
-    def __init__(self, function: str, dtype: DType, lanes: int) -> None:
-        self.function, self.identity = function, identity(function, dtype, lanes)
-        self.cell = Cell(self.identity)
+class Totals:
+    """Vectors that are each combined lane by lane, from at most `terms` others."""
 
-    def add(self, value: Var, point: Point) -> None:
-        """Include the lanes of `value` that are inside `point`'s axis."""
-        value, lanes = value.repeated(point.lanes), self.identity.lanes
-        if (mask := point.mask) is not None:
-            value = select(mask, value, self.identity)
-        elif value.lanes < lanes:
-            filler = self.identity.lane(0).repeated(value.lanes)
-            value = shuffle(value, filler, [min(lane, value.lanes) for lane in range(lanes)])
-        self.cell.value = FUNCTIONS[self.function](self.cell.value, value)
+    def __init__(self, function: str, dtype: DType, lanes: int, terms: Dim, count: int = 1) -> None:
+        self._function, self._identity = function, identity(function, dtype, lanes)
+        self._cells = [Cell(self._identity) for _ in range(count)]
+        self._runs = Runs(self._cells, terms if function == "add" else 0, _RUN)
 
-    @property
-    def value(self) -> Var:
-        return across_lanes(self.function, self.cell.value)
+    def add(self, *rounds: Iterable[Var], mask: Var | None = None) -> None:
+        """Each round has a vector for each total. Lanes that it lacks, or that are masked, add nothing."""
+        for values in rounds:
+            for cell, value in zip(self._cells, values):
+                cell.value = FUNCTIONS[self._function](cell.value, self._filled(value, mask))
+        self._runs.count(len(rounds))
+
+    def _filled(self, value: Var, mask: Var | None) -> Var:
+        if mask is not None:
+            return select(mask, value, self._identity)
+        if value.lanes == self._identity.lanes:
+            return value
+        filler = self._identity.lane(0).repeated(value.lanes)
+        return shuffle(value, filler, [min(lane, value.lanes) for lane in range(self._identity.lanes)])
+
+    def vectors(self) -> list[Var]:
+        return self._runs.finish()
+
+    def numbers(self) -> list[Var]:
+        """Each combined across its lanes."""
+        return [across_lanes(self._function, vector) for vector in self.vectors()]
 
 
 def reduction(kernel: Reduction, root: Point) -> None:
@@ -71,13 +83,13 @@ def _within(kernel: Reduction, root: Point, lanes: int, cycles: Dim) -> None:
     with parallel(root, [blocks.get(axis, axis) for axis in kernel.axes], cycles * len(places)) as point:
         *outer, last = kernel.inner
         width = _width(kernel, lanes, 1 if sides else _CHAINS)
-        totals = [Total(kernel.function, kernel.source.dtype, width) for _ in places]
+        terms = dims.product(map(extent_of, outer)) * dims.ceil_divide(extent_of(last), width)
+        totals = Totals(kernel.function, kernel.source.dtype, width, terms, len(places))
         with serial(point, outer) as row:
             for strip in strips(row, last, width):
-                for total, member in zip(totals, members(strip)):
-                    total.add(member.value(kernel.source), strip)
-        for total, member in zip(totals, members(point)):
-            member.store(kernel.store, total.value)
+                totals.add((member.vector(kernel.source) for member in members(strip)), mask=strip.mask)
+        for total, member in zip(totals.numbers(), members(point)):
+            member.store(kernel.store, total)
 
 
 def _block(kernel: Reduction, most: int) -> dict[Symbol, int]:
@@ -132,16 +144,20 @@ def _rows_together(height: Dim, registers: int) -> int:
 
 
 def _combine(kernel: Reduction, points: Sequence[Point]) -> None:
-    combine = FUNCTIONS[kernel.function]
     looped, unrolled = _split_for_unrolling(kernel.inner, _UNROLLED // cost_of(kernel.source))
-    totals = [Cell(identity(kernel.function, kernel.source.dtype, point.lanes)) for point in points]
+    terms = dims.product(map(extent_of, kernel.inner))
+    totals = Totals(kernel.function, kernel.source.dtype, points[0].lanes, terms, len(points))
+
+    def terms_at(inner: Sequence[Point], place: tuple[int, ...]) -> Iterator[Var]:
+        for point in inner:
+            moved = functools.reduce(lambda at, move: at.moved(*move), zip(unrolled, place), point)
+            yield moved.vector(kernel.source)
+
     with _together(points, looped) as inner:
-        for place in itertools.product(*(range(dims.hint(extent_of(axis))) for axis in unrolled)):
-            for total, point in zip(totals, inner):
-                term = functools.reduce(lambda at, move: at.moved(*move), zip(unrolled, place), point)
-                total.value = combine(total.value, term.vector(kernel.source))
-    for total, point in zip(totals, points):
-        point.store(kernel.store, total.value)
+        places = itertools.product(*(range(dims.hint(extent_of(axis))) for axis in unrolled))
+        totals.add(*(terms_at(inner, place) for place in places))
+    for total, point in zip(totals.vectors(), points):
+        point.store(kernel.store, total)
 
 
 def _split_for_unrolling(axes: Axes, most_terms: int) -> tuple[Axes, Axes]:

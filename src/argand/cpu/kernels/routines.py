@@ -69,7 +69,7 @@ def _fingerprint(kernel: Kernel) -> str:
             return f"#{seen[id(item)]}"
         seen[id(item)] = len(seen)
         if isinstance(item, Buffer):
-            return f"Buffer({item.dtype},{item.contents is None})"
+            return f"Buffer({item.dtype},{item.size},{item.contents is None})"
         return type(item).__name__ + spell(tuple(vars(item).values()))
 
     names: dict[str, int] = {}

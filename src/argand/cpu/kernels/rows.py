@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from argand.cpu.kernels.nests import cost_of, parallel, scratch, strips
 from argand.cpu.kernels.point import Point
-from argand.cpu.kernels.reduction import Total
+from argand.cpu.kernels.reduction import Totals
 from argand.llvm import maths
 from argand.llvm.language import Pointer, Var, intrinsic, literal, select
 from argand.schedule.ir import Rows, extent_of
@@ -26,19 +26,24 @@ class _Row:
 
     def fill(self, function: str) -> Var:
         """Compute the row, and give its combination by `function`."""
-        total = Total(function, self.memory.dtype, self.lanes)
+        total = self._total(function)
         for strip, kept in self.strips():
             kept.store(value := strip.vector(self.kernel.source))
-            total.add(value, strip)
-        return total.value
+            total.add([value], mask=strip.mask)
+        return total.numbers()[0]
 
     def sum(self, term: Callable[[Var], Var], keep: bool = False) -> Var:
-        total = Total("add", self.memory.dtype, self.lanes)
+        total = self._total("add")
         for strip, kept in self.strips():
-            total.add(value := term(kept.load(strip.lanes)), strip)
+            value = term(kept.load(strip.lanes))
             if keep:
                 kept.store(value)
-        return total.value
+            total.add([value], mask=strip.mask)
+        return total.numbers()[0]
+
+    def _total(self, function: str) -> Totals:
+        vectors = dims.ceil_divide(extent_of(self.kernel.column), self.lanes)
+        return Totals(function, self.memory.dtype, self.lanes, vectors)
 
     def finish(self, result: Callable[[Var], Var]) -> None:
         for strip, kept in self.strips():

@@ -135,7 +135,7 @@ def _windows(x: Value, rank: int, size: int, stride: int) -> Value:
 def best_side(conv: Conv, weights: Value, batch: Dim, space: Shape, target: Target) -> int | None:
     """The side of the tile that is quickest, or `None` if the direct form is."""
     array, rank, lanes = weights.constant, len(space), target.lanes(weights.dtype)
-    if array is None or array.dtype != dtypes.FLOAT32 or rank not in _MOST_POINTS:
+    if not conv.forgiving or array is None or array.dtype != dtypes.FLOAT32 or rank not in _MOST_POINTS:
         return None
     (filters, channels, *taps), plain = array.shape, set(conv.strides) == {1} and conv.groups == 1
     if not plain or len(set(taps)) > 1 or taps[0] < _LEAST_TAPS[rank] or channels < _LEAST_CHANNELS:
@@ -152,8 +152,7 @@ def best_side(conv: Conv, weights: Value, batch: Dim, space: Shape, target: Targ
             tiles = batch * dims.product([*form.counts(space), *conv.dilations])
             transforms = 12 * dims.hint(tiles) * form.points**rank * (inputs + outputs)
             cycles[form.side] = multiplying(tiles, (form.points * form.pieces) ** rank) + transforms
-    side = min(cycles, key=cycles.__getitem__)
-    return side if side and np.isfinite(array).all() else None
+    return min(cycles, key=cycles.__getitem__)
 
 
 def convolve(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -14,10 +15,14 @@ from argand.gpu.kernels.table import kernel
 from argand.gpu.run import Run
 from argand.gpu.tensors import unrepeated
 from argand.program.graph import Step
+from argand.program.passes.convolutions import may_be_transformed
 from argand.program.products import Conv, ConvTranspose, IntegerMatMul, MatMul
 
 _EXACT_BITS = 46
 """float64 holds 53. The rest allow for convolution algorithms that round on the way."""
+
+_DEEPEST_IN_FLOAT32 = 1 << 15
+"""Deeper than any layer of a network. The libraries' float32 sums drift beyond it."""
 
 
 @kernel(MatMul)
@@ -27,6 +32,8 @@ def _matmul(_: MatMul, step: Step, run: Run, a: Tensor, b: Tensor) -> Tensor:
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`, as one large product if the whole batch shares `b`."""
+    if a.dtype == torch.float32 and a.shape[-1] > _DEEPEST_IN_FLOAT32:
+        return product(a.double(), unrepeated(b).double().expand(b.shape)).float()
     return a @ matrix if (matrix := shared_matrix(b)) is not None else a @ b
 
 
@@ -86,17 +93,30 @@ def _padded(x: Tensor, widths: Sequence[Sequence[int]]) -> Tensor:
 
 def _convolve(x: Tensor, weights: Tensor, primitive: Conv, padding: Sequence[int]) -> Tensor:
     strides, dilations = primitive.strides, primitive.dilations
+    if x.dtype == torch.float32 and math.prod(weights.shape[1:]) > _DEEPEST_IN_FLOAT32:
+        return _convolve(x.double(), weights.double(), primitive, padding).float()
     if len(strides) <= 3:
-        return torch.convolution(
-            x, weights, None, strides, padding, dilations, False, [0] * len(strides), primitive.groups
-        )
+        return _by_library(x, weights, primitive, padding)
     # The libraries stop at three axes, so the first one's taps join the channels, and its places the batch.
     x = _padded(x, [[padding[0]] * 2, *[[0, 0]] * (len(strides) - 1)])
     reach = dilations[0] * (weights.shape[2] - 1) + 1
     rows = x.unfold(2, reach, strides[0])[..., :: dilations[0]].movedim((2, -1), (1, 3))
-    inner = Conv(strides[1:], dilations[1:], primitive.pads[1:], primitive.groups)
+    inner = replace(primitive, strides=strides[1:], dilations=dilations[1:], pads=primitive.pads[1:])
     y = _convolve(rows.flatten(2, 3).flatten(0, 1), weights.flatten(1, 2), inner, padding[1:])
     return y.unflatten(0, rows.shape[:2]).movedim(1, 2)
+
+
+def _by_library(x: Tensor, weights: Tensor, conv: Conv | ConvTranspose, padding: Sequence[int]) -> Tensor:
+    transposed, extra = isinstance(conv, ConvTranspose), [0] * len(padding)
+    operands = x, weights, None, conv.strides, padding, conv.dilations, transposed, extra, conv.groups
+    if (isinstance(conv, Conv) and conv.forgiving) or not may_be_transformed(
+        conv.strides, tuple(weights.shape)
+    ):
+        return torch.convolution(*operands)
+    # cuDNN may choose Winograd's form or an FFT, and only this call can do without it.
+    return torch._convolution(
+        *operands, benchmark=False, deterministic=True, cudnn_enabled=False, allow_tf32=False
+    )
 
 
 @kernel(ConvTranspose)
@@ -105,9 +125,7 @@ def _conv_transpose(
 ) -> Tensor:
     zeros = [0] * len(primitive.strides)
     if x.numel() and weights.numel():
-        full = torch.convolution(
-            x, weights, None, primitive.strides, zeros, primitive.dilations, True, zeros, primitive.groups
-        )
+        full = _by_library(x, weights, primitive, zeros)
         y = _padded(full, [[-end for end in run.sizes(ends)] for ends in primitive.crops])
     else:
         y = x.new_zeros(run.sizes(step.outputs[0].shape))

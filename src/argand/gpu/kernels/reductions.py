@@ -14,11 +14,15 @@ from argand.program.graph import Step
 from argand.program.reductions import ArgReduce, ArgSort, Reduce, Scan
 from argand.types.dtypes import DType
 
+_SHORT_SUM = 384
+"""PyTorch adds some layouts one term after another. So many stay within 1e-5 even then."""
+
 
 @kernel(Reduce)
 def _reduce(primitive: Reduce, step: Step, run: Run, x: Tensor) -> Tensor:
     if primitive.function == "add":
-        return x.sum(primitive.axes, keepdim=True, dtype=x.dtype)
+        drifts = x.dtype == torch.float32 and math.prod(x.shape[axis] for axis in primitive.axes) > _SHORT_SUM
+        return x.sum(primitive.axes, keepdim=True, dtype=torch.float64 if drifts else x.dtype).to(x.dtype)
     if primitive.function == "multiply":
         product = widened(x)
         for axis in primitive.axes:

@@ -25,7 +25,7 @@ from argand.ops.framework.rules import applied
 from argand.ops.framework.state import recall
 from argand.program import Decline, Value, constant
 from argand.program.backend import Resident
-from argand.types import dims, dtypes
+from argand.types import dims, dtypes, interrupt
 from argand.types.specs import Spec, TensorSpec, dtype_of
 
 _REMEMBERED_SHAPES = 64
@@ -141,6 +141,7 @@ class CustomCall(Call):
         except Decline:
             raise
         except Exception as error:
+            interrupt.pass_on(error)
             # Inputs that do not suit can cause this too, so the NumPy body has the last word.
             fault = f"its native form failed{_place(error)}: {type(error).__name__}: {error}"
             given = ", ".join(map(str, inputs))
@@ -159,6 +160,7 @@ class CustomCall(Call):
             except TypeError:  # Arithmetic such as `/` needs numbers, which tie the plan to these sizes.
                 return self._infer(choice, inputs, int)
         except Exception as error:
+            interrupt.pass_on(error)
             raise Decline(f"its inference raised {error!r}") from error
 
     def _checked_values(self, choice: Choice, result: Any, expected: Sequence[Spec | None]) -> list[Any]:

@@ -13,7 +13,7 @@ import numpy as np
 from argand.ops.annotations import NodeInfo
 from argand.ops.framework.kernel import BrokenContract, Choice, spread
 from argand.ops.framework.rules import applied
-from argand.types import dims, dtypes
+from argand.types import dims, dtypes, interrupt
 from argand.types.dims import Condition, Symbol, Symbolic
 from argand.types.specs import DeclaredDim, Spec, TensorSpec, dtype_of
 
@@ -75,7 +75,8 @@ class Inference:
             try:
                 with dims.recording_guards(branches.append):
                     outputs = self([sizes.filled(spec, rank) for spec in specs])
-            except Exception:
+            except Exception as error:
+                interrupt.pass_on(error)
                 if ranked and not sizes.symbols:
                     raise
                 continue

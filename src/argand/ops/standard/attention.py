@@ -130,7 +130,9 @@ def _attend(
     capped = xp.tanh(raw / softcap) * softcap if softcap else raw
     biased = capped + bias if masked else capped
     weights = xp.softmax(biased, -1, zero_if_masked=masked)
-    return ungrouped(weights @ v), None if shown is None else ungrouped((raw, capped, biased, weights)[shown])
+    return ungrouped(xp.matmul(weights, v)), None if shown is None else ungrouped(
+        (raw, capped, biased, weights)[shown]
+    )
 
 
 @formula

@@ -132,4 +132,5 @@ def _contract(left: _Operand, right: _Operand, needed: Collection[str]) -> _Oper
     apart = [[label] for label in batch]
     a, b = left.arranged(*apart, rows, inner), right.arranged(*apart, inner, columns)
     shape = [*map(left.size, batch + rows), *map(right.size, columns)]
-    return _Operand(namespace(a).reshape(a @ b if inner else a * b, shape), batch + rows + columns)
+    xp = namespace(a)
+    return _Operand(xp.reshape(xp.matmul(a, b) if inner else a * b, shape), batch + rows + columns)

@@ -21,7 +21,7 @@ def product(a: Data, b: Data) -> Data:
     xp = namespace(a)
     xp.require(min(a.ndim, b.ndim) >= 1, "a matrix product takes no scalars")
     xp.require(a.shape[-1] == b.shape[-min(b.ndim, 2)], "the rows of A and the columns of B differ in length")
-    return xp.widen(a) @ xp.widen(b)
+    return xp.matmul(xp.widen(a), xp.widen(b))
 
 
 @formula

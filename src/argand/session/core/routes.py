@@ -204,7 +204,7 @@ class Router:
 
     def _engine(self, graph: Graph, identity: str = "") -> Engine:
         kind = DeviceEngine if self.providers.takes_tensors else Engine
-        return kind(optimise(graph), self.providers.backend, identity)
+        return kind(optimise(graph), self.providers.backend, identity, self._model.mapped)
 
     def _interpreter(self, graph: Graph) -> tuple[Callable[[Sequence[Any]], list[Any]], Callable[[], str]]:
         interpreter = TimedInterpreter(graph, self._profiler) if self._profiler else Interpreter(graph)

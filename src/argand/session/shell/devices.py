@@ -79,7 +79,7 @@ def _backend(device: str, options: dict[str, Any], device_option: str, session: 
         from argand.gpu import TorchBackend
     except (ImportError, OSError) as error:
         raise Fail(f"PyTorch cannot be imported: {error}") from None
-    return TorchBackend(device, tf32, graphs, timed=session.enable_profiling)
+    return TorchBackend(device, tf32, graphs, session.enable_profiling, session.use_deterministic_compute)
 
 
 def _switch(options: dict[str, Any], name: str, default: bool) -> bool:

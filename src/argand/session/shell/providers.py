@@ -30,7 +30,8 @@ class Provider:
 
 
 def _cpu(_: Mapping[str, Any], options: SessionOptions) -> Backend:
-    return CpuBackend(max(options.intra_op_num_threads, 0), timed=options.enable_profiling)
+    threads = max(options.intra_op_num_threads, 0)
+    return CpuBackend(threads, timed=options.enable_profiling, direct=options.use_deterministic_compute)
 
 
 PROVIDERS: dict[str, Provider] = {
