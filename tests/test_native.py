@@ -1,5 +1,6 @@
 """Native forms of users' operators, and the helper that checks them."""
 
+import inspect
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,11 +12,12 @@ from onnx import helper
 from scipy import special
 
 import argand
-from argand import Tensor, TensorSpec, native
+from argand import Tensor, TensorSpec, native, program
 from argand.types.errors import RuntimeException
 from tests.support import assert_close, make_model, one_node
 
 X = np.random.default_rng(0).standard_normal((3, 8)).astype(np.float32)
+TAPS = np.float32([1, -2, 3])
 F = TypeVar("F", np.float32, np.float16, ml_dtypes.bfloat16)
 
 
@@ -222,6 +224,30 @@ FORMS = {
         lambda x: native.irfft(x, -x, -1, 2 * x.shape[1] - 1),
         lambda x: 15 * np.fft.irfft(x - 1j * x, 15),
     ),
+    "power": (lambda x: native.power(abs(x), 1.5), lambda x: abs(x) ** 1.5),
+    "gather": (
+        lambda x: native.gather(x, [native.positions(x.shape, 0), native.argsort(x, 1, descending=True)]),
+        lambda x: -np.sort(-x, 1),
+    ),
+    "scatter": (
+        lambda x: native.scatter(x[0], [native.constant([1, 1, 4])], x[1, :3], "add"),
+        lambda x: x[0] + np.bincount([1, 1, 4], x[1, :3], 8).astype(x.dtype),
+    ),
+    "conv": (
+        lambda x: native.conv(x[:, None], native.constant(TAPS[None, None]), [2], [1], [(1, 1)])[:, 0],
+        lambda x: np.stack([np.correlate(row, TAPS, "same")[::2] for row in x]),
+    ),
+    "conv_transpose": (
+        lambda x: native.conv_transpose(
+            x[:, None], native.constant(TAPS[None, None]), x[0, :1], [1], [1], [(0, 0)]
+        )[:, 0],
+        lambda x: np.stack([np.convolve(row, TAPS) for row in x]) + x[0, 0],
+    ),
+    "loop": (
+        lambda x: native.loop(x.shape[0], [x[0]], lambda at, y: native.Turn([y * x[at]], [y * x[at]]))[1],
+        lambda x: x[0] * x.cumprod(0),
+    ),
+    "branch": (lambda x: native.branch(x[0, 0] < 0, lambda: [x], lambda: [-x])[0], np.negative),
     "require and indexing": (checked_width, lambda x: x[..., 1::2, None]),
     "NumPy's numbers": (lambda x: np.float32(2) * x**2 + x.shape[1], lambda x: 2 * x**2 + 8),
 }
@@ -237,6 +263,28 @@ def test_a_function_of_native_means_what_numpys_does(name):
 
     Op.lower(lambda x: lowering(x))
     argand.check_operator(Op, [X])
+    assert_close([np.asarray(lowering(X))], [np.asarray(body(X))])
+
+
+def test_arrays_and_values_take_the_same_arguments():
+    def parameters(function):
+        return [(each.name, each.default) for each in inspect.signature(function).parameters.values()]
+
+    twins = [name for name in native.__all__ if inspect.isfunction(getattr(program, name, None))]
+    assert {name: parameters(getattr(native, name)) for name in twins} == {
+        name: parameters(getattr(program, name)) for name in twins
+    }
+
+
+def test_a_native_form_may_compute_a_table_with_another_operator():
+    ops = argand.Domain("test")
+
+    @ops.op
+    def Ramp(x: Tensor) -> Tensor:
+        return x * native.cast(native.arange(x.shape[-1]), x.dtype)
+
+    Ramp.lower(lambda x: x * native.constant(Ramp(np.ones(8, x.dtype))))
+    argand.check_operator(Ramp, [X])
 
 
 def test_the_guide_names_all_of_native():

@@ -2,8 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from argand import program
-from argand.ops import eager
+from argand import native
 from argand.ops.framework.operator import Operator
 
 Data: TypeAlias = Any
@@ -11,11 +10,11 @@ Data: TypeAlias = Any
 
 
 def namespace(x: Any) -> Any:
-    """The functions that suit `x`: those of `argand.program` for a value, and their twins for an array."""
-    return program if isinstance(x, program.Value) else eager
+    """`argand.native`, which suits any `x`. It stays for formulas that were written to ask for it."""
+    return native
 
 
 def formula(operator: Operator) -> Operator:
-    """Make the kernel the lowering too. It must compute through `namespace` alone."""
+    """Make the kernel the lowering too. It must compute through `argand.native` and other operators alone."""
     operator.lower(operator.definitions[0])
     return operator

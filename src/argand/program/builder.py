@@ -135,6 +135,20 @@ def current() -> Builder:
     return builder
 
 
+def is_building() -> bool:
+    return _current.get() is not None
+
+
+@contextmanager
+def suspended() -> Iterator[None]:
+    """Let NumPy kernels run in the midst of building a program, and add nothing to it."""
+    token = _current.set(None)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
 @contextmanager
 def building(trace: Trace | None = None) -> Iterator[Block]:
     """Collect steps into a block: a program if given a trace, and otherwise one inside the current block."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from argand.program.builder import Decline, Sizing, building, current, emit_many, require
 from argand.program.graph import Block, Primitive, Value
@@ -46,11 +46,11 @@ class Loop(Primitive):
 
 
 class Turn(NamedTuple):
-    """What one turn of a loop gives."""
+    """What one turn of a loop gives: values, or arrays for a loop over those."""
 
-    carried: Sequence[Value]
-    stacked: Sequence[Value] = ()
-    proceed: Value | None = None
+    carried: Sequence[Any]
+    stacked: Sequence[Any] = ()
+    proceed: Any = None
 
 
 def branch(

@@ -13,7 +13,7 @@ import numpy as np
 from argand.interpret import Interpreter, NodeRunner
 from argand.model import Graph, Node
 from argand.program import Value, constant
-from argand.program.builder import SMALL, Trace, building, footprint
+from argand.program.builder import SMALL, Trace, building, footprint, suspended
 from argand.types import dims, dtypes, interrupt, limits
 from argand.types.arrays import Array
 
@@ -71,7 +71,7 @@ def evaluate(node: Node, known: Mapping[str, Any]) -> dict[str, Any] | None:
     if not _reach(node, values) < _MODEST and _foreseen_bytes(node, values) > room:
         return None
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), suspended():
             NodeRunner(node, Interpreter).run(values)
     except Exception as error:
         interrupt.pass_on(error)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -114,3 +115,10 @@ def is_complex(dtype: DType) -> bool:
 def widened(dtype: DType) -> DType:
     """The dtype that arithmetic is done in: float32 for every narrower float."""
     return FLOAT32 if dtype in _FLOATS and dtype.itemsize < 4 else dtype
+
+
+def extremes(dtype: DType) -> tuple[float, float]:
+    """The lowest and the highest value of a dtype."""
+    if dtype == BOOL:
+        return False, True
+    return (-math.inf, math.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -21,6 +21,8 @@ from argand.ops.framework.results import as_promised
 from argand.ops.framework.rules import check_rule
 from argand.ops.framework.schema import kernel_of, local_names, name_of
 from argand.ops.framework.state import State
+from argand.program.builder import is_building, suspended
+from argand.program.graph import Value
 from argand.types import dtypes
 from argand.types.errors import InvalidArgument
 from argand.types.specs import Spec, TensorSpec, dtype_of, without_shape
@@ -119,10 +121,15 @@ class Operator:
         return rule
 
     def __call__(self, /, *inputs: Any, **attributes: Any) -> Any:
-        """Compute it, on NumPy arrays or on PyTorch tensors. A built-in one just calls its first kernel."""
-        if self.domain.built_in:
-            return self.kernels[0].function(*inputs, **attributes)
-        return self._call((), *inputs, **attributes)
+        """Compute it, on NumPy arrays or on PyTorch tensors.
+
+        A built-in one just calls its first kernel, or on program values its lowering, so formulas may use it.
+        """
+        if not self.domain.built_in:
+            return self._call((), *inputs, **attributes)
+        if self.lowering and is_building() and any(isinstance(x, Value) for x in inputs):
+            return self.lowering(*self.kernels[0].arguments(inputs), **attributes)
+        return self.kernels[0].function(*inputs, **attributes)
 
     def returning(self, *output_dtypes: Any) -> Callable[..., Any]:
         """The operator as a node calls it whose outputs are declared with these dtypes."""
@@ -141,7 +148,8 @@ class Operator:
         choice = self.choose(specs, attributes, self.direct_node(output_dtypes))
         kernel = choice.kernel
         state = {kernel.state_parameter: State()} if kernel.state_parameter else {}
-        return as_promised(choice, kernel.prepare(choice.attributes)(*kernel.arguments(inputs), **state))
+        with suspended():
+            return as_promised(choice, kernel.prepare(choice.attributes)(*kernel.arguments(inputs), **state))
 
     def _call_on_torch(self, given: Sequence[Any], attributes: Mapping[str, Any], declared: Any) -> Any:
         from argand.ops.framework import on_torch  # It imports PyTorch, which the caller has done already.

@@ -6,9 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Float, NodeInfo, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.microsoft.quantized_products import MatMulIntegerToFloat
 from argand.ops.standard.attention import join_heads, split_heads
 from argand.ops.standard.products import product
@@ -24,7 +25,6 @@ def scale_of(q: Data, scale: float) -> float:
 
 def _kept(mask: Data, batch: Dim, total: Dim) -> Data:
     """Which keys a padding mask keeps, in a shape that broadcasts to `[batch, heads, queries, keys]`."""
-    xp = namespace(mask)
     if mask.ndim > 1:
         xp.require(mask.ndim <= 3, "a mask has at most three axes")
         xp.require(mask.shape[-1] == total or mask.shape[-1] == 1, "the mask needs an element for each key")
@@ -39,7 +39,7 @@ def _kept(mask: Data, batch: Dim, total: Dim) -> Data:
 
 def _bias(q: Data, k: Data, past: Dim, mask: Data, added: Data, fill: float, causal: bool) -> Data:
     """All that is added to the scores, or `None`."""
-    xp, (batch, _, length, _), total = namespace(q), q.shape, k.shape[2]
+    (batch, _, length, _), total = q.shape, k.shape[2]
     zero, terms = xp.constant(0, q.dtype), []
     if mask is not None:
         terms.append(xp.where(_kept(mask, batch, total), zero, fill))
@@ -58,7 +58,6 @@ def _bias(q: Data, k: Data, past: Dim, mask: Data, added: Data, fill: float, cau
 
 
 def _after(past: Data, new: Data) -> Data:
-    xp = namespace(new)
     return new if past is None else xp.concatenate([xp.widen(past), new], 2)
 
 
@@ -66,7 +65,6 @@ def _self_attention(
     packed: Data, widths: Sequence[Dim], heads: int, past: Data, scale: float, *masking: Data
 ) -> tuple[Data, Data]:
     """The output and the new cache, given the queries, keys and values side by side."""
-    xp = namespace(packed)
     xp.require(packed.ndim == 3, "the input should be [batch, length, width]")
     widths = widths or [packed.shape[2] // 3] * 3
     xp.require(
@@ -99,7 +97,6 @@ def Attention(
     unidirectional: bool = False,
 ) -> tuple[Tensor[Float], Tensor[Float] | None]:
     """Like ORT on a CPU, it has neither rotation nor a cache that is updated in place."""
-    xp = namespace(x)
     packed = product(x, weights) if bias is None else product(x, weights) + xp.widen(bias)
     masking = mask, attention_bias, mask_filter_value, unidirectional
     y, present = _self_attention(packed, qkv_hidden_sizes, num_heads, past, scale, *masking)
@@ -126,7 +123,6 @@ def QAttention(
     scale: float = 0.0,
     unidirectional: bool = False,
 ) -> tuple[Tensor[Float], Tensor[Float]]:
-    xp = namespace(x)
     packed = MatMulIntegerToFloat(x, weights, x_scale, weight_scale, x_zero_point, weight_zero_point, bias)
     masking = mask, None, mask_filter_value, unidirectional
     y, present = _self_attention(xp.widen(packed), (), num_heads, past, scale, *masking)
@@ -135,7 +131,6 @@ def QAttention(
 
 def _unpacked(query: Data, key: Data, value: Data, bias: Data, heads: int) -> list[Data]:
     """Queries, keys and values as `[batch, heads, length, width]`, from any of ORT's packings."""
-    xp = namespace(query)
     if key is None or value is None:
         packed = query if key is None else key
         xp.require(packed.ndim == 5, "without a value, the query or the key must be packed, with five axes")
@@ -168,7 +163,6 @@ def MultiHeadAttention(
     scale: float = 0.0,
     unidirectional: bool = False,
 ) -> tuple[Tensor[Float], Tensor[Float], Tensor[Float], Tensor[Float] | None]:
-    xp = namespace(query)
     q, k, v = _unpacked(query, key, value, bias, num_heads)
     k, v, scale = _after(past_key, k), _after(past_value, v), scale_of(q, scale)
     past = 0 if past_key is None else past_key.shape[2]

@@ -4,9 +4,10 @@ from typing import Literal
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Float, Integer, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.products import product
 from argand.ops.standard.quantization import Quantized, dequantized, spread
 from argand.types import dims, dtypes
@@ -23,7 +24,6 @@ _CODEBOOKS = np.array([[*_FP4, *-_FP4], _NF4], np.float32)
 
 def _unpacked(packed: Data, bits: int, count: Dim) -> Data:
     """The first `count` fields along the last axis. Each byte holds its first in its lowest bits."""
-    xp = namespace(packed)
     fields = xp.right_shift(packed[..., None], xp.constant(range(0, 8, bits), np.uint8)) & ((1 << bits) - 1)
     return xp.narrow(xp.reshape(fields, [*packed.shape[:-1], packed.shape[-1] * (8 // bits)]), -1, 0, count)
 
@@ -46,7 +46,6 @@ def MatMulNBits(
     weight_prepacked: Literal[0] = 0,
 ) -> Tensor[Float]:
     """`a` keeps its precision, whatever `accuracy_level` would allow."""
-    xp = namespace(a)
     xp.require(min(K, N, block_size) >= 1, "K, N and block_size must be positive")
     blocks = dims.ceil_divide(K, block_size)
     steps, scales = (
@@ -80,7 +79,6 @@ def MatMulBnb4(
     training_mode: bool = False,
     transB: bool = True,
 ) -> Tensor[Float]:
-    xp = namespace(a)
     codes = xp.reshape(xp.flip(_unpacked(xp.reshape(b, [-1, 1]), 4, 2), 1), [-1])  # The high half is first.
     values = xp.take(xp.constant(_CODEBOOKS[quant_type]), xp.narrow(codes, 0, 0, N * K), 0)
     weights = xp.reshape(values * spread(xp.widen(absmax), [N * K], 0, block_size), [N, K])
@@ -101,7 +99,7 @@ def GatherBlockQuantized(
     quantize_axis: int = 1,
 ) -> Tensor[Float]:
     """As in ORT, an index that is out of range gives zeros."""
-    xp, packed = namespace(data), data.dtype == np.uint8
+    packed = data.dtype == np.uint8
     along, blocked = xp.axis_of(gather_axis, data.ndim), xp.axis_of(quantize_axis, data.ndim)
     length = data.shape[along]
     inside = (indices >= -length) & (indices < length)
@@ -116,7 +114,7 @@ def GatherBlockQuantized(
         return xp.take(table, places, along)
 
     steps, factors = rows(data), rows(scales)
-    zeros = None if zero_points is None else rows(zero_points)
+    zeros: Data = None if zero_points is None else rows(zero_points)
     if packed:
         steps = _unpacked(steps, bits, steps.shape[-1] * (8 // bits))
         middle = xp.constant(1 << (bits - 1), np.uint8)

@@ -6,9 +6,10 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import formula
 from argand.ops.standard.text import compiled_pattern, padded_rows
 from argand.types import dtypes
 
@@ -20,7 +21,6 @@ Hash = TypeVar("Hash", np.int32, np.uint32)
 def CDist(
     a: Tensor[Float], b: Tensor[Float], *, metric: Literal["sqeuclidean", "euclidean"] = "sqeuclidean"
 ) -> Tensor[Float]:
-    xp = namespace(a)
     xp.require(a.ndim == b.ndim == 2, "both inputs should be matrices")
     left, right = xp.cast(a, np.float64), xp.transpose(xp.cast(b, np.float64), [1, 0])
     lengths = xp.reduce("add", left * left, 1, keepdims=True) + xp.reduce("add", right * right, 0)

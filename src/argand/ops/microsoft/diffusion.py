@@ -2,9 +2,10 @@
 
 from typing import Literal
 
+from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import formula
 from argand.ops.standard.activations import Gelu, Swish
 from argand.ops.standard.convolution import Conv
 from argand.ops.standard.normalization import GroupNormalization
@@ -15,14 +16,12 @@ from argand.ops.standard.window import AutoPad, Ints
 @formula
 @microsoft.op
 def BiasAdd(x: Tensor[Float], bias: Tensor[Float], skip: Tensor[Float]) -> Tensor[Float]:
-    xp = namespace(x)
     return xp.cast(xp.widen(x) + xp.widen(bias) + xp.widen(skip), x.dtype)
 
 
 @formula
 @microsoft.op
 def BiasSplitGelu(x: Tensor[Float], bias: Tensor[Float]) -> Tensor[Float]:
-    xp = namespace(x)
     xp.require(x.ndim >= 1 and x.shape[-1] % 2 == 0, "the last axis must have an even size")
     total, half = xp.widen(x) + xp.widen(bias), x.shape[-1] // 2
     return xp.cast(xp.narrow(total, -1, 0, half) * Gelu(xp.narrow(total, -1, half, half)), x.dtype)
@@ -40,7 +39,7 @@ def GroupNorm(
     channels_last: bool = True,
     epsilon: float = 1e-5,
 ) -> Tensor[Float]:
-    xp, channels = namespace(x), -1 if channels_last else 1
+    channels = -1 if channels_last else 1
     y = GroupNormalization(
         xp.moveaxis(xp.widen(x), channels, 1), gamma, beta, num_groups=groups, epsilon=epsilon
     )
@@ -61,7 +60,6 @@ def SkipGroupNorm(
     channels_last: Literal[1] = 1,
     epsilon: float = 1e-5,
 ) -> tuple[Tensor[Float], Tensor[Float]]:
-    xp = namespace(x)
     total = xp.widen(x) + broadcast_onto(
         xp.widen(skip[:, None, None] if skip.ndim == 2 else skip), x.shape, "skip"
     )
@@ -85,7 +83,6 @@ def NhwcConv(
     strides: Ints = None,
 ) -> Tensor[Float]:
     """The weights have their channels last too."""
-    xp = namespace(x)
     geometry = {"auto_pad": auto_pad, "dilations": dilations, "pads": pads, "strides": strides}
     x, w = xp.moveaxis(x, -1, 1), xp.moveaxis(w, -1, 1)
     return xp.moveaxis(Conv(x, w, bias, group=group, kernel_shape=kernel_shape, **geometry), 1, -1)

@@ -4,9 +4,10 @@ from typing import Literal
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Float, Real, T, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.own import linalg
 from argand.ops.standard import generators, indexing, movement, padding, selection, shapes, warping
 from argand.ops.standard.convolution import ConvTranspose
@@ -14,7 +15,6 @@ from argand.ops.standard.helpers import require_all
 from argand.ops.standard.interpolation import Tap, as_index, clamped, corners, linear_taps
 from argand.ops.standard.products import product
 from argand.ops.standard.window import AutoPad, Ints
-from argand.program import Value
 from argand.types import dims, dtypes
 
 
@@ -37,15 +37,10 @@ def Trilu(x: Tensor[T], k: Tensor[np.int64] | None = None, *, upper: bool = True
     return movement.Trilu(x, k, upper=upper)
 
 
+@formula
 @microsoft.op
 def Inverse(x: Tensor[Float]) -> Tensor[Float]:
     return linalg.Inverse(x)[0]
-
-
-@Inverse.lower
-def _inverse(x: Value) -> Value:
-    assert linalg.Inverse.lowering
-    return linalg.Inverse.lowering(x, None)[0]
 
 
 @formula
@@ -72,16 +67,10 @@ def Pad(
     return padding.Pad(x, pads, value, mode=mode)
 
 
+@formula
 @microsoft.op
 def Range(start: Tensor[Real], limit: Tensor[Real], delta: Tensor[Real] | None = None) -> Tensor[Real]:
-    return generators.Range(start, limit, np.ones((), start.dtype) if delta is None else delta)
-
-
-@Range.lower
-def _range(start: Value, limit: Value, delta: Value | None) -> Value:
-    assert generators.Range.lowering
-    delta = namespace(start).constant(1, start.dtype) if delta is None else delta
-    return generators.Range.lowering(start, limit, delta, stash_type=1)
+    return generators.Range(start, limit, xp.constant(1, start.dtype) if delta is None else delta)
 
 
 @microsoft.op
@@ -93,7 +82,6 @@ def Unique(x: Tensor[T]) -> tuple[Tensor[T], Tensor[np.int64], Tensor[np.int64]]
 @formula
 @microsoft.op
 def UnfoldTensor(x: Tensor[T], *, size: int, dim: int = -1, step: int = 1) -> Tensor[T]:
-    xp = namespace(x)
     axis = xp.axis_of(dim, x.ndim)
     return xp.moveaxis(xp.windows(xp.moveaxis(x, axis, -1), [size], [step]), -2, axis)
 
@@ -101,7 +89,6 @@ def UnfoldTensor(x: Tensor[T], *, size: int, dim: int = -1, step: int = 1) -> Te
 @formula
 @microsoft.op
 def MatMulInteger16(a: Tensor[np.int16], b: Tensor[np.int16]) -> Tensor[np.int32]:
-    xp = namespace(a)
     return product(xp.cast(a, np.int32), xp.cast(b, np.int32))
 
 
@@ -121,7 +108,7 @@ def ConvTransposeWithDynamicPads(
     strides: Ints = None,
 ) -> Tensor[Float]:
     window = {"auto_pad": auto_pad, "dilations": dilations, "kernel_shape": kernel_shape, "strides": strides}
-    widths = None if pads is None else namespace(x).integers(pads)
+    widths = None if pads is None else xp.integers(pads)
     return ConvTranspose(x, w, bias, group=group, output_padding=output_padding, pads=widths, **window)
 
 
@@ -137,7 +124,6 @@ def CropAndResize(
     mode: Literal["bilinear", "nearest"] = "bilinear",
 ) -> Tensor[Float]:
     """TensorFlow's. A region is top, left, bottom and right, as shares of the image."""
-    xp = namespace(x)
     xp.require(x.ndim == 4 and rois.ndim == 2, "the input needs four axes, and the regions two")
     images = xp.conform(batch_indices, [rois.shape[0]], "each region needs one batch index")
     require_all((images >= 0) & (images < x.shape[0]), "a batch index is out of range")

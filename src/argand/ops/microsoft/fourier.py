@@ -4,19 +4,20 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from argand import program as p
+from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
+from argand.ops.formula import formula
 from argand.ops.own import fourier
 from argand.ops.own.complex import join, parts
 from argand.ops.own.pair import Pair
-from argand.program import Value
 
 Rank: TypeAlias = Literal[1, 2, 3]
 
 
 def _unpaired(x: Any) -> tuple[Any, Any]:
-    p.require(x.ndim >= 1 and x.shape[-1] == 2, "a complex input needs a last axis of 2")
+    xp.require(x.ndim >= 1 and x.shape[-1] == 2, "a complex input needs a last axis of 2")
     return x[..., 0], x[..., 1]
 
 
@@ -24,25 +25,22 @@ def _settings(signal_ndim: int, normalized: bool) -> dict[str, Any]:
     return {"axes": list(range(-signal_ndim, 0)), "norm": "ortho" if normalized else "backward"}
 
 
+@formula
 @microsoft.op
 def Rfft(
     x: Tensor[Float], *, signal_ndim: Rank = 1, normalized: bool = False, onesided: bool = True
 ) -> Tensor[Float]:
-    return np.stack(fourier.RealFFT(x, onesided=onesided, **_settings(signal_ndim, normalized)), axis=-1)
-
-
-@Rfft.lower
-def _rfft(x: Value, *, signal_ndim: int, normalized: bool, onesided: bool) -> Value:
-    return p.stack(fourier.lower_real_fft(x, onesided=onesided, **_settings(signal_ndim, normalized)), -1)
+    return xp.stack(fourier.RealFFT(x, onesided=onesided, **_settings(signal_ndim, normalized)), -1)
 
 
 def _lengths(spectrum: Any, given: Any, signal_ndim: int, onesided: bool) -> list[Any]:
     """A length for each transformed axis, of which `given` holds the last ones."""
     defaults = [-1] * (signal_ndim - 1) + [-1 if onesided or spectrum.ndim == 0 else spectrum.shape[-1]]
-    p.require(len(given) <= signal_ndim, f"there are {len(given)} lengths for {signal_ndim} axes")
+    xp.require(len(given) <= signal_ndim, f"there are {len(given)} lengths for {signal_ndim} axes")
     return [*defaults[: signal_ndim - len(given)], *given]
 
 
+@formula
 @microsoft.op
 def Irfft(
     x: Tensor[Float],
@@ -54,19 +52,8 @@ def Irfft(
 ) -> Tensor[Float]:
     """m bins give 2(m-1) samples. `length` is Argand's addition, without which no odd signal comes back."""
     real, imag = _unpaired(x)
-    lengths = _lengths(real, () if length is None else length.ravel().tolist(), signal_ndim, onesided)
-    return fourier.HermitianFFT(
-        real, imag, np.array(lengths), inverse=True, **_settings(signal_ndim, normalized)
-    )
-
-
-@Irfft.lower
-def _irfft(x: Value, length: Value | None, *, signal_ndim: int, normalized: bool, onesided: bool) -> Value:
-    real, imag = _unpaired(x)
-    lengths = _lengths(real, () if length is None else p.sizes(length), signal_ndim, onesided)
-    return fourier.lower_hermitian_fft(
-        real, imag, p.constant(lengths), inverse=True, **_settings(signal_ndim, normalized)
-    )
+    lengths = xp.constant(_lengths(real, () if length is None else xp.sizes(length), signal_ndim, onesided))
+    return fourier.HermitianFFT(real, imag, lengths, inverse=True, **_settings(signal_ndim, normalized))
 
 
 @microsoft.op
@@ -80,9 +67,9 @@ def ComplexMulConj(a: Tensor[Float], b: Tensor[Float]) -> Tensor[Float]:
 
 
 def _product(a: Value, b: Value, conjugate: bool) -> Value:
-    left, right = (Pair(*_unpaired(x)).map(p.widen) for x in (a, b))
+    left, right = (Pair(*_unpaired(x)).map(xp.widen) for x in (a, b))
     product = left * (right.conj() if conjugate else right)
-    return p.stack([p.cast(part, a.dtype) for part in product.parts], -1)
+    return xp.stack([xp.cast(part, a.dtype) for part in product.parts], -1)
 
 
 ComplexMul.lower(lambda a, b: _product(a, b, conjugate=False))

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard import activations, elementary, experimental
 from argand.ops.standard.convolution import Conv
 from argand.ops.standard.products import Gemm, product
@@ -64,7 +65,6 @@ def QuickGelu(x: Tensor[Float], *, alpha: float = 1.702) -> Tensor[Float]:
 
 def _oriented(x: Data, transposed: bool, batch_second: bool) -> Data:
     """With `batch_second`, `x` is `[rows, *batch, columns]`."""
-    xp = namespace(x)
     x = xp.moveaxis(x, 0, -2) if batch_second else x
     return xp.moveaxis(x, -1, -2) if transposed and x.ndim > 1 else x
 
@@ -82,7 +82,7 @@ def FusedMatMul(
     transBatchB: bool = False,
 ) -> Tensor[Float]:
     y = product(_oriented(a, transA, transBatchA), _oriented(b, transB, transBatchB))
-    return namespace(a).cast(y if alpha == 1 else y * alpha, a.dtype)
+    return xp.cast(y if alpha == 1 else y * alpha, a.dtype)
 
 
 TransposeMatMul = formula(microsoft.op(name="TransposeMatMul")(FusedMatMul.definitions[0]))
@@ -125,7 +125,6 @@ def FusedConv(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[Float]:
-    xp = namespace(x)
     geometry = {"auto_pad": auto_pad, "dilations": dilations, "pads": pads, "strides": strides}
     y = Conv(x, w, bias, group=group, kernel_shape=kernel_shape, **geometry)
     y = y if residual is None else y + residual
@@ -137,5 +136,4 @@ def FusedConv(
 @formula
 @microsoft.op
 def GemmFastGelu(x: Tensor[Float], w: Tensor[Float], bias: Tensor[Float] | None = None) -> Tensor[Float]:
-    xp = namespace(x)
     return xp.cast(FastGelu(product(x, w), None if bias is None else xp.widen(bias)), x.dtype)

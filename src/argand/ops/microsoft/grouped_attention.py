@@ -5,9 +5,10 @@ from typing import Literal
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.microsoft.attention import scale_of
 from argand.ops.standard import attention
 from argand.ops.standard.attention import join_heads, split_heads
@@ -32,7 +33,6 @@ def RotaryEmbedding(
     scale: float = 1.0,
 ) -> Tensor[Float]:
     """A vector of one position is that of the first token. Like ORT, it ignores `scale`."""
-    xp = namespace(x)
     xp.require(
         x.ndim in (3, 4) and cos_cache.ndim == 2, "the input needs three or four axes, and a cache two"
     )
@@ -67,7 +67,7 @@ def MRotaryEmbedding(
     scale: float = 1.0,
 ) -> Tensor[Float]:
     """A token has a position in time, height and width, and each angle follows one of the three."""
-    xp, angles = namespace(x), np.arange(sum(mrope_section))
+    angles = np.arange(sum(mrope_section))
     xp.require(
         position_ids.ndim == 3 and cos_cache.ndim == 2, "position_ids needs three axes, and a cache two"
     )
@@ -88,7 +88,6 @@ def MRotaryEmbedding(
 
 def _heads(query: Data, key: Data, value: Data, heads: int, shared: int) -> list[Data]:
     """Queries, keys and values split into heads. Without keys, `query` has all three side by side."""
-    xp = namespace(query)
     xp.require(shared >= 1 and heads % shared == 0, "num_heads is not a multiple of kv_num_heads")
     xp.require((key is None) == (value is None), "the key and the value go together")
     if key is None:
@@ -99,7 +98,6 @@ def _heads(query: Data, key: Data, value: Data, heads: int, shared: int) -> list
 
 def _given_places(position_ids: Data, length: Dim, total: Dim) -> Data:
     """A first prompt, which is all of the sequence, counts on from the first id."""
-    xp = namespace(position_ids)
     xp.require(position_ids.ndim == 2, "position_ids should be [batch, length]")
     xp.require(position_ids.shape[1] >= length, "position_ids needs an id for each token")
     counted = position_ids[:1, :1] + xp.arange(length)
@@ -108,7 +106,7 @@ def _given_places(position_ids: Data, length: Dim, total: Dim) -> Data:
 
 def _cached(past: Data, new: Data, starts: Data, counts: Data, capacity: Dim) -> Data:
     """For each item of the batch: its first `starts` rows of `past`, then `counts` of `new`, then zeros."""
-    xp, (batch, heads, length, width) = namespace(new), new.shape
+    batch, heads, length, width = new.shape
     shape = (batch, heads, capacity, width)
     item, head, row, column = (xp.positions(shape, axis) for axis in range(4))
     offset = row - starts[:, None, None, None]
@@ -127,7 +125,6 @@ def _cached(past: Data, new: Data, starts: Data, counts: Data, capacity: Dim) ->
 
 def _weights(scores: Data, sinks: Data) -> Data:
     """A softmax in which each head's sink, if there are any, takes a share."""
-    xp = namespace(scores)
     if sinks is None:
         return xp.softmax(scores, -1, zero_if_masked=True)
     peak = xp.maximum(xp.reduce("maximum", scores, -1, keepdims=True), sinks)
@@ -178,7 +175,6 @@ def GroupQueryAttention(
 
     With no new keys, the cache is another layer's, which has added those of these queries already.
     """
-    xp = namespace(query)
     q, k, v = _heads(query, key, value, num_heads, kv_num_heads)
     batch, _, length, width = q.shape
     stored = 0 if past_key is None else past_key.shape[2]

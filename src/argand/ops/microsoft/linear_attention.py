@@ -5,17 +5,17 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from argand import native as xp
+from argand.native import Turn
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.microsoft.attention import scale_of
 from argand.ops.standard.activations import Softplus, Swish
 from argand.ops.standard.attention import join_heads, split_heads
 from argand.ops.standard.convolution import Conv
 from argand.ops.standard.normalization import RMSNormalization
-from argand.program import Turn
 from argand.types import dims
-from argand.types.dims import Dim
 
 State = TypeVar("State", bound=np.floating)
 
@@ -40,7 +40,7 @@ def CausalConvWithState(
     state_window: Literal[0] = 0,
 ) -> tuple[Tensor[Float], Tensor[Float]]:
     """A depthwise filter. With `channels_last`, all the axes after time are channels."""
-    xp, time = namespace(x), 1 if channels_last else 2
+    time = 1 if channels_last else 2
     xp.require(
         w.ndim == 3 and (x.ndim == 3 or (x.ndim > 3 and channels_last)),
         "the input and the weights need three axes",
@@ -61,7 +61,7 @@ def CausalConvWithState(
 
 def _repeated(x: Data, heads: int) -> Data:
     """`[batch, heads, ...]`, where neighbours share a head of `x`."""
-    xp, (batch, given, *rest) = namespace(x), x.shape
+    batch, given, *rest = x.shape
     xp.require(heads % given == 0, f"{heads} heads cannot share {given}")
     copies = xp.broadcast_to(x[:, :, None], [batch, given, heads // given, *rest])
     return xp.reshape(copies, [batch, heads, *rest])
@@ -85,7 +85,7 @@ def LinearAttention(
     update_rule: Literal["linear", "gated", "delta", "gated_delta"] = "gated_delta",
 ) -> tuple[Tensor[Float], Tensor[State]]:
     """Each head's state is a matrix from keys to values, which every token updates and then reads."""
-    xp, gated, delta = namespace(query), "gated" in update_rule, "delta" in update_rule
+    gated, delta = "gated" in update_rule, "delta" in update_rule
     xp.require(decay is not None or not gated, f"the rule {update_rule!r} needs 'decay'")
     xp.require(beta is not None or not delta, f"the rule {update_rule!r} needs 'beta'")
     q, v = split_heads(xp.widen(query), q_num_heads), split_heads(xp.widen(value), kv_num_heads)
@@ -94,10 +94,10 @@ def LinearAttention(
     xp.require(heads % kv_num_heads == 0, "q_num_heads is not a multiple of kv_num_heads")
     q = _repeated(q * scale_of(q, scale), heads)
     q = xp.reshape(q, [batch, kv_num_heads, heads // kv_num_heads, length, q.shape[3]])
-    fading: Data = xp.exp(split_heads(xp.widen(decay), kv_num_heads)) if gated else None
-    rate: Data = xp.moveaxis(xp.widen(beta), 1, 2) if delta else None
+    fading: Data = xp.exp(split_heads(xp.widen(decay), kv_num_heads)) if gated and decay is not None else None
+    rate: Data = xp.moveaxis(xp.widen(beta), 1, 2) if delta and beta is not None else None
 
-    def turn(time: Dim, state: Data) -> Turn:
+    def turn(time: Data, state: Data) -> Turn:
         address, news = k[:, :, time, :, None], v[:, :, time, None]
         if gated:
             state = state * fading[:, :, time, :, None]
@@ -125,7 +125,6 @@ def LinearAttentionGate(
     decay_scale: Tensor[np.float32],
     b: Tensor[Float] | None = None,
 ) -> tuple[Tensor[Float], Tensor[Float] | None]:
-    xp = namespace(a)
     decay = decay_scale * Softplus(xp.cast(a, np.float32) + dt_bias)
     return xp.cast(decay, a.dtype), None if b is None else xp.sigmoid(b)
 
@@ -141,7 +140,7 @@ def GatedRMSNorm(
     epsilon: float = 1e-5,
 ) -> Tensor[Float]:
     """Each run of elements as long as `scale` is normalised by itself."""
-    xp, width = namespace(x), scale.size
+    width = scale.size
     xp.require(x.ndim >= 1 and x.shape[-1] % width == 0, "the last axis is not a multiple of the scale's")
     groups = xp.reshape(x, [*x.shape[:-1], x.shape[-1] // width, width])
     y = xp.reshape(RMSNormalization(groups, xp.widen(scale), epsilon=epsilon), x.shape)
@@ -166,7 +165,6 @@ def EngramGate(
     *,
     epsilon: float = 1e-5,
 ) -> tuple[Tensor[Float], Tensor[Float] | None]:
-    xp = namespace(key)
     k, q = (
         RMSNormalization(x, xp.widen(scale), epsilon=epsilon)
         for x, scale in ((key, key_scale), (query, query_scale))

@@ -4,9 +4,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.normalization import LayerNormalization, RMSNormalization
 from argand.ops.standard.products import broadcast_onto
 from argand.ops.standard.quantization import dequantized
@@ -17,13 +18,11 @@ Single: TypeAlias = Tensor[np.float32]
 
 
 def _residual(x: Data, skip: Data, bias: Data) -> Data:
-    xp = namespace(x)
     total = xp.widen(x) + broadcast_onto(xp.widen(skip), x.shape, "skip")
     return total if bias is None else total + broadcast_onto(xp.widen(bias), x.shape, "the bias")
 
 
 def _with_statistics(y: Data, total: Data, epsilon: float, centered: bool) -> tuple[Data, Data, Data, Data]:
-    xp = namespace(y)
     mean = xp.mean(total, -1, keepdims=True) if centered else xp.full([*y.shape[:-1], 1], 0, total.dtype)
     inverse = 1 / xp.sqrt(xp.mean((total - mean) * (total - mean), -1, keepdims=True) + epsilon)
     return y, xp.cast(mean, np.float32), xp.cast(inverse, np.float32), xp.cast(total, y.dtype)
@@ -41,7 +40,7 @@ def SkipLayerNormalization(
     epsilon: float = 1e-12,
 ) -> tuple[Tensor[Float], Single, Single, Tensor[Float]]:
     total = _residual(x, skip, bias)
-    y = namespace(x).cast(LayerNormalization(total, gamma, beta, epsilon=epsilon)[0], x.dtype)
+    y = xp.cast(LayerNormalization(total, gamma, beta, epsilon=epsilon)[0], x.dtype)
     return _with_statistics(y, total, epsilon, centered=True)
 
 
@@ -61,14 +60,12 @@ def SkipSimplifiedLayerNormalization(
 
 def _lookups(ids: Data, segment_ids: Data, position_ids: Data = None) -> list[Data]:
     """The rows to read from the tables of words, of positions and, if there is one, of segments."""
-    xp = namespace(ids)
     xp.require(ids.ndim == 2, "input_ids should be [batch, length]")
     positions = xp.arange(ids.shape[1]) if position_ids is None else position_ids
     return [ids, positions] if segment_ids is None else [ids, positions, segment_ids]
 
 
 def _lengths(ids: Data, mask: Data) -> Data:
-    xp = namespace(ids)
     if mask is None:
         return xp.full([ids.shape[0]], 0, np.int32)
     return xp.reduce("add", xp.cast(xp.equal(mask, 1), np.int32), 1)
@@ -90,9 +87,8 @@ def EmbedLayerNormalization(
     epsilon: float = 1e-12,
     mask_index_type: int = 1,
 ) -> tuple[Tensor[Float], Ids, Tensor[Float]]:
-    xp = namespace(ids)
     xp.require((segment_ids is None) == (segments is None), "segment_ids and their table go together")
-    lookups = zip((words, positions, segments), _lookups(ids, segment_ids, position_ids))
+    lookups: Data = zip((words, positions, segments), _lookups(ids, segment_ids, position_ids))
     first, *others = (xp.widen(xp.take(table, rows, 0)) for table, rows in lookups)
     total = sum(others, first)
     y = LayerNormalization(total, gamma, beta, epsilon=epsilon)[0]
@@ -114,10 +110,9 @@ def QEmbedLayerNormalization(
     epsilon: float = 1e-12,
 ) -> tuple[Single, Ids]:
     """The parameters are a scale for each of the five quantised inputs, and then a zero point for each."""
-    xp = namespace(ids)
     xp.require((segment_ids is None) == (segments is None), "segment_ids and their table go together")
     xp.require(len(parameters) == 10, "it needs five scales and five zero points")
-    lookups = enumerate(zip((words, positions, segments), _lookups(ids, segment_ids)))
+    lookups: Data = enumerate(zip((words, positions, segments), _lookups(ids, segment_ids)))
     first, *others = (
         dequantized(xp.take(table, rows, 0), *parameters[at::5]) for at, (table, rows) in lookups
     )

@@ -6,9 +6,10 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard import quantization, quantized_convolution
 from argand.ops.standard.activations import LeakyRelu
 from argand.ops.standard.helpers import scalar
@@ -38,7 +39,6 @@ def _stored(y: Data, scale: Data, zero_point: Data, like: Data) -> Data:
 
 
 def _channels_first(function: Callable[[Data], Data], x: Data, channels_last: bool) -> Data:
-    xp = namespace(x)
     return xp.moveaxis(function(xp.moveaxis(x, -1, 1)), 1, -1) if channels_last else function(x)
 
 
@@ -71,7 +71,7 @@ def QLinearSigmoid(
     y_scale: Step,
     y_zero: Tensor[Byte] | None = None,
 ) -> Tensor[Byte]:
-    return _stored(namespace(x).sigmoid(_real(x, x_scale, x_zero)), y_scale, y_zero, x)
+    return _stored(xp.sigmoid(_real(x, x_scale, x_zero)), y_scale, y_zero, x)
 
 
 @formula
@@ -172,7 +172,6 @@ def NhwcMaxPool(
 @microsoft.op
 def QLinearConcat(y_scale: Step, y_zero: Tensor[Byte], *inputs: Tensor, axis: int) -> Tensor[Byte]:
     """Each input is followed by its scale and its zero point."""
-    xp = namespace(y_scale)
     xp.require(len(inputs) > 0 and len(inputs) % 3 == 0, "each input needs a scale and a zero point")
     parts = (_real(*inputs[at : at + 3]) for at in range(0, len(inputs), 3))
     return xp.concatenate([_stored(part, y_scale, y_zero, y_zero) for part in parts], axis)
@@ -191,5 +190,5 @@ def QLinearWhere(
     y_scale: Step,
     y_zero: Tensor[Byte],
 ) -> Tensor[Byte]:
-    y = namespace(a).where(condition, _real(a, a_scale, a_zero), _real(b, b_scale, b_zero))
+    y = xp.where(condition, _real(a, a_scale, a_zero), _real(b, b_scale, b_zero))
     return _stored(y, y_scale, y_zero, a)

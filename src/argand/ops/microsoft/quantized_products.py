@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.helpers import scalar
 from argand.ops.standard.products import broadcast_onto
 from argand.ops.standard.quantization import DynamicQuantizeLinear, Quantized, dequantized, quantized
@@ -25,7 +26,6 @@ def MatMulIntegerToFloat(
     b_zero_point: Tensor[Right] | None = None,
     bias: Tensor[Float] | None = None,
 ) -> Tensor[Float]:
-    xp = namespace(a)
     # The optimiser takes the scales from a Mul, so they may come in either order, and broadcast as there.
     y = product_steps(a, a_zero_point, b, b_zero_point) * (xp.widen(a_scale) * xp.widen(b_scale))
     return xp.cast(y if bias is None else y + xp.widen(bias), a_scale.dtype)
@@ -62,7 +62,6 @@ def QGemm(
     transB: bool = False,
 ) -> Tensor[Quantized]:
     """Without a zero point for it, the result is float32."""
-    xp = namespace(a)
     a, b = xp.transpose(a, [1, 0] if transA else [0, 1]), xp.transpose(b, [1, 0] if transB else [0, 1])
     sums = MatMulInteger(a, b, a_zero_point, b_zero_point)
     steps = xp.cast(sums if c is None else sums + broadcast_onto(c, sums.shape, "C"), np.float32)
@@ -74,7 +73,6 @@ def QGemm(
 
 
 def _recurrent_weights(weights: Data, scale: Data, zero_point: Data) -> Data:
-    xp = namespace(weights)
     scale, zero_point = (xp.reshape(part, [weights.shape[0], 1, -1]) for part in (scale, zero_point))
     return xp.moveaxis(dequantized(weights, scale, zero_point), 1, 2)
 

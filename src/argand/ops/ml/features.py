@@ -6,16 +6,16 @@ from typing import Literal
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import T, Tensor
 from argand.ops.domains import ml
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.ml.scores import Feature, rows
 from argand.types import dims, dtypes
 
 
 def _for_each_feature(numbers: Sequence[float], x: Data, name: str) -> Data:
     """An attribute with one number, or one for each position of the last axis of `x`."""
-    xp = namespace(x)
     if len(numbers) == 1:
         return xp.constant(numbers[0], x.dtype)
     xp.require(x.ndim > 0 and x.shape[-1] == len(numbers), f"{name} is for {len(numbers)} features")
@@ -25,14 +25,12 @@ def _for_each_feature(numbers: Sequence[float], x: Data, name: str) -> Data:
 @formula
 @ml.op
 def ArrayFeatureExtractor(x: Tensor[T], indices: Tensor[np.int64]) -> Tensor[T]:
-    xp = namespace(x)
     return xp.take(x[None] if x.ndim == 1 else x, xp.reshape(indices, [indices.size]), -1)
 
 
 @formula
 @ml.op
 def Binarizer(x: Tensor[Feature], *, threshold: float = 0.0) -> Tensor[Feature]:
-    xp = namespace(x)
     return xp.cast((x if dtypes.is_float(x.dtype) else xp.cast(x, np.float64)) > threshold, x.dtype)
 
 
@@ -42,7 +40,6 @@ def FeatureVectorizer(
     *inputs: Tensor[np.float32 | np.float64 | np.int32 | np.int64], inputdimensions: Sequence[int]
 ) -> Tensor[np.float32]:
     """Each input is cut, or padded with zeros, to its stated width."""
-    xp = namespace(inputs[0])
     xp.require(len(inputs) == len(inputdimensions), "inputdimensions needs a width for each input")
     parts = []
     for x, width in zip(inputs, inputdimensions):
@@ -61,7 +58,7 @@ def Imputer(
     replaced_value_float: float = 0.0,
     replaced_value_int64: int = 0,
 ) -> Tensor[Feature]:
-    xp, real = namespace(x), dtypes.is_float(x.dtype)
+    real = dtypes.is_float(x.dtype)
     replaced = replaced_value_float if real else replaced_value_int64
     imputed = _for_each_feature(
         imputed_value_floats if real else imputed_value_int64s, x, "the imputed value"
@@ -72,7 +69,6 @@ def Imputer(
 @formula
 @ml.op
 def Normalizer(x: Tensor[Feature], *, norm: Literal["MAX", "L1", "L2"] = "MAX") -> Tensor[np.float32]:
-    xp = namespace(x)
     y = xp.cast(x, np.float32)
     if norm == "MAX":
         size = xp.reduce("maximum", y, -1, keepdims=True)
@@ -88,7 +84,6 @@ def Normalizer(x: Tensor[Feature], *, norm: Literal["MAX", "L1", "L2"] = "MAX") 
 def Scaler(
     x: Tensor[Feature], *, offset: Sequence[float] = (0.0,), scale: Sequence[float] = (1.0,)
 ) -> Tensor[np.float32]:
-    xp = namespace(x)
     y = x if dtypes.is_float(x.dtype) else xp.cast(x, np.float32)
     return xp.cast(
         (y - _for_each_feature(offset, y, "offset")) * _for_each_feature(scale, y, "scale"), np.float32

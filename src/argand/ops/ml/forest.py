@@ -4,8 +4,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from argand.ops.formula import Data, namespace
-from argand.program import Turn
+from argand import native as xp
+from argand.native import Turn
+from argand.ops.formula import Data
 from argand.types.arrays import Array
 
 Aggregate: TypeAlias = Literal["AVERAGE", "SUM", "MIN", "MAX"]
@@ -66,7 +67,7 @@ class Forest:
     def scores(self, x: Data) -> Data:
         """`[rows, targets]`, for rows of features in the thresholds' dtype."""
         needed = int(self.features.max(initial=0)) + 1
-        namespace(x).require(x.shape[1] >= needed, f"the trees read {needed} features")
+        xp.require(x.shape[1] >= needed, f"the trees read {needed} features")
         if not isinstance(x, np.ndarray):
             return self._combined(self._leaves(x))
         step = max(_BLOCK // max(len(self.roots) * self.weights.shape[1], 1), 1)
@@ -75,7 +76,6 @@ class Forest:
 
     def _leaves(self, x: Data) -> Data:
         """The leaf that each row reaches in each tree."""
-        xp = namespace(x)
         features, thresholds, successors = map(xp.constant, (self.features, self.thresholds, self.successors))
         row = xp.arange(x.shape[0])[:, None]
 
@@ -91,11 +91,10 @@ class Forest:
         return xp.loop(self.depth, [roots], descend)[0]
 
     def _combined(self, leaves: Data) -> Data:
-        xp = namespace(leaves)
         votes = xp.take(xp.constant(self.weights), leaves, 0)
         if self.aggregate in _COMBINERS:
-            combine, neutral = _COMBINERS[self.aggregate]
-            extreme = xp.reduce(combine.__name__, votes, 1)
+            neutral = _COMBINERS[self.aggregate][1]
+            extreme = xp.reduce("minimum" if self.aggregate == "MIN" else "maximum", votes, 1)
             return xp.where(xp.equal(extreme, neutral), 0, extreme)
         total = (
             xp.reduce("add", votes, 1) if self.spread is None else votes[..., 0] @ xp.constant(self.spread)

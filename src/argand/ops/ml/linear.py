@@ -6,10 +6,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from argand import program as p
+from argand import native as xp
 from argand.ops.annotations import NodeInfo, Tensor
 from argand.ops.domains import ml
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.framework.prepared import prepared
 from argand.ops.ml.scores import (
     Feature,
@@ -34,7 +34,7 @@ def _affine(
     if len(intercepts) not in (0, count):
         raise ValueError(f"there are {len(intercepts)} intercepts for {count} scores")
     scores = dot_rows(rows(x), prepared(node, lambda: matrix(coefficients, count, "coefficients")))
-    return scores + namespace(x).constant(intercepts, np.float32) if intercepts else scores
+    return scores + xp.constant(intercepts, np.float32) if intercepts else scores
 
 
 @formula
@@ -69,12 +69,11 @@ def LinearClassifier(
     scores = _affine(x, node, coefficients, intercepts, count)
     if count == 1 and len(labels) == 2:
         return labelled(scores[:, 0] > 0, labels), two_classes(scores, post_transform, probability=True)
-    return labelled(namespace(x).argreduce("maximum", scores, 1), labels), transformed(scores, post_transform)
+    return labelled(xp.argreduce("maximum", scores, 1), labels), transformed(scores, post_transform)
 
 
 def _similarities(x: Data, vectors: Array, kernel: KernelType, parameters: Sequence[float]) -> Data:
     """The kernel function of each row with each support vector."""
-    xp = namespace(x)
     gamma, offset, degree = (*parameters, 0.0, 0.0, 0.0)[:3]
     if kernel == "RBF":
         # The expanded square cancels, which float64 can afford.
@@ -107,7 +106,7 @@ def SVMRegressor(
     support_vectors: Sequence[float] = (),
 ) -> Tensor[np.float32]:
     """Like ORT, it ignores `post_transform`."""
-    xp, features = namespace(x), rows(x)
+    features = rows(x)
     weights, vectors = prepared(
         node,
         lambda: (
@@ -138,8 +137,8 @@ def _coupled(pairwise: Data, count: int) -> Array:
 
     It takes libsvm's steps and stops where libsvm does, which is well short of convergence.
     """
-    if isinstance(pairwise, p.Value):
-        raise p.Decline("the coupling of pairwise probabilities has no native form")
+    if isinstance(pairwise, xp.Value):
+        raise xp.Decline("the coupling of pairwise probabilities has no native form")
     first, second = np.triu_indices(count, 1)
     wins = np.zeros((len(pairwise), count, count))
     wins[:, first, second] = np.clip(pairwise, 1e-7, 1 - 1e-7)
@@ -180,7 +179,7 @@ def SVMClassifier(
     vectors_per_class: Sequence[int] = (),
 ) -> tuple[Tensor[Label], Tensor[np.float32]]:
     """With support vectors, each pair of classes has a vote, and the scores are those of the pairs."""
-    xp, labels = namespace(x), class_labels(classlabels_ints, classlabels_strings)
+    labels = class_labels(classlabels_ints, classlabels_strings)
     if not sum(vectors_per_class):
         scores = _affine(x, node, coefficients, (), len(labels)) + rho[0]
         return labelled(xp.argreduce("maximum", scores, 1), labels), transformed(scores, post_transform)

@@ -6,7 +6,8 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from argand.ops.formula import Data, namespace
+from argand import native as xp
+from argand.ops.formula import Data
 from argand.types import dtypes
 from argand.types.arrays import Array
 
@@ -17,7 +18,6 @@ Transform: TypeAlias = Literal["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "P
 
 def rows(x: Data, dtype: Any = np.float32) -> Data:
     """`[rows, features]`. A vector is one row."""
-    xp = namespace(x)
     xp.require(x.ndim in (1, 2), "the input should be [rows, features] or [features]")
     return xp.cast(x[None] if x.ndim == 1 else x, dtype)
 
@@ -31,7 +31,7 @@ def matrix(numbers: Sequence[float], count: int, name: str) -> Array:
 
 def dot_rows(x: Data, vectors: Array) -> Data:
     """The product of each row of `x` with each row of a table."""
-    xp, width = namespace(x), vectors.shape[1]
+    width = vectors.shape[1]
     return xp.conform(x, [x.shape[0], width], f"the model takes {width} features") @ xp.constant(vectors.T)
 
 
@@ -42,13 +42,11 @@ def class_labels(integers: Sequence[int], strings: Sequence[str]) -> Array:
 
 
 def labelled(classes: Data, labels: Array) -> Data:
-    xp = namespace(classes)
     return xp.take(xp.constant(labels), xp.cast(classes, np.int64), 0)
 
 
 def transformed(scores: Data, transform: Transform) -> Data:
     """Rows of scores after `post_transform`. ORT gives a lone score no transform but the probit."""
-    xp = namespace(scores)
     if transform == "PROBIT":
         return _probit(scores)
     if transform == "NONE" or scores.shape[1] == 1:
@@ -62,14 +60,13 @@ def transformed(scores: Data, transform: Transform) -> Data:
 
 def two_classes(score: Data, transform: Transform, probability: bool) -> Data:
     """Both classes' scores, given a column with the positive one's: a probability, or else a margin."""
-    xp = namespace(score)
     both = xp.concatenate([1 - score if probability and transform != "LOGISTIC" else -score, score], 1)
     return transformed(both, transform) if transform in ("LOGISTIC", "PROBIT") else both
 
 
 def _probit(probability: Data) -> Data:
     """Winitzki's approximation, good to 0.002. Exact values would differ visibly from ORT's."""
-    xp, shape = namespace(probability), 0.147
+    shape = 0.147
     centred = 2 * probability - 1
     logarithm = xp.log((1 - centred) * (1 + centred))
     middle = 2 / (math.pi * shape) + logarithm / 2

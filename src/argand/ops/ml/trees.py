@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Float, NodeInfo, Tensor
 from argand.ops.domains import ml
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import formula
 from argand.ops.framework.prepared import prepared
 from argand.ops.ml.forest import MODES, Aggregate, Forest
 from argand.ops.ml.scores import (
@@ -106,7 +107,7 @@ def TreeEnsembleRegressor(
     target_weights: Sequence[float] = (),
     target_weights_as_tensor: Tensor | None = None,
 ) -> Tensor[np.float32]:
-    xp, features = namespace(x), _working(x)
+    features = _working(x)
     tests: tuple[Any, ...] = nodes_featureids, _either(nodes_values, nodes_values_as_tensor), nodes_modes
     nodes = nodes_treeids, nodes_nodeids, *tests, nodes_truenodeids, nodes_falsenodeids
     votes = target_treeids, target_nodeids, target_ids, _either(target_weights, target_weights_as_tensor)
@@ -146,7 +147,7 @@ def TreeEnsembleClassifier(
     post_transform: Transform = "NONE",
 ) -> tuple[Tensor[Label], Tensor[np.float32]]:
     """With two classes and votes for only one, those are the positive class's, whatever their id."""
-    xp, features, labels = namespace(x), _working(x), class_labels(classlabels_int64s, classlabels_strings)
+    features, labels = _working(x), class_labels(classlabels_int64s, classlabels_strings)
     weights = _either(class_weights, class_weights_as_tensor)
 
     def prepare() -> tuple[Forest, bool, bool]:
@@ -245,4 +246,4 @@ def TreeEnsemble(
         )
 
     scores = prepared(node, prepare).scores(features)
-    return namespace(x).cast(transformed(scores, typing.get_args(Transform)[post_transform]), x.dtype)
+    return xp.cast(transformed(scores, typing.get_args(Transform)[post_transform]), x.dtype)

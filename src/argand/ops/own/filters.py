@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from argand import program as p
+from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import own
-from argand.program import Value
 from argand.program.filters import cascade
 from argand.types import dims, dtypes, interrupt
 from argand.types.dims import Shape
@@ -15,20 +15,20 @@ from argand.types.dims import Shape
 
 def _state_shape(signal: Any, b: Any, a: Any, state: Any) -> Shape:
     """`[..., sections, order]`, with the batch that all broadcast to. The operands are arrays or values."""
-    p.require(signal.ndim >= 1, "the signal needs an axis of time")
-    p.require(min(b.ndim, a.ndim) >= 2, "the coefficients must be [..., sections, taps]")
-    p.require(b.shape[-2] == a.shape[-2], "b and a differ in their number of sections")
+    xp.require(signal.ndim >= 1, "the signal needs an axis of time")
+    xp.require(min(b.ndim, a.ndim) >= 2, "the coefficients must be [..., sections, taps]")
+    xp.require(b.shape[-2] == a.shape[-2], "b and a differ in their number of sections")
     for count in (a.shape[-2], b.shape[-1], a.shape[-1]):
-        p.require(count >= 1, "there must be at least one section, and one coefficient in each of b and a")
+        xp.require(count >= 1, "there must be at least one section, and one coefficient in each of b and a")
     delays = (a.shape[-2], dims.maximum(b.shape[-1], a.shape[-1]) - 1)
     batches = [signal.shape[:-1], b.shape[:-2], a.shape[:-2]]
     if state is not None:
         message = "the state must be [..., sections, order], where the order is one less than the most taps"
-        p.require(state.ndim >= 2, message)
+        xp.require(state.ndim >= 2, message)
         for size, wanted in zip(state.shape[-2:], delays):
-            p.require(size == wanted, message)
+            xp.require(size == wanted, message)
         batches.append(state.shape[:-2])
-    return (*p.broadcast_shapes(*batches), *delays)
+    return (*xp.broadcast_shapes(*batches), *delays)
 
 
 @own.op(since=2)
@@ -58,13 +58,13 @@ def _filter(signal: Value, b: Value, a: Value, state: Value | None) -> list[Valu
     *batch, sections, order = _state_shape(signal, b, a, state)
 
     def by_channel(x: Value, *rest: dims.Dim) -> Value:
-        return p.reshape(p.broadcast_to(p.widen(x), [*batch, *rest]), [dims.product(batch), *rest])
+        return xp.reshape(xp.broadcast_to(xp.widen(x), [*batch, *rest]), [dims.product(batch), *rest])
 
-    b, a = p.widen(b), p.widen(a)
+    b, a = xp.widen(b), xp.widen(a)
     y, last = cascade(
         by_channel(signal, signal.shape[-1]),
         by_channel(b / a[..., :1], sections, b.shape[-1]),
-        by_channel(p.narrow(a, -1, 1, a.shape[-1] - 1) / a[..., :1], sections, a.shape[-1] - 1),
-        by_channel(p.constant(0, signal.dtype) if state is None else state, sections, order),
+        by_channel(xp.narrow(a, -1, 1, a.shape[-1] - 1) / a[..., :1], sections, a.shape[-1] - 1),
+        by_channel(xp.constant(0, signal.dtype) if state is None else state, sections, order),
     )
-    return [p.cast(p.reshape(x, [*batch, *x.shape[1:]]), signal.dtype) for x in (y, last)]
+    return [xp.cast(xp.reshape(x, [*batch, *x.shape[1:]]), signal.dtype) for x in (y, last)]

@@ -5,11 +5,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from argand import program as p
+from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import own
 from argand.ops.own.complex import join, parts
-from argand.program import Value
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -22,16 +22,16 @@ def _extent(
     x: Any, axes: Sequence[int], lengths: Sequence[Dim] | None, hermitian: bool = False
 ) -> tuple[list[Any], list[int]]:
     """The transform's lengths, and its axes counted from the front. `x` is an array or a value."""
-    places = [p.axis_of(axis, x.ndim) for axis in axes]
-    p.require(len(set(places)) == len(places) > 0, f"axes {list(axes)} must be distinct, and at least one")
+    places = [xp.axis_of(axis, x.ndim) for axis in axes]
+    xp.require(len(set(places)) == len(places) > 0, f"axes {list(axes)} must be distinct, and at least one")
     sizes = [x.shape[axis] for axis in places]
     if hermitian:
         sizes[-1] = 2 * (sizes[-1] - 1)
     if lengths is not None:
-        p.require(len(lengths) == len(axes), f"there are {len(lengths)} lengths for {len(axes)} axes")
+        xp.require(len(lengths) == len(axes), f"there are {len(lengths)} lengths for {len(axes)} axes")
         sizes = [size if length == -1 else length for size, length in zip(sizes, lengths)]
     for size in sizes:
-        p.require(size >= 1, f"a Fourier transform needs at least one point, and its length is {size}")
+        xp.require(size >= 1, f"a Fourier transform needs at least one point, and its length is {size}")
     return sizes, places
 
 
@@ -86,7 +86,7 @@ def HermitianFFT(
 
 
 @FFT.lower
-def lower_fft(
+def _fft(
     real: Value,
     imag: Value,
     lengths: Value | None = None,
@@ -96,12 +96,12 @@ def lower_fft(
     norm: Norm = "backward",
 ) -> list[Value]:
     sizes, axes = _extent(real, axes, _listed(lengths, axes))
-    spectrum = _along([p.widen(real), p.widen(imag)], axes, sizes, inverse)
-    return [p.cast(_scaled(part, sizes, inverse, norm), real.dtype) for part in spectrum]
+    spectrum = _along([xp.widen(real), xp.widen(imag)], axes, sizes, inverse)
+    return [xp.cast(_scaled(part, sizes, inverse, norm), real.dtype) for part in spectrum]
 
 
 @RealFFT.lower
-def lower_real_fft(
+def _real_fft(
     x: Value,
     lengths: Value | None = None,
     *,
@@ -111,18 +111,18 @@ def lower_real_fft(
     onesided: bool = True,
 ) -> list[Value]:
     sizes, axes = _extent(x, axes, _listed(lengths, axes))
-    real, imag = p.rfft(_fitted(p.widen(x), axes[-1], sizes[-1]), axes[-1])
+    real, imag = xp.rfft(_fitted(xp.widen(x), axes[-1], sizes[-1]), axes[-1])
     if not onesided:
         count = (sizes[-1] - 1) // 2
-        real = p.concatenate([real, p.flip(p.narrow(real, axes[-1], 1, count), axes[-1])], axes[-1])
-        imag = p.concatenate([imag, -p.flip(p.narrow(imag, axes[-1], 1, count), axes[-1])], axes[-1])
+        real = xp.concatenate([real, xp.flip(xp.narrow(real, axes[-1], 1, count), axes[-1])], axes[-1])
+        imag = xp.concatenate([imag, -xp.flip(xp.narrow(imag, axes[-1], 1, count), axes[-1])], axes[-1])
     real, imag = _along([real, imag], axes[:-1], sizes[:-1], inverse=False)
     spectrum = real, -imag if inverse else imag
-    return [p.cast(_scaled(part, sizes, inverse, norm), x.dtype) for part in spectrum]
+    return [xp.cast(_scaled(part, sizes, inverse, norm), x.dtype) for part in spectrum]
 
 
 @HermitianFFT.lower
-def lower_hermitian_fft(
+def _hermitian_fft(
     real: Value,
     imag: Value,
     lengths: Value | None = None,
@@ -133,27 +133,27 @@ def lower_hermitian_fft(
 ) -> Value:
     sizes, axes = _extent(real, axes, _listed(lengths, axes), hermitian=True)
     half = [
-        _fitted(p.widen(part), axes[-1], sizes[-1] // 2 + 1) for part in (real, imag if inverse else -imag)
+        _fitted(xp.widen(part), axes[-1], sizes[-1] // 2 + 1) for part in (real, imag if inverse else -imag)
     ]
     half_real, half_imag = _along(half, axes[:-1], sizes[:-1], inverse=True)
-    signal = p.irfft(half_real, half_imag, axes[-1], sizes[-1])
-    return p.cast(_scaled(signal, sizes, inverse, norm), real.dtype)
+    signal = xp.irfft(half_real, half_imag, axes[-1], sizes[-1])
+    return xp.cast(_scaled(signal, sizes, inverse, norm), real.dtype)
 
 
 def _listed(lengths: Value | None, axes: Sequence[int]) -> Sequence[Dim] | None:
-    return None if lengths is None else p.sizes(p.reshape(lengths, [len(axes)]))
+    return None if lengths is None else xp.sizes(xp.reshape(lengths, [len(axes)]))
 
 
 def _along(z: Sequence[Value], axes: Sequence[int], sizes: Sequence[Dim], inverse: bool) -> Sequence[Value]:
     """Unscaled complex transforms. An axis is padded only when its turn comes, so zeros cost nothing."""
     for axis, size in reversed(list(zip(axes, sizes))):
-        z = p.fft(_fitted(z[0], axis, size), _fitted(z[1], axis, size), axis, inverse)
+        z = xp.fft(_fitted(z[0], axis, size), _fitted(z[1], axis, size), axis, inverse)
     return z
 
 
 def _fitted(x: Value, axis: int, size: Dim) -> Value:
     """`x`, cut or padded with zeros to this size."""
-    return p.pad(x, [(0, size - x.shape[axis]), *[(0, 0)] * (x.ndim - axis - 1)])
+    return xp.pad(x, [(0, size - x.shape[axis]), *[(0, 0)] * (x.ndim - axis - 1)])
 
 
 def is_scaled(inverse: bool, norm: Norm) -> bool:
@@ -164,5 +164,5 @@ def is_scaled(inverse: bool, norm: Norm) -> bool:
 def _scaled(x: Value, sizes: Sequence[Dim], inverse: bool, norm: Norm) -> Value:
     if not is_scaled(inverse, norm):
         return x
-    points = p.constant(dims.product(sizes), x.dtype)
-    return x * (1 / (p.sqrt(points) if norm == "ortho" else points))
+    points = xp.constant(dims.product(sizes), x.dtype)
+    return x * (1 / (xp.sqrt(points) if norm == "ortho" else points))

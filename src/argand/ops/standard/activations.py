@@ -6,16 +6,16 @@ ONNX gives most of them a function body. These formulas load faster, keep NaN, a
 import math
 from typing import Literal
 
+from argand import native as xp
 from argand.ops.annotations import Float, Inexact, Real, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import formula
 from argand.ops.standard.helpers import in_floats, scalar
 
 
 @formula
 @standard.op(promoted={"min": "low", "max": "high"})
 def Clip(x: Tensor[Real], low: Tensor[Real] | None = None, high: Tensor[Real] | None = None) -> Tensor[Real]:
-    xp = namespace(x)
     x = x if low is None else xp.maximum(x, scalar(low, "min"))
     return x if high is None else xp.minimum(x, scalar(high, "max"))
 
@@ -23,35 +23,33 @@ def Clip(x: Tensor[Real], low: Tensor[Real] | None = None, high: Tensor[Real] | 
 @formula
 @standard.op
 def Relu(x: Tensor[Real]) -> Tensor[Real]:
-    xp = namespace(x)
     return xp.maximum(x, xp.constant(0, x.dtype))
 
 
 @formula
 @standard.op
 def PRelu(x: Tensor[Real], slope: Tensor[Real]) -> Tensor[Real]:
-    return namespace(x).where(x < 0, x * slope, x)
+    return xp.where(x < 0, x * slope, x)
 
 
 @formula
 @standard.op
 @in_floats
 def LeakyRelu(x: Tensor[Float], *, alpha: float = 0.01) -> Tensor[Float]:
-    return namespace(x).where(x < 0, x * alpha, x)
+    return xp.where(x < 0, x * alpha, x)
 
 
 @formula
 @standard.op
 @in_floats
 def ThresholdedRelu(x: Tensor[Float], *, alpha: float = 1.0) -> Tensor[Float]:
-    return namespace(x).where(x > alpha, x, 0)
+    return xp.where(x > alpha, x, 0)
 
 
 @formula
 @standard.op
 @in_floats
 def Shrink(x: Tensor[Real], *, bias: float = 0.0, lambd: float = 0.5) -> Tensor[Real]:
-    xp = namespace(x)
     return xp.where(x < -lambd, x + bias, xp.where(x > lambd, x - bias, 0))
 
 
@@ -59,7 +57,6 @@ def Shrink(x: Tensor[Real], *, bias: float = 0.0, lambd: float = 0.5) -> Tensor[
 @standard.op
 @in_floats
 def Elu(x: Tensor[Float], *, alpha: float = 1.0) -> Tensor[Float]:
-    xp = namespace(x)
     return xp.where(x < 0, alpha * xp.expm1(x), x)
 
 
@@ -69,7 +66,6 @@ def Elu(x: Tensor[Float], *, alpha: float = 1.0) -> Tensor[Float]:
 def Selu(
     x: Tensor[Float], *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
 ) -> Tensor[Float]:
-    xp = namespace(x)
     return gamma * xp.where(x < 0, alpha * xp.expm1(x), x)
 
 
@@ -77,35 +73,34 @@ def Selu(
 @standard.op
 @in_floats
 def Celu(x: Tensor[Float], *, alpha: float = 1.0) -> Tensor[Float]:
-    xp = namespace(x)
     return xp.where(x < 0, alpha * xp.expm1(x / alpha), x)
 
 
 @formula
 @standard.op
 def Sigmoid(x: Tensor[Inexact]) -> Tensor[Inexact]:
-    return namespace(x).sigmoid(x)
+    return xp.sigmoid(x)
 
 
 @formula
 @standard.op
 @in_floats
 def HardSigmoid(x: Tensor[Float], *, alpha: float = 0.2, beta: float = 0.5) -> Tensor[Float]:
-    return namespace(x).clip(x * alpha + beta, 0, 1)
+    return xp.clip(x * alpha + beta, 0, 1)
 
 
 @formula
 @standard.op
 @in_floats
 def Swish(x: Tensor[Float], *, alpha: float = 1.0) -> Tensor[Float]:
-    return x * namespace(x).sigmoid(x if alpha == 1 else x * alpha)
+    return x * xp.sigmoid(x if alpha == 1 else x * alpha)
 
 
 @formula
 @standard.op
 @in_floats
 def HardSwish(x: Tensor[Float]) -> Tensor[Float]:
-    return x * namespace(x).clip(x * (1 / 6) + 0.5, 0, 1)
+    return x * xp.clip(x * (1 / 6) + 0.5, 0, 1)
 
 
 @formula
@@ -126,12 +121,11 @@ def Softplus(x: Tensor[Float]) -> Tensor[Float]:
 @standard.op
 @in_floats
 def Mish(x: Tensor[Float]) -> Tensor[Float]:
-    return x * namespace(x).tanh(_softplus(x))
+    return x * xp.tanh(_softplus(x))
 
 
 def _softplus(x: Tensor) -> Tensor:
     """`log(1 + exp(x))`, in a form that cannot overflow."""
-    xp = namespace(x)
     return xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x)))
 
 
@@ -139,7 +133,6 @@ def _softplus(x: Tensor) -> Tensor:
 @standard.op
 @in_floats
 def Gelu(x: Tensor[Float], *, approximate: Literal["none", "tanh"] = "none") -> Tensor[Float]:
-    xp = namespace(x)
     if approximate == "tanh":
         return 0.5 * x * (1 + xp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
     return 0.5 * x * (1 + xp.erf(x * math.sqrt(0.5)))

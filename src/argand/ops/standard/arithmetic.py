@@ -5,13 +5,12 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from argand import program as p
-from argand.ops import eager
+from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Inexact, Integer, Number, Real, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import formula
 from argand.ops.framework.operator import Operator
-from argand.program import Value
 from argand.types import dtypes
 
 Exponent = TypeVar("Exponent", bound=np.number)
@@ -21,7 +20,6 @@ def _binary(name: str, function: str, element: Any, result: Any = None, swapped:
     @formula
     @standard.op(name=name)
     def binary(a: Tensor[element], b: Tensor[element]) -> Tensor[result or element]:  # type: ignore[valid-type]
-        xp = namespace(a)
         return xp.apply(function, b, a) if swapped else xp.apply(function, a, b)
 
     return binary
@@ -31,13 +29,12 @@ def _variadic(name: str, function: str, element: Any) -> Operator:
     @formula
     @standard.op(name=name)
     def variadic(first: Tensor[element], *others: Tensor[element]) -> Tensor[element]:
-        return namespace(first).cast(_combined(function, first, *others), first.dtype)
+        return xp.cast(_combined(function, first, *others), first.dtype)
 
     return variadic
 
 
 def _combined(function: str, *xs: Tensor) -> Tensor:
-    xp = namespace(xs[0])
     return functools.reduce(functools.partial(xp.apply, function), map(xp.widen, xs))
 
 
@@ -67,13 +64,13 @@ Min = _variadic("Min", "minimum", Real)
 @formula
 @standard.op
 def Mean(first: Tensor[Inexact], *others: Tensor[Inexact]) -> Tensor[Inexact]:
-    return namespace(first).cast(_combined("add", first, *others) / (1 + len(others)), first.dtype)
+    return xp.cast(_combined("add", first, *others) / (1 + len(others)), first.dtype)
 
 
 @formula
 @standard.op
 def Mod(a: Tensor[Real], b: Tensor[Real], *, fmod: bool = False) -> Tensor[Real]:
-    return namespace(a).apply("fmod" if fmod else "mod", a, b)
+    return xp.apply("fmod" if fmod else "mod", a, b)
 
 
 @formula
@@ -81,13 +78,13 @@ def Mod(a: Tensor[Real], b: Tensor[Real], *, fmod: bool = False) -> Tensor[Real]
 def BitShift(
     x: Tensor[Integer], count: Tensor[Integer], *, direction: Literal["LEFT", "RIGHT"]
 ) -> Tensor[Integer]:
-    return namespace(x).apply("left_shift" if direction == "LEFT" else "right_shift", x, count)
+    return xp.apply("left_shift" if direction == "LEFT" else "right_shift", x, count)
 
 
 @formula
 @standard.op
 def Where(condition: Tensor[np.bool_], chosen: Tensor[T], other: Tensor[T]) -> Tensor[T]:
-    return namespace(condition).where(condition, chosen, other)
+    return xp.where(condition, chosen, other)
 
 
 @standard.op
@@ -97,7 +94,7 @@ def Pow(x: Tensor[Number], exponent: Tensor[Exponent]) -> Tensor[Number]:
     if dtypes.is_integer(x.dtype) and dtypes.is_integer(exponent.dtype):
         return _integer_power(x, exponent)
     dtype = _power_dtype(x.dtype, exponent.dtype, exponent)
-    y = eager.cast(eager.apply("power", eager.cast(x, dtype), eager.cast(exponent, dtype)), x.dtype)
+    y = xp.cast(xp.apply("power", xp.cast(x, dtype), xp.cast(exponent, dtype)), x.dtype)
     if dtypes.is_integer(x.dtype):
         whole = np.isin(exponent, range(64))
         return np.where(whole, _integer_power(x, np.where(whole, exponent, 0).astype(np.int64)), y)
@@ -116,10 +113,10 @@ def _pow(x: Value, exponent: Value) -> Value:
     dtype = _power_dtype(x.dtype, exponent.dtype, exponent.constant)
     if dtypes.is_integer(x.dtype):
         # Only products are exact, and truncation would turn the least error of a power into a whole unit.
-        if not np.isin(p.contents(exponent), (1, 2, 3, 4)).all():
-            raise p.Decline("an integer has a native power only for the exponents 1 to 4")
+        if not np.isin(xp.contents(exponent), (1, 2, 3, 4)).all():
+            raise xp.Decline("an integer has a native power only for the exponents 1 to 4")
         dtype = x.dtype
-    return p.cast(p.power(p.cast(x, dtype), p.cast(exponent, dtype)), x.dtype)
+    return xp.cast(xp.power(xp.cast(x, dtype), xp.cast(exponent, dtype)), x.dtype)
 
 
 def _power_dtype(base: dtypes.DType, exponent: dtypes.DType, known: Tensor | None) -> dtypes.DType:

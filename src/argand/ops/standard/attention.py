@@ -4,11 +4,12 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from argand import native as xp
+from argand.native import require
 from argand.ops.annotations import Float, NodeInfo, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.products import broadcast_onto
-from argand.program import require
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
@@ -37,12 +38,12 @@ def Attention(
     softmax_precision: Literal[1, 10, 11, 16] = 1,
     node: NodeInfo | None = None,
 ) -> tuple[Tensor[Float], Tensor[Float], Tensor[Values], Tensor[Float] | None]:
-    xp, dtype, packed = namespace(q), q.dtype, q.ndim == 3
+    dtype, packed = q.dtype, q.ndim == 3
     require(q.ndim == k.ndim == v.ndim, "Q, K and V differ in rank")
     require((past_key is None) == (past_value is None), "past_key and past_value must come together")
     q, k, v = split_heads(q, q_num_heads), split_heads(k, kv_num_heads), split_heads(v, kv_num_heads)
     offset: Data = 0
-    if past_key is not None:
+    if past_key is not None and past_value is not None:
         k, v = xp.concatenate([past_key, k], 2), xp.concatenate([past_value, v], 2)
         offset = past_key.shape[2]
     (batch, _, queries, width), keys = q.shape, k.shape[2]
@@ -83,19 +84,17 @@ def split_heads(x: Data, heads: int | None) -> Data:
     if heads is None or heads < 1:
         raise ValueError("with inputs of three axes, the attributes must give the number of heads")
     require(x.shape[2] % heads == 0, f"the last axis does not divide into {heads} heads")
-    xp = namespace(x)
     return xp.moveaxis(xp.reshape(x, [*x.shape[:2], heads, x.shape[2] // heads]), 1, 2)
 
 
 def join_heads(x: Data) -> Data:
     """The inverse of `split_heads`."""
-    xp, (batch, heads, length, width) = namespace(x), x.shape
+    batch, heads, length, width = x.shape
     return xp.reshape(xp.moveaxis(x, 1, 2), [batch, length, heads * width])
 
 
 def _additive(mask: Data, keys: Dim, dtype: dtypes.DType, may_be_short: bool) -> Data:
     """What a mask adds to the scores."""
-    xp = namespace(mask)
     bias = xp.where(mask, xp.constant(0, dtype), -np.inf) if mask.dtype == bool else xp.cast(mask, dtype)
     if not may_be_short or mask.ndim == 0:
         return bias
@@ -107,7 +106,7 @@ def _attend(
     q: Data, k: Data, v: Data, bias: Data, scale: float, softcap: float, shown: int | None
 ) -> tuple[Data, Data]:
     """The result, and the scores at the stage that is `shown`."""
-    xp, (batch, heads, queries, _), (_, shared, keys, _) = namespace(q), q.shape, k.shape
+    (batch, heads, queries, _), (_, shared, keys, _) = q.shape, k.shape
     require(shared >= 1, "K has no heads")
     require(heads % shared == 0, "the heads of Q are not a multiple of those of K")
 
@@ -147,7 +146,6 @@ def RotaryEmbedding(
     num_heads: int | None = None,
     rotary_embedding_dim: int = 0,
 ) -> Tensor[Float]:
-    xp = namespace(x)
     heads = xp.widen(split_heads(x, num_heads))
     *outer, width = heads.shape
     turned = rotary_embedding_dim or width

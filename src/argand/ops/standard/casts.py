@@ -6,10 +6,10 @@ from typing import Any, Literal, TypeAlias
 import ml_dtypes
 import numpy as np
 
-from argand import program as p
+from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import T, Tensor, U
 from argand.ops.domains import standard
-from argand.program import Value
 from argand.types import dtypes
 from argand.types.dtypes import DType
 
@@ -43,8 +43,8 @@ def _cast_like(x: Value, like: Value, **float8: Any) -> Value:
 def _native(x: Value, dtype: DType) -> Value:
     for end in (x.dtype, dtype):
         if end not in dtypes.NATIVE:
-            raise p.Decline(f"{dtypes.name(end)} has no native form")
-    return p.cast(x, dtype)
+            raise xp.Decline(f"{dtypes.name(end)} has no native form")
+    return xp.cast(x, dtype)
 
 
 @standard.op

@@ -6,24 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from argand import program as p
-from argand.ops import eager
+from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Subgraph, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import namespace
-from argand.program import Value
+from argand.ops.formula import formula
 from argand.types import dims, dtypes, interrupt
 from argand.types.dims import Dim
 from argand.types.specs import Spec, dtype_of, shape_of
 
 
+@formula
 @standard.op
 def Identity(x: Any | None) -> Any | None:
-    return x
-
-
-@Identity.lower
-def _identity(x: Value) -> Value:
     return x
 
 
@@ -34,12 +29,12 @@ def If(condition: Tensor[np.bool_], *, then_branch: Subgraph, else_branch: Subgr
 
 @If.lower
 def _if(condition: Value, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Value, ...]:
-    return p.branch(condition, lambda: _tensors(then_branch()), lambda: _tensors(else_branch()))
+    return xp.branch(condition, lambda: _tensors(then_branch()), lambda: _tensors(else_branch()))
 
 
 def _tensors(values: Sequence[Any]) -> Sequence[Value]:
     if not all(isinstance(value, Value) for value in values):
-        raise p.Decline("a sequence or an empty optional passes through control flow")
+        raise xp.Decline("a sequence or an empty optional passes through control flow")
     return values
 
 
@@ -65,7 +60,7 @@ def _no_turns(spec: Spec | None) -> Tensor:
     return np.empty(shape, dtypes.FLOAT32 if dtype is None else dtype)
 
 
-def _counters(xp: Any, body: Subgraph, turn: Dim, carried: int) -> list[Any]:
+def _counters(body: Subgraph, turn: Dim, carried: int) -> list[Any]:
     """A body's first two inputs. Like ORT, give a vector of one to a body that declares that."""
     xp.require(len(body.inputs) == carried + 2, f"the body should have {carried + 2} inputs")
     xp.require(len(body.outputs) > carried, f"the body should have at least {carried + 1} outputs")
@@ -87,7 +82,7 @@ def Loop(
         if not proceed:
             break
         interrupt.check()
-        verdict, *results = body(*_counters(eager, body, turn, len(carried)), *carried)
+        verdict, *results = body(*_counters(body, turn, len(carried)), *carried)
         proceed, carried = _only(verdict, "the body's condition"), results[: len(carried)]
         if scanned := results[len(carried) :]:
             stacks.append(scanned)
@@ -96,15 +91,15 @@ def Loop(
 
 @Loop.lower
 def _loop(limit: Value | None, condition: Value | None, *initial: Value, body: Subgraph) -> tuple[Value, ...]:
-    count = p.constant(dims.LARGEST) if limit is None else p.reshape(limit, [])
+    count = xp.constant(dims.LARGEST) if limit is None else xp.reshape(limit, [])
     if condition is not None:
-        count = p.where(p.reshape(condition, []), count, 0)
+        count = xp.where(xp.reshape(condition, []), count, 0)
 
-    def turn(index: Dim, *carried: Value) -> p.Turn:
-        verdict, *results = _tensors(body(*_counters(p, body, index, len(carried)), *carried))
-        return p.Turn(results[: len(carried)], results[len(carried) :], verdict)
+    def turn(index: Dim, *carried: Value) -> xp.Turn:
+        verdict, *results = _tensors(body(*_counters(body, index, len(carried)), *carried))
+        return xp.Turn(results[: len(carried)], results[len(carried) :], verdict)
 
-    return p.loop(dims.minimum(p.sizes(count)[0], dims.LARGEST), _tensors(initial), turn)
+    return xp.loop(dims.minimum(xp.sizes(count)[0], dims.LARGEST), _tensors(initial), turn)
 
 
 def _each(values: Sequence[int] | None, count: int, name: str) -> Sequence[int]:
@@ -131,11 +126,11 @@ def _walk_arrays(body: Subgraph, states: Sequence[Tensor], sequences: Sequence[T
 
 
 def _walk_values(body: Subgraph, states: Sequence[Value], sequences: Sequence[Value]) -> Sequence[Value]:
-    def turn(index: Dim, *carried: Value) -> p.Turn:
+    def turn(index: Dim, *carried: Value) -> xp.Turn:
         results = body(*carried, *(x[index] for x in sequences))
-        return p.Turn(results[: len(carried)], results[len(carried) :])
+        return xp.Turn(results[: len(carried)], results[len(carried) :])
 
-    return p.loop(sequences[0].shape[0], states, turn)
+    return xp.loop(sequences[0].shape[0], states, turn)
 
 
 def _scan(
@@ -150,7 +145,6 @@ def _scan(
 ) -> tuple[Any, ...]:
     """Turn every sequence to run forwards along its first axis, `walk` them, and turn the results back."""
     states, given = _split(inputs, num_scan_inputs)
-    xp = namespace(given[0])
     given = [xp.moveaxis(x, axis, 0) for x, axis in zip(given, _each(scan_input_axes, len(given), "axes"))]
     sequences = []
     for x, backwards in zip(given, _each(scan_input_directions, len(given), "directions")):

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from argand.ops import eager
+from argand import native as xp
+from argand.native import require
 from argand.ops.annotations import Inexact, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.window import AutoPad, Ints, Window, per_axis, split_padding, window_over
-from argand.program import require
 from argand.types import dims
+from argand.types.arrays import overlap_add
 from argand.types.dims import Dim
 
 
@@ -26,7 +27,6 @@ def Conv(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[Inexact]:
-    xp = namespace(x)
     window = window_over(x.shape[2:], taps_of(w, kernel_shape), strides, dilations, pads, auto_pad)
     check_groups(x, w, group)
     y = xp.conv(xp.widen(x), xp.widen(w), window.strides, window.dilations, window.pads, group)
@@ -37,7 +37,7 @@ def taps_of(w: Data, kernel_shape: Ints) -> dims.Shape:
     """The spatial shape of the weights, which the attribute may repeat."""
     if kernel_shape:
         message = f"'kernel_shape' is {list(kernel_shape)}, which is not the weights' spatial shape"
-        w = namespace(w).conform(w, (*w.shape[:2], *kernel_shape), message)
+        w = xp.conform(w, (*w.shape[:2], *kernel_shape), message)
     return w.shape[2:]
 
 
@@ -49,7 +49,6 @@ def check_groups(x: Data, w: Data, group: int) -> None:
 
 def per_channel(vector: Data, x: Data, name: str) -> Data:
     """A vector with an element for each channel of `x`, in its dtype, and shaped to broadcast against it."""
-    xp = namespace(x)
     vector = xp.conform(vector, [x.shape[1]], f"{name} needs one element for each channel")
     return xp.reshape(xp.cast(vector, x.dtype), [x.shape[1], *[1] * (x.ndim - 2)])
 
@@ -70,7 +69,6 @@ def ConvTranspose(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[Inexact]:
-    xp = namespace(x)
     taps = taps_of(w, kernel_shape)
     window = window_over(x.shape[2:], taps, strides, dilations, None if auto_pad == "VALID" else pads)
     require(group >= 1, "there must be at least one group")
@@ -80,8 +78,8 @@ def ConvTranspose(
     bias = xp.full([filters], 0, x.dtype) if bias is None else bias
     bias = xp.conform(bias, [filters], "the bias needs one element for each filter")
     crops = _crops(window, auto_pad, output_padding, output_shape)
-    operands = map(xp.widen, (x, w, bias))
-    return xp.cast(xp.conv_transpose(*operands, window.strides, window.dilations, crops, group), x.dtype)
+    wide, w, bias = map(xp.widen, (x, w, bias))
+    return xp.cast(xp.conv_transpose(wide, w, bias, window.strides, window.dilations, crops, group), x.dtype)
 
 
 def _crops(
@@ -118,7 +116,6 @@ def Col2Im(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[T]:
-    xp = namespace(columns)
     window = window_over(xp.sizes(image_shape), xp.sizes(block_shape), strides, dilations, pads)
     counts, block = window.counts(), dims.product(window.taps)
     require(columns.ndim == 3, "the input needs three axes")
@@ -135,9 +132,8 @@ def Col2Im(
 
 def _overlap_add(patches: Data, window: Window) -> Data:
     """The sum of `[batch, channels, *taps, *positions]`, each in its place in the padded image."""
-    xp = namespace(patches)
-    if xp is eager:
-        return eager.overlap_add(patches, window.strides, window.dilations)
+    if isinstance(patches, np.ndarray):
+        return overlap_add(patches, window.strides, window.dilations)
     at = [xp.positions(patches.shape, axis) for axis in range(patches.ndim)]
     places = [
         tap * dilation + position * stride

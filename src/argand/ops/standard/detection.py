@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from argand.ops import eager
+from argand import native as xp
+from argand.native import require
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
 from argand.ops.standard.helpers import require_all
-from argand.program import require
 
 
 @standard.op(since=10)
@@ -25,7 +25,7 @@ def NonMaxSuppression(
     )
     most, overlap = _first(max_output_boxes_per_class, 0), _first(iou_threshold, 0)
     require(0 <= overlap <= 1, "'iou_threshold' must lie between 0 and 1")
-    boxes, scores = eager.widen(boxes), eager.widen(scores)
+    boxes, scores = xp.widen(boxes), xp.widen(scores)
     first, second = boxes[..., :2], boxes[..., 2:]
     if center_point_box:
         low, high = first - second / 2, first + second / 2
@@ -68,7 +68,7 @@ def MaxRoiPool(
 ) -> Tensor[Float]:
     require(x.ndim == 4 and rois.shape[1:] == (5,), "the input needs four axes, and a region five numbers")
     require(len(pooled_shape) == 2 and min(pooled_shape) >= 1, "'pooled_shape' must be two positive sizes")
-    rois = eager.widen(rois)
+    rois = xp.widen(rois)
     require(bool(np.isfinite(rois).all()), "a region is not finite")
     require_all((rois[:, 0] >= 0) & (rois[:, 0] < len(x)), "a batch index is out of range")
     scaled = rois[:, 1:] * spatial_scale

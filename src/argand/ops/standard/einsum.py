@@ -8,10 +8,11 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from argand import native as xp
+from argand.native import require
 from argand.ops.annotations import Number, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
-from argand.program import require
+from argand.ops.formula import Data, formula
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -29,7 +30,6 @@ class _Operand(NamedTuple):
 
     def arranged(self, *groups: Sequence[str]) -> Data:
         """The axes in this order, with each group merged into one."""
-        xp = namespace(self.data)
         data = xp.transpose(self.data, [self.labels.index(label) for group in groups for label in group])
         return xp.reshape(data, [dims.product(map(self.size, group)) for group in groups])
 
@@ -38,7 +38,6 @@ class _Operand(NamedTuple):
 @standard.op(since=12)
 def Einsum(*inputs: Tensor[Number], equation: str) -> Tensor[Number]:
     terms, output = _parse(equation, [x.ndim for x in inputs])
-    xp = namespace(inputs[0])
     operands = _agreeing([_diagonal(xp.widen(x), term) for x, term in zip(inputs, terms)])
     sizes = {label: operand.size(label) for operand in operands for label in operand.labels}
 
@@ -88,7 +87,7 @@ def _labels(term: str, spare: int) -> list[str]:
 
 def _diagonal(x: Data, labels: list[str]) -> _Operand:
     """`x` with one axis for each label."""
-    xp, distinct = namespace(x), list(dict.fromkeys(labels))
+    distinct = list(dict.fromkeys(labels))
     if len(distinct) == len(labels):
         return _Operand(x, labels)
     shape = tuple(x.shape[labels.index(label)] for label in distinct)
@@ -99,7 +98,6 @@ def _diagonal(x: Data, labels: list[str]) -> _Operand:
 
 def _agreeing(operands: list[_Operand]) -> list[_Operand]:
     """The operands with one size for each label, less their axes of size 1 that stand for a longer one."""
-    xp = namespace(operands[0].data)
     sizes: dict[str, Dim] = {}
     for operand in operands:
         for label, size in zip(operand.labels, operand.data.shape):
@@ -119,7 +117,7 @@ def _agreeing(operands: list[_Operand]) -> list[_Operand]:
 
 def _summed(operand: _Operand, needed: Collection[str]) -> _Operand:
     axes = [axis for axis, label in enumerate(operand.labels) if label not in needed]
-    data = namespace(operand.data).reduce("add", operand.data, axes) if axes else operand.data
+    data = xp.reduce("add", operand.data, axes) if axes else operand.data
     return _Operand(data, [label for label in operand.labels if label in needed])
 
 
@@ -132,5 +130,4 @@ def _contract(left: _Operand, right: _Operand, needed: Collection[str]) -> _Oper
     apart = [[label] for label in batch]
     a, b = left.arranged(*apart, rows, inner), right.arranged(*apart, inner, columns)
     shape = [*map(left.size, batch + rows), *map(right.size, columns)]
-    xp = namespace(a)
     return _Operand(xp.reshape(xp.matmul(a, b) if inner else a * b, shape), batch + rows + columns)

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from argand import program as p
+from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Float, Inexact, Integer, Number, Real, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import formula
 from argand.ops.framework.operator import Operator
 from argand.ops.standard.helpers import in_floats, magnitude
-from argand.program import Value
 
 
 def _unary(name: str, function: str, element: Any = Inexact) -> Operator:
     @formula
     @standard.op(name=name)
     def unary(x: Tensor[element]) -> Tensor[element]:
-        return namespace(x).apply(function, x)
+        return xp.apply(function, x)
 
     return unary
 
@@ -69,7 +69,7 @@ def Reciprocal(x: Tensor[Inexact]) -> Tensor[Inexact]:
 @standard.op
 @in_floats
 def Erf(x: Tensor[Real]) -> Tensor[Real]:
-    return namespace(x).erf(x)
+    return xp.erf(x)
 
 
 @standard.op
@@ -79,13 +79,13 @@ def Sign(x: Tensor[Number]) -> Tensor[Number]:
 
 @Sign.lower
 def _sign(x: Value) -> Value:
-    return p.where(p.isnan(x), x, p.cast(x > 0, x.dtype) - p.cast(x < 0, x.dtype))
+    return xp.where(xp.isnan(x), x, xp.cast(x > 0, x.dtype) - xp.cast(x < 0, x.dtype))
 
 
 @formula
 @standard.op
 def IsNaN(x: Tensor[Inexact]) -> Tensor[np.bool_]:
-    return namespace(x).isnan(x)
+    return xp.isnan(x)
 
 
 @formula
@@ -93,7 +93,6 @@ def IsNaN(x: Tensor[Inexact]) -> Tensor[np.bool_]:
 def IsInf(
     x: Tensor[Float], *, detect_negative: bool = True, detect_positive: bool = True
 ) -> Tensor[np.bool_]:
-    xp = namespace(x)
     x = xp.widen(x)
     if detect_negative and detect_positive:
         return xp.equal(abs(x), np.inf)

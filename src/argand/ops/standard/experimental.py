@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Float, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import formula
 from argand.ops.standard.activations import Softplus
 from argand.ops.standard.convolution import per_channel
 from argand.ops.standard.helpers import in_floats
@@ -32,7 +33,7 @@ def Scaling(x: Tensor[Float], *, scale: float = 1.0) -> Tensor[Float]:
 @standard.op
 @in_floats
 def ScaledTanh(x: Tensor[Float], *, alpha: float, beta: float) -> Tensor[Float]:
-    return alpha * namespace(x).tanh(x * beta)
+    return alpha * xp.tanh(x * beta)
 
 
 @formula
@@ -46,14 +47,13 @@ def ParametricSoftplus(x: Tensor[Float], *, alpha: float, beta: float) -> Tensor
 @standard.op
 @in_floats
 def ImageScaler(x: Tensor[Float], *, bias: Sequence[float], scale: float = 1.0) -> Tensor[Float]:
-    return x * scale + per_channel(namespace(x).constant(bias, x.dtype), x, "the bias")
+    return x * scale + per_channel(xp.constant(bias, x.dtype), x, "the bias")
 
 
 @formula
 @standard.op
 def Crop(x: Tensor[T], *, border: Sequence[int], scale: Sequence[int] = ()) -> Tensor[T]:
     """`border` is left, top, right and bottom. `scale`, a height and a width, overrides the last two."""
-    xp = namespace(x)
     xp.require(x.ndim == len(border) == 4, "it takes an input of four axes, and four borders")
     left, top, right, bottom = border
     height, width = scale or (x.shape[2] - top - bottom, x.shape[3] - left - right)
@@ -80,7 +80,6 @@ MemcpyToHost = formula(standard.op(name="MemcpyToHost")(_copy))
 def SimplifiedLayerNormalization(
     x: Tensor[Float], scale: Tensor[Scale], *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> tuple[Tensor[Scale], Tensor[np.float32]]:
-    xp = namespace(x)
     squares = xp.mean(xp.widen(x) * xp.widen(x), range(xp.axis_of(axis, x.ndim), x.ndim), keepdims=True)
     inverse = xp.cast(1 / xp.sqrt(squares + epsilon), np.float32)
     return RMSNormalization(x, scale, axis=axis, epsilon=epsilon), inverse

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from argand import program as p
+from argand import native as xp
+from argand.native import Value, require
 from argand.ops.annotations import Real, T, Tensor, U
 from argand.ops.domains import standard
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import formula
 from argand.ops.standard.helpers import like_input, one_size, scalar
-from argand.program import Value, require
 from argand.program.elementwise import Map
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
@@ -21,7 +21,6 @@ _ZERO = np.zeros(1, np.float32)
 @formula
 @standard.op
 def ConstantOfShape(shape: Tensor[np.integer], *, value: Tensor[T] = _ZERO) -> Tensor[T]:
-    xp = namespace(shape)
     return xp.broadcast_to(xp.constant(scalar(value, "value"), value.dtype), xp.sizes(shape))
 
 
@@ -40,15 +39,15 @@ def Range(
 
 
 @Range.lower
-def _range(start: Value, limit: Value, delta: Value, *, stash_type: int) -> Value:
+def _range(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     ends = _ends(start, limit, delta)
     first, stop, step = map(_whole_number, ends)
     if first is not None and stop is not None and step is not None:
         count = _count(stop - first, step)
     elif dtypes.is_integer(start.dtype) and _is(start, 0) and _is(delta, 1):
-        count = dims.maximum(p.sizes(limit)[0], 0)  # The same symbol as any shape that is made of `limit`.
+        count = dims.maximum(xp.sizes(limit)[0], 0)  # The same symbol as any shape that is made of `limit`.
     else:
-        (count,) = p.sizes(_computed_count(*ends))
+        (count,) = xp.sizes(_computed_count(*ends))
         require(count >= 0, "the range has no end")
     return _progression(start, delta, count)
 
@@ -56,12 +55,12 @@ def _range(start: Value, limit: Value, delta: Value, *, stash_type: int) -> Valu
 def _computed_count(start: Value, limit: Value, delta: Value) -> Value:
     """The length of a range, or -1 if it has no end."""
     if dtypes.is_integer(start.dtype):
-        first, stop, step = (p.cast(x, np.int64) for x in (start, limit, delta))
-        still = p.equal(step, 0)
-        return p.where(still, -1, p.maximum(-((first - stop) // p.where(still, 1, step)), 0))
-    first, stop, step = (p.cast(x, np.float64) for x in (start, limit, delta))
-    span = p.ceil((stop - first) / step)
-    return p.cast(p.where(abs(span) < np.inf, p.clip(span, 0, dims.LARGEST), -1), np.int64)
+        first, stop, step = (xp.cast(x, np.int64) for x in (start, limit, delta))
+        still = xp.equal(step, 0)
+        return xp.where(still, -1, xp.maximum(-((first - stop) // xp.where(still, 1, step)), 0))
+    first, stop, step = (xp.cast(x, np.float64) for x in (start, limit, delta))
+    span = xp.ceil((stop - first) / step)
+    return xp.cast(xp.where(abs(span) < np.inf, xp.clip(span, 0, dims.LARGEST), -1), np.int64)
 
 
 def _ends(*ends: Any) -> list[Any]:
@@ -88,7 +87,6 @@ def _count(span: Dim, step: Dim) -> Dim:
 
 
 def _progression(start: Any, delta: Any, count: Dim) -> Any:
-    xp = namespace(start)
     wide = dtypes.INT64 if dtypes.is_integer(start.dtype) else dtypes.widened(start.dtype)
     first, step = (xp.cast(xp.reshape(x, ()), wide) for x in (start, delta))
     numbers = xp.cast(xp.arange(count), wide)
@@ -105,7 +103,6 @@ def _is(x: Any, number: int) -> bool:
 @formula
 @standard.op
 def EyeLike(x: Tensor, *, dtype: type[U] | None = None, k: int = 0) -> Tensor[U]:
-    xp = namespace(x)
     require(x.ndim == 2, "the input must be a matrix")
     return xp.cast(xp.equal(xp.positions(x.shape, 1) - xp.positions(x.shape, 0), k), dtype or x.dtype)
 
@@ -115,11 +112,10 @@ def EyeLike(x: Tensor, *, dtype: type[U] | None = None, k: int = 0) -> Tensor[U]
 def OneHot(
     indices: Tensor[Real], depth: Tensor[np.integer | np.floating], values: Tensor[T], *, axis: int = -1
 ) -> Tensor[T]:
-    xp = namespace(indices)
     classes = one_size(xp.cast(depth, np.int64) if dtypes.is_float(depth.dtype) else depth, "depth")
     require(classes >= 1, "'depth' must be positive")
     values = xp.conform(values, [2], "'values' must be [off_value, on_value]")
-    axis = p.axis_of(axis, indices.ndim + 1)
+    axis = xp.axis_of(axis, indices.ndim + 1)
     chosen = xp.expand_dims(xp.cast(indices, np.int64), axis)
     candidates = xp.positions([classes] * chosen.ndim, axis)
     hot = xp.equal(xp.where(chosen < 0, chosen + classes, chosen), candidates)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from argand import native as xp
+from argand.native import require
 from argand.ops.annotations import T, Tensor
-from argand.ops.formula import Data, namespace
+from argand.ops.formula import Data
 from argand.ops.framework.kernel import REQUIRED
 from argand.ops.framework.operator import Operator
-from argand.program import require
 from argand.types import dtypes
 from argand.types.dims import Dim
 
@@ -20,25 +21,24 @@ from argand.types.dims import Dim
 def scalar(x: Data, name: str) -> Data:
     """An input that is one number, with no axes. Real models often give it one."""
     require(x.size == 1, f"'{name}' must hold one element")
-    return namespace(x).reshape(x, ())
+    return xp.reshape(x, ())
 
 
 def one_size(x: Data, name: str) -> Dim:
     """An input that is one integer, as a dimension."""
     require(x.size == 1, f"'{name}' must hold one element")
-    return namespace(x).sizes(x)[0]
+    return xp.sizes(x)[0]
 
 
 def require_all(condition: Data, message: str) -> None:
     """`require`, of every element of a bool tensor."""
-    xp = namespace(condition)
     (faults,) = xp.sizes(xp.reduce("add", xp.cast(~condition, np.int64)))
     require(faults == 0, message)
 
 
 def zero_like(x: Data) -> Data:
     """What fills a gap in `x`: 0, false, or the empty string."""
-    return namespace(x).constant("" if x.dtype == dtypes.STRING else np.zeros((), x.dtype), x.dtype)
+    return xp.constant("" if x.dtype == dtypes.STRING else np.zeros((), x.dtype), x.dtype)
 
 
 def in_floats(function: Callable[..., Data]) -> Callable[..., Data]:
@@ -46,7 +46,6 @@ def in_floats(function: Callable[..., Data]) -> Callable[..., Data]:
 
     @functools.wraps(function)
     def widened(x: Data, *inputs: Data, **attributes: Any) -> Data:
-        xp = namespace(x)
         wide = dtypes.FLOAT64 if dtypes.is_integer(x.dtype) else dtypes.widened(x.dtype)
         result = function(xp.cast(x, wide), *inputs, **attributes)
         return result if wide == x.dtype else xp.cast(result, x.dtype)

@@ -5,35 +5,37 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from argand import native as xp
+from argand.native import axis_of, require
 from argand.ops.annotations import T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula, namespace
-from argand.program import axis_of, require
+from argand.ops.formula import formula
+from argand.program.reductions import Combiner
 from argand.types import dims, dtypes
 
 Indices = Tensor[np.integer]
 Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
 
-_COMBINERS = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
-_BOOLEAN_COMBINERS = _COMBINERS | {"add": "maximum", "mul": "minimum"}
+_COMBINERS: dict[str, Combiner] = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
+_BOOLEAN_COMBINERS: dict[str, Combiner] = _COMBINERS | {"add": "maximum", "mul": "minimum"}
 
 
 @formula
 @standard.op
 def Gather(x: Tensor[T], indices: Indices, *, axis: int = 0) -> Tensor[T]:
-    return namespace(x).take(x, indices, axis)
+    return xp.take(x, indices, axis)
 
 
 @formula
 @standard.op
 def GatherElements(x: Tensor[T], indices: Indices, *, axis: int = 0) -> Tensor[T]:
-    return namespace(x).gather(x, _along(x, indices, axis))
+    return xp.gather(x, _along(x, indices, axis))
 
 
 @formula
 @standard.op
 def GatherND(x: Tensor[T], indices: Indices, *, batch_dims: int = 0) -> Tensor[T]:
-    return namespace(x).gather(x, _tuples(x, indices, batch_dims)[0])
+    return xp.gather(x, _tuples(x, indices, batch_dims)[0])
 
 
 @formula
@@ -41,7 +43,7 @@ def GatherND(x: Tensor[T], indices: Indices, *, batch_dims: int = 0) -> Tensor[T
 def ScatterElements(
     x: Tensor[T], indices: Indices, updates: Tensor[T], *, axis: int = 0, reduction: Reduction = "none"
 ) -> Tensor[T]:
-    updates = namespace(x).conform(updates, indices.shape, "the updates differ from the indices in shape")
+    updates = xp.conform(updates, indices.shape, "the updates differ from the indices in shape")
     return _scatter(x, _along(x, indices, axis), updates, reduction)
 
 
@@ -57,7 +59,7 @@ def ScatterND(
     x: Tensor[T], indices: Indices, updates: Tensor[T], *, reduction: Reduction = "none"
 ) -> Tensor[T]:
     places, shape = _tuples(x, indices, 0)
-    updates = namespace(x).conform(updates, shape, f"the updates must have the shape {list(shape)}")
+    updates = xp.conform(updates, shape, f"the updates must have the shape {list(shape)}")
     return _scatter(x, places, updates, reduction)
 
 
@@ -71,7 +73,6 @@ def TensorScatter(
     axis: int = -2,
     mode: Literal["linear", "circular"] = "linear",
 ) -> Tensor[T]:
-    xp = namespace(cache)
     axis = axis_of(axis, cache.ndim)
     require(axis > 0, "the sequence axis cannot be the batch axis")
     require(update.ndim == cache.ndim, "the update differs from the cache in rank")
@@ -91,12 +92,11 @@ def _along(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
     """An index for each axis of `x`: `indices` for one, and each element's own position for the others."""
     axis = axis_of(axis, x.ndim)
     require(indices.ndim == x.ndim, "the indices differ from the data in rank")
-    return [indices if at == axis else namespace(x).positions(indices.shape, at) for at in range(x.ndim)]
+    return [indices if at == axis else xp.positions(indices.shape, at) for at in range(x.ndim)]
 
 
 def _tuples(x: Tensor, indices: Tensor, batch_dims: int) -> tuple[list[Tensor], dims.Shape]:
     """An index for each axis of `x` from the tuples on the last axis of `indices`, and the shape picked."""
-    xp = namespace(x)
     require(
         0 <= batch_dims < min(indices.ndim, x.ndim), "the data and the indices need an axis past the batch"
     )
@@ -115,7 +115,6 @@ def _tuples(x: Tensor, indices: Tensor, batch_dims: int) -> tuple[list[Tensor], 
 
 
 def _scatter(x: Tensor, places: Sequence[Tensor], updates: Tensor, reduction: Reduction) -> Tensor:
-    xp = namespace(x)
     if reduction == "none":
         return xp.scatter(x, places, updates)
     if reduction == "mean":
@@ -126,7 +125,6 @@ def _scatter(x: Tensor, places: Sequence[Tensor], updates: Tensor, reduction: Re
 
 def _scatter_mean(x: Tensor, places: Sequence[Tensor], updates: Tensor) -> Tensor:
     """The mean of each element and its updates. Each term is divided first, so that no sum can overflow."""
-    xp = namespace(x)
     whole = dtypes.is_integer(x.dtype)
     require(whole or dtypes.is_float(x.dtype), f"{dtypes.name(x.dtype)} has no mean")
     wide = dtypes.FLOAT64 if not whole else x.dtype if x.dtype.itemsize == 8 else dtypes.INT64

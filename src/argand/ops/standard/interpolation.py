@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from argand.ops.formula import Data, namespace
+from argand import native as xp
+from argand.ops.formula import Data
 from argand.types import dtypes
 from argand.types.dims import Dim
 
@@ -24,42 +25,41 @@ class Tap(NamedTuple):
 
 
 def triangle(distance: Data) -> Data:
-    return namespace(distance).maximum(1 - abs(distance), 0)
+    return xp.maximum(1 - abs(distance), 0)
 
 
 def cubic(distance: Data, a: float = -0.75) -> Data:
     """Keys' cubic convolution kernel."""
-    xp, d = namespace(distance), abs(distance)
+    d = abs(distance)
     near, far = ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a
     return xp.where(d <= 1, near, xp.where(d >= 2, 0, far))
 
 
 def as_index(whole: Data) -> Data:
     """Whole floats as int64, with infinities and NaN far outside any axis."""
-    xp = namespace(whole)
     return xp.cast(xp.where(whole > -_FAR, xp.minimum(whole, _FAR), -_FAR), np.int64)
 
 
 def linear_taps(coordinate: Data) -> list[Tap]:
-    below = namespace(coordinate).floor(coordinate)
+    below = xp.floor(coordinate)
     fraction, place = coordinate - below, as_index(below)
     return [Tap(place, 1 - fraction), Tap(place + 1, fraction)]
 
 
 def cubic_taps(coordinate: Data, a: float = -0.75) -> list[Tap]:
-    below = namespace(coordinate).floor(coordinate)
+    below = xp.floor(coordinate)
     return [Tap(as_index(below) + step, cubic(coordinate - below - step, a)) for step in range(-1, 3)]
 
 
 def clamped(tap: Tap, length: Dim) -> Tap:
     """Outside the axis, read its nearer end."""
-    return Tap(namespace(tap.place).clip(tap.place, 0, length - 1), tap.weight)
+    return Tap(xp.clip(tap.place, 0, length - 1), tap.weight)
 
 
 def zeroed(tap: Tap, length: Dim) -> Tap:
     """Outside the axis, read with no weight."""
     inside = (tap.place >= 0) & (tap.place < length)
-    return clamped(Tap(tap.place, namespace(tap.place).where(inside, tap.weight, 0)), length)
+    return clamped(Tap(tap.place, xp.where(inside, tap.weight, 0)), length)
 
 
 def corners(x: Data, leading: Sequence[Data], axes: Sequence[Sequence[Tap]]) -> Iterator[Data]:
@@ -67,7 +67,6 @@ def corners(x: Data, leading: Sequence[Data], axes: Sequence[Sequence[Tap]]) -> 
 
     A term of no weight is zero, whatever lies there.
     """
-    xp = namespace(x)
     for first, *rest in itertools.product(*axes):
         weight = first.weight
         for tap in rest:
@@ -92,7 +91,6 @@ def weight_dtype(dtype: dtypes.DType) -> dtypes.DType:
 
 def restored(y: Data, dtype: dtypes.DType, rounded: bool = False) -> Data:
     """A mix of elements, back in their dtype. Integers saturate, and are truncated unless `rounded`."""
-    xp = namespace(y)
     if dtype.kind in "iu":
         # A mix of equal integers may fall a rounding error short of them, and must not lose a whole one.
         nearest = xp.rint(y)

@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from argand import native as xp
+from argand.native import Value, axis_of, require
 from argand.ops.annotations import NodeInfo, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.helpers import scalar, zero_like
-from argand.program import Value, axis_of, require
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -23,20 +24,18 @@ _TO_THE_END = (2**31 - 1, 2**63 - 1)
 @formula
 @standard.op
 def Transpose(x: Tensor[T], *, perm: list[int] | None = None) -> Tensor[T]:
-    return namespace(x).transpose(x, perm or list(reversed(range(x.ndim))))
+    return xp.transpose(x, perm or list(reversed(range(x.ndim))))
 
 
 @formula
 @standard.op
 def Expand(x: Tensor[T], shape: Indices) -> Tensor[T]:
-    xp = namespace(x)
     return xp.broadcast_to(x, xp.broadcast_shapes(x.shape, xp.sizes(shape)))
 
 
 @formula
 @standard.op(since=6)
 def Tile(x: Tensor[T], repeats: Indices) -> Tensor[T]:
-    xp = namespace(x)
     counts = xp.sizes(repeats)
     require(len(counts) == x.ndim, "'repeats' needs one count for each axis")
     for axis, count in enumerate(counts):
@@ -51,7 +50,7 @@ def Tile(x: Tensor[T], repeats: Indices) -> Tensor[T]:
 def Concat(first: Tensor[T], *others: Tensor[T], axis: int) -> Tensor[T]:
     # As in ORT, the other sizes of an empty input do not matter.
     filled = [x for x in (first, *others) if not dims.same(x.shape[axis_of(axis, x.ndim)], 0)]
-    return namespace(first).concatenate(filled or [first], axis)
+    return xp.concatenate(filled or [first], axis)
 
 
 @formula
@@ -64,11 +63,10 @@ def Split(
     num_outputs: int | None = None,
     node: NodeInfo,
 ) -> tuple[Tensor[T], ...]:
-    xp = namespace(x)
     length, count = x.shape[axis_of(axis, x.ndim)], len(node.wanted)
     require(num_outputs in (None, count), f"num_outputs is {num_outputs}, and the node has {count} outputs")
     if split is not None and not dims.same(split.size, 0):
-        sizes = xp.sizes(split)
+        sizes = list(xp.sizes(split))
     elif num_outputs is None:
         sizes = [length // count] * count
     else:
@@ -90,7 +88,6 @@ def Slice(
     axes: Indices | None = None,
     steps: Indices | None = None,
 ) -> Tensor[T]:
-    xp = namespace(x)
     firsts = xp.sizes(starts)
     places = [axis_of(axis, x.ndim) for axis in (range(len(firsts)) if axes is None else xp.integers(axes))]
     strides = [1] * len(firsts) if steps is None else xp.integers(steps)
@@ -105,7 +102,6 @@ def Slice(
 
 def _stops(ends: Data, strides: Sequence[int]) -> Sequence[Dim]:
     """Sizes read at run time are clamped, which would hide `_TO_THE_END` from `_span`."""
-    xp = namespace(ends)
     if isinstance(ends, Value) and ends.known is None and min(strides, default=0) < 0:
         wide = xp.cast(xp.reshape(ends, [len(strides)]), np.int64)
         endless = xp.equal(wide, _TO_THE_END[0]) | xp.equal(wide, _TO_THE_END[1])
@@ -124,7 +120,6 @@ def _span(start: Dim, stop: Dim, step: int, size: Dim) -> slice:
 @formula
 @standard.op
 def DepthToSpace(x: Tensor[T], *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor[T]:
-    xp = namespace(x)
     batch, depth, height, width = _image_shape(x, blocksize)
     channels = depth // blocksize**2
     require(channels * blocksize**2 == depth, "the channels do not divide into blocks")
@@ -139,7 +134,6 @@ def DepthToSpace(x: Tensor[T], *, blocksize: int, mode: Literal["DCR", "CRD"] = 
 @formula
 @standard.op
 def SpaceToDepth(x: Tensor[T], *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor[T]:
-    xp = namespace(x)
     batch, channels, height, width = _image_shape(x, blocksize)
     for size in (height, width):
         require(size % blocksize == 0, "the image does not divide into blocks")
@@ -158,7 +152,6 @@ def _image_shape(x: Tensor, blocksize: int) -> tuple[int, ...]:
 @formula
 @standard.op
 def Trilu(x: Tensor[T], k: Tensor[np.int64] | None = None, *, upper: bool = True) -> Tensor[T]:
-    xp = namespace(x)
     require(x.ndim >= 2, "the input must have at least two axes")
     diagonal = xp.positions(x.shape, x.ndim - 1) - xp.positions(x.shape, x.ndim - 2)
     offset = 0 if k is None else scalar(k, "k")
@@ -174,7 +167,6 @@ def ReverseSequence(
     batch_axis: Literal[0, 1] = 1,
     time_axis: Literal[0, 1] = 0,
 ) -> Tensor[T]:
-    xp = namespace(x)
     require(x.ndim >= 2 and batch_axis != time_axis, "the input needs a batch axis and another for time")
     lengths = xp.conform(lengths, [x.shape[batch_axis]], "'sequence_lens' needs one length for each sequence")
     indices = [xp.positions(x.shape, axis) for axis in range(x.ndim)]

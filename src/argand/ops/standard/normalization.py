@@ -5,14 +5,15 @@ from typing import TypeVar
 
 import numpy as np
 
+from argand import native as xp
+from argand.native import require
 from argand.ops.annotations import Float, NodeInfo, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.convolution import per_channel
 from argand.ops.standard.pooling import root
 from argand.ops.standard.products import broadcast_onto
 from argand.ops.standard.window import Ints
-from argand.program import require
 from argand.types import dims
 
 Scale = TypeVar("Scale", bound=np.floating)
@@ -37,7 +38,6 @@ def BatchNormalization(
     node: NodeInfo | None = None,
 ) -> tuple[Tensor[Float], Tensor[Statistic], Tensor[Statistic], Tensor[Statistic], Tensor[Statistic]]:
     """Before opset 14, asking for the statistics is what selects training."""
-    xp = namespace(x)
     require(x.ndim >= 1, "the input needs a batch axis")
     y = xp.widen(x)
     if x.ndim == 1 or not spatial:
@@ -63,7 +63,6 @@ def BatchNormalization(
 
 def _moments(x: Data, axes: Sequence[int]) -> tuple[Data, Data]:
     """The mean and the variance, with `axes` kept."""
-    xp = namespace(x)
     mean = xp.mean(x, axes, keepdims=True)
     deviation = x - mean
     return mean, xp.mean(deviation * deviation, axes, keepdims=True)
@@ -82,7 +81,6 @@ def LayerNormalization(
     node: NodeInfo | None = None,
 ) -> tuple[Tensor[Float], Tensor[Statistic] | None, Tensor[Statistic] | None]:
     """ONNX has it from opset 17, and ORT's optimiser puts it in models of every opset."""
-    xp = namespace(x)
     axes = range(xp.axis_of(axis, x.ndim), x.ndim)
     y = xp.cast(_affine(xp.normalize(xp.widen(x), axes, epsilon), scale, bias), x.dtype)
     if not (node and any(node.wanted[1:])):
@@ -96,13 +94,11 @@ def LayerNormalization(
 def RMSNormalization(
     x: Tensor[Float], scale: Tensor[Scale], *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor[Scale]:
-    xp = namespace(x)
     axes = range(xp.axis_of(axis, x.ndim), x.ndim)
     return xp.cast(_affine(xp.normalize(xp.widen(x), axes, epsilon, centered=False), scale), scale.dtype)
 
 
 def _affine(x: Data, scale: Data, bias: Data = None) -> Data:
-    xp = namespace(x)
     y = x * broadcast_onto(xp.cast(scale, x.dtype), x.shape, "the scale")
     return y if bias is None else y + broadcast_onto(xp.cast(bias, x.dtype), x.shape, "the bias")
 
@@ -117,7 +113,6 @@ def InstanceNormalization(
     epsilon: float = 1e-5,
     consumed_inputs: Ints = None,
 ) -> Tensor[Float]:
-    xp = namespace(x)
     require(x.ndim >= 3, "the input needs a batch axis, a channel axis and at least one more")
     return xp.cast(
         _channel_affine(xp.normalize(xp.widen(x), range(2, x.ndim), epsilon), scale, bias), x.dtype
@@ -137,7 +132,6 @@ def GroupNormalization(
     node: NodeInfo | None = None,
 ) -> Tensor[Float]:
     """Before opset 21, the scale and the bias have an element for each group, and not for each channel."""
-    xp = namespace(x)
     require(x.ndim >= 2 and num_groups >= 1, "the input needs a channel axis, and at least one group")
     require(x.shape[1] % num_groups == 0, f"the channels do not divide into {num_groups} groups")
     groups = xp.reshape(xp.widen(x), [x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]])
@@ -153,7 +147,6 @@ def _channel_affine(x: Data, scale: Data, bias: Data) -> Data:
 @formula
 @standard.op
 def LpNormalization(x: Tensor[Float], *, axis: int = -1, p: int = 2) -> Tensor[Float]:
-    xp = namespace(x)
     wide = xp.widen(x)
     norm = root(xp.reduce("add", xp.power(abs(wide), p), axis, keepdims=True), p)
     return xp.cast(xp.where(xp.equal(norm, 0), 0, wide / norm), x.dtype)
@@ -170,7 +163,6 @@ def MeanVarianceNormalization(
     normalize_variance: bool = True,
 ) -> Tensor[Float]:
     """The last two attributes are those of the experimental operator that came before opset 9."""
-    xp = namespace(x)
     mean, variance = _moments(xp.widen(x), range(x.ndim) if across_channels or not axes else axes)
     y = xp.widen(x) - mean
     return xp.cast(y / (xp.sqrt(variance) + epsilon) if normalize_variance else y, x.dtype)
@@ -181,7 +173,6 @@ def MeanVarianceNormalization(
 def LRN(
     x: Tensor[Float], *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor[Float]:
-    xp = namespace(x)
     require(x.ndim >= 2 and size >= 1, "the input needs a channel axis, and 'size' must be positive")
     wide = xp.widen(x)
     squares = xp.pad(xp.moveaxis(wide * wide, 1, -1), [((size - 1) // 2, size // 2)])

@@ -4,11 +4,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from argand import native as xp
+from argand.native import axis_of, require
 from argand.ops.annotations import T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula, namespace
+from argand.ops.formula import formula
 from argand.ops.standard.helpers import scalar, zero_like
-from argand.program import axis_of, require
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -25,7 +26,6 @@ def Pad(
     *,
     mode: Mode = "constant",
 ) -> Tensor[T]:
-    xp = namespace(x)
     places = range(x.ndim) if axes is None else [axis_of(axis, x.ndim) for axis in xp.integers(axes)]
     amounts = xp.sizes(pads)
     require(len(amounts) == 2 * len(places), f"'pads' needs {2 * len(places)} numbers, two for each axis")
@@ -45,7 +45,6 @@ def Pad(
 @standard.op(since=18)
 def CenterCropPad(x: Tensor[T], shape: Tensor[np.integer], *, axes: list[int] | None = None) -> Tensor[T]:
     """ONNX's function body takes no int32 shape, though its schema does."""
-    xp = namespace(x)
     places = range(x.ndim) if axes is None else [axis_of(axis, x.ndim) for axis in axes]
     sizes = xp.sizes(shape)
     require(len(sizes) == len(places), f"'shape' needs {len(places)} numbers, one for each axis")
@@ -68,7 +67,6 @@ def _within(size: Dim, before: Dim, after: Dim) -> tuple[Dim, Dim]:
 
 def _extended(x: Tensor, axis: int, before: Dim, after: Dim, mode: Mode) -> Tensor:
     """`x` cropped where a width is negative, and then continued where one is positive."""
-    xp = namespace(x)
     length = x.shape[axis] + dims.minimum(before, 0) + dims.minimum(after, 0)
     x = xp.narrow(x, axis, dims.maximum(-before, 0), length)
     before, after = dims.maximum(before, 0), dims.maximum(after, 0)
@@ -81,7 +79,6 @@ def _extended(x: Tensor, axis: int, before: Dim, after: Dim, mode: Mode) -> Tens
 
 def _border(x: Tensor, axis: int, first: Dim, count: Dim, mode: Mode) -> Tensor:
     """`count` positions from `first` on, all of which lie on one side of the axis."""
-    xp = namespace(x)
     length = x.shape[axis]
     if dims.same(count, 0):
         return xp.narrow(x, axis, 0, 0)

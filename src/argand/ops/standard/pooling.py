@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from argand.ops import eager
+from argand import native as xp
+from argand.native import require
 from argand.ops.annotations import Float, NodeInfo, Real, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.window import AutoPad, Ints, Window, window_over
-from argand.program import require
-from argand.types import dims
+from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
 
@@ -29,10 +29,9 @@ def MaxPool(
     strides: Ints = None,
     node: NodeInfo | None = None,
 ) -> tuple[Tensor[Real], Tensor[np.int64] | None]:
-    xp = namespace(x)
     window = _rounded(window_over(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad), ceil_mode)
     wide = xp.widen(x)
-    patches = _patches(wide, window, eager.extremes(wide.dtype)[0])
+    patches = _patches(wide, window, dtypes.extremes(wide.dtype)[0])
     peaks = xp.reduce("maximum", patches, range(x.ndim, patches.ndim), keepdims=True)
     indices = _places(x, window, patches, peaks, storage_order) if node and node.wants(1) else None
     return xp.cast(xp.reshape(peaks, peaks.shape[: x.ndim]), x.dtype), indices
@@ -40,7 +39,7 @@ def MaxPool(
 
 def _places(x: Data, window: Window, patches: Data, peaks: Data, column_major: bool) -> Data:
     """Where in the flattened input each window first reaches its peak."""
-    xp, area = namespace(x), dims.product(window.lengths)
+    area = dims.product(window.lengths)
     places = _patches(xp.reshape(xp.arange(area), window.lengths), window, area)
     found = xp.where(xp.equal(patches, peaks) | xp.isnan(patches), places, area)
     first = xp.reduce("minimum", found, range(x.ndim, patches.ndim))
@@ -77,7 +76,6 @@ def padded_averages(x: Data, window: Window, ceil_mode: bool) -> Data:
 
 def _averages(x: Data, window: Window, counted: Sequence[tuple[Dim, Dim]]) -> Data:
     """`counted` is the padding that counts towards a divisor."""
-    xp = namespace(x)
     total = _sums(xp.widen(x), window)
     divisor: Data = 1
     for axis, (before, after) in enumerate(counted):
@@ -88,8 +86,10 @@ def _averages(x: Data, window: Window, counted: Sequence[tuple[Dim, Dim]]) -> Da
         # The divisor is the same sum taken over ones, which is a table where the length is fixed.
         length, at = window.lengths[axis] + before + after, slice(axis, axis + 1)
         line = Window((length,), window.taps[at], window.strides[at], window.dilations[at], (uncounted,))
-        ones = (eager if isinstance(length, int) else xp).full([length], 1, total.dtype)
-        taps = xp.constant(_sums(ones, line)) if isinstance(length, int) else _sums(ones, line)
+        if isinstance(length, int):
+            taps = xp.constant(_sums(np.ones(length, total.dtype), line))
+        else:
+            taps = _sums(xp.full([length], 1, total.dtype), line)
         divisor = divisor * xp.reshape(
             xp.maximum(taps, 1), [total.shape[2 + axis], *[1] * (x.ndim - 3 - axis)]
         )
@@ -109,13 +109,11 @@ def LpPool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[Float]:
-    xp = namespace(x)
     window = _rounded(window_over(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad), ceil_mode)
     return xp.cast(root(_sums(xp.power(abs(xp.widen(x)), p), window), p), x.dtype)
 
 
 def root(x: Data, degree: float) -> Data:
-    xp = namespace(x)
     require(degree > 0, "'p' must be positive")
     return xp.sqrt(x) if degree == 2 else xp.power(x, 1 / degree)
 
@@ -137,7 +135,6 @@ def _rounded(window: Window, ceil_mode: bool) -> Window:
 
 
 def _patches(x: Data, window: Window, fill: Data = 0) -> Data:
-    xp = namespace(x)
     x = xp.pad(x, window.pads, fill)
     axes = zip(x.shape[-window.rank :], window.spans, window.strides)
     counts = [(length - span) // stride + 1 for length, span, stride in axes]
@@ -148,26 +145,24 @@ def _patches(x: Data, window: Window, fill: Data = 0) -> Data:
 
 
 def _sums(x: Data, window: Window) -> Data:
-    return namespace(x).reduce("add", _patches(x, window), range(-window.rank, 0))
+    return xp.reduce("add", _patches(x, window), range(-window.rank, 0))
 
 
 @formula
 @standard.op
 def GlobalAveragePool(x: Tensor[Float]) -> Tensor[Float]:
-    return namespace(x).mean(x, _space(x), keepdims=True)
+    return xp.mean(x, _space(x), keepdims=True)
 
 
 @formula
 @standard.op
 def GlobalMaxPool(x: Tensor[Float]) -> Tensor[Float]:
-    xp = namespace(x)
     return xp.cast(xp.reduce("maximum", xp.widen(x), _space(x), keepdims=True), x.dtype)
 
 
 @formula
 @standard.op
 def GlobalLpPool(x: Tensor[Float], *, p: float = 2) -> Tensor[Float]:
-    xp = namespace(x)
     total = xp.reduce("add", xp.power(abs(xp.widen(x)), p), _space(x), keepdims=True)
     return xp.cast(root(total, p), x.dtype)
 
@@ -188,7 +183,6 @@ def MaxUnpool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[Float]:
-    xp = namespace(x)
     window = window_over(x.shape[2:], kernel_shape, strides, pads=pads)
     space = [
         stride * (length - 1) + taps - before - after

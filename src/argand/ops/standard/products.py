@@ -2,23 +2,23 @@
 
 import numpy as np
 
+from argand import native as xp
+from argand.native import Turn
 from argand.ops.annotations import Float, Number, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.helpers import require_all
-from argand.program import Turn
 from argand.types import dims, dtypes
 
 
 @formula
 @standard.op
 def MatMul(a: Tensor[Number], b: Tensor[Number]) -> Tensor[Number]:
-    return namespace(a).cast(product(a, b), a.dtype)
+    return xp.cast(product(a, b), a.dtype)
 
 
 def product(a: Data, b: Data) -> Data:
     """`a @ b`, left in the dtype that it is computed in."""
-    xp = namespace(a)
     xp.require(min(a.ndim, b.ndim) >= 1, "a matrix product takes no scalars")
     xp.require(a.shape[-1] == b.shape[-min(b.ndim, 2)], "the rows of A and the columns of B differ in length")
     return xp.matmul(xp.widen(a), xp.widen(b))
@@ -37,7 +37,6 @@ def Gemm(
     transB: bool = False,
     broadcast: bool = True,
 ) -> Tensor[Number]:
-    xp = namespace(a)
     xp.require(b.ndim == 2, "B must be a matrix")
     y = product(xp.moveaxis(a, -1, -2) if transA and a.ndim > 1 else a, xp.moveaxis(b, 0, 1) if transB else b)
     if dtypes.is_integer(a.dtype) and (alpha, beta) not in ((1, 0), (1, 1)):
@@ -52,7 +51,6 @@ def Gemm(
 
 def broadcast_onto(x: Data, shape: dims.Shape, name: str) -> Data:
     """`x` in a shape that may not grow to meet it."""
-    xp = namespace(x)
     try:
         return xp.broadcast_to(x, shape)
     except ValueError:
@@ -70,7 +68,6 @@ def GroupedMatMul(
     transB: bool = False,
 ) -> Tensor[Float]:
     """One product for each group, of the rows that chose it. ONNX's body copies a matrix for each row."""
-    xp = namespace(x)
     xp.require((x.ndim, weights.ndim, group_indices.ndim) == (2, 3, 2), "the inputs need 2, 3 and 2 axes")
     weights = xp.moveaxis(weights, 1, 2) if transB else weights
     (groups, _, width), (rows, choices) = weights.shape, group_indices.shape

@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 import ml_dtypes
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Float, NodeInfo, Real, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
@@ -18,7 +19,7 @@ Scale = TypeVar("Scale", bound=np.floating | np.integer)
 
 def quantized(steps: Data, zero_point: Data, dtype: Any, saturate: bool = True) -> Data:
     """`steps + zero_point`, rounded and clamped to `dtype`. NaN becomes the lowest integer, as in ORT."""
-    xp, dtype = namespace(steps), np.dtype(dtype)
+    dtype = np.dtype(dtype)
     if dtypes.is_integer(dtype):
         steps = xp.rint(steps)
     if zero_point is not None:
@@ -32,21 +33,19 @@ def quantized(steps: Data, zero_point: Data, dtype: Any, saturate: bool = True) 
 
 def centred(x: Data, zero_point: Data) -> Data:
     """`x - zero_point`, in float32."""
-    xp = namespace(x)
     wide = xp.cast(x, np.float32)
     return wide if zero_point is None else wide - xp.cast(zero_point, np.float32)
 
 
 def dequantized(x: Data, scale: Data, zero_point: Data) -> Data:
     """`(x - zero_point) * scale`, in float32."""
-    return centred(x, zero_point) * namespace(x).cast(scale, np.float32)
+    return centred(x, zero_point) * xp.cast(scale, np.float32)
 
 
 def spread(parameter: Data, shape: Sequence[Dim], axis: int, block_size: int = 0) -> Data:
     """A scale or zero point for a tensor, an axis or blocks along an axis, made to broadcast to `shape`."""
     if parameter is None:
         return None
-    xp = namespace(parameter)
     if dims.same(parameter.size, 1):
         return xp.reshape(parameter, [])
     axis = xp.axis_of(axis, len(shape))
@@ -75,7 +74,6 @@ def QuantizeLinear(
     precision: int = 0,
     saturate: bool = True,
 ) -> Tensor[Quantized]:
-    xp = namespace(x)
     implied = np.dtype(np.uint8) if zero_point is None else zero_point.dtype
     dtype = dtypes.from_onnx(output_dtype) if output_dtype else implied
     xp.require(zero_point is None or dtype == implied, "output_dtype is not the zero point's dtype")
@@ -112,7 +110,7 @@ def DequantizeLinear(
 ) -> Tensor[Float]:
     dtype = dtypes.from_onnx(output_dtype) if output_dtype else scale.dtype
     scale, zero_point = (spread(part, x.shape, axis, block_size) for part in (scale, zero_point))
-    return namespace(x).cast(dequantized(x, scale, zero_point), dtype)
+    return xp.cast(dequantized(x, scale, zero_point), dtype)
 
 
 @formula
@@ -120,7 +118,6 @@ def DequantizeLinear(
 def DynamicQuantizeLinear(
     x: Tensor[np.float32],
 ) -> tuple[Tensor[np.uint8], Tensor[np.float32], Tensor[np.uint8]]:
-    xp = namespace(x)
     low, high = xp.minimum(xp.reduce("minimum", x), 0), xp.maximum(xp.reduce("maximum", x), 0)
     scale = xp.where(xp.equal(high, low), 1, (high - low) / 255)
     zero_point = quantized(-low / scale, None, np.uint8)

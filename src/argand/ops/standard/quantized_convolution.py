@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.convolution import check_groups, per_channel, taps_of
 from argand.ops.standard.helpers import scalar
 from argand.ops.standard.quantization import Quantized, centred, quantized, spread
@@ -31,7 +32,6 @@ def ConvInteger(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[np.int32]:
-    xp = namespace(x)
     window = window_over(x.shape[2:], taps_of(w, kernel_shape), strides, dilations, pads, auto_pad)
     check_groups(x, w, group)
     x_zero = xp.constant(0, x.dtype) if x_zero_point is None else scalar(x_zero_point, "x_zero_point")
@@ -44,7 +44,7 @@ def ConvInteger(
 
 def _by_patches(x: Data, w: Data, x_zero: Data, w_zero: Data, window: Window, groups: int) -> Data:
     """For each group, an integer product of `[positions, taps * channels]` and its filters."""
-    xp, batch, space = namespace(x), x.shape[0], window.counts()
+    batch, space = x.shape[0], window.counts()
     filters, channels, depth = w.shape[0] // groups, w.shape[1], dims.product(w.shape[1:])
     patches = xp.windows(xp.pad(x, window.pads, x_zero), window.taps, window.strides, window.dilations)
     patches = xp.reshape(patches, [batch, groups, channels, *space, *window.taps])
@@ -77,7 +77,6 @@ def QLinearConv(
     strides: Ints = None,
 ) -> Tensor[Quantized]:
     """`channels_last` is for com.microsoft's operator of this name."""
-    xp = namespace(x)
     geometry = {"auto_pad": auto_pad, "dilations": dilations, "pads": pads, "strides": strides}
     x = xp.moveaxis(x, -1, 1) if channels_last else x
     sums = ConvInteger(x, w, x_zero_point, w_zero_point, group=group, kernel_shape=kernel_shape, **geometry)

@@ -8,12 +8,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from argand import native as xp
 from argand import program
+from argand.native import Turn, require
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.helpers import require_all
-from argand.program import Turn, require
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -23,17 +24,17 @@ Names: TypeAlias = Sequence[str] | None
 
 # Each activation, with the defaults of the alpha and the beta that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Data], tuple[float, ...]]] = {
-    "relu": (lambda xp, x: xp.maximum(x, 0), ()),
-    "tanh": (lambda xp, x: xp.tanh(x), ()),
-    "sigmoid": (lambda xp, x: xp.sigmoid(x), ()),
-    "affine": (lambda xp, x, alpha, beta: x * alpha + beta, (1, 0)),
-    "leakyrelu": (lambda xp, x, alpha: xp.where(x < 0, x * alpha, x), (0.01,)),
-    "thresholdedrelu": (lambda xp, x, alpha: xp.where(x > alpha, x, 0), (1,)),
-    "scaledtanh": (lambda xp, x, alpha, beta: xp.tanh(x * beta) * alpha, (1, 1)),
-    "hardsigmoid": (lambda xp, x, alpha, beta: xp.clip(x * alpha + beta, 0, 1), (0.2, 0.5)),
-    "elu": (lambda xp, x, alpha: xp.where(x < 0, xp.expm1(x) * alpha, x), (1,)),
-    "softsign": (lambda xp, x: x / (abs(x) + 1), ()),
-    "softplus": (lambda xp, x: xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x))), ()),
+    "relu": (lambda x: xp.maximum(x, 0), ()),
+    "tanh": (xp.tanh, ()),
+    "sigmoid": (xp.sigmoid, ()),
+    "affine": (lambda x, alpha, beta: x * alpha + beta, (1, 0)),
+    "leakyrelu": (lambda x, alpha: xp.where(x < 0, x * alpha, x), (0.01,)),
+    "thresholdedrelu": (lambda x, alpha: xp.where(x > alpha, x, 0), (1,)),
+    "scaledtanh": (lambda x, alpha, beta: xp.tanh(x * beta) * alpha, (1, 1)),
+    "hardsigmoid": (lambda x, alpha, beta: xp.clip(x * alpha + beta, 0, 1), (0.2, 0.5)),
+    "elu": (lambda x, alpha: xp.where(x < 0, xp.expm1(x) * alpha, x), (1,)),
+    "softsign": (lambda x: x / (abs(x) + 1), ()),
+    "softplus": (lambda x: xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x))), ()),
 }
 
 # Each kind of cell's number of gates, and its usual activations.
@@ -51,16 +52,15 @@ class _Activation:
     parameters: tuple[float, ...]
 
     def __call__(self, x: Data, limit: float | None = None) -> Data:
-        xp = namespace(x)
         x = x if limit is None else xp.clip(x, -limit, limit)
-        return _ACTIVATIONS[self.name][0](xp, x, *self.parameters)
+        return _ACTIVATIONS[self.name][0](x, *self.parameters)
 
 
 @dataclass(frozen=True)
 class _Cell:
     """One direction's step. `weights` and `bias` act on the state; the input comes already projected."""
 
-    kind: str
+    kind: Any
     weights: Data
     bias: Data
     activations: Sequence[_Activation]
@@ -127,7 +127,7 @@ def _activations(
 
 def _sweep(cell: _Cell, x: Data, states: Sequence[Data], lengths: Data, backwards: bool) -> Sequence[Data]:
     """One direction's last states, and then every `h`."""
-    xp, steps = namespace(x), x.shape[0]
+    steps = x.shape[0]
     if dims.same(steps, 0):
         return [*states, xp.full((0, *states[0].shape), 0, x.dtype)]
 
@@ -139,8 +139,8 @@ def _sweep(cell: _Cell, x: Data, states: Sequence[Data], lengths: Data, backward
         return Turn([xp.where(live, *pair) for pair in zip(new, old)], [xp.where(live, new[0], 0)])
 
     x = xp.flip(x, 0) if backwards else x
-    if xp is program and cell.usual and lengths is None:
-        *last, every = xp.recurrent(cell.kind, x, cell.weights, cell.bias, states)
+    if isinstance(x, xp.Value) and cell.usual and lengths is None:
+        *last, every = program.recurrent(cell.kind, x, cell.weights, cell.bias, states)
     else:
         *last, every = xp.loop(steps, states, turn)
     if lengths is not None:
@@ -162,7 +162,7 @@ def _layer(
 ) -> Any:
     """A whole layer's outputs: every `h`, and then the last states."""
     x, w, r, bias, lengths = inputs
-    xp, dtype = namespace(x), x.dtype
+    dtype = x.dtype
     require(x.ndim == w.ndim == r.ndim == 3, "X, W and R must have three axes each")
     x = xp.widen(xp.moveaxis(x, 0, 1) if batch_first else x)
     count = 2 if direction == "bidirectional" else 1

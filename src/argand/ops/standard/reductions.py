@@ -1,16 +1,17 @@
 """Operators that work along axes: reductions, running totals, and the search for extremes."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from argand import native as xp
+from argand.native import axes_of, axis_of, require
 from argand.ops.annotations import Integer, Number, Real, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.framework.operator import Operator
 from argand.ops.standard.helpers import in_floats, magnitude, one_size
-from argand.program import axes_of, axis_of, require
 from argand.program.reductions import Combiner
 from argand.types import dims
 
@@ -31,7 +32,6 @@ def _reduction(element: Any) -> Callable[[Callable[..., Data]], Operator]:
             keepdims: bool = True,
             noop_with_empty_axes: bool = False,
         ) -> Tensor[element]:
-            xp = namespace(x)
             listed = () if axes is None or dims.same(axes.size, 0) else xp.integers(axes)
             places = axes_of(listed if listed or noop_with_empty_axes else None, x.ndim)
             result = function(x, places)
@@ -43,7 +43,7 @@ def _reduction(element: Any) -> Callable[[Callable[..., Data]], Operator]:
 
 
 def _sum(x: Tensor, axes: Axes) -> Tensor:
-    return namespace(x).reduce("add", x, axes, keepdims=True)
+    return xp.reduce("add", x, axes, keepdims=True)
 
 
 @_reduction(Number)
@@ -53,22 +53,22 @@ def ReduceSum(x: Tensor, axes: Axes) -> Tensor:
 
 @_reduction(Number)
 def ReduceProd(x: Tensor, axes: Axes) -> Tensor:
-    return namespace(x).reduce("multiply", x, axes, keepdims=True)
+    return xp.reduce("multiply", x, axes, keepdims=True)
 
 
 @_reduction(Ordered)
 def ReduceMax(x: Tensor, axes: Axes) -> Tensor:
-    return namespace(x).reduce("maximum", x, axes, keepdims=True)
+    return xp.reduce("maximum", x, axes, keepdims=True)
 
 
 @_reduction(Ordered)
 def ReduceMin(x: Tensor, axes: Axes) -> Tensor:
-    return namespace(x).reduce("minimum", x, axes, keepdims=True)
+    return xp.reduce("minimum", x, axes, keepdims=True)
 
 
 @_reduction(Number)
 def ReduceMean(x: Tensor, axes: Axes) -> Tensor:
-    xp, count = namespace(x), dims.product(x.shape[axis] for axis in axes)
+    count = dims.product(x.shape[axis] for axis in axes)
     if dims.nonnegative(count - 1):
         return xp.mean(x, axes, keepdims=True)
     # As in ORT, the mean of nothing is 0.
@@ -78,7 +78,6 @@ def ReduceMean(x: Tensor, axes: Axes) -> Tensor:
 
 @_reduction(Number)
 def ReduceSumSquare(x: Tensor, axes: Axes) -> Tensor:
-    xp = namespace(x)
     wide = xp.widen(x)
     return xp.cast(_sum(wide * wide, axes), x.dtype)
 
@@ -94,31 +93,29 @@ def ReduceL1(x: Tensor, axes: Axes) -> Tensor:
 @in_floats
 def ReduceL2(x: Tensor, axes: Axes) -> Tensor:
     x = abs(x) if x.dtype.kind == "c" else x
-    return namespace(x).sqrt(_sum(x * x, axes))
+    return xp.sqrt(_sum(x * x, axes))
 
 
 @_reduction(Number)
 @in_floats
 def ReduceLogSum(x: Tensor, axes: Axes) -> Tensor:
-    return namespace(x).log(_sum(x, axes))
+    return xp.log(_sum(x, axes))
 
 
 @_reduction(Number)
 @in_floats
 def ReduceLogSumExp(x: Tensor, axes: Axes) -> Tensor:
-    xp = namespace(x)
     peak = xp.reduce("maximum", x.real if x.dtype.kind == "c" else x, axes, keepdims=True)
     shift = xp.where(abs(peak) < np.inf, peak, 0)
     return xp.log(_sum(xp.exp(x - shift), axes)) + shift
 
 
-def _search(name: str, function: Combiner) -> Operator:
+def _search(name: str, function: Literal["minimum", "maximum"]) -> Operator:
     @formula
     @standard.op(name=name)
     def search(
         x: Tensor[Real], *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False
     ) -> Tensor[np.int64]:
-        xp = namespace(x)
         axis = axis_of(axis, x.ndim)
         if select_last_index:
             return x.shape[axis] - 1 - xp.argreduce(function, xp.flip(x, axis), axis, keepdims)
@@ -137,7 +134,6 @@ def _running(name: str, function: Combiner, identity: int) -> Operator:
     def running(
         x: Tensor[Number], axis: Tensor[Integer], *, exclusive: bool = False, reverse: bool = False
     ) -> Tensor[Number]:
-        xp = namespace(x)
         require(axis.size == 1, "'axis' must hold one element")
         along = axis_of(xp.integers(axis)[0], x.ndim)
         totals = xp.scan(function, xp.flip(x, along) if reverse else x, along)
@@ -163,7 +159,6 @@ def TopK(
     largest: bool = True,
     sorted: bool = True,
 ) -> tuple[Tensor[Real], Tensor[np.int64]]:
-    xp = namespace(x)
     axis = axis_of(axis, x.ndim)
     order = xp.argsort(x, axis, largest, one_size(k, "K"))
     indices = [order if at == axis else xp.positions(order.shape, at) for at in range(x.ndim)]

@@ -9,20 +9,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from argand import program
-from argand.ops import eager
+from argand import native as xp
+from argand.native import Value, require
 from argand.ops.annotations import Float, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard import interpolation
 from argand.ops.standard.helpers import require_all
 from argand.ops.standard.interpolation import Tap, as_index, clamped, zeroed
 from argand.ops.standard.window import Ints
-from argand.program import require
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
@@ -60,22 +59,28 @@ class _Axis:
     """`scale` as a ratio of sizes, if it was worked out as one."""
 
     @property
-    def xp(self) -> Any:
-        """Where nothing varies between runs, the coordinates and weights are worked out once, as tables."""
-        varies = any(isinstance(part, program.Value) for part in (self.scale, *self.crop))
-        return program if varies or not dims.is_static((self.length, self.resized)) else eager
+    def is_table(self) -> bool:
+        """Where nothing varies between runs, the coordinates and weights are worked out once, as arrays."""
+        varies = any(isinstance(part, Value) for part in (self.scale, *self.crop))
+        return not varies and dims.is_static((self.length, self.resized))
+
+    def tensor(self, data: Data) -> Data:
+        return np.asarray(data) if self.is_table else _lifted(data)
+
+    def arange(self, count: Dim) -> Data:
+        return np.arange(int(count)) if self.is_table else xp.arange(count)
 
     def factor(self) -> int | None:
         """The whole number of times that the axis grows, if it is known to."""
         factor = dims.floor_divide(self.resized, self.length)
         if not isinstance(factor, int) or factor < 1 or not dims.same(self.resized, self.length * factor):
             return None
-        exact = self.scale is None or (not isinstance(self.scale, program.Value) and self.scale == factor)
+        exact = self.scale is None or (not isinstance(self.scale, Value) and self.scale == factor)
         return factor if exact and not self.crop else None
 
     def real(self, number: Data, dtype: dtypes.DType) -> Data:
         """A size or a scalar, as a float."""
-        return self.xp.cast(_lifted(number, self.xp), dtype)
+        return xp.cast(self.tensor(number), dtype)
 
     def ratio(self, dtype: dtypes.DType) -> Data:
         if self.scale is None:
@@ -93,15 +98,15 @@ class _Axis:
         if self.scale is None or self.fraction:
             up, down = (self.real(part, dtypes.FLOAT64) for part in self.fraction or (self.resized, length))
         else:
-            up, down = _fraction(_lifted(self.scale, self.xp), length)
-        edges = [_fraction(_lifted(edge, self.xp), length - 1) for edge in self.crop]
+            up, down = _fraction(self.tensor(self.scale), length)
+        edges = [_fraction(self.tensor(edge), length - 1) for edge in self.crop]
         return self._coordinates(transformation, (up, down), edges)
 
     def _coordinates(self, transformation: Transformation, scale: Fraction, crop: Sequence[Fraction]) -> Data:
         """Each formula divides once, and adds only halves afterwards, so whole operands keep a tie exact."""
-        xp, (up, down) = self.xp, scale
+        up, down = scale
         length, resized = self.real(self.length, up.dtype), self.real(self.resized, up.dtype)
-        at, gaps = xp.cast(xp.arange(self.resized), up.dtype), xp.maximum(resized - 1, 1)
+        at, gaps = xp.cast(self.arange(self.resized), up.dtype), xp.maximum(resized - 1, 1)
         centred = (at + 0.5) * down / up - 0.5
         match transformation:
             case "half_pixel":
@@ -123,11 +128,10 @@ class _Axis:
 
     def along(self, table: Data, x: Data) -> Data:
         """A table whose first axis is this one, ready to broadcast against `x`."""
-        xp = namespace(x)
-        return xp.reshape(_lifted(table, xp), [*table.shape, *[1] * (x.ndim - self.number - 1)])
+        return xp.reshape(_lifted(table), [*table.shape, *[1] * (x.ndim - self.number - 1)])
 
     def read(self, x: Data, places: Data) -> Data:
-        return namespace(x).take(x, _lifted(places, namespace(x)), self.number)
+        return xp.take(x, _lifted(places), self.number)
 
 
 def _fraction(number: Data, likely: Data) -> Fraction:
@@ -135,9 +139,9 @@ def _fraction(number: Data, likely: Data) -> Fraction:
 
     Failing that it is a fraction of `likely` parts, or else itself.
     """
-    xp = namespace(number)
     number = xp.widen(number)
-    wide, small = xp.cast(number, dtypes.FLOAT64), xp.constant(np.arange(1.0, _LARGEST_DENOMINATOR + 1))
+    wide, small = xp.cast(number, dtypes.FLOAT64), np.arange(1.0, _LARGEST_DENOMINATOR + 1)
+    small = _lifted(small) if isinstance(number, Value) else small
     parts = xp.concatenate([small, xp.reshape(xp.maximum(likely, 1), [1])], 0)
     fits = xp.equal(xp.cast(xp.rint(wide * parts) / parts, number.dtype), number)
     fewest = xp.reduce("minimum", xp.where(fits, parts, np.inf))
@@ -145,13 +149,13 @@ def _fraction(number: Data, likely: Data) -> Fraction:
     return xp.where(fewest < np.inf, xp.rint(wide * denominator), wide), denominator
 
 
-def _lifted(data: Data, xp: Any) -> Data:
-    return data if isinstance(data, program.Value) else xp.constant(data)
+def _lifted(data: Data) -> Data:
+    return data if isinstance(data, Value) else xp.constant(data)
 
 
 def _settled(data: Data) -> Data:
     """The array of a constant value, and anything else as it is."""
-    return data.constant if isinstance(data, program.Value) and data.constant is not None else data
+    return data.constant if isinstance(data, Value) and data.constant is not None else data
 
 
 def _nearest(x: Data, axis: _Axis, transformation: Transformation, rounding: Rounding | None) -> Data:
@@ -159,10 +163,10 @@ def _nearest(x: Data, axis: _Axis, transformation: Transformation, rounding: Rou
     centred = transformation in _CENTRED and rounding in ("round_prefer_floor", "round_prefer_ceil")
     repeats = centred or (transformation == "asymmetric" and rounding in ("floor", None))
     if repeats and (factor := axis.factor()):
-        xp, before, after = namespace(x), x.shape[: axis.number], x.shape[axis.number + 1 :]
+        before, after = x.shape[: axis.number], x.shape[axis.number + 1 :]
         copies = xp.broadcast_to(xp.expand_dims(x, axis.number + 1), [*before, axis.length, factor, *after])
         return xp.reshape(copies, [*before, axis.resized, *after])
-    xp, at = axis.xp, axis.exact_coordinates(transformation)
+    at = axis.exact_coordinates(transformation)
     if rounding is None:
         whole = xp.where(axis.ratio(dtypes.FLOAT32) < 1, xp.ceil(at), xp.floor(at))
     elif rounding in ("floor", "round_prefer_ceil"):
@@ -185,11 +189,10 @@ def _blended(x: Data, axis: _Axis, at: Data, a: float | None, exclude_outside: b
 
 def _filtered(x: Data, axis: _Axis, at: Data, a: float | None, exclude_outside: bool) -> Data:
     """As `_blended`, with the kernel stretched as far as the axis shrinks, against aliasing."""
-    xp = axis.xp
     # Rounding adds at most a half to the new length, which bounds the stretch.
     stretch = dims.ceil_divide(2 * axis.length, dims.maximum(2 * axis.resized - 1, 1))
     reach = (1 if a is None else 2) * stretch
-    steps = xp.arange(2 * reach) + (1 - reach)
+    steps = axis.arange(2 * reach) + (1 - reach)
     below = xp.floor(at)[:, None]
     distance = (xp.cast(steps, at.dtype) - (at[:, None] - below)) * xp.minimum(axis.ratio(at.dtype), 1)
     weight = interpolation.triangle(distance) if a is None else interpolation.cubic(distance, a)
@@ -197,37 +200,34 @@ def _filtered(x: Data, axis: _Axis, at: Data, a: float | None, exclude_outside: 
         Tap(as_index(below) + steps, weight), axis.length
     )
     weight = weight / xp.reduce("add", weight, 1, keepdims=True)
-    return namespace(x).reduce("add", axis.read(x, place) * axis.along(weight, x), axis.number + 1)
+    return xp.reduce("add", axis.read(x, place) * axis.along(weight, x), axis.number + 1)
 
 
 def _by_scales(x: Data, numbers: Sequence[int], scales: Data) -> list[_Axis]:
-    scales = _settled(
-        namespace(x).conform(scales, [len(numbers)], "'scales' needs one element for each axis")
-    )
-    xp, axes = namespace(scales), []
+    scales = _settled(xp.conform(scales, [len(numbers)], "'scales' needs one element for each axis"))
+    axes = []
     require_all((scales > 0) & (scales < np.inf), "each scale must be positive and finite")
     for at, number in enumerate(numbers):
         length, scale = x.shape[number], scales[at]
-        if xp is eager and (parts := float(scale) * _EXACT_DENOMINATOR).is_integer():
+        if not isinstance(scale, Value) and (parts := float(scale) * _EXACT_DENOMINATOR).is_integer():
             resized = length * int(parts) // _EXACT_DENOMINATOR
         else:
             axis = _Axis(number, length, length, scale)
-            resized = _size(axis.xp.floor(axis.real(length, dtypes.FLOAT32) * axis.ratio(dtypes.FLOAT32)))
+            resized = _size(xp.floor(axis.real(length, dtypes.FLOAT32) * axis.ratio(dtypes.FLOAT32)))
         axes.append(_Axis(number, length, resized, scale))
     return axes
 
 
 def _by_sizes(x: Data, numbers: Sequence[int], sizes: Data, policy: Policy) -> list[_Axis]:
-    xp = namespace(x)
     wanted = xp.sizes(xp.conform(sizes, [len(numbers)], "'sizes' needs one element for each axis"))
     axes = [_Axis(number, x.shape[number], size) for number, size in zip(numbers, wanted)]
     for axis in axes:
         require(axis.resized >= 0, "a size is negative")
     if policy == "stretch":
         return axes
-    xp = eager if all(axis.xp is eager for axis in axes) else xp
+    tensor = np.asarray if all(axis.is_table for axis in axes) else xp.constant
     (up, down), *others = (
-        [xp.cast(xp.constant(size), dtypes.FLOAT64) for size in (axis.resized, axis.length)] for axis in axes
+        [xp.cast(tensor(size), dtypes.FLOAT64) for size in (axis.resized, axis.length)] for axis in axes
     )
     for resized, length in others:
         better = resized * down < up * length if policy == "not_larger" else resized * down > up * length
@@ -240,7 +240,7 @@ def _by_sizes(x: Data, numbers: Sequence[int], sizes: Data, policy: Policy) -> l
 
 
 def _size(whole: Data) -> Dim:
-    return namespace(whole).sizes(as_index(whole))[0]
+    return xp.sizes(as_index(whole))[0]
 
 
 def _changes(axis: _Axis, rank: int) -> bool:
@@ -260,7 +260,6 @@ def _resize(
     cubic_coeff_a: float = -0.75,
     exclude_outside: bool = False,
 ) -> Data:
-    xp = namespace(x)
     axes = [axis for axis in axes if _changes(axis, x.ndim)]
     for axis in axes:
         require(axis.length >= dims.minimum(axis.resized, 1), "an empty axis cannot grow")
@@ -293,7 +292,7 @@ def Resize(
     mode: Literal["nearest", "linear", "cubic"] = "nearest",
     nearest_mode: Rounding = "round_prefer_floor",
 ) -> Tensor[T]:
-    xp, transformation = namespace(x), coordinate_transformation_mode
+    transformation = coordinate_transformation_mode
     numbers = [xp.axis_of(axis, x.ndim) for axis in axes or range(x.ndim)]
     require(len(set(numbers)) == len(numbers), f"the axes {axes} repeat")
     scales, sizes = (None if given is None or given.size == 0 else given for given in (scales, sizes))
@@ -304,7 +303,8 @@ def Resize(
         else _by_sizes(x, numbers, sizes, keep_aspect_ratio_policy)
     )
     if transformation == "tf_crop_and_resize":
-        require(roi is not None, "tf_crop_and_resize needs 'roi'")
+        if roi is None:
+            raise ValueError("tf_crop_and_resize needs 'roi'")
         edges = _settled(xp.conform(roi, [2 * len(plan)], "'roi' needs a start and an end for each axis"))
         plan = [replace(axis, crop=(edges[at], edges[len(plan) + at])) for at, axis in enumerate(plan)]
     y = _resize(x, plan, mode, transformation, nearest_mode, antialias, cubic_coeff_a, exclude_outside)

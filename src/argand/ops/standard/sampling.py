@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from argand import program as p
-from argand.ops import eager
+from argand import native as xp
+from argand.native import Value, require
 from argand.ops.annotations import Float, Integer, NodeInfo, Tensor, U
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.framework.prepared import prepared
 from argand.ops.standard.helpers import like_input, scalar
-from argand.program import Value, require
 from argand.types import dtypes
 from argand.types.dims import Shape
 
@@ -24,16 +23,15 @@ class _Source:
     """The random numbers of one node, as arrays or as a program's values."""
 
     def __init__(self, x: Data, seed: float | None, node: NodeInfo) -> None:
-        native = namespace(x) is p
-        if native and seed is not None:
-            raise p.Decline("a seeded node keeps its own stream of random numbers")
-        self._generator: Any = None if native else _generator(seed, node)
+        if isinstance(x, Value) and seed is not None:
+            raise xp.Decline("a seeded node keeps its own stream of random numbers")
+        self._generator: Any = None if isinstance(x, Value) else _generator(seed, node)
 
     def uniform(self, shape: Shape) -> Any:
-        return p.uniform(shape) if self._generator is None else self._generator.random(shape)
+        return xp.uniform(shape) if self._generator is None else self._generator.random(shape)
 
     def normal(self, shape: Shape) -> Any:
-        return p.normal(shape) if self._generator is None else self._generator.standard_normal(shape)
+        return xp.normal(shape) if self._generator is None else self._generator.standard_normal(shape)
 
 
 def _generator(seed: float | None, node: NodeInfo) -> np.random.Generator | np.random.RandomState:
@@ -45,9 +43,8 @@ def _generator(seed: float | None, node: NodeInfo) -> np.random.Generator | np.r
 
 
 def _drawn(numbers: Any, offset: float, scale: float, dtype: Any) -> Any:
-    xp = namespace(numbers)
-    if xp is p and np.dtype(dtype) == dtypes.FLOAT64:
-        raise p.Decline("native random numbers have the precision of float32")
+    if isinstance(numbers, Value) and np.dtype(dtype) == dtypes.FLOAT64:
+        raise xp.Decline("native random numbers have the precision of float32")
     return xp.cast(numbers if (offset, scale) == (0, 1) else numbers * scale + offset, dtype)
 
 
@@ -81,6 +78,7 @@ def RandomNormalLike(
     return _drawn(_Source(x, seed, node).normal(x.shape), mean, scale, dtype or x.dtype)
 
 
+@formula
 @standard.op(pure=False)
 def RandomUniform(
     *,
@@ -92,15 +90,11 @@ def RandomUniform(
     node: NodeInfo,
 ) -> Tensor[Float]:
     return RandomUniformLike(
-        eager.full(shape, 0, np.bool_), low=low, high=high, dtype=dtype, seed=seed, node=node
+        xp.full(shape, 0, np.bool_), low=low, high=high, dtype=dtype, seed=seed, node=node
     )
 
 
-@RandomUniform.lower
-def _random_uniform(*, shape: list[int], **attributes: Any) -> Value:
-    return RandomUniformLike(p.full(shape, 0, np.bool_), **attributes)
-
-
+@formula
 @standard.op(pure=False)
 def RandomNormal(
     *,
@@ -112,13 +106,8 @@ def RandomNormal(
     node: NodeInfo,
 ) -> Tensor[Float]:
     return RandomNormalLike(
-        eager.full(shape, 0, np.bool_), mean=mean, scale=scale, dtype=dtype, seed=seed, node=node
+        xp.full(shape, 0, np.bool_), mean=mean, scale=scale, dtype=dtype, seed=seed, node=node
     )
-
-
-@RandomNormal.lower
-def _random_normal(*, shape: list[int], **attributes: Any) -> Value:
-    return RandomNormalLike(p.full(shape, 0, np.bool_), **attributes)
 
 
 @like_input
@@ -127,7 +116,6 @@ def _random_normal(*, shape: list[int], **attributes: Any) -> Value:
 def Bernoulli(
     x: Tensor[Float], *, dtype: type[U] | None = None, seed: float | None = None, node: NodeInfo
 ) -> Tensor[U]:
-    xp = namespace(x)
     numbers = _Source(x, seed, node).uniform(x.shape)
     return xp.cast(numbers < xp.cast(x, numbers.dtype), dtype or x.dtype)
 
@@ -142,7 +130,6 @@ def Multinomial(
     seed: float | None = None,
     node: NodeInfo,
 ) -> Tensor[Integer]:
-    xp = namespace(logits)
     require(logits.ndim == 2, "the input must be [batch, classes]")
     require(logits.shape[1] >= 1, "there are no classes to draw from")
     numbers = _Source(logits, seed, node).uniform((logits.shape[0], sample_size))
@@ -167,7 +154,6 @@ def Dropout(
     seed: int | None = None,
     node: NodeInfo,
 ) -> tuple[Tensor[Float], Tensor[np.bool_]]:
-    xp = namespace(x)
     if training is None or not any(xp.integers(training)):
         return x, xp.full(x.shape, True, np.bool_)
     numbers, wide = _Source(x, seed, node).uniform(x.shape), xp.widen(x)
@@ -181,4 +167,4 @@ def Dropout(
 @formula
 @standard.op
 def Dropout_7(x: Tensor[Float], *, ratio: float = 0.5) -> tuple[Tensor[Float], Tensor[Float]]:
-    return x, namespace(x).full(x.shape, 1, x.dtype)
+    return x, xp.full(x.shape, 1, x.dtype)

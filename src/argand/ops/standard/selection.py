@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from argand.ops import eager
+from argand import native as xp
+from argand.native import axis_of, require
 from argand.ops.annotations import T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula, namespace
-from argand.program import axis_of, require
+from argand.ops.formula import formula
 from argand.types import dims, dtypes
 
 Positions = Tensor[np.int64]
@@ -15,7 +15,6 @@ Positions = Tensor[np.int64]
 @formula
 @standard.op
 def NonZero(x: Tensor) -> Positions:
-    xp = namespace(x)
     flat = xp.flatnonzero(x)
     if x.ndim == 0:
         return xp.full((0, flat.size), 0, np.int64)
@@ -30,7 +29,6 @@ def NonZero(x: Tensor) -> Positions:
 @formula
 @standard.op
 def Compress(x: Tensor[T], condition: Tensor[np.bool_], *, axis: int | None = None) -> Tensor[T]:
-    xp = namespace(x)
     require(condition.ndim == 1, "the condition must be a vector")
     if axis is None:
         x, axis = xp.reshape(x, [x.size]), 0
@@ -42,7 +40,7 @@ def Unique(
     x: Tensor[T], *, axis: int | None = None, sorted: bool = True
 ) -> tuple[Tensor[T], Positions, Positions, Positions]:
     x, axis = (x.ravel(), 0) if axis is None else (x, axis_of(axis, x.ndim))
-    keys = x.astype(str) if x.dtype == dtypes.STRING else eager.widen(x)
+    keys = x.astype(str) if x.dtype == dtypes.STRING else xp.widen(x)
     _, firsts, inverse, counts = np.unique(keys, True, True, True, axis if x.ndim > 1 else None)
     if not sorted:
         order = np.argsort(firsts)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from argand import program as p
+from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Integer, Subgraph, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard.helpers import scalar
-from argand.program import Value
 from argand.types import dims, interrupt
 from argand.types.specs import Spec
 
@@ -23,7 +23,7 @@ def _place(position: Data, length: int, last: int) -> int:
     if position is None:
         place = last
     else:
-        (place,) = namespace(position).integers(scalar(position, "position"))
+        (place,) = xp.integers(scalar(position, "position"))
     if not -length <= place <= last:
         raise ValueError(f"position {place} is out of range for a sequence of {length}")
     return place + length if place < 0 else place
@@ -41,14 +41,10 @@ def SequenceConstruct(*tensors: Tensor[T]) -> list[Tensor[T]]:
     return list(tensors)
 
 
+@formula
 @standard.op(since=11)
 def SequenceLength(sequence: list[Any]) -> Tensor[np.int64]:
-    return np.array(len(sequence), np.int64)
-
-
-@SequenceLength.lower
-def _length(sequence: list[Value]) -> Value:
-    return p.constant(len(sequence), np.int64)
+    return xp.constant(len(sequence), np.int64)
 
 
 @formula
@@ -78,17 +74,16 @@ def SequenceErase(sequence: list[Tensor[T]], position: Tensor[Integer] | None = 
 def SplitToSequence(
     x: Tensor[T], split: Tensor[Integer] | None = None, *, axis: int = 0, keepdims: bool = True
 ) -> list[Tensor[T]]:
-    xp = namespace(x)
     length = x.shape[xp.axis_of(axis, x.ndim)]
     if split is None or split.ndim == 0:
         (step,) = (1,) if split is None else xp.integers(split)
         xp.require(step >= 1, f"split is {step}, and should be positive")
         count = dims.ceil_divide(length, step)
-        if not isinstance(count, int) or (xp is p and count > _LONGEST_NATIVE):
-            raise p.Decline("the sequence is long, or its length varies")
+        if not isinstance(count, int) or (isinstance(x, Value) and count > _LONGEST_NATIVE):
+            raise xp.Decline("the sequence is long, or its length varies")
         sizes = [dims.minimum(step, length - at * step) for at in range(count)]
     else:
-        sizes = xp.sizes(split)
+        sizes = list(xp.sizes(split))
         for size in sizes:
             xp.require(size >= 0, "a size in split is negative")
         xp.require(sum(sizes) == length, "the sizes in split do not add up to the length of the axis")
@@ -101,7 +96,6 @@ def SplitToSequence(
 def ConcatFromSequence(sequence: list[Tensor[T]], *, axis: int, new_axis: bool = False) -> Tensor[T]:
     if not sequence:
         raise ValueError("the sequence is empty, so the result has no shape")
-    xp = namespace(sequence[0])
     return xp.stack(sequence, axis) if new_axis else xp.concatenate(sequence, axis)
 
 
@@ -124,14 +118,10 @@ def Optional(x: Any | None = None, *, type: Spec | None = None) -> Any | None:
     return x
 
 
+@formula
 @standard.op(since=15)
 def OptionalHasElement(x: Any | None = None) -> Tensor[np.bool_]:
-    return np.array(x is not None)
-
-
-@OptionalHasElement.lower
-def _has_element(x: Value | None) -> Value:
-    return p.constant(x is not None)
+    return xp.constant(x is not None)
 
 
 @formula

@@ -2,22 +2,22 @@
 
 from collections.abc import Callable
 
+from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.types import dims
 
 
 @formula
 @standard.op(since=13)
 def Softmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
-    return namespace(x).softmax(x, axis)
+    return xp.softmax(x, axis)
 
 
 @formula
 @standard.op(since=13)
 def LogSoftmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
-    xp = namespace(x)
     shifted = xp.widen(x) - xp.reduce("maximum", xp.widen(x), axis, keepdims=True)
     # The peak's own term of 1 stays out of the sum, where it would round a small logarithm to zero.
     at_peak = xp.equal(shifted, 0)
@@ -29,7 +29,6 @@ def LogSoftmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
 @formula
 @standard.op(since=13)
 def Hardmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
-    xp = namespace(x)
     axis = xp.axis_of(axis, x.ndim)
     if dims.same(x.shape[axis], 0):
         return x
@@ -56,6 +55,5 @@ def Hardmax_1(x: Tensor[Float], *, axis: int = 1) -> Tensor[Float]:
 
 
 def _over_trailing_axes(function: Callable[[Data], Data], x: Data, axis: int) -> Data:
-    xp = namespace(x)
     axis = xp.axis_of(axis, x.ndim)
     return xp.reshape(function(xp.reshape(x, [*x.shape[:axis], dims.product(x.shape[axis:])])), x.shape)

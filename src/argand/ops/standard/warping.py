@@ -5,15 +5,16 @@ from typing import Literal
 
 import numpy as np
 
+from argand import native as xp
+from argand.native import Turn, require
 from argand.ops.annotations import Float, NodeInfo, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 from argand.ops.standard import interpolation
 from argand.ops.standard.convolution import check_groups, per_channel, taps_of
 from argand.ops.standard.helpers import require_all, zero_like
 from argand.ops.standard.interpolation import Tap, as_index, clamped, corners, cubic_taps, linear_taps, zeroed
 from argand.ops.standard.window import Ints, window_over
-from argand.program import Turn, require
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -28,7 +29,7 @@ def GridSample(
     mode: Literal["linear", "nearest", "cubic", "bilinear", "bicubic"] = "linear",
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
 ) -> Tensor[T]:
-    xp, rank = namespace(x), x.ndim - 2
+    rank = x.ndim - 2
     require(rank >= 1 and grid.ndim == x.ndim, "the input and the grid need the same rank, of at least 3")
     message = f"the grid needs the input's batch, and {rank} coordinates for each point"
     grid = xp.conform(grid, (x.shape[0], *grid.shape[1:-1], rank), message)[:, None]
@@ -56,7 +57,7 @@ def _reflected(place: Data, length: Dim, about_centres: bool) -> Data:
     """Fold positions into the axis, about the centres of its end elements or about their outer edges."""
     period = dims.maximum(2 * length - 2, 1) if about_centres else 2 * length
     place = place % period
-    return namespace(place).minimum(place, (period if about_centres else period - 1) - place)
+    return xp.minimum(place, (period if about_centres else period - 1) - place)
 
 
 @formula
@@ -75,7 +76,6 @@ def DeformConv(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor[Float]:
-    xp = namespace(x)
     window = window_over(x.shape[2:], taps_of(w, kernel_shape), strides, dilations, pads)
     check_groups(x, w, group)
     (batch, channels), filters, rank = x.shape[:2], w.shape[0], window.rank
@@ -126,7 +126,7 @@ def RoiAlign(
     node: NodeInfo | None = None,
 ) -> Tensor[Float]:
     """Mode `max` takes the largest weighted corner of any sample, as ORT and ONNX's own tests do."""
-    xp, bins = namespace(x), (output_height, output_width)
+    bins = (output_height, output_width)
     require(x.ndim == 4 and rois.ndim == 2, "the input needs four axes, and the regions two")
     require(min(bins) >= 1 and sampling_ratio >= 0, "the output's size and 'sampling_ratio' must be positive")
     count, channels = rois.shape[0], x.shape[1]
@@ -149,7 +149,7 @@ def RoiAlign(
         found = linear_taps(xp.clip(at, 0, length - 1))
         return [clamped(Tap(place, xp.where(near, weight, 0)), length) for place, weight in found]
 
-    def pool(region: Dim) -> Turn:
+    def pool(region: Data) -> Turn:
         left, top, right, bottom = (rois[region, edge] for edge in range(4))
         rows = [
             Tap(*(part[:, None, :, None] for part in tap)) for tap in taps(top, bottom, bins[0], x.shape[2])

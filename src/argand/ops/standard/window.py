@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from argand.program import require
+from argand.native import require
 from argand.program.movement import window_counts
 from argand.types import dims
 from argand.types.dims import Dim, Shape

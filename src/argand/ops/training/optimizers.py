@@ -5,9 +5,10 @@ from typing import Literal
 
 import numpy as np
 
+from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import training
-from argand.ops.formula import Data, formula, namespace
+from argand.ops.formula import Data, formula
 
 
 def _step(
@@ -19,7 +20,6 @@ def _step(
     decay: float,
 ) -> tuple[Data, ...]:
     """Call `update(rate, step, weights, gradient, *states)` for each tensor, and group the results alike."""
-    xp = namespace(rate)
     count, extra = divmod(len(inputs), groups)
     xp.require(count > 0 and not extra, f"each tensor of weights needs {groups} inputs")
     rate, step = (xp.cast(xp.reshape(scalar, []), inputs[0].dtype) for scalar in (rate, step))
@@ -41,7 +41,7 @@ def Adagrad(
     def update(rate: Data, step: Data, x: Data, gradient: Data, squares: Data) -> Sequence[Data]:
         squares = squares + gradient * gradient
         rate = rate / (1 + step * decay_factor)
-        return x - rate * gradient / (namespace(x).sqrt(squares) + epsilon), squares
+        return x - rate * gradient / (xp.sqrt(squares) + epsilon), squares
 
     return _step(update, rate, step, inputs, 3, norm_coefficient)
 
@@ -58,8 +58,6 @@ def Adam(
     norm_coefficient: float = 0.0,
     norm_coefficient_post: float = 0.0,
 ) -> tuple[Tensor[Float], ...]:
-    xp = namespace(rate)
-
     def update(
         rate: Data, step: Data, x: Data, gradient: Data, velocity: Data, squares: Data
     ) -> Sequence[Data]:
@@ -85,7 +83,7 @@ def Momentum(
     norm_coefficient: float,
 ) -> tuple[Tensor[Float], ...]:
     def update(rate: Data, step: Data, x: Data, gradient: Data, velocity: Data) -> Sequence[Data]:
-        velocity = alpha * velocity + namespace(x).where(step > 0, beta * gradient, gradient)
+        velocity = alpha * velocity + xp.where(step > 0, beta * gradient, gradient)
         return x - rate * (gradient + alpha * velocity if mode == "nesterov" else velocity), velocity
 
     return _step(update, rate, step, inputs, 3, norm_coefficient)
