@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import helper
 
+from argand.lift import standard_form
 from argand.model import read_model, write_model
-from argand.rewrite import standard_form
 from tests.support import make_model, on_ort
 
 DOMAINS = {"": "", "own": "ai.argand", "microsoft": "com.microsoft"}

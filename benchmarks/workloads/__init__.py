@@ -41,7 +41,8 @@ def _version() -> str:
     for folder in (
         Path(__file__).parent,
         package / "pytorch",
-        package / "rewrite/bodies",
+        package / "lift",
+        package / "ops/own",
         package / "rewrite/complex",
     ):
         for source in sorted(folder.rglob("*.py")):

@@ -9,6 +9,7 @@ from argand.deploy.check import check
 from argand.deploy.portable import rules
 from tests.complex_support import paired
 from tests.deploy.cases import FAULTY, MAIN, OPS, Case, of, parse
+from tests.ops.own.test_own_operators import FAMILIES, sheet_of
 from tests.support import assert_close, interpreted
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*int32 indices", "ignore:ONNX Runtime .* is not known")
@@ -38,6 +39,15 @@ def test_a_faulty_model_runs_once_it_is_portable(case, ort, path):
     assert report.difference < 1e-3
     assert check(path, ort.version) == []
     assert_runs_alike(ort, path, case)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_standard_bodies_run_on_each_release(family, ort, path):
+    sheet = sheet_of(family, np.float32)
+    argand.portable(sheet.model(dynamic=True), path, ort.version, verify=False)
+    attempt = ort.attempt(path, sheet.feeds)
+    assert not attempt.stage, attempt.error
+    assert_close(attempt.outputs, interpreted(sheet.model(), sheet.feeds))
 
 
 TRANSFORMS = {

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 import onnx
 
+from argand.lift import standard_form
 from argand.model import Model, write_model
 from argand.model.draft import OPSETS, Draft
 from argand.ops.domains import own
-from argand.rewrite import standard_form
 from argand.types.arrays import Array
 from argand.types.dtypes import FLOAT32
 

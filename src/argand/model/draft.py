@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,6 +29,10 @@ _FIXED_DTYPES = {
     **dict.fromkeys(["Equal", "Less", "LessOrEqual", "IsNaN", "IsInf"], dtypes.BOOL),
     **dict.fromkeys(["Shape", "Size", "ArgMax", "ArgMin", "NonZero"], dtypes.INT64),
 }
+_RANDOM = frozenset(
+    {"Bernoulli", "Dropout", "Multinomial"}
+    | {f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")}
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +105,8 @@ class Scope:
     nodes: list[Node] = field(default_factory=list)
     constants: dict[str, Any] = field(default_factory=dict)
     specs: dict[str, Spec] = field(default_factory=dict)
-    shared: dict[Hashable, Any] = field(default_factory=dict)
+    shared: ChainMap[Hashable, Any] = field(default_factory=ChainMap)
+    """The constants and the results made so far, by what they are."""
 
     def graph(self, inputs: Iterable[str], outputs: Iterable[str], name: str) -> Graph:
         return Graph(tuple(inputs), tuple(outputs), tuple(self.nodes), self.constants, self.specs, name)
@@ -112,16 +117,17 @@ class Draft:
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self.scope = Scope()
-        self.origin = ""
-        """What the names of new nodes begin with, so that a message leads back to the model."""
+        self.origin: str | None = ""
+        """What new nodes' names begin with, to lead back to the model. With `None` they have no names."""
         self._taken = set(taken)
         self._serials: Counter[str] = Counter()
         self._catalogue = Catalogue()
 
     @contextmanager
-    def nested(self) -> Iterator[Scope]:
-        """Write to a subgraph for a while."""
-        outer, origin, self.scope = self.scope, self.origin, Scope()
+    def nested(self, sharing: bool = False) -> Iterator[Scope]:
+        """Write to a subgraph for a while. If it hides no outer name, it may be `sharing` outer results."""
+        outer, origin = self.scope, self.origin
+        self.scope = Scope(shared=outer.shared.new_child() if sharing else ChainMap())
         try:
             yield self.scope
         finally:
@@ -166,7 +172,7 @@ class Draft:
         attributes, version = attributes or {}, version or OPSETS[domain]
         operator = self._catalogue.find(domain, op_type, version)
         assert operator, f"{op_type} is not built in"
-        name = self.fresh(f"{self.origin}/{op_type}" if self.origin else op_type)
+        name = "" if self.origin is None else self.fresh(f"{self.origin}/{op_type}".removeprefix("/"))
         declared = tuple(self.scope.specs.get(term.name) if term else None for term in outputs)
         call = Call(operator, attributes, NodeInfo(name, version, tuple(map(bool, outputs)), declared))
         reads, makes = (tuple(term.name if term else "" for term in terms) for terms in (inputs, outputs))
@@ -182,9 +188,23 @@ class Draft:
         self, op_type: str, inputs: Sequence[Any], results: Sequence[Any], domain: str = "", **attributes: Any
     ) -> list[Term]:
         """As `op`, for a node with an output of each dtype in `results`."""
-        outputs = [self.term(dtype) for dtype in results]
-        self.add(op_type, self._terms(inputs), outputs, attributes, domain)
-        return outputs
+        terms = self._terms(inputs)
+
+        def made() -> list[Term]:
+            self.add(op_type, terms, outputs := [self.term(dtype) for dtype in results], attributes, domain)
+            return outputs
+
+        names = tuple(term.name if term else "" for term in terms)
+        return list(self.once(Node(op_type, names, (), attributes, domain), len(results), made))
+
+    def once(self, node: Node, count: int, make: Callable[[], Any]) -> Any:
+        """What `make` gives, or gave for an earlier node that is bound to have the same `count` results."""
+        if node.subgraphs or node.op_type in _RANDOM:
+            return make()
+        attributes = tuple((name, identity(value)) for name, value in sorted(node.attributes.items()))
+        if (key := (node.domain, node.op_type, node.inputs, attributes, count)) not in self.scope.shared:
+            self.scope.shared[key] = make()
+        return self.scope.shared[key]
 
     def _terms(self, inputs: Sequence[Any]) -> list[Any]:
         return [x if x is None or isinstance(x, Term) else self.constant(x, np.int64) for x in inputs]
@@ -210,9 +230,6 @@ class Draft:
 
     def equal(self, left: Any, right: Any) -> Term:
         return self.apply("Equal", left, right)
-
-    def sqrt(self, x: Term) -> Term:
-        return self.op("Sqrt", x)
 
     def signed_like(self, magnitude: Term, x: Term) -> Term:
         """`magnitude` with the sign of `x`. It is a product, because ORT's Where loses the sign of a zero."""
@@ -250,17 +267,6 @@ class Draft:
     def deinterleave(self, pairs: Term) -> tuple[Term, Term]:
         return self.op("Gather", pairs, 0, axis=-1), self.op("Gather", pairs, 1, axis=-1)
 
-    def narrow(self, x: Term, axis: int, start: Term, count: Any) -> Term:
-        """`count` positions of one axis from `start`, which is a vector of one element."""
-        return self.op("Slice", x, start, start + count, [axis])
-
     def from_front(self, x: Term, axes: Any) -> Term:
         """Axes of `x`, none of them negative. ORT 1.14 crashes on a Pad with a negative one."""
         return self.op("Mod", axes, self.shape(self.shape(x)))
-
-    def reduce(self, function: str, x: Term, axis: int, keepdims: bool = False) -> Term:
-        op_type = {"add": "ReduceSum", "multiply": "ReduceProd"}[function]
-        return self.op(op_type, x, [axis], keepdims=int(keepdims))
-
-    def argreduce(self, function: str, x: Term, axis: int, keepdims: bool = False) -> Term:
-        return self.op({"maximum": "ArgMax"}[function], x, axis=axis, keepdims=int(keepdims))

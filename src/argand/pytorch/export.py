@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from argand.lift import standard_form
 from argand.model.save import staged
 from argand.pytorch.capture import capture, evaluating
 from argand.pytorch.check import Check
@@ -14,7 +15,6 @@ from argand.pytorch.convert import Conversion
 from argand.pytorch.dynamic import dynamic_axes
 from argand.pytorch.nodes import new_export
 from argand.pytorch.structure import Arguments
-from argand.rewrite import standard_form
 from argand.types.errors import InvalidArgument
 from argand.types.files import check_destination
 

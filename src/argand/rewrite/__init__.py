@@ -1,12 +1,11 @@
 """Graph to graph: what is done once to a bound model, before any input is seen."""
 
 from argand.model import Graph
-from argand.rewrite.bodies import standard_form
 from argand.rewrite.complex import split_complex
 from argand.rewrite.fold import fold_constants
 from argand.rewrite.prune import prune
 
-__all__ = ["optimise", "prune", "split_complex", "standard_form"]
+__all__ = ["optimise", "prune", "split_complex"]
 
 
 def optimise(graph: Graph) -> Graph:

@@ -8,7 +8,7 @@ import scipy.signal
 
 import argand
 from argand.types.errors import ArgandError
-from tests.complex_support import Sheet, real
+from tests.complex_support import Sheet, plain_on_ort, real
 from tests.support import assert_close, compiled, interpreted
 
 TOLERANCES = {np.float16: 2e-3, np.float32: 1e-5, np.float64: 1e-13}
@@ -66,7 +66,7 @@ def on_torch(model, feeds):
 @pytest.mark.parametrize(
     ("run", "dtype"),
     [
-        *((interpreted, dtype) for dtype in TOLERANCES),
+        *itertools.product([interpreted, plain_on_ort], TOLERANCES),
         (compiled, np.float32),
         pytest.param(compiled, np.float64, marks=pytest.mark.slow),
         pytest.param(compiled, np.float16, marks=pytest.mark.slow),

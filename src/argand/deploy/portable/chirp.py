@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 
 from argand.deploy.portable.site import PortableSite
+from argand.lift.fourier import fitted
 from argand.model.draft import Term
 from argand.ops.own.pair import Pair
-from argand.rewrite.bodies.fourier import fitted
 from argand.types import dtypes
 
 _POWERS = [1 << exponent for exponent in range(40)]
@@ -24,9 +24,7 @@ def by_powers_of_two(site: PortableSite, axis: int, onesided: bool, may_be_power
         return _chirped(site, x, axis, onesided)
     branches = {}
     for name, write in (("then_branch", _dft), ("else_branch", _chirped)):
-        origin = d.origin
         with d.nested() as scope:
-            d.origin = origin
             result = write(site, x, axis, onesided)
         branches[name] = scope.graph((), [result.name], name)
     length, spectrum = d.size(x, axis - (axis < 0)), d.term(x.dtype)
@@ -37,11 +35,12 @@ def by_powers_of_two(site: PortableSite, axis: int, onesided: bool, may_be_power
 def _next_power(least: Term) -> Term:
     d = least.draft
     powers = d.constant(_POWERS, dtypes.INT64)
-    return d.op("Gather", powers, d.reduce("add", d.cast(powers < least, dtypes.INT64), 0, keepdims=True))
+    return d.op("Gather", powers, d.op("ReduceSum", d.cast(powers < least, dtypes.INT64)))
 
 
 def _dft(site: PortableSite, x: Term, axis: int, onesided: bool = False) -> Term:
-    spectrum = site.draft.op("DFT", x, axis=axis - (axis < 0), onesided=int(onesided))
+    spectrum = site.draft.term(x.dtype)
+    site.draft.add("DFT", [x], [spectrum], {"axis": axis - (axis < 0), "onesided": int(onesided)})
     site.settled.add(site.draft.scope.nodes[-1].name)
     return spectrum
 

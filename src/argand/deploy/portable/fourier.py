@@ -14,24 +14,20 @@ from argand.deploy.portable.chirp import by_powers_of_two
 from argand.deploy.portable.site import PortableSite
 from argand.deploy.portable.versions import dft_axis
 from argand.deploy.quirks import is_power_of_two, quirks_of
+from argand.lift.fourier import fitted
+from argand.lift.steps import SPELLINGS
 from argand.model.draft import Draft, Term
 from argand.ops import Operator
 from argand.ops.domains import microsoft, own
 from argand.ops.own.fourier import FFT, HermitianFFT, RealFFT
 from argand.ops.own.pair import Pair
 from argand.program import Decline
-from argand.rewrite.bodies import fourier as bodies
 from argand.types import dtypes
 
 # Up to these lengths, a matrix is faster than the runtime's DFT, and takes at most 1 and 6 MB.
 _LONGEST_POWER_OF_TWO = 512
 _LONGEST_OTHER = 1200
 
-_BODIES: dict[Operator, Callable[..., list[Term]]] = {
-    FFT: bodies.fft,
-    RealFFT: bodies.real_fft,
-    HermitianFFT: bodies.hermitian_fft,
-}
 _MATRIX, _DFT = "a matrix product", "a forward DFT in float64"
 
 Sizes = tuple[int | None, ...] | None
@@ -54,7 +50,7 @@ class _Transform:
             for axis, function, size in steps:
                 parts = _product(d, parts, axis, len(self.shape or ()), function, size)
             return list(parts), _MATRIX
-        return _BODIES[self.operator](d, *parts, self.lengths, **self.attributes), _DFT
+        return SPELLINGS[self.operator.name](d, *parts, self.lengths, **self.attributes), _DFT
 
     def _matrix_steps(self) -> list[tuple[int, Callable[..., Any], int]]:
         """For each axis in turn, the transform of a last axis and the input's size; none if any is unfit."""
@@ -125,7 +121,7 @@ def _components(site: PortableSite, shape: Sizes) -> list[Term]:
     d, x = site.draft, site.inputs[0]
     if shape and shape[-1] == 1:
         return [d.squeeze(x, -1)]
-    return list(d.deinterleave(x if shape and shape[-1] else bodies.fitted(d, x, -1, d.constant([2]))))
+    return list(d.deinterleave(x if shape and shape[-1] else fitted(d, x, -1, d.constant([2]))))
 
 
 def _give_stacked(site: PortableSite, transform: _Transform, parts: Sequence[Term]) -> str:

@@ -12,16 +12,15 @@ import numpy as np
 
 from argand.deploy.portable import versions
 from argand.deploy.portable.fourier import replace_transform
-from argand.deploy.portable.primitives import write_native_form
 from argand.deploy.portable.site import PortableSite
 from argand.deploy.quirks import quirks_of
+from argand.lift import lift, native_form, write_body
 from argand.lower.graph import LOWERING_ERRORS
-from argand.model import Function
 from argand.model.draft import Term
 from argand.model.inline import instantiate, standard_function
 from argand.ops.domains import own
 from argand.program import Decline
-from argand.rewrite.bodies import function_for
+from argand.program.builder import Check
 from argand.rewrite.fold import evaluate
 from argand.types import dtypes
 from argand.types.dtypes import DType
@@ -78,23 +77,34 @@ def fold(site: PortableSite) -> str:
     return f"computed {site.node.op_type} of constants beforehand"
 
 
-def _expand(site: PortableSite, function: Function | None, what: str) -> str:
-    if function is None:
-        return ""
-    scope = site.draft.scope
-    body = instantiate(function, site.node, f"{site.draft.fresh('body')}/")
-    scope.nodes.extend(body.nodes)
-    scope.constants.update(body.constants)
-    return f"replaced {site.node.op_type} by {what}"
-
-
 def expand_own(site: PortableSite) -> str:
-    specs = {name: spec for name, spec in zip(site.node.inputs, site.typed.inputs) if spec}
-    return _expand(site, function_for(site.node, specs), "its standard body")
+    results = write_body(site.draft, site.node, site.inputs)
+    site.give_named(results)
+    return f"replaced {site.node.op_type} by its standard body" * bool(results)
 
 
 def expand_standard(site: PortableSite) -> str:
-    return _expand(site, standard_function(site.node, site.typed.inputs), "ONNX's definition of it")
+    if not (function := standard_function(site.node, site.typed.inputs)):
+        return ""
+    scope, body = site.draft.scope, instantiate(function, site.node, f"{site.draft.fresh('body')}/")
+    scope.nodes.extend(body.nodes)
+    scope.constants.update(body.constants)
+    return f"replaced {site.node.op_type} by ONNX's definition of it"
+
+
+def write_native_form(site: PortableSite) -> str:
+    """The way out for an operator that has no other standard form."""
+    if not (site.node.call and site.node.call.operator.lowering) or site.node.subgraphs:
+        raise Decline("it has no native form to write out")
+    try:
+        values = site.values()
+        program = native_form(site.node, values)
+        terms = [x for x, value in zip(site.inputs, values) if x and value in program.inputs]
+        site.give_named(lift(site.draft, program, terms))
+    except LOWERING_ERRORS as error:
+        raise Decline(f"its native form cannot be written out: {error}") from None
+    guarded = any(isinstance(step.primitive, Check) and not step.primitive.message for step in program.walk())
+    return f"replaced {site.node.op_type} by its native form" + ", which checks its sizes" * guarded
 
 
 def substitute_dtypes(site: PortableSite) -> str:
@@ -187,6 +197,7 @@ def apply(site: PortableSite) -> str:
                 return done
         except (*LOWERING_ERRORS, Unsupported) as reason:
             del site.draft.scope.nodes[start:]
+            site.draft.scope.shared.clear()
             reasons.append(str(reason))
     if needed:
         raise Decline("; ".join(reasons))

@@ -11,8 +11,12 @@ from argand.deploy.portable.sizes import Knowledge
 from argand.deploy.releases import Release
 from argand.model import Node
 from argand.model.draft import Draft, Term
+from argand.program import Decline, Value
+from argand.types import dims, dtypes
 from argand.types.arrays import Array
 from argand.types.specs import dtype_of, shape_of
+
+_HINT = 4800
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,29 @@ class PortableSite:
             return array
         known = self.traced().get(self.node.inputs[position])
         return known.contents if known else None
+
+    def values(self) -> list[Value | None]:
+        """The inputs, for a lowering. An open size is a symbol, which sizes of one declared name share."""
+        symbols: dict[object, dims.Dim] = {}
+
+        def value(position: int, term: Term) -> Value:
+            shape, array = self.shape(position), self.constant(position)
+            if array is not None and array.dtype != dtypes.STRING:
+                return Value(array.dtype, array.shape, array)
+            if shape is None or term.dtype is None:
+                raise Decline(f"the dtype or the rank of {term.name!r} is not known")
+            sizes = []
+            for axis, (size, label) in enumerate(zip(shape, shape_of(self.typed.inputs[position]) or shape)):
+                fresh = dims.Symbol(f"s{len(symbols)}", _HINT).dim
+                sizes.append(symbols.setdefault(label or (position, axis), fresh) if size is None else size)
+            return Value(term.dtype, tuple(sizes))
+
+        return [value(position, term) if term else None for position, term in enumerate(self.inputs)]
+
+    def give_named(self, results: Sequence[Term]) -> None:
+        """As `give`, with no result for an output that is left out."""
+        remaining = iter(results)
+        self.give([next(remaining, None) if name else None for name in self.node.outputs])
 
     def give(self, results: Sequence[Term | None]) -> None:
         """Make these the node's outputs."""

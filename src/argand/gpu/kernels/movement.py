@@ -59,7 +59,7 @@ def _reversed(x: Tensor, region: Region) -> Tensor:
 def _windows(primitive: Windows, step: Step, run: Run, x: Tensor) -> Tensor:
     shape, rank = run.sizes(step.outputs[0].shape), len(primitive.strides)
     outer, inner = x.stride()[: x.ndim - rank], x.stride()[x.ndim - rank :]
-    gaps = zip((*run.sizes(primitive.strides), *primitive.dilations), inner * 2, shape[len(outer) :])
+    gaps = zip(run.sizes(primitive.strides + primitive.dilations), inner * 2, shape[len(outer) :])
     return x.as_strided(
         shape, [*outer, *(gap * stride if count > 1 else stride for gap, stride, count in gaps)]
     )

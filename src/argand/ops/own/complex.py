@@ -91,4 +91,4 @@ def ComplexDiv(
 @ComplexDiv.lower
 def _complex_div(*operands: Value) -> list[Value]:
     wide = [p.widen(operand) for operand in operands]
-    return [p.cast(part, operands[0].dtype) for part in quotient(p, Pair(*wide[:2]), Pair(*wide[2:])).parts]
+    return [p.cast(part, operands[0].dtype) for part in quotient(Pair(*wide[:2]), Pair(*wide[2:])).parts]

@@ -76,7 +76,7 @@ def _overlap_add(frames: Value, window: Value, length: Value | None, *, hop: int
 
 def _envelope(window: Value, count: Dim, hop: int) -> Value:
     """The overlapped squares of `count` windows. Away from the ends, every block is the same."""
-    depth = int(dims.ceil_divide(window.shape[0], hop))
+    depth = dims.ceil_divide(window.shape[0], hop)
     few = dims.minimum(count, depth)
     ends = _overlapped(p.broadcast_to(window * window, [few, window.shape[0]]), hop)
     blocks = p.arange(count + depth - 1)
@@ -92,8 +92,9 @@ def _overlapped(frames: Value, hop: int) -> Value:
     of one frame, the last but one of the next, and so on, which lie `depth - 1` blocks apart.
     """
     *batch, count, size = frames.shape
-    depth = int(dims.ceil_divide(size, hop))
+    depth = dims.ceil_divide(size, hop)
     padded = p.pad(frames, [(depth - 1, depth - 1), (0, depth * hop - size)])
-    blocks = p.reshape(padded, [*batch, padded.shape[-2] * depth, hop])[..., depth - 1 :, :]
-    terms = p.windows(blocks, [depth, hop], [depth, 1], [max(depth - 1, 1), 1])
+    blocks = p.reshape(padded, [*batch, padded.shape[-2] * depth, hop])
+    blocks = p.narrow(blocks, -2, depth - 1, blocks.shape[-2] - (depth - 1))
+    terms = p.windows(blocks, [depth, hop], [depth, 1], [dims.maximum(depth - 1, 1), 1])
     return p.reshape(p.reduce("add", terms, -2), [*batch, count + depth - 1, hop])

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
-
 import numpy as np
 
 from argand import program as p
-from argand.ops.own.pair import Language, Pair, select
+from argand.ops.own.pair import Pair, select
 from argand.program import Value
 from argand.types.dims import Dim
 
-Hypot: TypeAlias = Callable[[Any, Any], Any]
-
-MOST_SWEEPS = 30
+_MOST_SWEEPS = 30
 """Convergence is quadratic, and ten sweeps are nearly always enough."""
 
 
@@ -22,7 +17,7 @@ def diagonalise(lower: Pair) -> tuple[Value, Pair]:
     """The rising eigenvalues, [n, batch], and their vectors as columns, from a lower triangle."""
     shape, count = lower.real.shape, len(lower.parts)
     rows, columns, batch = (p.positions(shape, axis) for axis in range(3))
-    matrix = select(p, rows >= columns, lower, lower.conj().map(lambda part: p.transpose(part, [1, 0, 2])))
+    matrix = select(rows >= columns, lower, lower.conj().map(lambda part: p.transpose(part, [1, 0, 2])))
     identity = p.broadcast_to(p.cast(p.equal(rows, columns), lower.real.dtype), shape)
     start = [*matrix.parts, identity, p.full(shape, 0, identity.dtype)][: 2 * count]
 
@@ -37,15 +32,15 @@ def diagonalise(lower: Pair) -> tuple[Value, Pair]:
         floor = p.reduce("maximum", sizes, (0, 1)) * float(np.finfo(sizes.dtype).eps)
         return p.Turn(state, proceed=p.reduce("add", p.cast(off_diagonal > floor, np.int64)) > 0)
 
-    state = p.loop(MOST_SWEEPS, start, sweep)
+    state = p.loop(_MOST_SWEEPS, start, sweep)
     diagonal = p.gather(state[0], [columns, columns, batch])
     order = p.argsort(diagonal, 1)
     vectors = Pair(*state[count:]).map(lambda part: p.gather(part, [rows, order, batch]))
-    return p.gather(state[0], [order, order, batch])[0], first_entry_positive(p, p.hypot, vectors, 0)
+    return p.gather(state[0], [order, order, batch])[0], _first_entry_positive(vectors)
 
 
-def _magnitude(z: Pair, hypot: Hypot = p.hypot) -> Any:
-    return abs(z.real) if z.imag is None else hypot(z.real, z.imag)
+def _magnitude(z: Pair) -> Value:
+    return abs(z.real) if z.imag is None else p.hypot(z.real, z.imag)
 
 
 def _rotated(matrix: Pair, vectors: Pair, turn: Dim) -> tuple[Pair, Pair]:
@@ -60,7 +55,7 @@ def _rotated(matrix: Pair, vectors: Pair, turn: Dim) -> tuple[Pair, Pair]:
     # Both partners read one entry, so that their rotations are exactly orthogonal.
     below = matrix.map(lambda part: entries(part, p.maximum(own, partner), p.minimum(own, partner)))
     gap = entries(matrix.real, partner, partner) - entries(matrix.real, own, own)
-    cosine, sine = rotations(p, p.hypot, own, partner, below, gap)
+    cosine, sine = _rotations(own, partner, below, gap)
 
     def mixed(z: Pair, axis: int, sine: Pair) -> Pair:
         keep, take = (factor.map(lambda part: p.expand_dims(part, 1 - axis)) for factor in (cosine, sine))
@@ -69,10 +64,10 @@ def _rotated(matrix: Pair, vectors: Pair, turn: Dim) -> tuple[Pair, Pair]:
     return mixed(mixed(matrix, 1, sine), 0, sine.conj()), mixed(vectors, 1, sine)
 
 
-def rotations(p: Language, hypot: Hypot, own: Any, partner: Any, below: Pair, gap: Any) -> tuple[Pair, Pair]:
+def _rotations(own: Value, partner: Value, below: Pair, gap: Value) -> tuple[Pair, Pair]:
     """Each row's cosine and sine, from the entry that ties it to its partner and the gap on the diagonal."""
-    coupling, gap = select(p, own < partner, below, below.conj()), gap * 0.5
-    reach = abs(gap) + hypot(gap, _magnitude(coupling, hypot))
+    coupling, gap = select(own < partner, below, below.conj()), gap * 0.5
+    reach = abs(gap) + p.hypot(gap, _magnitude(coupling))
     reach = p.where((gap > 0) | (p.equal(gap, 0) & (own < partner)), -reach, reach)
     idle = p.equal(own, partner) | p.equal(reach, 0)
     tangent = coupling.map(lambda part: p.where(idle, 0, part / reach))
@@ -80,8 +75,8 @@ def rotations(p: Language, hypot: Hypot, own: Any, partner: Any, below: Pair, ga
     return cosine, tangent * cosine
 
 
-def first_entry_positive(p: Language, hypot: Hypot, vectors: Pair, axis: int, start: Any = 0) -> Pair:
-    first = vectors.map(lambda part: p.narrow(part, axis, start, 1))
-    size = _magnitude(first, hypot)
+def _first_entry_positive(vectors: Pair) -> Pair:
+    first = vectors.map(lambda part: p.narrow(part, 0, 0, 1))
+    size = _magnitude(first)
     phase = first.conj().map(lambda part: p.where(size > 0, part / size, 0))
     return vectors * Pair(p.where(size > 0, phase.real, 1), phase.imag)

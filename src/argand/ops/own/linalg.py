@@ -14,7 +14,7 @@ from argand import program as p
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import own
 from argand.ops.own.complex import join, parts
-from argand.ops.own.elimination import Elimination
+from argand.ops.own.elimination import cholesky, gauss_jordan
 from argand.ops.own.jacobi import diagonalise
 from argand.ops.own.pair import Pair
 from argand.program import Value
@@ -112,12 +112,12 @@ def _limit(matrix: Pair, largest: int) -> None:
         raise p.Decline(f"the native form is for matrices of 1 to {largest} rows")
 
 
-def _eliminated(matrix: Pair, step: Callable[[Elimination, Pair, Any], Pair]) -> Pair:
+def _eliminated(matrix: Pair, step: Callable[[Pair, Any], Pair]) -> Pair:
     _limit(matrix, _LARGEST_ELIMINATED)
     shape = matrix.real.shape
 
     def turn(index: Any, *carried: Value) -> p.Turn:
-        after = step(Elimination(p, 0, p.positions(shape, 0)), Pair(*carried), index)
+        after = step(Pair(*carried), index)
         return p.Turn([p.broadcast_to(part, shape) for part in after.parts])
 
     return Pair(*p.loop(shape[0], matrix.parts, turn))
@@ -128,7 +128,7 @@ def _solve(a: Value, b: Value, a_imag: Value | None, b_imag: Value | None) -> li
     _check_system(a, b, a_imag, b_imag)
     batch = p.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     sides = zip(_batch_last(a, a_imag, batch).parts, _batch_last(b, b_imag, batch).parts)
-    solved = _eliminated(Pair(*(p.concatenate(side, 1) for side in sides)), Elimination.gauss_jordan)
+    solved = _eliminated(Pair(*(p.concatenate(side, 1) for side in sides)), gauss_jordan)
     return _results(solved.map(lambda part: p.narrow(part, 1, a.shape[-1], b.shape[-1])), batch, a.dtype)
 
 
@@ -144,7 +144,7 @@ def _inverse(a: Value, a_imag: Value | None) -> list[Value]:
 def _cholesky(a: Value, a_imag: Value | None) -> list[Value]:
     _check_square(a)
     batch = a.shape[:-2]
-    return _results(_eliminated(_batch_last(a, a_imag, batch), Elimination.cholesky), batch, a.dtype)
+    return _results(_eliminated(_batch_last(a, a_imag, batch), cholesky), batch, a.dtype)
 
 
 @Eigh.lower

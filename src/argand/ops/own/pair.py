@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
-Language: TypeAlias = Any
-"""`argand.program`, or a draft graph that has the same functions. A formula takes one to serve both."""
+from argand import program as p
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +62,13 @@ def _product(left: Any, right: Any) -> Any:
     return None if left is None or right is None else left * right
 
 
-def select(p: Language, condition: Any, chosen: Pair, other: Pair) -> Pair:
+def select(condition: Any, chosen: Pair, other: Pair) -> Pair:
     """`where`, for pairs that have the same parts."""
     both = (chosen.real, other.real), (chosen.imag, other.imag)
     return Pair(*(None if left is None else p.where(condition, left, right) for left, right in both))
 
 
-def quotient(p: Language, a: Pair, b: Pair) -> Pair:
+def quotient(a: Pair, b: Pair) -> Pair:
     """`a / b` by Smith's method, which squares nothing and so overflows only if the result does.
 
     Unless `b` is real, both must have both parts.
@@ -78,7 +77,7 @@ def quotient(p: Language, a: Pair, b: Pair) -> Pair:
         return a.map(lambda part: part / b.real)
     # Where the divisor's imaginary part is the larger, turn both operands by a right angle.
     upright = abs(b.real) >= abs(b.imag)
-    a, b = select(p, upright, a, a.over_i()), select(p, upright, b, b.over_i())
+    a, b = select(upright, a, a.over_i()), select(upright, b, b.over_i())
     slope = p.where(p.equal(b.imag, 0), 0, b.imag / b.real)
     scale = b.real + b.imag * slope
     return Pair((a.real + a.imag * slope) / scale, (a.imag - a.real * slope) / scale)

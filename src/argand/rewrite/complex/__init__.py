@@ -1,4 +1,4 @@
-"""SplitSite every complex value into a real and an imaginary tensor."""
+"""Splitting every complex value into a real and an imaginary tensor."""
 
 from argand.rewrite.complex.split import split_complex
 

@@ -3,39 +3,23 @@
 from __future__ import annotations
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from argand.lift.bodies import write_body
 from argand.model import Function, Graph, Model, Node, bind
-from argand.model.draft import OPSETS, Draft, Term
+from argand.model.draft import OPSETS, Draft
 from argand.ops import Domain
 from argand.ops.domains import own
 from argand.ops.framework.catalogue import Catalogue
-from argand.rewrite.bodies import elementwise, fourier, linalg
 from argand.rewrite.complex import split_complex
-from argand.rewrite.complex.site import zeros_like
 from argand.rewrite.prune import prune
 from argand.types import dtypes
 from argand.types.errors import Unsupported
 from argand.types.specs import Spec, dtype_of
 
 _FIRST_IR_WITH_FUNCTIONS = 8
-
-_BODIES: dict[str, Callable[..., list[Term]]] = {
-    "Atan2": elementwise.atan2,
-    "Hypot": elementwise.hypot,
-    "ComplexDiv": elementwise.complex_div,
-    "FFT": fourier.fft,
-    "RealFFT": fourier.real_fft,
-    "HermitianFFT": fourier.hermitian_fft,
-    "Frames": fourier.frames,
-    "OverlapAdd": fourier.overlap_add,
-    "Solve": linalg.solve,
-    "Inverse": linalg.inverse,
-    "Cholesky": linalg.cholesky,
-    "Eigh": linalg.eigh,
-}
 
 
 def standard_form(model: Model, ops: Iterable[Domain] = (), shapes: Mapping[str, Any] | None = None) -> Model:
@@ -66,7 +50,7 @@ def _with_calls(graph: Graph, outer: ChainMap[str, Spec], functions: dict[str, F
     specs = outer.new_child(dict(graph.specs))
     nodes = []
     for node in graph.nodes:
-        if node.domain == own.name and (function := function_for(node, specs)):
+        if node.domain == own.name and (function := _function_for(node, specs)):
             functions.setdefault(function.name, function)
             inputs, outputs = (tuple(filter(None, names)) for names in (node.inputs, node.outputs))
             node = replace(node, op_type=function.name, inputs=inputs, outputs=outputs, overload="")
@@ -83,36 +67,25 @@ def _distinctly_named(nodes: Sequence[Node]) -> tuple[Node, ...]:
     )
 
 
-def function_for(node: Node, specs: Mapping[str, Spec]) -> Function | None:
+def _function_for(node: Node, specs: Mapping[str, Spec]) -> Function | None:
     """The standard body of a bound `ai.argand` node, made for its dtypes and attributes.
 
     The body reads every input and returns none as it is, for ORT refuses functions that do otherwise.
     Each has a name of its own, for ORT 1.18 to 1.26 ignore overloads and run the wrong one.
     """
-    if node.op_type not in _BODIES:
-        return None
     assert node.call
-    given = {at: specs.get(name) for at, name in enumerate(node.inputs) if name}
-    types = [dtype for spec in given.values() if (dtype := dtype_of(spec)) is not None]
-    if len(types) < len(given):
-        raise Unsupported(f"{node}: the dtype of an input is not known. Declare it in value_info")
-    if not all(_without_trailing_gaps(node.outputs)):
+    d, ports = Draft(), node.call.operator.kernels[0].inputs
+    d.origin = None
+    inputs = [d.term(dtype_of(specs.get(x)), port.name) if x else None for x, port in zip(node.inputs, ports)]
+    if not (outputs := write_body(d, node, inputs)):
+        return None
+    if not all(node.outputs[: len(outputs)]):
         raise Unsupported(f"{node}: an output before the last is left out. Name it")
-    choice = node.call.candidates(given)[0]
-    d = Draft()
-    inputs = [d.term(dtype, port.name) for dtype, port in zip(types, choice.kernel.inputs)]
-    wide = [d.cast(x, dtypes.widened(x.dtype)) for x in inputs]
-    results = _BODIES[node.op_type](d, *wide, **choice.attributes)
-    count = len(_without_trailing_gaps(node.outputs))
-    outputs = [d.cast(result, types[0]) for result in [*results, zeros_like(results[0])][:count]]
-    body = prune(d.scope.graph((x.name for x in inputs), (x.name for x in outputs), node.op_type))
+    given = list(filter(None, inputs))
+    body = prune(d.scope.graph((x.name for x in given), (x.name for x in outputs), node.op_type))
     settings = (f"{name}_{_spelt(value)}" for name, value in sorted(node.attributes.items()))
-    name = "_".join([node.op_type, *map(dtypes.name, types), f"to_{count}", *settings])
+    name = "_".join([node.op_type, *(dtypes.name(x.dtype) for x in given), f"to_{len(outputs)}", *settings])
     return Function(name, own.name, body, {"": OPSETS[""]}, dict.fromkeys(node.attributes))
-
-
-def _without_trailing_gaps(names: Sequence[str]) -> Sequence[str]:
-    return names if not names or names[-1] else _without_trailing_gaps(names[:-1])
 
 
 def _spelt(attribute: object) -> str:

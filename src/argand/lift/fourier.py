@@ -1,4 +1,4 @@
-"""Bodies of the Fourier and framing operators. None needs to know its input's rank or sizes.
+"""The Fourier operators, on ONNX's DFT. None needs to know its input's rank or sizes.
 
 They use only the forward DFT, and never its `dft_length`, which misleads ORT's reuse of buffers. They
 transform in double precision: in single, ORT is off by 1e-4 unless the length is a power of two.
@@ -53,7 +53,7 @@ def _forward(d: Draft, z: Pair, axes: Sequence[int], onesided: bool = False) -> 
 def _finished(d: Draft, z: Pair, sizes: Sequence[Term], inverse: bool, norm: Norm, like: Term) -> list[Term]:
     if is_scaled(inverse, norm):
         points = d.cast(d.squeeze(functools.reduce(operator.mul, sizes), 0), dtypes.FLOAT64)
-        divisor = d.sqrt(points) if norm == "ortho" else points
+        divisor = d.op("Sqrt", points) if norm == "ortho" else points
         z = z.map(lambda part: part / divisor)
     return [d.cast(part, like.dtype) for part in z.parts]
 
@@ -119,37 +119,3 @@ def hermitian_fft(
     mirror = half.map(lambda part: d.op("Slice", part, last, [0], axes[-1:], [-1])).conj()
     whole = Pair(*(d.concatenate(parts, axes[-1]) for parts in zip(half.parts, mirror.parts)))
     return _finished(d, Pair(_forward(d, whole, axes[-1:]).real), sizes, inverse, norm, real)
-
-
-def _grid(d: Draft, count: Term, step: int | Term, offsets: Term) -> Term:
-    """`count` rows, each of which is `offsets` moved on by one more step."""
-    return d.expand_dims(d.arange(count) * step, -1) + offsets
-
-
-def frames(d: Draft, signal: Term, *, size: int, hop: int) -> list[Term]:
-    count = (d.size(signal, -1) - size + hop) / hop
-    return [d.op("Gather", signal, _grid(d, count, hop, d.op("Range", 0, size, 1)), axis=-1)]
-
-
-def overlap_add(
-    d: Draft, frames: Term, window: Term, length: Term | None = None, *, hop: int, trim: int
-) -> list[Term]:
-    window = d.cast(window, frames.dtype)
-    squares = d.op("Expand", window * window, d.op("Shape", frames, start=-2))
-    signal = _overlapped(d, frames * window, hop) / _overlapped(d, squares, hop)
-    span = d.size(frames, -1) + (d.size(frames, -2) - 1) * hop
-    if length is None:
-        return [d.op("Slice", signal, [trim], span - trim, [-1])]
-    return [fitted(d, d.op("Slice", signal, [trim], span, [-1]), -1, d.op("Reshape", length, [1]))]
-
-
-def _overlapped(d: Draft, frames: Term, hop: int) -> Term:
-    """A sum of gathered blocks of `hop` samples, as in the operator's lowering."""
-    batch, count, size = d.op("Shape", frames, end=-2), d.size(frames, -2), d.size(frames, -1)
-    depth = (size + (hop - 1)) / hop
-    widths = d.concatenate([depth - 1, [0], depth - 1, depth * hop - size], 0)
-    padded = d.op("Pad", frames, widths, None, d.from_front(frames, [-2, -1]))
-    blocks = d.op("Reshape", padded, d.concatenate([batch, d.size(padded, -2) * depth, [hop]], 0))
-    total = count + depth - 1
-    terms = d.op("Gather", blocks, _grid(d, total, depth, (d.arange(depth) + 1) * (depth - 1)), axis=-2)
-    return d.op("Reshape", d.reduce("add", terms, -2), d.concatenate([batch, total * hop], 0))
