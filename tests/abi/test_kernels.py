@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import numpy_helper
+from onnx import numpy_helper, parser
 
 import argand
 from argand.types.errors import InvalidGraph, RuntimeException, Unsupported
@@ -146,3 +146,21 @@ def test_ctrl_c_waits_for_the_kernel_to_return(library):
     model, feeds = node("Faulty", [X], how="interrupt")
     with pytest.raises(KeyboardInterrupt):
         session(argand, library, model).run(None, feeds)
+
+
+@pytest.mark.parametrize("variable", ["ARGAND_TEST_ORT", "ARGAND_TEST_ORT_NEWEST"])
+@pytest.mark.parametrize("gain", ["7", None, "12"])
+def test_entries_allocators_and_alignment_are_as_in_ort(build, variable, gain):
+    text = "g (int64[n] x) => (int64[7] y) { h = Neg(x)  y = test.Report(h) }"
+    model = parser.parse_model(f'<ir_version: 8, opset_import: ["": 18, "test": 1]> {text}')
+    reports = []
+    for runtime in (onnxruntime, argand):
+        options = runtime.SessionOptions()
+        if gain:
+            options.add_session_config_entry("custom_op.Report.gain", gain)
+        options.register_custom_ops_library(build(Path(__file__).with_name("settings.cc"), variable))
+        options.add_session_config_entry("late", "20")
+        opened = runtime.InferenceSession(model.SerializeToString(), options)
+        reports.append([opened.run(None, {"x": np.arange(300)})[0].tolist() for _ in range(8)])
+    assert reports[0] == reports[1]
+    assert reports[0][0][0] == int(gain or -1)

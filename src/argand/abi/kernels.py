@@ -83,9 +83,16 @@ class CustomOp:
 class LibraryKernel(Kernel):
     """It takes any attributes, since only the library knows which it reads."""
 
-    def __init__(self, op: CustomOp, domain: str, place: str, threads: Callable[[], int]) -> None:
+    def __init__(
+        self,
+        op: CustomOp,
+        domain: str,
+        place: str,
+        threads: Callable[[], int],
+        entries: Mapping[bytes, bytes],
+    ) -> None:
         super().__init__(_Instance, place, op.ports("Input"), op.ports("Output"), returns_tuple=True)
-        self.op, self.threads = op, threads
+        self.op, self.threads, self.entries = op, threads, entries
         self.operator = OperatorName(domain, op.name, max(op.since, 1))
 
     def __str__(self) -> str:
@@ -101,7 +108,7 @@ class LibraryKernel(Kernel):
             raise OtherTypes(f"it ends at version {self.op.until}, and the model imports {node.version}")
         choice = super().match(inputs, attributes, node, strict)
         specs = [inputs.get(position) for position in range(max(inputs, default=-1) + 1)]
-        info = KernelInfo(self.operator, node, choice.attributes, specs, choice.outputs)
+        info = KernelInfo(self.operator, node, choice.attributes, specs, choice.outputs, self.entries)
         # A library's inference indexes shapes without a look at their rank, so it waits for a known one.
         ranked = all(isinstance(spec, TensorSpec) and spec.shape is not None for spec in inputs.values())
         typed = all(dtype_of(spec) is not None for spec in inputs.values())
@@ -154,7 +161,7 @@ class _Instance:
         weakref.finalize(self, _destroy, op, self._state, info).atexit = False
 
     def __call__(self, *inputs: Array | None) -> tuple[Any, ...]:
-        tensors = [None if array is None else Tensor.holding(array) for array in inputs]
+        tensors = [None if array is None else self._tensor(at, array) for at, array in enumerate(inputs)]
         while tensors and tensors[-1] is None:
             tensors.pop()
         count, op = len(self._info.outputs), self._kernel.op
@@ -165,6 +172,11 @@ class _Instance:
             else:
                 call(op.functions["KernelCompute"], self._state, context.lent())
         return tuple(context.results[at].result() if at in context.results else None for at in range(count))
+
+    def _tensor(self, position: int, array: Array) -> Tensor:
+        weight = self._info.node.constants.get(position)
+        same = weight is not None and (weight.ctypes.data, weight.shape) == (array.ctypes.data, array.shape)
+        return self._info.constant(position) if same else Tensor.holding(array)
 
     def _offered(self, tensors: Sequence[Tensor | None]) -> list[Output | None]:
         key = tuple([tensor and tensor.array.dtype for tensor in tensors])

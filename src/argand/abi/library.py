@@ -4,18 +4,24 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 from argand.abi import built_in, memory, table  # noqa: F401 (they fill slots)
+from argand.abi.entries import KeyValuePairs
 from argand.abi.kernels import CustomOp, LibraryKernel
 from argand.abi.opening import open_library
 from argand.abi.stubs import address_of, call, immortal, interrupts_deferred, stub, text_at
-from argand.abi.table import Address, Enum, Handle, slot
+from argand.abi.table import Address, Handle, slot
 from argand.ops.framework.kernel import BrokenContract
 from argand.ops.framework.operator import Domain, Operator
 from argand.types.errors import Fail, NoSuchFile
+
+_Pairs: TypeAlias = tuple[tuple[bytes, bytes], ...]
+_Registration: TypeAlias = tuple[dict[str, list[CustomOp]], Mapping[bytes, bytes]]
+"""The operators by domain, and the entries with any that the library added."""
 
 _HEAD = 16
 """How many bytes of an object the C library overwrites when it is freed."""
@@ -46,7 +52,9 @@ class CustomOpDomain(Handle):
 
 
 @dataclass(eq=False)
-class SessionOptions(Handle):
+class SessionOptions(KeyValuePairs):
+    """Its pairs are the configuration entries."""
+
     domains: list[CustomOpDomain] = field(default_factory=list)
 
 
@@ -69,13 +77,15 @@ def AddCustomOpDomain(options: SessionOptions, domain: CustomOpDomain) -> None:
         options.domains.append(domain)
 
 
-@slot
-def HasSessionConfigEntry(options: Address, key: bytes) -> Enum:
-    return 0
+def load_library(
+    path: str | os.PathLike[str],
+    threads: Callable[[], int] = lambda: 0,
+    entries: Mapping[str, str] | None = None,
+) -> tuple[Domain, ...]:
+    """The operators of a library built for ORT, which is shown the session's configuration `entries`.
 
-
-def load_library(path: str | os.PathLike[str], threads: Callable[[], int] = lambda: 0) -> tuple[Domain, ...]:
-    """The operators of a library built for ORT. `threads` tells how many ParallelFor may use; 0 is all."""
+    `threads` tells how many ParallelFor may use; 0 is all.
+    """
     file = Path(path)
     if not file.is_file():
         raise NoSuchFile(
@@ -83,19 +93,25 @@ def load_library(path: str | os.PathLike[str], threads: Callable[[], int] = lamb
         )
     try:
         with _registering, interrupts_deferred():
-            registered = _registered(file.resolve())
-        return tuple(_domain(name, ops, file.name, threads) for name, ops in registered.items())
+            pairs = tuple((key.encode(), str(value).encode()) for key, value in (entries or {}).items())
+            registered, shown = _registrar(file.resolve())(pairs)
+        return tuple(_domain(name, ops, file.name, threads, shown) for name, ops in registered.items())
     except BrokenContract as error:
         raise Fail(f"operator library {str(path)!r} cannot be registered: {error}") from None
 
 
 @functools.cache
-def _registered(path: Path) -> dict[str, list[CustomOp]]:
-    """A library is registered once and never unloaded, as its kernels may be in use to the end."""
+def _registrar(path: Path) -> Callable[[_Pairs], _Registration]:
+    """A library may keep what it reads of the entries, so it registers again whenever those change."""
+    return functools.lru_cache(1)(functools.partial(_registered, path))
+
+
+def _registered(path: Path, entries: _Pairs) -> _Registration:
+    """A library is never unloaded, as its kernels may be in use to the end."""
     library = _opened(path)
     if not hasattr(library, "RegisterCustomOps"):
         raise BrokenContract('it exports no function RegisterCustomOps. Is that declared extern "C"?')
-    options = immortal(SessionOptions())
+    options = immortal(SessionOptions(dict(entries)))
     stack_top = call(stub("frame")) + _FRAME_SLACK
     status = call(address_of(library.RegisterCustomOps), options.lent(), table.api_base())
     table.check(status)
@@ -108,7 +124,7 @@ def _registered(path: Path) -> dict[str, list[CustomOp]]:
     for domain in options.domains:
         ops = [op for op in map(CustomOp, domain.entries) if op.provider == "CPUExecutionProvider"]
         domains.setdefault(domain.name, []).extend(ops)
-    return domains
+    return domains, options.entries
 
 
 _opened = functools.cache(open_library)
@@ -128,7 +144,9 @@ def _mistakes(domain: CustomOpDomain, stack_top: Address) -> list[str]:
     return found
 
 
-def _domain(name: str, ops: list[CustomOp], file: str, threads: Callable[[], int]) -> Domain:
+def _domain(
+    name: str, ops: list[CustomOp], file: str, threads: Callable[[], int], entries: Mapping[bytes, bytes]
+) -> Domain:
     domain = Domain(name)
     operators: dict[tuple[str, int], Operator] = {}
     for serial, op in enumerate(ops, 1):
@@ -136,7 +154,9 @@ def _domain(name: str, ops: list[CustomOp], file: str, threads: Callable[[], int
         if key not in operators:
             operators[key] = domain.add(Operator(domain, *key, pure=False, promoted={}))
         try:
-            operators[key].kernels.append(LibraryKernel(op, name, f"{file}, operator {serial}", threads))
+            operators[key].kernels.append(
+                LibraryKernel(op, name, f"{file}, operator {serial}", threads, entries)
+            )
         except ValueError as error:
             raise BrokenContract(f"operator '{op.name}': {error}") from None
     return domain

@@ -5,10 +5,13 @@ import functools
 from dataclasses import dataclass
 
 from argand.abi.stubs import address_of, call, immortal, stub
-from argand.abi.table import Address, Enum, Handle, plain_slot, pointer_to, put, slot
+from argand.abi.table import Address, Enum, Handle, items_at, plain_slot, pointer_to, put, slot
 
 _ALLOCATOR_VERSION = 18
 """The last whose `OrtAllocator` ends with `Reserve`."""
+_ALLOC, _INFO = 1, 3
+"""The places of these functions in an `OrtAllocator`."""
+_GPU_NAMES = (b"Cuda", b"Hip", b"DML", b"OpenVINO_GPU", b"WebGPU_Buffer", b"WebNN_Tensor")
 
 
 @dataclass(eq=False)
@@ -27,6 +30,13 @@ def allocator() -> Address:
     info = immortal(ctypes.CFUNCTYPE(ctypes.c_size_t)(CPU.lent))
     fields = (_ALLOCATOR_VERSION, stub("allocate"), stub("release"), address_of(info), stub("allocate"))
     return ctypes.addressof(immortal((ctypes.c_size_t * len(fields))(*fields)))
+
+
+def _function(allocator: Address, place: int) -> Address:
+    """The allocator may be the library's own."""
+    if not allocator or not (function := items_at(allocator, place + 1, ctypes.c_size_t)[place]):
+        raise ValueError("the allocator, or its function, is null")
+    return function
 
 
 @slot
@@ -48,7 +58,7 @@ def KernelInfoGetAllocator(info: Address, memory_type: Enum) -> Address:
 
 @slot
 def AllocatorAlloc(allocator: Address, size: int) -> Address:
-    if memory := call(stub("allocate"), allocator, size):
+    if (memory := call(_function(allocator, _ALLOC), allocator, size)) or not size:
         return memory
     raise MemoryError(f"{size} bytes are not to be had")
 
@@ -60,7 +70,7 @@ def KernelContext_GetScratchBuffer(context: Address, info: Address, size: int) -
 
 @slot
 def AllocatorGetInfo(allocator: Address) -> Address:
-    return CPU.lent()
+    return call(_function(allocator, _INFO), allocator)
 
 
 @slot
@@ -114,5 +124,5 @@ def MemoryInfoGetVendorId(info: Address) -> int:
 
 
 @plain_slot
-def MemoryInfoGetDeviceType(info: Address, out: Address) -> None:
-    put(out, ctypes.c_int(0))
+def MemoryInfoGetDeviceType(info: MemoryInfo, out: Address) -> None:
+    put(out, ctypes.c_int(info.name in _GPU_NAMES))

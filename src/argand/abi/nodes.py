@@ -69,13 +69,21 @@ class KernelInfo(Handle):
     attributes: Mapping[str, Attribute]
     inputs: Sequence[Spec | None]
     outputs: Sequence[Spec | None]
-    kept: dict[Any, Handle] = field(default_factory=dict)
+    entries: Mapping[bytes, bytes] = field(default_factory=dict)
+    """The session's configuration."""
+    kept: dict[int, Any] = field(default_factory=dict)
     """What has been lent through it."""
 
     def attribute(self, name: bytes) -> Attribute:
         if name.decode() not in self.attributes:
             raise ValueError(f"the node has no attribute '{name.decode()}'")
         return self.attributes[name.decode()]
+
+    def constant(self, position: int) -> Tensor:
+        """An input that is a weight. It may have to be copied, so that is done once."""
+        if position not in self.kept:
+            self.kept[position] = Tensor.holding(self.node.constants[position])
+        return self.kept[position]
 
 
 @dataclass(eq=False)
@@ -120,9 +128,8 @@ def OpAttr_GetTensorAttributeAsOrtValue(attribute: Attribute) -> Address:
 
 @slot
 def KernelInfoGetConstantInput_tensor(info: KernelInfo, index: int, is_constant: Address) -> Address:
-    array = info.node.constants.get(index)
-    put(is_constant, ctypes.c_int(array is not None))
-    return 0 if array is None else info.kept.setdefault(index, Tensor.holding(array)).lent()
+    put(is_constant, ctypes.c_int(index in info.node.constants))
+    return info.constant(index).lent() if index in info.node.constants else 0
 
 
 @slot

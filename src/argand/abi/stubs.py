@@ -88,6 +88,14 @@ define ptr @release(ptr %allocator, ptr %memory) {
   ret ptr null
 }
 
+; Calls an OrtAllocator's own Free, which follows its version and Alloc.
+define ptr @release_by(ptr %allocator, ptr %memory) uwtable {
+  %entry = getelementptr ptr, ptr %allocator, i64 2
+  %free = load ptr, ptr %entry
+  call void %free(ptr %allocator, ptr %memory)
+  ret ptr null
+}
+
 define ptr @nothing() {
   ret ptr null
 }

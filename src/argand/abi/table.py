@@ -186,7 +186,7 @@ def _unsupported(name: str) -> Any:
 
 def _entry(name: str) -> Address:
     if name == "AllocatorFree":
-        return stub("release")
+        return stub("release_by")
     if name.startswith("Get") and name.endswith("Api"):
         return stub("nothing")
     if name.startswith("Release"):

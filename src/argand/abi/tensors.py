@@ -10,6 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from argand.abi import memory
+from argand.abi.stubs import call, stub
 from argand.abi.table import Address, Enum, Handle, items_at, plain_slot, pointer_to, put, slot
 from argand.types import dtypes, limits
 from argand.types.arrays import Array
@@ -21,6 +23,9 @@ _FIRST_PACKED_TYPE = 21
 """From here on, ORT packs several elements in a byte."""
 
 _WIDEST_ELEMENT = 16
+
+_ALIGNMENT = 64
+"""That of ORT's own tensors. Its header promises none, but kernels with aligned loads work there."""
 
 _SLACK = 256
 """Spare bytes after a tensor. ORT's arena rounds sizes up to this, which hides small overruns by libraries:
@@ -60,6 +65,14 @@ class Tensor(Handle):
 
     array: Array
     texts: list[Any] = field(default_factory=list)
+    allocator: Address = 0
+    """What frees its memory, if that is not Python's."""
+
+    def released(self) -> None:
+        super().released()
+        if allocator := self.allocator:
+            self.allocator = 0
+            call(stub("release_by"), allocator, self.array.ctypes.data)
 
     @cached_property
     def data(self) -> Address:
@@ -75,9 +88,13 @@ class Tensor(Handle):
 
     @classmethod
     def holding(cls, array: Array) -> Self:
-        if dtypes.as_dtype(array.dtype) != dtypes.STRING:
-            return cls(np.asarray(array, order="C"))
-        return cls(array.astype(object, copy=False), [as_bytes(text) for text in array.flat])
+        if dtypes.as_dtype(array.dtype) == dtypes.STRING:
+            return cls(array.astype(object, copy=False), [as_bytes(text) for text in array.flat])
+        if array.flags.c_contiguous and array.ctypes.data % _ALIGNMENT == 0:
+            return cls(array)
+        copy = cls.new(array.dtype, array.shape)
+        copy.array[...] = array
+        return copy
 
     @classmethod
     def new(cls, dtype: DType, shape: Sequence[int], roomy: bool = False) -> Self:
@@ -87,8 +104,10 @@ class Tensor(Handle):
             raise ValueError(f"{list(shape)} is not a possible shape")
         if dtype == dtypes.STRING:
             return cls(np.empty(shape, dtype), [b""] * count)
-        length = count * _WIDEST_ELEMENT // dtype.itemsize if roomy else count
-        return cls(np.zeros(length + _SLACK // dtype.itemsize, dtype)[:count].reshape(shape))
+        room = np.zeros(
+            _ALIGNMENT + count * (_WIDEST_ELEMENT if roomy else dtype.itemsize) + _SLACK, np.uint8
+        )
+        return cls(np.ndarray(shape, dtype, room, -room.ctypes.data % _ALIGNMENT))
 
     def result(self) -> Array:
         if self.array.dtype == dtypes.STRING:
@@ -114,15 +133,27 @@ def sizes_at(address: Address, rank: int) -> list[int]:
 
 @slot
 def CreateTensorAsOrtValue(allocator: Address, shape: Address, rank: int, code: Enum) -> Address:
-    return Tensor.new(dtypes.from_onnx(code), sizes_at(shape, rank)).given()
+    tensor = Tensor.new(dtypes.from_onnx(code), sizes_at(shape, rank))
+    if allocator == memory.allocator() or tensor.array.dtype == dtypes.STRING or not tensor.array.size:
+        return tensor.given()
+    data = memory.AllocatorAlloc(allocator, tensor.array.nbytes)
+    return CreateTensorWithDataAndDeleterAsOrtValue(allocator, data, tensor.array.nbytes, shape, rank, code)
 
 
 @slot
 def CreateTensorWithDataAsOrtValue(
     info: Address, data: Address, length: int, shape: Address, rank: int, code: Enum
 ) -> Address:
-    sizes, memory = sizes_at(shape, rank), memoryview((ctypes.c_char * length).from_address(data))
-    return Tensor(np.frombuffer(memory, dtypes.from_onnx(code), math.prod(sizes)).reshape(sizes)).given()
+    return CreateTensorWithDataAndDeleterAsOrtValue(0, data, length, shape, rank, code)
+
+
+@slot
+def CreateTensorWithDataAndDeleterAsOrtValue(
+    deleter: Address, data: Address, length: int, shape: Address, rank: int, code: Enum
+) -> Address:
+    sizes, room = sizes_at(shape, rank), memoryview((ctypes.c_char * length).from_address(data))
+    array = np.frombuffer(room, dtypes.from_onnx(code), math.prod(sizes)).reshape(sizes)
+    return Tensor(array, allocator=deleter).given()
 
 
 @slot

@@ -117,13 +117,15 @@ class SessionOptions:
 
     def register_custom_ops_library(self, path: str | os.PathLike[str]) -> None:
         """Add the operators of a C++ library that was built for ORT. A faulty one is refused here."""
-        _library_domains(path, 0)
+        _library_domains(path, 0, self._config)
         self._libraries.append(os.path.abspath(path))
 
     def _domains(self) -> list[Domain]:
         threads = max(self.intra_op_num_threads, 0)
         return [
-            domain for path in dict.fromkeys(self._libraries) for domain in _library_domains(path, threads)
+            domain
+            for path in dict.fromkeys(self._libraries)
+            for domain in _library_domains(path, threads, self._config)
         ]
 
 
@@ -158,10 +160,12 @@ def _entry(config: Mapping[str, str], key: str) -> str:
     return config[key]
 
 
-def _library_domains(path: str | os.PathLike[str], threads: int) -> tuple[Domain, ...]:
+def _library_domains(
+    path: str | os.PathLike[str], threads: int, entries: Mapping[str, str]
+) -> tuple[Domain, ...]:
     from argand.abi import load_library
 
-    return load_library(path, lambda: threads)
+    return load_library(path, lambda: threads, entries)
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
