@@ -177,3 +177,26 @@ def test_refusals(ray, arguments, message):
     dataset = _InProcess(audio=np.ones((2, 5), np.float32), level=np.ones(2))
     with pytest.raises(argand.InvalidArgument, match=message):
         map_model(dataset, levels(), ops=[operators()], **arguments)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        "float[b,2] x, float gain",
+        "float gain, float[b,2] x",
+        "float[b,2] x, float[1,1] gain",
+        "float[b,2] x, float[3,1] gain",
+        "float[4,2] x, float[1,1] gain",
+        "float[1,2] x, float gain",
+        "float[2] x, float gain",
+        "float[2] x, float[1] gain",
+    ],
+)
+def test_each_row_gets_its_own_value_of_every_input(ray, inputs):
+    from argand.ray import map_model
+
+    text = f'<ir_version: 10, opset_import: ["": 21]> g ({inputs}) => (y) {{ y = Mul(x, gain) }}'
+    x, gains = np.arange(14, dtype=np.float32).reshape(7, 2), np.float32([[2], [3], [2], [2], [5], [3], [2]])
+    dataset = _InProcess(x=x, gain=gains if ",1]" in inputs else gains[:, 0])
+    rows = map_model(dataset, onnx.parser.parse_model(text))
+    assert [row["y"].tolist() for row in rows] == (x * gains).tolist()

@@ -18,6 +18,7 @@ from argand.session.shell.options import SessionOptions
 from argand.session.shell.providers import Request
 from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
+from argand.types.specs import TensorSpec
 
 try:
     import ray.cloudpickle
@@ -85,7 +86,10 @@ class _Worker:
         if providers:
             self._session.set_providers(providers)
         self._feeding, self._outputs = feeding, outputs
-        self._declared = self._session.get_inputs()[0].shape
+        specs = {each.name: each.spec for each in self._session.get_inputs()}
+        self._shapes = {
+            name: spec.shape if isinstance(spec, TensorSpec) else None for name, spec in specs.items()
+        }
 
     def __call__(self, batch: Batch) -> Batch:
         if missing := [column for column in self._feeding.values() if column not in batch]:
@@ -103,23 +107,51 @@ class _Worker:
     def _score(self, batch: Batch, rows: list[int]) -> Iterable[tuple[int, Sequence[Any]]]:
         """Each row with its outputs. The rows are of one shape, so the model may take them together."""
         columns = {name: batch[column] for name, column in self._feeding.items()}
-        if self._declared and len(self._declared) == np.ndim(next(iter(columns.values()))[rows[0]]):
-            for row in rows:  # The model has no axis for a batch.
-                yield row, self._session.run(self._outputs, {n: column[row] for n, column in columns.items()})
+        ranks = {name: np.ndim(column[rows[0]]) for name, column in columns.items()}
+        stacked = [name for name, shape in self._shapes.items() if shape is None or len(shape) != ranks[name]]
+        # The widest input tells whether the model has an axis for a batch.
+        if max(ranks, key=lambda name: ranks[name] + (name in stacked)) not in stacked:
+            for row in rows:
+                yield row, self._session.run(self._outputs, self._feeds(columns, stacked, [row]))
             return
-        size = self._declared[0] if self._declared and isinstance(self._declared[0], int) else len(rows)
-        for start in range(0, len(rows), size):
-            some = rows[start : start + size]
-            filled = some + some[-1:] * (size - len(some))
-            feeds = {name: np.stack([column[row] for row in filled]) for name, column in columns.items()}
-            results = self._session.run(self._outputs, feeds)
-            for name, result in zip(self._outputs, results):
-                if np.shape(result)[:1] != (size,):
-                    raise InvalidArgument(
-                        f"output {name!r} has the shape {list(np.shape(result))} for {size} rows, so it "
-                        "cannot be a column. Leave it out of `outputs`"
-                    )
-            yield from zip(some, zip(*results))
+        # An input that has no such axis, as a scalar has not, serves all the rows of a run.
+        agreeing = defaultdict(list)
+        for row in rows:
+            shared = [np.asarray(column[row]) for name, column in columns.items() if name not in stacked]
+            agreeing[tuple(repr(x.tolist()) if x.dtype == object else x.tobytes() for x in shared)].append(
+                row
+            )
+        size = min(filter(None, map(self._fixed_batch, stacked)), default=len(rows))
+        for group in agreeing.values():
+            for start in range(0, len(group), size):
+                yield from self._together(columns, stacked, group[start : start + size])
+
+    def _together(self, columns: Batch, stacked: list[str], rows: list[int]) -> Iterable[tuple[int, Any]]:
+        feeds = self._feeds(columns, stacked, rows)
+        size, results = max(len(feeds[name]) for name in stacked), self._session.run(self._outputs, feeds)
+        for name, result in zip(self._outputs, results):
+            if np.shape(result)[:1] != (size,):
+                raise InvalidArgument(
+                    f"output {name!r} has the shape {list(np.shape(result))} for {size} rows, so it "
+                    "cannot be a column. Leave it out of `outputs`"
+                )
+        return zip(rows, zip(*results))
+
+    def _feeds(self, columns: Batch, stacked: list[str], rows: list[int]) -> Batch:
+        """A fixed batch is filled up with the last row, and a free one then matches it."""
+        most = max([len(rows), *map(self._fixed_batch, stacked)])
+        filled = rows + rows[-1:] * (most - len(rows))
+        return {
+            name: np.stack([column[row] for row in filled[: self._fixed_batch(name) or most]])
+            if name in stacked
+            else column[rows[0]]
+            for name, column in columns.items()
+        }
+
+    def _fixed_batch(self, name: str) -> int:
+        """The size of an input's first axis, or 0 if that is free."""
+        shape = self._shapes[name]
+        return shape[0] if shape and isinstance(shape[0], int) else 0
 
 
 def _column(items: Sequence[Any]) -> Array:
