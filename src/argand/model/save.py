@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
-import numpy as np
 import onnx
+from onnx import numpy_helper
 
 from argand.model.graph import Model
 from argand.model.write import write_model
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.files import drafted
 
 INLINE_BYTES = 2**31 - 2**26
@@ -22,6 +24,9 @@ _SMALL_BYTES = 1024
 """Up to this, a constant stays in the model, where shape inference can read it."""
 
 _ALIGNMENT = 4096
+
+_SLAB = 1 << 22
+"""How many elements are packed at a time. Those of any width then fill whole bytes."""
 
 
 @contextmanager
@@ -41,24 +46,36 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def _write(model: Model, path: Path) -> None:
-    constants = model.graph.constants
-    if sum(array.nbytes for array in constants.values()) <= INLINE_BYTES:
-        path.write_bytes(write_model(model).SerializeToString())
-        return
-    outside = {
-        name: x for name, x in constants.items() if x.nbytes > _SMALL_BYTES and x.dtype in dtypes.NATIVE
-    }
-    inside = {name: array for name, array in constants.items() if name not in outside}
-    proto = write_model(replace(model, graph=replace(model.graph, constants=inside)))
-    data = path.with_name(f"{path.name}.data")
-    with data.open("wb") as file:
-        for name, array in outside.items():
-            file.write(bytes(-file.tell() % _ALIGNMENT))
-            tensor = proto.graph.initializer.add(
-                name=name, dims=array.shape, data_type=dtypes.to_onnx(array.dtype)
-            )
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-            for key, value in {"location": data.name, "offset": file.tell(), "length": array.nbytes}.items():
-                tensor.external_data.add(key=key, value=str(value))
-            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    if _tensor_bytes(model) <= INLINE_BYTES:
+        proto = write_model(model)
+    else:
+        with path.with_name(f"{path.name}.data").open("wb") as file:
+            proto = write_model(model, partial(_stored_outside, file))
     path.write_bytes(proto.SerializeToString())
+
+
+def _tensor_bytes(model: Model) -> int:
+    """Of all its tensors, wherever they are: in branches, functions and attributes too."""
+    sizes = []
+
+    def count(array: Array, name: str | None) -> onnx.TensorProto:
+        sizes.append(array.nbytes)
+        return onnx.TensorProto()
+
+    write_model(model, count)
+    return sum(sizes)
+
+
+def _stored_outside(file: BinaryIO, array: Array, name: str | None) -> onnx.TensorProto:
+    if array.nbytes <= _SMALL_BYTES or array.dtype == dtypes.STRING:
+        return numpy_helper.from_array(array, name)
+    file.write(bytes(-file.tell() % _ALIGNMENT))
+    offset, flat = file.tell(), array.reshape(-1)
+    for start in range(0, flat.size, _SLAB):
+        file.write(numpy_helper.from_array(flat[start : start + _SLAB]).raw_data)
+    tensor = onnx.TensorProto(name=name, dims=array.shape, data_type=dtypes.to_onnx(array.dtype))
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    place = {"location": Path(file.name).name, "offset": offset, "length": file.tell() - offset}
+    for key, value in place.items():
+        tensor.external_data.add(key=key, value=str(value))
+    return tensor

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -13,15 +13,19 @@ from argand.model.definitions import schema_of
 from argand.model.graph import Function, Graph, Model, Node, Reference
 from argand.ops.framework.attributes import with_graph_lists
 from argand.types import dtypes
+from argand.types.arrays import Array
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, is_typed
 
+Store: TypeAlias = Callable[[Array, str | None], onnx.TensorProto]
+"""Makes the tensor for an array, given its name if it has one."""
 
-def write_model(model: Model) -> onnx.ModelProto:
+
+def write_model(model: Model, store: Store = numpy_helper.from_array) -> onnx.ModelProto:
     proto = onnx.ModelProto(
         ir_version=model.ir_version,
         opset_import=_imports(model.opsets),
-        graph=write_graph(model.graph),
-        functions=map(_function, model.functions),
+        graph=write_graph(model.graph, store),
+        functions=[_function(function, store) for function in model.functions],
         producer_name=model.producer,
         producer_version=model.producer_version,
         domain=model.domain,
@@ -37,15 +41,15 @@ def _imports(opsets: Mapping[str, int]) -> list[onnx.OperatorSetIdProto]:
     return [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
 
 
-def write_graph(graph: Graph) -> onnx.GraphProto:
+def write_graph(graph: Graph, store: Store = numpy_helper.from_array) -> onnx.GraphProto:
     inner = (name for node in graph.nodes for name in node.outputs if name not in graph.outputs)
     return onnx.GraphProto(
         name=graph.name or "graph",
-        node=map(write_node, graph.nodes),
+        node=[write_node(node, store) for node in graph.nodes],
         input=_values(graph, graph.inputs),
         output=_values(graph, graph.outputs),
         value_info=_values(graph, [name for name in inner if is_typed(graph.specs.get(name))]),
-        initializer=[numpy_helper.from_array(array, name) for name, array in graph.constants.items()],
+        initializer=[store(array, name) for name, array in graph.constants.items()],
     )
 
 
@@ -53,7 +57,7 @@ def _values(graph: Graph, names: Iterable[str]) -> list[onnx.ValueInfoProto]:
     return [onnx.ValueInfoProto(name=name, type=write_spec(graph.specs.get(name))) for name in names]
 
 
-def _function(function: Function) -> onnx.FunctionProto:
+def _function(function: Function, store: Store) -> onnx.FunctionProto:
     body = function.body
     constants = [Node("Constant", (), (name,), {"value": array}) for name, array in body.constants.items()]
     return onnx.FunctionProto(
@@ -62,14 +66,16 @@ def _function(function: Function) -> onnx.FunctionProto:
         overload=function.overload or None,
         input=body.inputs,
         output=body.outputs,
-        node=map(write_node, [*constants, *body.nodes]),
+        node=[write_node(node, store) for node in (*constants, *body.nodes)],
         opset_import=_imports(function.opsets),
         attribute=[name for name, default in function.attributes.items() if default is None],
-        attribute_proto=[_attribute(*item) for item in function.attributes.items() if item[1] is not None],
+        attribute_proto=[
+            _attribute(*item, store) for item in function.attributes.items() if item[1] is not None
+        ],
     )
 
 
-def write_node(node: Node) -> onnx.NodeProto:
+def write_node(node: Node, store: Store = numpy_helper.from_array) -> onnx.NodeProto:
     return onnx.NodeProto(
         op_type=node.op_type,
         domain=node.domain or None,
@@ -78,29 +84,29 @@ def write_node(node: Node) -> onnx.NodeProto:
         input=node.inputs,
         output=node.outputs,
         attribute=[
-            _attribute(name, value, node) for name, value in with_graph_lists(node.attributes).items()
+            _attribute(name, value, store, node) for name, value in with_graph_lists(node.attributes).items()
         ],
     )
 
 
-def _attribute(name: str, value: Any, node: Node | None = None) -> AttributeProto:
+def _attribute(name: str, value: Any, store: Store, node: Node | None = None) -> AttributeProto:
     if isinstance(value, Reference):
         return AttributeProto(name=name, ref_attr_name=value.name, type=value.kind)  # type: ignore[arg-type]
     if not isinstance(value, tuple | list):
-        return helper.make_attribute(name, _item(value))
+        return helper.make_attribute(name, _item(value, store))
     if value:
-        return helper.make_attribute(name, [_item(item) for item in value])
+        return helper.make_attribute(name, [_item(item, store) for item in value])
     kind: Any = AttributeProto.INTS
     if node and (schema := schema_of(node)) and name in schema.attributes:
         kind = schema.attributes[name].type.value
     return AttributeProto(name=name, type=kind)
 
 
-def _item(value: Any) -> Any:
+def _item(value: Any, store: Store) -> Any:
     if isinstance(value, np.ndarray):
-        return numpy_helper.from_array(value)
+        return store(value, None)
     if isinstance(value, Graph):
-        return write_graph(value)
+        return write_graph(value, store)
     return write_spec(value) if isinstance(value, Spec) else value
 
 
