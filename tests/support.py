@@ -1,5 +1,7 @@
 """Small models made in place, and the engines that they are run on."""
 
+import os
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -55,6 +57,22 @@ def compiled(model, feeds, native=True, **session):
     if native:
         assert "NumPy" not in opened.explain(), opened.explain()
     return outputs
+
+
+def in_a_fork(function):
+    """The bytes that `function` gives in a child of this process."""
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            os.write(writing, function())
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        given = pipe.read()
+    os.waitpid(child, 0)
+    assert given, "the child failed"
+    return given
 
 
 def ort_session(model):

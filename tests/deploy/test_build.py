@@ -12,7 +12,7 @@ import argand
 from argand import native
 from benchmarks.library import Library, LibraryError
 from tests.deploy.built import VALGRIND, compile_program, execute, on_x86, parsed, run_examples
-from tests.support import assert_close, interpreted, make_model
+from tests.support import assert_close, in_a_fork, interpreted, make_model
 
 pytestmark = pytest.mark.slow
 
@@ -240,6 +240,13 @@ def test_random_numbers_move_on_and_repeat_with_a_seed(built):
         draws.append([library.run(feeds)[0].tolist() for _ in range(2)])
     assert draws[0] == draws[1] != draws[2]
     assert draws[0][0] != draws[0][1]
+
+
+def test_forked_workers_draw_different_numbers_unless_seeded(built):
+    library, feeds = built("g (float[4] x) => (float[4] y) { y = RandomUniformLike(x) }"), {"x": noise(4)}
+    assert len({in_a_fork(lambda: library.run(feeds)[0].tobytes()) for _ in range(2)}) == 2
+    library.seed(5)
+    assert len({in_a_fork(lambda: library.run(feeds)[0].tobytes()) for _ in range(2)}) == 1
 
 
 # State

@@ -6,7 +6,7 @@ from onnx import TensorProto
 
 import argand
 from tests.ops.standard.tensor_cases import case
-from tests.support import compiled, interpreted
+from tests.support import compiled, in_a_fork, interpreted
 
 COUNT = 40_000
 LOGITS = np.array([[0, -np.inf, np.log(3)]], np.float32) + 500
@@ -49,3 +49,24 @@ def test_a_seeded_stream_goes_on_between_runs_and_restarts_with_the_session():
 
 def test_an_unseeded_stream_never_repeats():
     assert len({tuple(numbers) for numbers in two_runs() + two_runs()}) == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
+@pytest.mark.parametrize(
+    ("level", "providers"),
+    [
+        ("ORT_ENABLE_ALL", None),
+        ("ORT_DISABLE_ALL", None),
+        ("ORT_ENABLE_ALL", [("TorchExecutionProvider", {"device": "cpu"})]),
+    ],
+    ids=["compiled", "NumPy", "PyTorch"],
+)
+def test_forked_workers_draw_different_numbers(level, providers):
+    model, _ = case("RandomNormal", shape=[8]).build()
+    options = argand.SessionOptions(graph_optimization_level=argand.GraphOptimizationLevel[level])
+    session = argand.InferenceSession(model, options, providers)
+
+    def draw():
+        return session.run(None, {})[0].tobytes()
+
+    assert len({draw(), in_a_fork(draw), in_a_fork(draw), draw()}) == 4

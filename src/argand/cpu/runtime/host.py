@@ -11,6 +11,7 @@ import enum
 import functools
 import os
 from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -76,16 +77,28 @@ class Host:
         self.call: Callable[..., int] = new(ctypes.addressof(self._method), None, None)
         """Given a workspace, the sizes of the inputs, and an array for each port, runs and gives a status."""
         self._pool = aligned_zeros((Pool.SIZE,), INT64)
+        self._workspaces: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # Workers outlive the interpreter.
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=lambda: self._pool.fill(0))
+            os.register_at_fork(after_in_child=self._forked)
+
+    def _forked(self) -> None:
+        """The child has none of the parent's threads, and must not draw its random numbers."""
+        self._pool.fill(0)
+        for words in self._workspaces.values():
+            words[Word.SEED] = _seed()
 
     def workspace(self, size: int, entry: int, constants: int, threads: int) -> np.ndarray:
         words = aligned_zeros((size,), INT64)
         words[Word.THREADS], words[Word.POOL], words[Word.POLL] = threads, self._pool.ctypes.data, self._poll
-        words[Word.SEED], words[Word.CONSTANTS] = int.from_bytes(os.urandom(8), signed=True), constants
+        words[Word.SEED], words[Word.CONSTANTS] = _seed(), constants
         words[Own.ENTRY], words[Own.STOP_CHECK] = entry, id(interrupt.check)
+        self._workspaces[id(words)] = words
         return words
+
+
+def _seed() -> int:
+    return int.from_bytes(os.urandom(8), signed=True)
 
 
 def host() -> Host:

@@ -101,4 +101,9 @@ def _shift(name: str, x: Tensor, count: Tensor, dtype: DType) -> Tensor:
 
 @kernel(Random)
 def _random(_: Random, step: Step, run: Run) -> Tensor:
-    return torch.rand(run.sizes(step.outputs[0].shape), dtype=torch.float32, device=run.device)
+    generator = None
+    if torch.device(run.device).type == "cpu":  # Forked workers would share the state of PyTorch's own.
+        generator = torch.Generator()
+        generator.seed()
+    shape = run.sizes(step.outputs[0].shape)
+    return torch.rand(shape, generator=generator, dtype=torch.float32, device=run.device)

@@ -46,6 +46,7 @@ static size_t bytes_of(const argand_port *port, const int64_t *shape) {
 
 struct SESSION {
     int64_t threads, seed, *pool, *workspaces[PLANS];
+    pid_t process;                      // The one that made up the seed, or 0 if the user gave it.
     struct buffer outputs[OUTPUTS][2];  // The second serves when the first has come back as an input.
     char error[1024];
 };
@@ -74,6 +75,14 @@ static int64_t available_cores(void) {
     return cores > 1 ? cores : 1;
 }
 
+static void make_up_seed(struct SESSION *session) {
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    session->process = getpid();
+    uint64_t place = (uint64_t)(uintptr_t)session << 16 ^ (uint64_t)session->process << 40;
+    session->seed = (int64_t)((uint64_t)now.tv_sec << 30 ^ (uint64_t)now.tv_nsec ^ place);
+}
+
 static argand_status create_session(struct SESSION **made, int threads) {
     if (made) *made = NULL;
     if (!made || threads < 0) return ARGAND_INVALID_ARGUMENT;
@@ -82,9 +91,7 @@ static argand_status create_session(struct SESSION **made, int threads) {
     if (!session || !(session->pool = new_words(POOL_WORDS))) return free(session), ARGAND_OUT_OF_MEMORY;
     session->threads = threads ? threads : available_cores();
     if (session->threads > MOST_THREADS) session->threads = MOST_THREADS;
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    session->seed = (int64_t)((uint64_t)now.tv_sec << 30 ^ (uint64_t)now.tv_nsec ^ (uintptr_t)session << 16);
+    make_up_seed(session);
     *made = session;
     return ARGAND_OK;
 }
@@ -221,6 +228,7 @@ static int64_t attempt(struct SESSION *session, int number, const struct sizes *
     if (!workspace) return STATUS_OUT_OF_MEMORY;
     for (int at = 0; plan->given[at] >= 0; at++) workspace[plan->symbols + at] = sizes->open[plan->given[at]];
     for (int place = 0; place < INPUTS; place++) workspace[WORD_PORTS + place] = (intptr_t)inputs[place].data;
+    if (RANDOM_PLANS > 0 && session->process && session->process != getpid()) make_up_seed(session);  // A fork.
     workspace[WORD_SEED] = session->seed;
     plan->measure(workspace);
     if (workspace[WORD_STATUS] == STATUS_DONE) house_all(session, plan, workspace, true, inputs, outputs);
