@@ -34,7 +34,11 @@ class RealOrt:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders))},
+            env={
+                **os.environ,
+                "ORT_DISABLE_TELEMETRY": "1",
+                "PYTHONPATH": os.pathsep.join(map(str, folders)),
+            },
         )
         self.version = self.ask("version")
 

@@ -1,0 +1,3 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before anything imports it, here or in a child process.

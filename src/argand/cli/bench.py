@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -72,6 +73,7 @@ def _peer(model: Path, feeds: dict[str, Any], threads: int) -> _Contender | None
     if importlib.util.find_spec("onnxruntime") is None:
         terminal.notice("note", f"install onnxruntime to compare with {_PEER}")
         return None
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
