@@ -146,6 +146,13 @@ def test_audio_of_any_depth_and_channels(received, name, subtype, channels, step
         ("float[2,n]", np.stack([WAVE, -WAVE / 2])),
         ("float[1,n,2]", np.stack([WAVE, -WAVE / 2], 1)[None]),
         ("float[b,c,n]", np.stack([WAVE, -WAVE / 2])[None]),
+        ("float[batch,samples,channels]", np.stack([WAVE, -WAVE / 2], 1)[None]),
+        ("float[N,T,nChannels]", np.stack([WAVE, -WAVE / 2], 1)[None]),
+        ("float[1,n,num_channels]", np.stack([WAVE, -WAVE / 2], 1)[None]),
+        ("float[channels,n]", np.stack([WAVE, -WAVE / 2])),
+        ("float[samples_per_channel,ch]", np.stack([WAVE, -WAVE / 2], 1)),
+        ("float[sequence_length,batch_size]", 0.25 * WAVE[:, None]),
+        ("float[frames,200]", 0.25 * WAVE[None]),
         ("int16[1,n]", np.rint(8192 * WAVE)[None]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -169,6 +176,59 @@ def test_audio_takes_the_layout_of_the_input(received, declared, expected):
 def test_audio_that_does_not_suit(received, declared, metadata, cause):
     soundfile.write("a.wav", WAVE, 8000)
     assert cause in received(declared, "a.wav", **metadata).failed()
+
+
+def long_recording(name, samples):
+    """Noise and then a tone, so that a variable bit rate varies. It gives the file's bytes."""
+    signal = np.sin(np.arange(samples) / 20) / 2
+    signal[:16_000] = np.random.default_rng(0).uniform(-0.5, 0.5, 16_000)
+    with soundfile.SoundFile(name, "w", 16_000, 1) as file:
+        for part in np.array_split(signal, samples // 8000):
+            file.write(part)
+    return Path(name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("a.mp3", lambda data: data),
+        ("a.ogg", lambda data: data),
+        ("a.flac", lambda data: data[:22] + bytes(4) + data[26:]),
+        ("a.wav", lambda data: data[:4] + b"\xff" * 4 + data[8:40] + b"\xff" * 4 + data[44:]),
+    ],
+    ids=["MP3", "Ogg", "FLAC of unknown length", "WAV from a pipe"],
+)
+@pytest.mark.parametrize("options", [[], ["--stream", "--chunk", 4000]], ids=["whole", "in chunks"])
+def test_a_long_recording_arrives_whole(received, name, edit, options):
+    data = long_recording(name, 280_000)
+    expected = soundfile.read(name)[0]
+    Path(name).write_bytes(edit(data))
+    outcome = received("float[1,n]", name, *options)
+    np.testing.assert_allclose(saved(outcome), expected[None], atol=1e-6)
+    assert not outcome.err
+
+
+@pytest.mark.parametrize("suffix", ["wav", "rf64", "w64", "aiff", "au", "ogg", "mp3"])
+def test_a_recording_that_is_cut_short_is_read_with_a_warning(received, suffix):
+    data = long_recording(name := f"a.{suffix}", 200_000)
+    Path(name).write_bytes(data[: len(data) * 3 // 4])
+    outcome = received("float[1,n]", name)
+    assert 0 < saved(outcome).size < 200_000
+    assert outcome.err.count("shorter than its header says") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("a.mp3", lambda data: data * 3),
+        ("a.mp3", lambda data: data.replace(b"Xing", bytes(4), 1)),
+        ("a.ogg", lambda data: data * 3),
+    ],
+    ids=["joined MP3s", "MP3 of variable rate with no length", "joined Oggs"],
+)
+def test_audio_that_the_decoder_leaves_unread_is_mentioned(received, name, edit):
+    Path(name).write_bytes(edit(long_recording(name, 200_000)))
+    assert "bytes follow" in received("float[1,n]", name).err
 
 
 def test_an_input_for_the_rate_is_filled_from_the_audio(argand_command, model_file):

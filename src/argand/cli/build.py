@@ -66,7 +66,7 @@ def build(
             verify=verify,
             tolerance=tolerance,
         )
-    terminal.say(str(report))
+    terminal.report(report)
 
 
 def _examples(

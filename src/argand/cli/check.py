@@ -35,7 +35,7 @@ def check(
         terminal.document({"target": release.version, "loads": loads, "passes": passes, "findings": listed})
     else:
         if findings:
-            terminal.say(f"{described(findings)}\n")
+            terminal.report(f"{described(findings)}\n")
         verdict = "refuses" if not loads else "loads but miscomputes" if "miscomputes" in effects else "runs"
         terminal.say(f"{release} {verdict} {model}.")
     raise typer.Exit(0 if passes else 1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from argand.cli.conform import audio_layout, with_dtype, with_rank
 from argand.cli.files.audio import Recording
+from argand.cli.files.axes import free_axes_for_time
 from argand.types.arrays import Array
 from argand.types.specs import TensorSpec
 
@@ -69,7 +70,7 @@ def _cut_array(source: np.memmap, spec: TensorSpec, size: int | None, axis: int 
 
 
 def _time_axis(shape: tuple[int, ...], spec: TensorSpec) -> int:
-    """The axis on which the file is longer than the input, or else the input's last axis of free size."""
+    """The axis on which the file is longer than the input, or else one of the input's of free size."""
     declared = (None,) * len(shape) if spec.shape is None else spec.shape
     unequal = [
         at for at, (have, want) in enumerate(zip(shape, declared)) if isinstance(want, int) and have != want
@@ -79,7 +80,7 @@ def _time_axis(shape: tuple[int, ...], spec: TensorSpec) -> int:
         raise ValueError(f"its shape, {list(shape)}, differs from that on more than the axis of time")
     if not unequal and not free:
         raise ValueError("it is just one chunk long. Name the axis of time with --axis")
-    return (unequal or free)[-1]
+    return (unequal or free_axes_for_time(declared) or free)[-1]
 
 
 def _chunk_size(spec: TensorSpec, axis: int, asked: int | None) -> int:

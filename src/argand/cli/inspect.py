@@ -40,7 +40,7 @@ def inspect(
         return
     _show_file(model.name, summary)
     _show_signature(summary)
-    terminal.say("\nOperators")
+    terminal.say("", "Operators")
     rows = [
         (
             f"{row['domain']}::{row['name']}".removeprefix("ai.onnx::"),
@@ -54,7 +54,7 @@ def inspect(
     if summary["execution"]:
         _show_execution(summary["execution"])
     if summary["problem"]:
-        terminal.say(f"\nIt was not run: {summary['problem']}")
+        terminal.say("", f"It was not run: {summary['problem']}")
 
 
 def _show_file(name: str, summary: dict[str, Any]) -> None:
@@ -71,10 +71,10 @@ def _show_file(name: str, summary: dict[str, Any]) -> None:
 
 def _show_signature(summary: dict[str, Any]) -> None:
     arguments, result = (summary["signature"][part] for part in ("arguments", "result"))
-    terminal.say("\n".join(["\nArguments", *_branches(arguments, "")]))
-    terminal.say("\n".join([f"Result: {_label('', result)}", *_branches(result, "")]))
+    terminal.say("", "Arguments", *_branches(arguments, ""))
+    terminal.say(f"Result: {_label('', result)}", *_branches(result, ""))
     if summary["state"]:
-        terminal.say(f"\nState, {_SOURCES[summary['state'][0]['source']]}")
+        terminal.say("", f"State, {_SOURCES[summary['state'][0]['source']]}")
         for pair in summary["state"]:
             terminal.say(f"  {pair['input']} <- {pair['output']}")
 
@@ -98,7 +98,7 @@ def _show_execution(execution: dict[str, Any]) -> None:
     kernels, on_numpy, total = execution["kernels"], execution["numpy"], execution["seconds"]
     inputs = ", ".join(f"{name} {form}" for name, form in execution["inputs"].items())
     terminal.say(
-        f"\nA run takes {duration(total)} on {inputs or 'no input'}. Threads: {execution['threads']}."
+        "", f"A run takes {duration(total)} on {inputs or 'no input'}. Threads: {execution['threads']}."
     )
     terminal.say(f"Native kernels: {len(kernels)}. Nodes on NumPy: {len(on_numpy) or 'none'}.")
     for each in on_numpy[:_MOST_ROWS]:

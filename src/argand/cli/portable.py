@@ -54,4 +54,4 @@ def portable(
             verify=verify,
             tolerance=tolerance,
         )
-    terminal.say(str(report))
+    terminal.report(report)

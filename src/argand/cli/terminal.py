@@ -17,13 +17,22 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from argand.types.text import one_line
+
 Item = TypeVar("Item")
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 
 
-def say(text: str = "") -> None:
-    _console(sys.stdout).print(_plain(text, sys.stdout), soft_wrap=True)
+def say(*lines: str) -> None:
+    """Each is one line, whatever it holds."""
+    for line in lines or [""]:
+        _console(sys.stdout).print(_plain(line, sys.stdout), soft_wrap=True)
+
+
+def report(text: object) -> None:
+    """Several lines, whose writer has passed each name through `one_line`."""
+    say(*str(text).split("\n"))
 
 
 def document(data: object) -> None:
@@ -32,8 +41,9 @@ def document(data: object) -> None:
 
 
 def notice(kind: str, text: str) -> None:
-    """An error, a warning or a note."""
-    line = Text.assemble((f"{kind}: ", _STYLES[kind]), _plain(text, sys.stderr))
+    """An error, a warning or a note. Its later lines are indented, so none can pass for another."""
+    lines = Text("\n  ").join(_plain(line, sys.stderr) for line in text.split("\n"))
+    line = Text.assemble((f"{kind}: ", _STYLES[kind]), lines)
     _console(sys.stderr).print(line, soft_wrap=True)
 
 
@@ -68,6 +78,5 @@ def _console(file: IO[str]) -> Console:
 
 def _plain(text: str, file: IO[str]) -> Text:
     """`text` with no markup, and with escapes for control codes and for what `file` cannot encode."""
-    visible = "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
     encoding = getattr(file, "encoding", None) or "utf-8"
-    return Text(visible.encode(encoding, "backslashreplace").decode(encoding))
+    return Text(one_line(text).encode(encoding, "backslashreplace").decode(encoding))

@@ -11,6 +11,7 @@ from argand.ops.framework.call import Call
 from argand.types.arrays import Array
 from argand.types.files import Stamp
 from argand.types.specs import Spec
+from argand.types.text import one_line
 
 FIRST_IR_WITH_DEFAULTS = 4
 """Before it, every initializer had to be listed as an input, which so says nothing of its author's wish."""
@@ -70,7 +71,7 @@ class Node:
 
     def __str__(self) -> str:
         label = repr(self.name) if self.name else f"that makes {next(iter(self.outputs), '')!r}"
-        return f"node {label} ({self.operator_name})"
+        return f"node {label} ({one_line(self.operator_name)})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from argand.types import dtypes
 from argand.types.dtypes import DType
+from argand.types.text import one_line
 
 DeclaredDim: TypeAlias = int | str | None
 
@@ -31,7 +32,7 @@ class TensorSpec:
         element = "any" if self.dtype is None else dtypes.name(self.dtype)
         if self.shape is None:
             return element
-        return f"{element}[{','.join('?' if size is None else str(size) for size in self.shape)}]"
+        return f"{element}[{','.join('?' if size is None else one_line(str(size)) for size in self.shape)}]"
 
 
 @dataclass(frozen=True)

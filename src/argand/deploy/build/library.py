@@ -27,6 +27,7 @@ from argand.rewrite.fold import fold_constants
 from argand.session.session import InferenceSession
 from argand.session.shell.options import GraphOptimizationLevel, SessionOptions
 from argand.types.errors import Fail, InvalidArgument
+from argand.types.text import one_line
 
 _MARK = b"# Written by argand build"
 """How the CMakeLists.txt of a folder that may be built over begins."""
@@ -62,7 +63,7 @@ class Report:
             if self.verified
             else "It was not run here: run its example to check it."
         )
-        return "\n".join([*lines, ending])
+        return "\n".join(map(one_line, [*lines, ending]))
 
 
 def build(

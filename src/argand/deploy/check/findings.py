@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from argand.types.text import one_line
+
 Effect: TypeAlias = Literal["refuses", "miscomputes", "warning"]
 
 MEND = "`argand portable`"
@@ -38,7 +40,6 @@ def described(findings: Iterable[Finding]) -> str:
     paragraphs = []
     for (effect, cause, cure), listed in places.items():
         others = f" and {len(listed) - _NAMED} more" if len(listed) > _NAMED else ""
-        paragraphs.append(
-            f"{effect}: {', '.join(listed[:_NAMED])}{others}\n  cause: {cause}\n  cure:  {cure}"
-        )
+        lines = f"{effect}: {', '.join(listed[:_NAMED])}{others}", f"  cause: {cause}", f"  cure:  {cure}"
+        paragraphs.append("\n".join(map(one_line, lines)))
     return "\n\n".join(paragraphs)

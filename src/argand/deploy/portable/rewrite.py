@@ -29,6 +29,7 @@ from argand.ops.framework.catalogue import Catalogue
 from argand.rewrite import prune, split_complex
 from argand.types.errors import InvalidArgument
 from argand.types.files import check_destination
+from argand.types.text import one_line
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,15 @@ class Report:
     def __str__(self) -> str:
         lines = [
             f"Wrote {self.path} for {self.target}.",
-            *(f"  {line}" for line in self.changes or ["no change"]),
+            *(f"  {one_line(line)}" for line in self.changes or ["no change"]),
         ]
         if self.warnings:
             lines.append(described(self.warnings))
         if self.difference is None:
             return "\n".join([*lines, "It was not verified."])
         agreement = f"differs from the original by {self.difference:.1e} of the largest value"
-        return "\n".join(
-            [*lines, f"On ({self.example}) it {agreement if self.difference else 'equals the original'}."]
-        )
+        verdict = agreement if self.difference else "equals the original"
+        return "\n".join([*lines, f"On ({one_line(self.example)}) it {verdict}."])
 
 
 def portable(
