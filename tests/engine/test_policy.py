@@ -202,4 +202,4 @@ def test_a_bad_input_does_not_spoil_the_plan_for_good_ones():
     np.testing.assert_allclose(y, np.full((1, 32, 28, 28), 288), rtol=1e-5)
     fresh = engine_of(parsed("g (float[1, 32, 30, 30] x) => (y) { y = Conv (x, w) }", w=weights))
     fresh.run([np.ones((1, 32, 30, 30), np.float32)])
-    assert ("mixing" in running.explain()) == ("mixing" in fresh.explain())
+    assert ("winograd" in running.explain()) == ("winograd" in fresh.explain())

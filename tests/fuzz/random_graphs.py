@@ -1,9 +1,11 @@
 """Run random valid graphs on the compiler, in capped child processes, and compare with the interpreter.
 
-A case is made from its seed alone, which also chooses the vector width, the threads and the guard pages.
+A case is made from its seed alone, which also chooses the vector width, the threads, the guard pages, and
+the options that the planner is forced to take. The verifier runs after every pass.
 """
 
 import argparse
+import itertools
 import os
 import sys
 import traceback
@@ -16,10 +18,11 @@ import numpy as np
 import onnx
 
 from argand.engine import CompilerWarning, CpuBackend, Engine
+from argand.program.steering import Steering
 from argand.rewrite import optimise
 from tests.fuzz.capped import Crash, capped
+from tests.fuzz.choices import Chooser, random_draft
 from tests.fuzz.draft import bound, wide
-from tests.fuzz.growth import random_draft
 
 _BATCH = 50
 _STEPS = 4
@@ -44,7 +47,16 @@ def settings_of(seed):
     }
 
 
-def compare(draft, isa, threads=1, guard="end"):
+def chooser_of(seed, threads=1):
+    """In 3 cases of 13 every decision is left to cost."""
+    return Chooser(seed, (0, 0.1, 0.3, 1, 0.5, 0.3)[seed % 13 % 6], **_sharing(threads))
+
+
+def _sharing(threads):
+    return {"open_sizes": True} | ({"threads": "always"} if threads > 1 else {})
+
+
+def compare(draft, isa, threads=1, guard="end", chooser=None, **fixed):
     """Raises unless the compiler agrees with the draft in each of its runs. Gives the engine's work."""
     model, inputs, outputs = draft.finished()
     with ExitStack() as stack:
@@ -53,8 +65,7 @@ def compare(draft, isa, threads=1, guard="end"):
         stack.enter_context(
             patch("argand.engine.engine._FIXED_PLANS", 0)
         )  # Sizes are open from the first run.
-        if threads > 1:
-            stack.enter_context(patch("argand.cpu.kernels.nests.WORTH_SHARING", 0))
+        stack.enter_context(Steering(chooser or Chooser(**_sharing(threads), **fixed), verify=True))
         engine = StrictEngine(optimise(bound(model)), CpuBackend(threads, isa))
         try:
             for run in range(draft.runs):
@@ -89,14 +100,17 @@ def _text(model):
 
 
 def trials(seeds, most_steps):
-    """For each seed: how its case ended, and if that was badly, a report."""
+    """For each seed: how its case ended, a report if that was badly, and the count of its options."""
     ends = []
     for seed in seeds:
+        settings = settings_of(seed)
+        chooser = chooser_of(seed, settings["threads"])
         try:
-            work = compare(random_draft(seed, most_steps), **settings_of(seed))
-            ends.append(("partly on NumPy" if any("NumPy" in what for what in work) else "native", ""))
+            work = compare(random_draft(seed, most_steps), **settings, chooser=chooser)
+            end = "partly on NumPy" if any("NumPy" in what for what in work) else "native", ""
         except Exception:
-            ends.append(("FAULT", f"seed {seed}, {settings_of(seed)}\n{traceback.format_exc(-3)}"))
+            end = "FAULT", f"seed {seed}, {settings}\n{traceback.format_exc(-3)}"
+        ends.append((*end, chooser.counts))
     return ends
 
 
@@ -110,10 +124,10 @@ def campaign(seeds, most_steps=_STEPS):
             ends = (
                 [end for seed in batch for end in campaign([seed], most_steps)]
                 if len(batch) > 1
-                else [("", "")]
+                else [("", "", {})]
             )
-            if not any(report for _, report in ends):
-                ends[0] = "FAULT", f"seeds {batch}: {crash}"
+            if not any(report for _, report, _ in ends):
+                ends[0] = "FAULT", f"seeds {batch}: {crash}", {}
             yield from ends
 
 
@@ -123,15 +137,19 @@ def main():
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     parser.add_argument("--steps", type=int, default=_STEPS, help="the most by which a graph grows")
     arguments = parser.parse_args()
-    tally = Counter()
-    for outcome, report in campaign(
+    tally, options = Counter(), Counter()
+    for outcome, report, counts in campaign(
         range(arguments.first, arguments.first + arguments.count), arguments.steps
     ):
         tally[outcome] += 1
+        options.update(counts)
         if report:
             print(report, flush=True)
         if tally.total() % 500 == 0 or tally.total() == arguments.count:
             print(f"{tally.total()} random graphs: {dict(sorted(tally.items()))}", flush=True)
+    for name, group in itertools.groupby(sorted(options.items()), lambda item: item[0][0]):
+        print(f"{name}: {', '.join(f'{option} ({count})' for (_, option), count in group)}")
+    print("offered but never taken:", *(f"{name}={option}" for (name, option), n in options.items() if not n))
     return int("FAULT" in tally)
 
 

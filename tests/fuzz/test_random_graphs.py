@@ -9,7 +9,7 @@ from tests.fuzz.random_graphs import campaign, compare
 
 
 def assert_no_faults(seeds, **options):
-    outcomes, reports = zip(*campaign(seeds, **options))
+    outcomes, reports, _ = zip(*campaign(seeds, **options))
     assert not any(reports), "\n".join(filter(None, reports))
     assert outcomes.count("native") > 0.9 * len(seeds)
 

@@ -40,7 +40,7 @@ def direct(x, w, b=None):
 def test_a_learnt_layer_is_fast_unless_the_user_declines(nodes, deterministic):
     options, ones = {"use_deterministic_compute": deterministic}, np.ones(32, np.float32)
     _, kernels = run(nodes, noise(*IMAGE), options=options, w=LEARNT, b=BIAS, ones=ones)
-    assert ("winograd" in kernels.lower() or "mixing" in kernels) != deterministic
+    assert ("winograd" in kernels) != deterministic
 
 
 @every_way

@@ -13,8 +13,9 @@ from argand.llvm import jit
 from argand.llvm.language import Module
 from argand.program.allocation import ALIGNMENT, aligned_zeros
 from argand.program.graph import Array
+from argand.program.passes import Pass, run_passes
 from argand.program.target import Target
-from argand.schedule.ir import Port, Schedule, describe
+from argand.schedule.ir import Argument, Schedule, describe
 from argand.types import dtypes
 
 _OWN_BLOCK = 1 << 18
@@ -69,10 +70,11 @@ def compile_schedule(
         [(verify.origin, verify.check.message or f"{verify.check.condition}") for verify in entry.checks],
         [(describe(launch.kernel), list(filter(None, launch.origins))) for launch in entry.launches],
     )
-    return Artifact(manifest, jit.compile_object(str(module), target, rename), blocks)
+    text = run_passes(module, [Pass("llvm", str, optional=False, show=str, faults=lambda _: ())])
+    return Artifact(manifest, jit.compile_object(text, target, rename), blocks)
 
 
-def _port(port: Port) -> dict[str, Any]:
+def _port(port: Argument) -> dict[str, Any]:
     shape = [size if isinstance(size, int) else str(size) for size in port.shape]
     return {"dtype": dtypes.to_onnx(port.buffer.dtype), "shape": shape, "external": port.external}
 

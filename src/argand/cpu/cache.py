@@ -21,6 +21,7 @@ import numpy as np
 from argand.cpu.artifact import Artifact, Manifest
 from argand.program.allocation import aligned_zeros
 from argand.program.graph import Array
+from argand.program.steering import steered
 from argand.types import interrupt
 from argand.types.files import is_mapped
 
@@ -50,7 +51,7 @@ _VERSION = _digest(b"".join(map(Path.read_bytes, _SOURCES)) + llvmlite.__version
 
 def _folder() -> Path:
     """Raises `OSError` unless the folder is this user's alone, since the cache holds code that will run."""
-    if (chosen := os.environ.get("ARGAND_CACHE_DIR")) == "":
+    if (chosen := os.environ.get("ARGAND_CACHE_DIR")) == "" or steered():
         raise FileNotFoundError("the cache is turned off")
     folder = Path(
         chosen or Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "argand")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from argand.gpu.device import Device
 from argand.gpu.executable import DeviceProgram
 from argand.gpu.fusion import fuse
@@ -9,7 +11,9 @@ from argand.gpu.recurrent import with_whole_layers
 from argand.program.backend import Backend
 from argand.program.graph import Program, Step
 from argand.program.layers import Normalize, Softmax
+from argand.program.passes import LOWERED, Pass, run_passes
 from argand.program.passes.convolutions import mark_forgiving
+from argand.program.passes.normalization import recognise
 from argand.program.products import ConvTranspose, IntegerMatMul
 from argand.program.rebuild import decompose
 from argand.program.reductions import ArgReduce
@@ -34,9 +38,15 @@ class TorchBackend(Backend):
         self._timed, self._direct = timed, direct
 
     def compile(self, program: Program) -> DeviceProgram:
-        program = program if self._direct else mark_forgiving(program)
-        program = fuse(decompose(with_whole_layers(program), _is_taken_whole))
-        return DeviceProgram(program, self.device, self._timed)
+        passes = [
+            LOWERED,
+            Pass("normalization", recognise),
+            *[Pass("forgiving", mark_forgiving)] * (not self._direct),
+            Pass("recurrent", with_whole_layers),
+            Pass("decompose", partial(decompose, keep=_is_taken_whole), optional=False),
+            Pass("chains", fuse),
+        ]
+        return DeviceProgram(run_passes(program, passes), self.device, self._timed)
 
 
 def _is_taken_whole(step: Step) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from argand.llvm.language import Cell, Pointer, Var, join, lane_numbers, otherwise, shuffle, when
+from argand.llvm.language import Pointer, Var, Variable, join, lane_numbers, otherwise, shuffle, when
 
 
 def load_strided(first: Pointer, stride: Var | int, lanes: int, mask: Var | None) -> Var:
@@ -43,7 +43,7 @@ def load_scattered(base: Pointer, offsets: Var, mask: Var | None) -> Var:
     """Elements anywhere. They are often neighbours all the same, as in the middle of a padded row."""
     if mask is not None:
         return base.gather(offsets, mask)
-    result = Cell(base.zeros(offsets.lanes))
+    result = Variable(base.zeros(offsets.lanes))
     with when(_side_by_side(offsets)):
         result.value = (base + offsets.lane(0)).load(offsets.lanes)
     with otherwise():
@@ -71,7 +71,12 @@ def store_interleaved(first: Pointer, values: Sequence[Var]) -> None:
 
 
 def transposed(rows: Sequence[Var]) -> list[Var]:
-    """The columns of a square. Squares of 16 bytes turn first, since shuffles within them are cheapest."""
+    """The columns of a square. Squares of 16 bytes turn first, since shuffles within them are cheapest.
+
+    `zips` are x86's `unpacklo` and `unpackhi`, Arm's `zip1` and `zip2`: in each 16 bytes, `abcd` and `ABCD`
+    give `aAbB` and `cCdD`. `unzips` take the even and the odd 16 bytes of two rows, as `vperm2f128` and
+    `vshuff32x4` do.
+    """
     rows, lanes = list(rows), len(rows)
     small = min(16 // rows[0].dtype.itemsize, lanes)
     half = small // 2

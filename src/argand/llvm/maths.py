@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from argand.llvm.language import (
-    Cell,
     Var,
+    Variable,
     call,
     fma,
     intrinsic,
@@ -208,7 +208,7 @@ def _sine(x: Var, name: str, phase: float) -> Var:
     high = float(np.float32(math.pi))
     r = fma(count, high - math.pi - 1.2246467991473532e-16, fma(count, -high, wide)).to(FLOAT32)
     value = r * _approximate(r * r, _sin_over_x, 0, 2.5, 4)
-    result = Cell((value.bits(INT32) ^ (turns.to(INT32) << 31)).bits(FLOAT32))
+    result = Variable((value.bits(INT32) ^ (turns.to(INT32) << 31)).bits(FLOAT32))
     with when((abs(x) > 1e6).any()):
         result.value = from_library(name, x)
     return result.value
@@ -253,7 +253,7 @@ def hypot(x: Var, y: Var) -> Var:
 @_float32_only("pow")
 def power(base: Var, exponent: Var) -> Var:
     base, exponent = alike(base, exponent)
-    result = Cell(exp(exponent.to(FLOAT64) * log(base.to(FLOAT64))).to(FLOAT32))
+    result = Variable(exp(exponent.to(FLOAT64) * log(base.to(FLOAT64))).to(FLOAT32))
     ordinary = ((base > 0) | (base.bits(INT32).equals(0) & (exponent > 0))) & (base < math.inf)
     with when((~(ordinary & (abs(exponent) < math.inf))).any()):
         result.value = from_library("pow", base, exponent)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -28,8 +28,16 @@ def rebuild(program: Program, rule: Rule, renamed: dict[Value, Value] | None = N
 def decompose(program: Program, keep: Callable[[Step], bool]) -> Program:
     """The program with every composite spelt out, but those that a back end takes whole."""
 
+    verdicts: dict[Hashable, bool] = {}  # Each round makes new steps, which should not be judged again.
+
     def unwanted(step: Step) -> bool:
-        return isinstance(step.primitive, Composite) and not keep(step)
+        if not isinstance(step.primitive, Composite):
+            return False
+        key = (step.primitive, step.origin, *((x.dtype, x.shape) for x in step.inputs))
+        if key not in verdicts:
+            working_on(step.origin)
+            verdicts[key] = not keep(step)
+        return verdicts[key]
 
     def rule(step: Step, inputs: Sequence[Value]) -> Value | Sequence[Value] | None:
         return step.primitive.decompose(*inputs) if unwanted(step) else None  # type: ignore[attr-defined]

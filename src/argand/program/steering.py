@@ -151,6 +151,11 @@ def choose(name: str, options: Sequence[T], cost: Callable[[T], Any]) -> T:
     return steering.decide(Decision(name, options, best, steering.where)) if steering else best
 
 
+def prefer(name: str, options: Sequence[T], best: T) -> T:
+    """`choose`, where a rule of thumb has found the best option already. It need not be listed."""
+    return choose(name, list(dict.fromkeys([*options, best])), lambda option: option != best)
+
+
 def pays(name: str, expected: bool = True) -> bool:
     """Whether to do something that is right but optional, and is `expected` to be worth while."""
-    return choose(name, (False, True), lambda option: option != expected)
+    return prefer(name, (False, True), expected)

@@ -13,10 +13,8 @@ from dataclasses import dataclass, field, replace
 
 from argand.program.builder import Sizing, footprint
 from argand.program.elementwise import Map
-from argand.program.fourier import FFT
 from argand.program.graph import Block, Primitive, Step, Value
 from argand.program.indexing import Gather
-from argand.program.layers import Normalize, Softmax
 from argand.program.movement import (
     Assemble,
     Broadcast,
@@ -28,17 +26,13 @@ from argand.program.movement import (
     Windows,
     apart,
 )
-from argand.program.products import MatMul
-from argand.program.reductions import ArgSort, Reduce, Scan
+from argand.program.steering import pays, working_on
 from argand.schedule.expressions import POSITIONAL
 from argand.schedule.layout import before_views
 from argand.schedule.nests import new_index
 from argand.schedule.siblings import Siblings
-from argand.schedule.steps import Heavy
+from argand.schedule.tactics import Tactics
 from argand.types import dims, dtypes
-
-HEAVY = (MatMul, Heavy, Reduce, Softmax, Normalize, Scan, ArgSort)
-"""Primitives with a kernel of their own that can take an epilogue."""
 
 _DEEPEST = 48
 """The longest chain that is inlined, which bounds the time that LLVM spends on one kernel."""
@@ -109,66 +103,96 @@ class Fusion:
         return self.groups.get(value, [value])
 
 
-def fuse(block: Block, placed_outputs: Iterable[int]) -> Fusion:
-    """Most heavy steps store only one value, so their epilogues are found before any loops are shared."""
+def fuse(block: Block, placed_outputs: Iterable[int], tactics: Tactics) -> Fusion:
+    """Most heavy steps store only one value, so a trial finds their epilogues before any loops are shared."""
+
+    def finals(fusion: Fusion) -> set[Value]:
+        found = fusion.epilogues.items()
+        return {value for value, (step, _) in found if isinstance(step.primitive, tactics.with_epilogue)}
+
     destinations = _destinations(block, placed_outputs)
-    alone = _fuse(block, Fusion(destinations=dict(destinations)), None)
-    finals = {value for value, (step, _) in alone.epilogues.items() if isinstance(step.primitive, HEAVY)}
-    fusion = _fuse(block, Fusion(destinations=destinations), Siblings(block, finals))
-    for value in fusion.groups.keys() & fusion.epilogues.keys():
-        if isinstance(fusion.epilogues[value][0].primitive, HEAVY):
-            del fusion.epilogues[value]
+    siblings = Siblings(block, finals(_Fuser(block, destinations, tactics, None).run()))
+    fusion = _Fuser(block, destinations, tactics, siblings).run()
+    fusion.groups = {last: group for last, group in siblings.groups.items() if len(group) > 1}
+    for value in fusion.groups.keys() & finals(fusion):
+        del fusion.epilogues[value]
     _inline_plain_parts(fusion)
     return fusion
 
 
-def _fuse(block: Block, fusion: Fusion, siblings: Siblings | None) -> Fusion:
-    positional = _positional(block)
-    uses: dict[Value, set[Use]] = defaultdict(set)
-    depths: Counter[Value] = Counter()
-    readers = Counter(value for step in block.steps for value in set(step.reads()))
-    for value in block.outputs:
-        uses[value].add(Use(None))
-    for step in reversed(block.steps):
-        primitive = step.primitive
-        passed, depth = {Use(step)}, 0
-        if isinstance(primitive, Reshape) and any(use.is_tangled for use in uses[step.outputs[0]]):
-            fusion.stored.add(step.outputs[0])
-            passed = {Use(step.outputs[0], (step,))}
-        elif isinstance(primitive, View):
-            passed = {replace(use, views=(step, *use.views)) for use in uses[step.outputs[0]]}
-            depth = depths[step.outputs[0]] + 1
-        elif isinstance(primitive, Map | Gather | Iota):
-            (value,) = step.outputs
-            passed, depth = uses[value], depths[value] + 1
-            shared = len(passed) > (_MOST_COPIES if _is_cheap_to_repeat(step, readers) else 1)
-            shared = shared or any(use.repeats for use in passed) or depth > _DEEPEST
-            if (
-                value in fusion.destinations
-                or any(use.kernel is None for use in passed)
-                or (shared and (value not in positional or depth > _DEEPEST))
-            ):
-                kernels = ((use.kernel, bool(use.views)) for use in passed)
-                fusion.stored.add(last := siblings.kernel_of(value, kernels) if siblings else value)
-                passed, depth = {Use(last)}, 0
-        elif isinstance(primitive, FFT):
-            use, *others = [use for value in step.outputs for use in uses[value]]
-            if (
-                isinstance(use.kernel, Value)
-                and use.through(Reshape, Transpose)
-                and all(map(use.is_like, others))
-            ):
-                fusion.epilogues.setdefault(use.kernel, (step, use.views))
-        elif isinstance(primitive, HEAVY) and len(uses[step.outputs[0]]) == 1:
-            (use,) = uses[step.outputs[0]]
-            if isinstance(use.kernel, Value) and use.through(Reshape, Transpose):
-                fusion.epilogues.setdefault(use.kernel, (step, use.views))
-        for place, value in enumerate(step.reads()):
-            uses[value] |= {Use(None)} if _needs_memory(step, place) else passed
-            depths[value] = max(depths[value], depth)
-    if siblings:
-        fusion.groups = {last: group for last, group in siblings.groups.items() if len(group) > 1}
-    return fusion
+class _Fuser:
+    """Each case is given a step, and says how that step's inputs are used. A trial has no siblings."""
+
+    def __init__(
+        self,
+        block: Block,
+        destinations: dict[Value, Destination],
+        tactics: Tactics,
+        siblings: Siblings | None,
+    ) -> None:
+        self._block, self._tactics, self._siblings = block, tactics, siblings
+        self._fusion, self._positional = Fusion(destinations=destinations), _positional(block)
+        self._readers = Counter(value for step in block.steps for value in set(step.reads()))
+        self._uses: dict[Value, set[Use]] = defaultdict(set, {value: {Use(None)} for value in block.outputs})
+        self._depths: Counter[Value] = Counter()
+        """How many inlined steps lie between a value and its furthest kernel."""
+
+    def run(self) -> Fusion:
+        for step in reversed(self._block.steps):
+            if isinstance(step.primitive, View):
+                uses, depth = self._view(step, *step.outputs)
+            elif isinstance(step.primitive, Map | Gather | Iota):
+                uses, depth = self._elementwise(step, *step.outputs)
+            else:
+                uses, depth = self._heavy(step)
+            for place, value in enumerate(step.reads()):
+                self._uses[value] |= {Use(None)} if self._needs_memory(step, place) else uses
+                self._depths[value] = max(self._depths[value], depth)
+        return self._fusion
+
+    def _view(self, step: Step, value: Value) -> tuple[set[Use], int]:
+        """A view passes its uses on, but a reshape is copied where the index would grow too long."""
+        uses = self._uses[value]
+        if isinstance(step.primitive, Reshape):
+            tangled = any(use.is_tangled for use in uses)
+            if not self._pays(step, "reshape_as_view", not tangled):
+                self._fusion.stored.add(value)
+                return {Use(value, (step,))}, 0
+        return {replace(use, views=(step, *use.views)) for use in uses}, self._depths[value] + 1
+
+    def _elementwise(self, step: Step, value: Value) -> tuple[set[Use], int]:
+        """It is inlined in the kernels that read it, or else stored, perhaps in a sibling's loop."""
+        uses, depth = self._uses[value], self._depths[value] + 1
+        needs_memory = value in self._fusion.destinations or any(use.kernel is None for use in uses)
+        most = _MOST_COPIES if _is_cheap_to_repeat(step, self._readers) else 1
+        cheap = value in self._positional or (len(uses) <= most and not any(use.repeats for use in uses))
+        if not needs_memory and depth <= _DEEPEST and self._pays(step, "inline", cheap):
+            return uses, depth
+        working_on(step.origin)
+        kernels = ((use.kernel, bool(use.views)) for use in uses)
+        self._fusion.stored.add(last := self._siblings.kernel_of(value, kernels) if self._siblings else value)
+        return {Use(last)}, 0
+
+    def _heavy(self, step: Step) -> tuple[set[Use], int]:
+        """It has a kernel of its own, which takes over that of its only reader as an epilogue."""
+        uses = [use for value in step.outputs for use in self._uses[value]]
+        able = self._tactics.with_epilogues + (self._tactics.with_epilogue if len(uses) == 1 else ())
+        if isinstance(step.primitive, able) and all(map(uses[0].is_like, uses[1:])):
+            reader, views = uses[0].kernel, uses[0].views
+            free = reader not in self._fusion.epilogues and uses[0].through(Reshape, Transpose)
+            if isinstance(reader, Value) and free and self._pays(step, "epilogue", True):
+                self._fusion.epilogues[reader] = step, views
+        return {Use(step)}, 0
+
+    def _pays(self, step: Step, name: str, expected: bool) -> bool:
+        working_on(step.origin)
+        return pays(name, expected) if self._siblings else expected
+
+    def _needs_memory(self, step: Step, place: int) -> bool:
+        """Whether a step reads this input at places of its own choosing, not once each and in order."""
+        if isinstance(step.primitive, Gather):
+            return place == 0
+        return isinstance(step.primitive, self._tactics.from_memory) or bool(step.primitive.blocks())
 
 
 def _is_cheap_to_repeat(step: Step, readers: Counter[Value]) -> bool:
@@ -179,13 +203,6 @@ def _is_cheap_to_repeat(step: Step, readers: Counter[Value]) -> bool:
         x for x in step.inputs if x.known is None and not (x.step and isinstance(x.step.primitive, Broadcast))
     ]
     return len(full) == 1 and readers[full[0]] > 1
-
-
-def _needs_memory(step: Step, place: int) -> bool:
-    """Whether a step reads this input at places of its own choosing, rather than once each and in order."""
-    if isinstance(step.primitive, Gather):
-        return place == 0
-    return isinstance(step.primitive, MatMul) or bool(step.primitive.blocks())
 
 
 def _positional(block: Block) -> set[Value]:
@@ -227,9 +244,9 @@ def _destinations(block: Block, placed_outputs: Iterable[int]) -> dict[Value, De
             return
         if reads[part] != 1 or step not in places or isinstance(step.primitive, View | Sizing):
             return
-        if not step.primitive.blocks() and all(
-            last_sized.get(s, -1) < places[step] for s in dims.symbols(*sizes)
-        ):
+        sized = all(last_sized.get(symbol, -1) < places[step] for symbol in dims.symbols(*sizes))
+        working_on(step.origin)
+        if sized and not step.primitive.blocks() and pays("in_place"):
             found[part] = Destination(whole, region, tuple(views))
 
     for step in block.steps:

@@ -1,4 +1,4 @@
-"""A program as a CPU runs it: kernels over buffers, each kernel a loop nest around an expression.
+"""A program as a back end runs it: kernels over buffers, each kernel a loop nest around an expression.
 
 All of it is plain data. A loop's index is a `Symbol` with an extent, and the place of an element in a
 buffer is a `Dim` over such symbols, so a view of any kind is just another offset.
@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from argand.program.builder import Check
 from argand.program.graph import Array
@@ -18,7 +18,6 @@ from argand.types.dims import Dim, Shape, Symbol, Symbolic
 from argand.types.dtypes import DType
 
 Axes: TypeAlias = tuple[Symbol, ...]
-Matrix: TypeAlias = tuple[tuple[float, ...], ...]
 Part = TypeVar("Part")
 
 
@@ -91,134 +90,16 @@ class Store:
 
 
 class Kernel:
-    """Work that becomes one function. Each kind has a generator in `cpu.kernels`."""
+    """Work that becomes one function. A back end defines the kinds, as frozen dataclasses."""
 
 
-@dataclass(frozen=True, eq=False)
-class Loops(Kernel):
-    """Stores for every point of `axes`, with vectors along the last."""
-
-    axes: Axes
-    stores: tuple[Store, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Tiles(Kernel):
-    """The same by squares of the last two axes. The `turned` parts are read along the last but one."""
-
-    axes: Axes
-    stores: tuple[Store, ...]
-    turned: tuple[Expr, ...]
-    side: int
-
-
-@dataclass(frozen=True, eq=False)
-class Reduction(Kernel):
-    """For every point of `axes`, `source` is combined over `inner`, and is the store's `Result`."""
-
-    function: str
-    axes: Axes
-    inner: Axes
-    source: Expr
-    store: Store
-    across: bool
-    """Whether vectors lie along the last of `axes`, rather than along the last of `inner`."""
-
-
-@dataclass(frozen=True, eq=False)
-class Contraction(Kernel):
-    """The sum over `depth` of `left * right`, for each batch, row and column, as the store's `Result`.
-
-    `right` is laid out in panels as wide as a tile. Its offset is that of a panel's first column, which
-    `panel` numbers. The offset of `left` is one part that the row sets plus one that the depth sets.
-    Where `group` is more than 1, each step of the depth takes so many neighbouring narrow integers.
-    """
-
-    batch: Axes
-    row: Symbol
-    column: Symbol
-    depth: Axes
-    panel: Symbol
-    left: Load
-    right: Load
-    store: Store
-    tile: tuple[int, int]
-    """Rows, and columns."""
-    group: int
-
-
-@dataclass(frozen=True, eq=False)
-class Mixing(Kernel):
-    """For every point of `axes`, `matrix` is applied along the `taps` of `source`, and is the `Result`."""
-
-    matrix: Matrix
-    axes: Axes
-    taps: Axes
-    places: Axes
-    """The place in the mixed tile. The extents stop at the edge of the image."""
-    source: Expr
-    store: Store
-
-
-@dataclass(frozen=True, eq=False)
-class Rows(Kernel):
-    """A softmax or a normalisation of `source` along `column`, as the store's `Result`."""
-
-    function: Literal["softmax", "masked_softmax", "center_and_scale", "scale"]
-    axes: Axes
-    column: Symbol
-    source: Expr
-    store: Store
-    epsilon: float = 0.0
-
-
-@dataclass(frozen=True, eq=False)
-class Sweep(Kernel):
-    """For every point of `axes`, the running combination of `source` along `column`, as the `Result`."""
-
-    function: str
-    axes: Axes
-    column: Symbol
-    source: Expr
-    store: Store
-
-
-@dataclass(frozen=True, eq=False)
-class Sort(Kernel):
-    """Sorts `source` along `column`. The store's `Result` is the position that has `rank`."""
-
-    axes: Axes
-    column: Symbol
-    rank: Symbol
-    source: Expr
-    store: Store
-    descending: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Updates(Kernel):
-    """For every point of `axes` in order, sets the element that `target` loads to `value`."""
-
-    axes: Axes
-    target: Load
-    value: Expr
-
-
-@dataclass(frozen=True, eq=False)
-class Compaction(Kernel):
-    """Lists the positions along `column` where `mask` holds, and stores their number."""
-
-    column: Symbol
-    mask: Expr
-    positions: Buffer
-    count: Buffer
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Launch:
     kernel: Kernel
     origins: tuple[str, ...]
     """The nodes that it stands for, for people to read."""
+    grain: int = dims.LARGEST
+    """The fewest cycles of work that it shares among threads."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,7 +135,7 @@ Action: TypeAlias = Launch | Assign | Branch | Repeat | Verify
 
 
 @dataclass(frozen=True, eq=False)
-class Port:
+class Argument:
     """An input or an output, in C order."""
 
     buffer: Buffer
@@ -265,8 +146,8 @@ class Port:
 
 @dataclass(eq=False)
 class Schedule:
-    inputs: list[Port]
-    outputs: list[Port]
+    inputs: list[Argument]
+    outputs: list[Argument]
     actions: list[Action]
     homes: dict[Buffer, tuple[int, int]] = field(default_factory=dict)
     """The slot and the byte offset of each working buffer. Slot 0 holds all those of fixed size."""
@@ -286,18 +167,6 @@ def walk(actions: Sequence[Action]) -> Iterator[Action]:
 def extent_of(axis: Symbol) -> Dim:
     assert axis.extent is not None
     return axis.extent
-
-
-def interleaved(stores: Sequence[Store], axis: Symbol) -> bool:
-    """Whether each step along `axis` writes neighbours, one for each store, as for complex pairs."""
-    first = stores[0]
-    return (
-        len(stores) in (2, 4)
-        and dims.same(dims.stride(first.offset, axis), len(stores))
-        and all(
-            s.buffer is first.buffer and dims.same(s.offset, first.offset + n) for n, s in enumerate(stores)
-        )
-    )
 
 
 def describe(kernel: Kernel) -> str:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from argand.program.graph import Step
 from argand.program.movement import Broadcast, Region, Reshape, Slice, Transpose, Windows
+from argand.program.steering import pays
 from argand.schedule.ir import Buffer, Load, parts
 from argand.types import dims
 from argand.types.dims import Dim, Shape, Symbol
@@ -126,3 +127,9 @@ def order_of_reads(expression: Any, index: Index) -> list[int]:
     loads = [part for part in parts(expression) if isinstance(part, Load) and part.buffer.contents is None]
     widest = max(loads, key=lambda load: len(axes & dims.symbols(load.offset)), default=None)
     return order_of_offset(widest.offset if widest else 0, index)
+
+
+def following(expression: Any, index: Index, shape: Shape) -> Layout:
+    """The layout for a result that is made of `expression`."""
+    order = order_of_reads(expression, index)
+    return dense(shape, order if order != sorted(order) and pays("follow_layout") else None)

@@ -1,4 +1,4 @@
-"""Shaping a loop nest: splitting axes to be rid of divisions, merging neighbours, choosing the innermost."""
+"""Shaping a loop nest: splitting axes to be rid of divisions, ordering them, and merging neighbours."""
 
 from __future__ import annotations
 
@@ -7,14 +7,9 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from argand.schedule.ir import (
-    Apply,
     Axes,
-    Load,
-    Store,
     extent_of,
-    interleaved,
     parts,
-    symbols_in,
     transform,
 )
 from argand.schedule.layout import Index, typical_stride
@@ -97,46 +92,3 @@ def merge(axes: Axes, body: Body) -> tuple[Axes, Body]:
 def along(offset: Dim, axes: Axes) -> Axes:
     """`axes` in the order in which `offset` walks memory, outermost first."""
     return tuple(sorted(axes, key=lambda axis: -abs(typical_stride(offset, axis))))
-
-
-def vector_cost(axis: Symbol, body: Any, lanes: int) -> float:
-    """Roughly the cycles that each element takes with vectors along `axis`."""
-    count = max(dims.hint(extent_of(axis)), 1)
-    vectors = -(-count // lanes) if isinstance(axis.extent, int) else count // lanes + (count % lanes) / 2
-    per_vector, per_element = 1.0, 0.0
-    stores = [store for store in body if isinstance(store, Store)]
-    for part in (*parts(body), *([] if stores and interleaved(stores, axis) else stores)):
-        if isinstance(part, Apply):
-            per_vector += 1
-        elif isinstance(part, Load | Store):
-            stride = dims.stride(part.offset, axis)
-            shifted = isinstance(part, Load) and axis in symbols_in(part.shift)
-            if (
-                not shifted
-                and isinstance(stride, int)
-                and stride in ((0, 1, -1, 2) if isinstance(part, Load) else (1,))
-            ):
-                per_vector += abs(stride)
-            else:
-                per_element += 1 if isinstance(part, Load) else 1.5
-    return per_element + (per_vector * vectors + 3) / count
-
-
-def with_best_last(axes: Axes, body: Any, lanes: int) -> Axes:
-    """`axes`, with the one that suits vectors best moved to the end."""
-    if len(axes) < 2:
-        return axes
-    best = min(reversed(axes), key=lambda axis: vector_cost(axis, body, lanes))
-    rest = [axis for axis in axes if axis is not best]
-    # A transposing copy reads one element of each line, so the loop outside should read the others.
-    for load in (part for part in parts(body) if isinstance(part, Load)):
-        if abs(typical_stride(load.offset, best)) > lanes:
-            rest.sort(key=lambda axis, offset=load.offset: typical_stride(offset, axis) == 1)  # type: ignore[misc]
-    return (*rest, best)
-
-
-def arrange(axes: Axes, stores: tuple[Store, ...], lanes: int) -> tuple[Axes, tuple[Store, ...]]:
-    """The best nest for stores that may happen in any order."""
-    axes, stores = split(axes, stores)
-    axes, stores = merge(along(stores[0].offset, axes), stores)
-    return with_best_last(axes, stores, lanes), stores

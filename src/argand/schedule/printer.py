@@ -83,8 +83,8 @@ class Printer:
                     yield f"{margin}else:"
                     yield from self.actions(if_false, margin + "  ")
                 case ir.Repeat(index, body, proceed):
-                    condition = f" while {self.text(proceed)}" if proceed else ""
-                    yield f"{margin}for {self.text(index)}{condition}:"
+                    ending = f" while {self.text(proceed)}" if proceed else ""
+                    yield f"{margin}for {self.text(index)}{ending}:"
                     yield from self.actions(body, margin + "  ")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from argand.program.builder import Check, Decline, Sizing
 from argand.program.control import If, Loop
@@ -10,15 +10,15 @@ from argand.program.elementwise import Map
 from argand.program.graph import Block, Program, Step, Value
 from argand.program.indexing import Gather, Measure
 from argand.program.movement import Iota, View
-from argand.program.target import Target
+from argand.program.steering import working_on
 from argand.schedule.expressions import Expressions
 from argand.schedule.fusion import fuse
 from argand.schedule.ir import (
+    Argument,
     Assign,
     Branch,
     Expr,
     Load,
-    Port,
     Position,
     Repeat,
     Schedule,
@@ -26,16 +26,17 @@ from argand.schedule.ir import (
     Verify,
     parts,
 )
-from argand.schedule.layout import Placement, dense, order_of_reads
+from argand.schedule.layout import Placement, dense, following
 from argand.schedule.nests import new_index
 from argand.schedule.site import Site
 from argand.schedule.storage import Storage, fresh
+from argand.schedule.tactics import Tactics
 from argand.types import dims
 
 
 class Scheduler:
-    def __init__(self, target: Target, rules: Mapping[type, Callable[[Site], None]]) -> None:
-        self.storage, self._rules = Storage(target), rules
+    def __init__(self, tactics: Tactics) -> None:
+        self.storage, self._tactics = Storage(tactics), tactics
 
     def program(self, program: Program) -> Schedule:
         storage = self.storage
@@ -43,9 +44,9 @@ class Scheduler:
         results = [fresh(value) for value in program.outputs]
         self._block(program, dict(enumerate(results)))
         given = dims.symbols(*(size for value in program.inputs for size in value.shape))
-        inputs = [Port(storage.placed[value].buffer, value.shape) for value in program.inputs]
+        inputs = [Argument(storage.placed[value].buffer, value.shape) for value in program.inputs]
         outputs = [
-            Port(place.buffer, value.shape, dims.symbols(*value.shape) <= given)
+            Argument(place.buffer, value.shape, dims.symbols(*value.shape) <= given)
             for value, place in zip(program.outputs, results)
         ]
         return Schedule(inputs, outputs, storage.actions)
@@ -53,9 +54,10 @@ class Scheduler:
     def _block(self, block: Block, outputs: Mapping[int, Placement]) -> None:
         """Schedule the steps, and leave some of the block's outputs, by number, in the places given."""
         self.storage.outputs = outputs
-        self.storage.fusion = fusion = fuse(block, outputs)
+        self.storage.fusion = fusion = fuse(block, outputs, self._tactics)
         absorbed = {step for step, _ in fusion.epilogues.values()}
         for step in _checks_first(block.steps):
+            working_on(step.origin)
             match step.primitive:
                 case Check() as check:
                     self.storage.actions.append(Verify(check, step.origin))
@@ -77,19 +79,21 @@ class Scheduler:
             self.storage.copy(block.outputs[number], placement)
 
     def _heavy(self, step: Step, views: tuple[Step, ...], final: Value) -> None:
+        working_on(step.origin)
         if dims.same(final.size, 0) and not isinstance(step.primitive, Sizing):
             made = (*self.storage.fusion.made_with(final), *step.outputs)
             self.storage.placed.update({value: fresh(value) for value in made})
-        elif type(step.primitive) not in self._rules:
-            raise Decline(f"the CPU has no kernel for {type(step.primitive).__name__}")
+        elif type(step.primitive) not in self._tactics.plans:
+            raise Decline(f"there is no kernel for {step.primitive.label}")
         else:
-            self._rules[type(step.primitive)](Site(self.storage, step, final, views))
+            self._tactics.plans[type(step.primitive)](Site(self.storage, step, final, views))
 
     def _elementwise(self, values: Sequence[Value]) -> None:
         shape, storage = values[0].shape, self.storage
         index, expressions = new_index(shape), Expressions(storage)
         elements = [expressions.at(value, index) for value in values]
-        homes = [storage.home(value, dense(shape, order_of_reads(elements, index))) for value in values]
+        layout = following(elements, index, shape)
+        homes = [storage.home(value, layout) for value in values]
         stores = [Store(home.buffer, home.layout(index), element) for home, element in zip(homes, elements)]
         storage.loops(index, stores, expressions.origins)
         storage.placed.update(zip(values, homes))

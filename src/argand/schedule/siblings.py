@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable
 from argand.program.elementwise import Map
 from argand.program.graph import Block, Step, Value
 from argand.program.movement import Broadcast, View
+from argand.program.steering import pays
 from argand.types import dims
 
 _MOST_SIBLINGS = 4
@@ -45,6 +46,7 @@ class Siblings:
         ancestors, readers = _ancestors(value), list(readers)
         relatives = (self._descendants[each] for each in ancestors if each in self._descendants)
         last = next((other for other in relatives if self._can_wait(value, readers, other)), value)
+        last = last if last is not value and pays("share_loop") else value
         self.groups.setdefault(last, []).insert(0, value)
         self._descendants.update(dict.fromkeys(ancestors, last))
         return last

@@ -1,4 +1,4 @@
-"""What the rule for a heavy step is given: its operands' elements, and the store that finishes its own."""
+"""What the plan for a heavy step is given: its operands' elements, and the store that finishes its own."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Site(Expressions):
 
     def __init__(self, storage: Storage, step: Step, final: Value, views: tuple[Step, ...] = ()) -> None:
         super().__init__(storage)
-        self.storage, self.target = storage, storage.target
+        self.storage = storage
         self.step, self.final, self.views = step, final, views
         self.origins[step.origin] = None
 

@@ -11,10 +11,9 @@ import numpy as np
 
 from argand.program.builder import compact
 from argand.program.graph import Value
-from argand.program.target import Target
 from argand.schedule.expressions import Expressions, scalar
 from argand.schedule.fusion import Fusion
-from argand.schedule.ir import Action, Buffer, Kernel, Launch, Loops, Store, extent_of
+from argand.schedule.ir import Action, Buffer, Kernel, Launch, Store, extent_of
 from argand.schedule.layout import (
     Index,
     Layout,
@@ -25,9 +24,8 @@ from argand.schedule.layout import (
     in_region,
     order_of_offset,
 )
-from argand.schedule.nests import arrange, axes_in, new_index
-from argand.schedule.steps import Padding
-from argand.schedule.tiles import tiled
+from argand.schedule.nests import axes_in, new_index
+from argand.schedule.tactics import Tactics
 from argand.types import dims
 
 
@@ -37,13 +35,13 @@ def fresh(value: Value, layout: Layout | None = None) -> Placement:
 
 
 class Storage:
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, tactics: Tactics) -> None:
+        self.tactics = tactics
         self.actions: list[Action] = []
         self.fusion = Fusion()
         self.placed: ChainMap[Value, Placement] = ChainMap()
         self.made: ChainMap[Hashable, Any] = ChainMap()
-        """What else a rule has put in memory, such as tables, for later steps to share."""
+        """What else a tactic has put in memory, such as tables, for later steps to share."""
         self.outputs: Mapping[int, Placement] = {}
         self._homes: dict[Value, Placement] = {}
 
@@ -62,8 +60,7 @@ class Storage:
         """Launch stores that may happen in any order, for every point of `index`."""
         axes = axes_in(index)
         if not any(dims.same(extent_of(axis), 0) for axis in axes):
-            lanes = self.target.lanes(stores[0].buffer.dtype)
-            self.launch(tiled(Loops(*arrange(axes, tuple(stores), lanes)), lanes), origins)
+            self.launch(self.tactics.loops(axes, tuple(stores)), origins)
 
     def placement(self, value: Value) -> Placement | None:
         if value not in self.placed and value.known is not None:
@@ -103,7 +100,7 @@ class Storage:
         return self._homes[value]
 
     def _choose_home(self, value: Value, natural: Layout) -> Placement:
-        if value.step and isinstance(value.step.primitive, Padding):
+        if value.step and isinstance(value.step.primitive, self.tactics.in_c_order):
             natural = dense(value.shape)
         if not (destination := self.fusion.destinations.get(value)):
             return fresh(value, natural)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from argand.cpu.kernels.point import Point, Setting
 from argand.cpu.kernels.routines import Routines
+from argand.cpu.machine import Machine, machine_of
 from argand.cpu.runtime.native import WORDS
 from argand.cpu.runtime.workspace import UNSET, Regions, Status, Word
 from argand.llvm import numbers
@@ -82,16 +83,16 @@ def define_entry(module: Module, schedule: Schedule, target: Target, timed: bool
         sum(isinstance(action, Launch) for action in actions) * timed,
     ]
     entry = Entry(Regions(*itertools.accumulate(lengths)), symbols, len(given))
-    _Driver(module, schedule, target, entry).write(optimise=len(actions) <= _QUICKLY_COMPILED)
+    _Driver(module, schedule, machine_of(target), entry).write(optimise=len(actions) <= _QUICKLY_COMPILED)
     return entry
 
 
 class _Driver:
     workspace: Pointer
 
-    def __init__(self, module: Module, schedule: Schedule, target: Target, entry: Entry) -> None:
-        self.module, self.schedule, self.target, self.entry = module, schedule, target, entry
-        self.routines = Routines(module, target)
+    def __init__(self, module: Module, schedule: Schedule, machine: Machine, entry: Entry) -> None:
+        self.module, self.schedule, self.machine, self.entry = module, schedule, machine, entry
+        self.routines = Routines(module, machine)
         ports = [*schedule.inputs, *schedule.outputs]
         self.ports = {port.buffer: Word.PORTS + place for place, port in enumerate(ports) if port.external}
         self.words = {symbol: entry.regions.symbols + place for place, symbol in enumerate(entry.symbols)}
@@ -144,7 +145,7 @@ class _Driver:
                     self.repeat(action)
 
     def launch(self, launch: Launch) -> None:
-        routine = self.routines.of(launch.kernel)
+        routine = self.routines.of(launch)
         pointers = self.pointers(routine.buffers)
         if routine.setting.is_random:
             self.workspace[Word.SEED] = self.workspace[Word.SEED] * 0x5851F42D4C957F2D + 0x14057B7EF767814F
@@ -226,7 +227,7 @@ class _Driver:
     def value(self, expression: Expr) -> Var:
         buffers = [part for part in parts(expression) if isinstance(part, Buffer)]
         symbols = {symbol: self.symbol(symbol) for symbol in symbols_in(expression)}
-        setting = Setting(self.module, self.target, "")
+        setting = Setting(self.module, self.machine, "")
         with writer().scope():  # What is loaded here may have changed by the next action.
             pointers = dict(zip(buffers, self.pointers(buffers)))
             return Point(setting, self.workspace, pointers, symbols).value(expression)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from argand.cpu.kernels.nests import cost_of, parallel_vectors
+from argand.cpu.ir import Loops, interleaved
+from argand.cpu.kernels.nests import parallel_vectors
 from argand.cpu.kernels.point import Point
 from argand.llvm.access import store_interleaved
-from argand.schedule.ir import Loops, Store, interleaved
+from argand.schedule.ir import Store
 from argand.types.dims import Symbol
 
 
 def loops(kernel: Loops, root: Point) -> None:
     stores = kernel.stores
-    lanes = root.target.lanes(stores[0].buffer.dtype)
-    for point in parallel_vectors(root, kernel.axes, lanes, cost_of(stores) + len(stores)):
+    lanes = root.machine.lanes(stores[0].buffer.dtype)
+    for point in parallel_vectors(root, kernel.axes, lanes, root.machine.cycles(stores) + len(stores)):
         store_all(point, stores, point.axis)
 
 

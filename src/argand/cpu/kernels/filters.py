@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from argand.cpu.ir import Filtering
 from argand.cpu.kernels.nests import parallel, strips
 from argand.cpu.kernels.point import Point
-from argand.cpu.kernels.tiles import Band, turn
-from argand.cpu.tactics.filters import Filtering
+from argand.cpu.kernels.transpose import Band, turn
 from argand.llvm.language import (
-    Cell,
     Var,
+    Variable,
     fma,
     join,
     literal,
@@ -36,7 +36,7 @@ class _Section:
             return [join([point.value(part) for point in lanes]) for part in parts]
 
         self.forward, self.feedback = read(kernel.forward), [-a for a in read(kernel.feedback)]
-        self.delays = [Cell(value) for value in read(kernel.state)]
+        self.delays = [Variable(value) for value in read(kernel.state)]
 
     def step(self, x: Var, active: Var | None = None) -> Var:
         """The output for one sample. Lanes that are not `active` keep their state."""
@@ -61,7 +61,7 @@ class _Section:
 
 def filtering(kernel: Filtering, root: Point) -> None:
     sections = dims.hint(extent_of(kernel.section))
-    cycles = extent_of(kernel.sample) * 8
+    cycles = extent_of(kernel.sample) * 2 * root.machine.latency
     if kernel.abreast == 1:
         with parallel(root, [kernel.channel], cycles) as point:
             _staggered(kernel, point, sections)
@@ -75,19 +75,19 @@ def _staggered(kernel: Filtering, channel: Point, sections: int) -> None:
     """A lane for each section, which takes what the lane before it gave `_LAG` steps earlier."""
     lanes = [channel.at(kernel.section, number) for number in range(sections)]
     cascade, zero = _Section(kernel, lanes), literal(0, kernel.source.dtype)
-    outputs = [Cell(zero.repeated(sections)) for _ in range(_LAG)]
+    outputs = [Variable(zero.repeated(sections)) for _ in range(_LAG)]
     length, delay = channel.extent(kernel.sample), _LAG * (sections - 1)
 
     def step(sample: Var, active: Var | None = None) -> Var:
         x = shuffle(sample.repeated(sections), outputs[0].value, [0, *range(sections, 2 * sections - 1)])
         y = cascade.step(x, active)
-        for older, newer in zip(outputs, [*(cell.value for cell in outputs[1:]), y]):
+        for older, newer in zip(outputs, [*(variable.value for variable in outputs[1:]), y]):
             older.value = newer
         return y.lane(sections - 1)
 
     def partly_filled(start: Var | int, stop: Var | int) -> None:
         with loop(start, stop) as time:
-            sample = Cell(zero)
+            sample = Variable(zero)
             with when(time < length):
                 sample.value = channel.at(kernel.sample, time).value(kernel.source)
             times = time - literal(range(0, delay + 1, _LAG))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
 
 from argand.cpu.kernels.point import Point
 from argand.cpu.runtime.native import WORDS
@@ -23,38 +22,10 @@ from argand.llvm.language import (
     when,
 )
 from argand.program.allocation import ALIGNMENT
-from argand.schedule.ir import Apply, Axes, Load, extent_of, parts
+from argand.schedule.ir import Axes, extent_of
 from argand.types import dims
 from argand.types.dims import Dim, Symbol
 from argand.types.dtypes import FLOAT64, INT64, DType
-
-WORTH_SHARING = 8000
-"""Cycles. Handing out work and collecting its cache lines costs a few thousand."""
-
-_ENOUGH_TASKS = 64
-_PIECE = 1024
-"""How many elements of a long innermost axis make one task."""
-
-_COSTLY = {
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "sigmoid",
-    "tanh",
-    "erf",
-    "sin",
-    "cos",
-    "arctan2",
-    "power",
-    "noise",
-}
-
-
-def cost_of(expressions: Any) -> int:
-    """Roughly the cycles that a vector of these takes."""
-    work = [part for part in parts(expressions) if isinstance(part, Apply | Load)]
-    return 1 + sum(10 if isinstance(part, Apply) and part.function in _COSTLY else 1 for part in work)
 
 
 @contextmanager
@@ -72,18 +43,18 @@ def parallel(root: Point, axes: Sequence[Symbol], cycles: Dim) -> Iterator[Point
 
     The body may be another function, so it reads nothing made before, but through the point that it is given.
     """
-    total = cycles * dims.product(map(extent_of, axes))
-    if not axes or (isinstance(total, int) and total < WORTH_SHARING):
+    total, grain = cycles * dims.product(map(extent_of, axes)), root.setting.grain
+    if not axes or (isinstance(total, int) and total < grain):
         with serial(root, axes) as point:
             yield point
         return
-    shared = 1
-    while shared < len(axes) and dims.hint(dims.product(map(extent_of, axes[:shared]))) < _ENOUGH_TASKS:
+    shared, enough = 1, root.machine.enough_tasks
+    while shared < len(axes) and dims.hint(dims.product(map(extent_of, axes[:shared]))) < enough:
         shared += 1
     tasks = root.number(dims.product(map(extent_of, axes[:shared])))
     worthwhile = root.workspace[Word.THREADS] > 1
     if not isinstance(total, int):
-        worthwhile &= root.number(total).to(FLOAT64) >= WORTH_SHARING
+        worthwhile &= root.number(total).to(FLOAT64) >= grain
     with _outlined(root, tasks, worthwhile) as (point, begin, end), loop(begin, end) as task:
         for axis in axes[1:shared][::-1]:
             extent = point.extent(axis)
@@ -113,7 +84,7 @@ def _outlined(root: Point, tasks: Var | int, worthwhile: Var) -> Iterator[tuple[
         yield replace(root, workspace=workspace, buffers=buffers, symbols=symbols, thread=thread), begin, end
 
 
-def scratch(root: Point, dtype: DType, count: Dim) -> Callable[[Point], Pointer]:
+def thread_memory(root: Point, dtype: DType, count: Dim) -> Callable[[Point], Pointer]:
     """Set aside elements for each thread. Call this once, before `parallel`, and what it gives inside."""
     if isinstance(count, int) and count * dtype.itemsize <= 1 << 16:
         return lambda point: local_array(dtype, count)
@@ -163,8 +134,8 @@ def parallel_vectors(root: Point, axes: Axes, lanes: int, cycles: Dim) -> Iterat
         return
     *outer, last = axes
     extent = extent_of(last)
-    size = max(_PIECE // max(dims.hint(cycles) // 16, 1) // lanes, 1) * lanes
-    few = dims.hint(dims.product(map(extent_of, outer))) < _ENOUGH_TASKS // 4
+    size = max(root.machine.piece // max(dims.hint(cycles) // 16, 1) // lanes, 1) * lanes
+    few = dims.hint(dims.product(map(extent_of, outer))) < root.machine.enough_tasks // 4
     if few and not dims.nonnegative(2 * size - extent):
         piece = Symbol("piece", extent=dims.ceil_divide(extent, size))
         with parallel(root, [*outer, piece], cycles * (size // lanes)) as point:

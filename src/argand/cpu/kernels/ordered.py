@@ -2,38 +2,30 @@
 
 from __future__ import annotations
 
-from argand.cpu.kernels.nests import cost_of, parallel, parallel_vectors, serial, strips
+from argand.cpu.ir import Compaction, Scan, Updates
+from argand.cpu.kernels.nests import parallel, parallel_vectors, serial, strips
 from argand.cpu.kernels.point import Point
 from argand.llvm.functions import FUNCTIONS, identity
-from argand.llvm.language import Cell, when
-from argand.schedule.ir import Compaction, Load, Sweep, Updates, extent_of, parts, symbols_in
-from argand.types import dims, dtypes
-from argand.types.dims import Symbol
+from argand.llvm.language import Variable, when
+from argand.schedule.ir import extent_of
+from argand.types import dtypes
 
 
-def _lie_side_by_side(loads: object, axis: Symbol) -> bool:
-    return all(
-        axis not in symbols_in(load.shift) and dims.stride(load.offset, axis) in (0, 1)
-        for load in parts(loads)
-        if isinstance(load, Load)
-    )
-
-
-def sweep(kernel: Sweep, root: Point) -> None:
-    cycles = extent_of(kernel.column) * (cost_of(kernel.source) + 3)
-    if kernel.axes and _lie_side_by_side(kernel.source, kernel.axes[-1]):
-        for point in parallel_vectors(root, kernel.axes, root.target.lanes(kernel.source.dtype), cycles):
-            _sweep_line(kernel, point)
+def scan(kernel: Scan, root: Point) -> None:
+    cycles = extent_of(kernel.column) * (root.machine.cycles(kernel.source) + root.machine.latency - 1)
+    if kernel.vectors:
+        for point in parallel_vectors(root, kernel.axes, root.machine.lanes(kernel.source.dtype), cycles):
+            _scan_line(kernel, point)
     else:
         with parallel(root, kernel.axes, cycles) as point:
-            _sweep_line(kernel, point)
+            _scan_line(kernel, point)
 
 
-def _sweep_line(kernel: Sweep, line: Point) -> None:
+def _scan_line(kernel: Scan, line: Point) -> None:
     """Every partial sum is a result, so a float one is kept in float64 throughout."""
     dtype = dtypes.widened(kernel.source.dtype)
     wide = dtypes.FLOAT64 if kernel.function == "add" and dtype.kind == "f" else dtype
-    running = Cell(identity(kernel.function, wide, line.lanes))
+    running = Variable(identity(kernel.function, wide, line.lanes))
     with serial(line, [kernel.column]) as point:
         running.value = FUNCTIONS[kernel.function](running.value, point.vector(kernel.source).to(wide))
         point.store(kernel.store, running.value.to(dtype))
@@ -45,9 +37,9 @@ def updates(kernel: Updates, root: Point) -> None:
     def update(point: Point) -> None:
         point.write(target.buffer, target.offset, point.value(kernel.value), target.shift)
 
-    if axes and _lie_side_by_side(target, axes[-1]) and axes[-1] in dims.symbols(target.offset):
+    if kernel.vectors:
         with serial(root, axes[:-1]) as row:
-            for strip in strips(row, axes[-1], root.target.lanes(target.dtype)):
+            for strip in strips(row, axes[-1], root.machine.lanes(target.dtype)):
                 update(strip)
     else:
         with serial(root, axes) as point:
@@ -55,7 +47,7 @@ def updates(kernel: Updates, root: Point) -> None:
 
 
 def compaction(kernel: Compaction, root: Point) -> None:
-    count = Cell(0)
+    count = Variable(0)
     with serial(root, [kernel.column]) as point, when(point.value(kernel.mask)):
         root.buffers[kernel.positions][count.value] = point.symbols[kernel.column]
         count.value += 1

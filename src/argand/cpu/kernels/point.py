@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from argand.cpu.machine import Machine
 from argand.cpu.runtime.workspace import Status, Word
 from argand.llvm import access, functions, numbers
 from argand.llvm.language import (
@@ -21,7 +22,6 @@ from argand.llvm.language import (
     when,
 )
 from argand.llvm.language.writer import writer
-from argand.program.target import Target
 from argand.schedule.ir import Apply, Buffer, Expr, Load, Number, Position, Store
 from argand.types import dims, dtypes
 from argand.types.dims import Call, Dim, Symbol
@@ -32,8 +32,9 @@ class Setting:
     """What all the points of one kernel share."""
 
     module: Module
-    target: Target
+    machine: Machine
     name: str
+    grain: int = 0
     divisions: list[Call] = field(default_factory=list)
     may_fail: bool = False
     is_random: bool = False
@@ -59,8 +60,8 @@ class Point:
     _values: dict[Expr, Var] = field(default_factory=dict, init=False)
 
     @property
-    def target(self) -> Target:
-        return self.setting.target
+    def machine(self) -> Machine:
+        return self.setting.machine
 
     def at(self, axis: Symbol, index: Var | int) -> Point:
         point = replace(self, symbols={**self.symbols, axis: literal(index)})

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from argand.cpu.kernels import GENERATORS
 from argand.cpu.kernels.point import Point, Setting
+from argand.cpu.machine import Machine
 from argand.cpu.runtime.native import WORDS
 from argand.llvm.language import Module, PointerTo
 from argand.llvm.numbers import divisions
-from argand.program.target import Target
-from argand.schedule.ir import Buffer, Expr, Kernel, Store, extent_of, parts
+from argand.schedule.ir import Buffer, Launch, extent_of, parts
+from argand.schedule.printer import Printer
 from argand.types import dims
 from argand.types.dims import Symbol, Symbolic
 from argand.types.dtypes import INT64
@@ -30,19 +30,20 @@ class Routine:
 
 
 class Routines:
-    def __init__(self, module: Module, target: Target) -> None:
-        self._module, self._target = module, target
+    def __init__(self, module: Module, machine: Machine) -> None:
+        self._module, self._machine = module, machine
         self._written: dict[str, Setting] = {}
 
-    def of(self, kernel: Kernel) -> Routine:
+    def of(self, launch: Launch) -> Routine:
+        kernel = launch.kernel
         pieces = list(parts(kernel))
         buffers = [part for part in pieces if isinstance(part, Buffer)]
         axes = [part for part in pieces if isinstance(part, Symbol)]
         numbers = [part for part in pieces if isinstance(part, Symbolic)]
         symbols = sorted(dims.symbols(*numbers, *map(extent_of, axes)).difference(axes))
-        if (setting := self._written.get(key := _fingerprint(kernel))) is None:
+        if (setting := self._written.get(key := fingerprint(launch, symbols))) is None:
             slow = list(dict.fromkeys(division for dim in numbers for division in divisions(dim)))
-            setting = Setting(self._module, self._target, f"kernel{len(self._written)}", slow)
+            setting = Setting(self._module, self._machine, f"kernel{len(self._written)}", launch.grain, slow)
             pointers = [PointerTo(buffer.dtype) for buffer in buffers]
             with self._module.function(setting.name, [WORDS, *pointers, *[INT64] * len(symbols)]) as (
                 workspace,
@@ -54,23 +55,12 @@ class Routines:
         return Routine(setting, buffers, symbols, dims.hint(dims.product(map(extent_of, axes))))
 
 
-def _fingerprint(kernel: Kernel) -> str:
-    """All that the code depends on, with buffers and loops numbered as they appear."""
-    seen: dict[int, int] = {}
+def fingerprint(launch: Launch, symbols: Sequence[Symbol]) -> str:
+    """All that a generator can see but the machine, given the symbols that the kernel is passed.
 
-    def spell(item: Any) -> str:
-        if isinstance(item, tuple):
-            return f"({','.join(map(spell, item))})"
-        if isinstance(item, Symbol):
-            return f"{item}<{item.extent}"
-        if not isinstance(item, Kernel | Expr | Store | Buffer):
-            return repr(item)
-        if id(item) in seen:
-            return f"#{seen[id(item)]}"
-        seen[id(item)] = len(seen)
-        if isinstance(item, Buffer):
-            return f"Buffer({item.dtype},{item.size},{item.contents is None})"
-        return type(item).__name__ + spell(tuple(vars(item).values()))
-
-    names: dict[str, int] = {}
-    return re.sub(r"\bi\d+", lambda name: f"i{names.setdefault(name[0], len(names))}", spell(kernel))
+    The printer goes by a kernel's fields, so none can be forgotten. No generator reads a constant.
+    """
+    printer = Printer()
+    lines = [type(launch.kernel).__name__, f"grain: {launch.grain}", *printer.kernel(launch.kernel)]
+    lines += [f"{x}: about {x.hint}, in {x.interval}, under {x.extent}" for x in symbols]
+    return "\n".join([*lines, *map(printer.legend, printer.buffers)])

@@ -5,19 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 
-from argand.cpu.kernels.nests import cost_of, parallel, scratch, strips
+from argand.cpu.ir import Rows
+from argand.cpu.kernels.nests import parallel, strips, thread_memory
 from argand.cpu.kernels.point import Point
 from argand.cpu.kernels.reduction import Totals
 from argand.llvm import maths
 from argand.llvm.language import Pointer, Var, intrinsic, literal, select
-from argand.schedule.ir import Rows, extent_of
+from argand.schedule.ir import extent_of
 from argand.types import dims, dtypes
 
 
 class _Row:
     def __init__(self, kernel: Rows, point: Point, memory: Pointer) -> None:
         self.kernel, self.point, self.memory = kernel, point, memory
-        self.lanes = point.target.lanes(memory.dtype)
+        self.lanes = point.machine.lanes(memory.dtype)
 
     def strips(self) -> Iterator[tuple[Point, Pointer]]:
         """Each vector of the row, and where it is kept. There is room for a whole vector at the end."""
@@ -52,9 +53,10 @@ class _Row:
 
 def rows(kernel: Rows, root: Point) -> None:
     dtype, length = dtypes.widened(kernel.source.dtype), extent_of(kernel.column)
-    lanes = root.target.lanes(dtype)
-    memory = scratch(root, dtype, length + lanes)
-    cycles = dims.ceil_divide(length, lanes) * (cost_of((kernel.source, kernel.store)) + 8) + 60
+    lanes = root.machine.lanes(dtype)
+    memory = thread_memory(root, dtype, length + lanes)
+    each = root.machine.cycles((kernel.source, kernel.store)) + root.machine.row_vector
+    cycles = dims.ceil_divide(length, lanes) * each + root.machine.row_ends
     with parallel(root, kernel.axes, cycles) as point:
         row = _Row(kernel, point, memory(point))
         (_softmax if "softmax" in kernel.function else _normalize)(row)

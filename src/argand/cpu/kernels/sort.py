@@ -6,10 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from argand.cpu.kernels.nests import cost_of, parallel, scratch, strips
+from argand.cpu.ir import Sort
+from argand.cpu.kernels.nests import parallel, strips, thread_memory
 from argand.cpu.kernels.point import Point
-from argand.llvm.language import Cell, Pointer, Var, literal, loop, maximum, minimum, repeat, select, when
-from argand.schedule.ir import Sort, extent_of
+from argand.llvm.language import Pointer, Var, Variable, literal, loop, maximum, minimum, repeat, select, when
+from argand.schedule.ir import extent_of
 from argand.types.dtypes import FLOAT64, INT64
 
 Entry: TypeAlias = tuple[Var, Var]
@@ -19,8 +20,9 @@ _HIGHEST = np.iinfo(np.int64).max
 
 
 def sort(kernel: Sort, root: Point) -> None:
-    memory = scratch(root, INT64, 2 * extent_of(kernel.rank) + 2)
-    cycles = extent_of(kernel.column) * (cost_of(kernel.source) + 4) + extent_of(kernel.rank) * 100
+    memory = thread_memory(root, INT64, 2 * extent_of(kernel.rank) + 2)
+    each = root.machine.cycles(kernel.source) + root.machine.comparing
+    cycles = extent_of(kernel.column) * each + extent_of(kernel.rank) * root.machine.ranking
     with parallel(root, kernel.axes, cycles) as line:
         heap, count = _Heap(memory(line)), literal(line.extent(kernel.rank))
 
@@ -36,7 +38,7 @@ def sort(kernel: Sort, root: Point) -> None:
                 heap[position] = entry(position)
             with loop(count) as step:
                 heap.sink(count - 1 - step, heap[count - 1 - step], count)
-            for strip in strips(line, kernel.column, line.target.lanes(INT64)):
+            for strip in strips(line, kernel.column, line.machine.lanes(INT64)):
                 # Most vectors hold nothing better than the worst that is kept.
                 first = strip.symbols[kernel.column]
                 stop = minimum(first + strip.lanes, line.extent(kernel.column))
@@ -76,7 +78,7 @@ class _Heap:
 
     def sink(self, start: Var, entry: Entry, size: Var) -> None:
         """Put `entry` at `start`, or as far below it as it belongs."""
-        place = Cell(start)
+        place = Variable(start)
         with repeat() as stop_if:
             left = 2 * place.value + 1
             stop_if(left >= size)

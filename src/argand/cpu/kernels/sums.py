@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from argand.llvm.language import Cell, Var, literal, when
+from argand.llvm.language import Var, Variable, literal, when
 from argand.types import dims
 from argand.types.dims import Dim
 from argand.types.dtypes import BOOL, FLOAT32, FLOAT64
@@ -17,29 +17,29 @@ _FEW_RUNS = 32
 
 
 class Runs:
-    """Watches over cells to each of which at most `terms` are added. It writes nothing for short sums."""
+    """Watches over variables to each of which at most `terms` are added. It writes nothing for short sums."""
 
-    def __init__(self, cells: Sequence[Cell], terms: Dim, run: int) -> None:
-        self._cells, self._run = cells, run
-        self._totals: list[Cell] = []
-        if cells[0].value.dtype == FLOAT32 and not dims.nonnegative(run - terms):
+    def __init__(self, variables: Sequence[Variable], terms: Dim, run: int) -> None:
+        self._variables, self._run = variables, run
+        self._totals: list[Variable] = []
+        if variables[0].value.dtype == FLOAT32 and not dims.nonnegative(run - terms):
             self._dtype = FLOAT32 if dims.nonnegative(_FEW_RUNS * run - terms) else FLOAT64
-            self._totals = [Cell(literal(0, self._dtype, cell.value.lanes)) for cell in cells]
-            self._left, self._was_cut = Cell(run), Cell(literal(False, BOOL))
+            self._totals = [Variable(literal(0, self._dtype, variable.value.lanes)) for variable in variables]
+            self._left, self._was_cut = Variable(run), Variable(literal(False, BOOL))
 
     def count(self, terms: int = 1) -> None:
-        """Note that each cell has gained so many terms."""
+        """Note that each variable has gained so many terms."""
         if self._totals:
             self._left.value -= terms
             with when(self._left.value <= 0):
-                for cell, total in zip(self._cells, self._totals):
-                    total.value += cell.value.to(self._dtype)
-                    cell.value = 0
+                for variable, total in zip(self._variables, self._totals):
+                    total.value += variable.value.to(self._dtype)
+                    variable.value = 0
                 self._left.value, self._was_cut.value = self._run, True
 
     def finish(self) -> list[Var]:
         if self._totals:
             with when(self._was_cut.value):
-                for cell, total in zip(self._cells, self._totals):
-                    cell.value = (total.value + cell.value.to(self._dtype)).to(FLOAT32)
-        return [cell.value for cell in self._cells]
+                for variable, total in zip(self._variables, self._totals):
+                    variable.value = (total.value + variable.value.to(self._dtype)).to(FLOAT32)
+        return [variable.value for variable in self._variables]

@@ -18,7 +18,7 @@ import numpy as np
 from argand.cpu.runtime.native import EXPORTS, WORDS, Pool, define_runtime
 from argand.cpu.runtime.workspace import Status, Word
 from argand.llvm import jit
-from argand.llvm.language import Cell, Module, Pointer, PointerTo, call, leave, loop, when
+from argand.llvm.language import Module, Pointer, PointerTo, Variable, call, leave, loop, when
 from argand.llvm.targets import host_target
 from argand.program.allocation import aligned_zeros
 from argand.types import interrupt
@@ -115,7 +115,7 @@ def _define_call(module: Module) -> None:
         workspace = (first + _DATA).load_pointer(INT64)
         with loop(2, count) as place:
             array = (arguments + place).load_pointer(INT64)
-            flags = Cell(0)
+            flags = Variable(0)
             with when(array[_TYPE].equals(first[_TYPE])):
                 flags.value = (array + _FLAGS).to(INT32).load().to(INT64)
             with when((flags.value & _CONTIGUOUS_AND_ALIGNED).differs(_CONTIGUOUS_AND_ALIGNED)):

@@ -6,11 +6,11 @@ import enum
 
 from argand.cpu.runtime.workspace import Status, Word
 from argand.llvm.language import (
-    Cell,
     Module,
     Pointer,
     PointerTo,
     Var,
+    Variable,
     call,
     leave,
     literal,
@@ -116,7 +116,7 @@ def _define_claim(module: Module) -> None:
     # Runs chunks until none is left: its own from the front, where it meets the data that it wrote in the
     # last kernel, and then the others' from the back. A claim keeps the job's words steady.
     with module.function("argand_claim", [WORDS, INT64]) as (pool, thread):
-        done, threads = Cell(0), _ticket(pool, thread).load_atomically() >> 32
+        done, threads = Variable(0), _ticket(pool, thread).load_atomically() >> 32
         with loop(threads) as step, repeat() as stop_if:
             share, own = _ticket(pool, (thread + step) % threads), step.equals(0)
             ticket = share.load_atomically()
@@ -151,7 +151,7 @@ def _wake_workers(pool: Pointer) -> None:
 def _define_worker(module: Module, target: Target) -> None:
     with module.function("argand_worker", [WORDS], PointerTo()) as (pool,):
         thread = (pool + Pool.NUMBERED).add_atomically(1) + 1
-        idle = Cell(0)
+        idle = Variable(0)
 
         def wanted() -> Var:
             return _has_work(_ticket(pool, thread).load_atomically(), thread)
@@ -215,7 +215,7 @@ def _define_parallel(module: Module, target: Target, exported: bool) -> None:
             with when((pool + Pool.SLEEPERS).load_atomically() > 0):
                 _wake_workers(pool)
             call("argand_claim", pool, 0)
-            waited = Cell(0)
+            waited = Variable(0)
             with repeat() as stop_if:
                 stop_if((pool + Pool.FINISHED).load_atomically().equals(chunks))
                 _pause(target)

@@ -4,35 +4,41 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 
 from argand import program as p
+from argand.cpu.machine import Machine
 from argand.program.builder import emit
 from argand.program.elementwise import Map
 from argand.program.graph import Program, Step, Value
 from argand.program.layers import Softmax
 from argand.program.products import MatMul
 from argand.program.rebuild import rebuild
+from argand.program.steering import pays, working_on
 from argand.types import dims
-
-_MOST_BYTES = 1 << 21
-"""Scores of up to this size are made all at once."""
 
 _MOST_STEPS = 16
 """How much scaling and masking may lie around the softmax."""
 
 
-def attend_by_parts(program: Program) -> Program:
-    if not any(
-        isinstance(step.primitive, Softmax) and _too_large(step.outputs[0]) for step in program.walk()
-    ):
+def attend_by_parts(program: Program, machine: Machine) -> Program:
+    if not any(isinstance(step.primitive, Softmax) for step in program.walk()):
         return program
-    return rebuild(program, partial(_rule, readers=program.readers()))
+    readers, found = program.readers(), set()
+    for step in program.walk():
+        if isinstance(step.primitive, MatMul) and _is_attention(step.inputs[0], readers):
+            working_on(step.origin)
+            found |= {step} if _worth_parting(step.inputs[0], machine) else set()
+
+    def rule(step: Step, inputs: Sequence[Value]) -> Value | None:
+        return _by_parts(inputs[0], inputs[1], machine) if step in found else None
+
+    return rebuild(program, rule) if found else program
 
 
-def _too_large(scores: Value) -> bool:
-    stacked = dims.hint(dims.product(scores.shape[:-2])) > 1
-    return stacked and dims.hint(scores.size) * scores.dtype.itemsize > _MOST_BYTES
+def _worth_parting(scores: Value, machine: Machine) -> bool:
+    large = dims.hint(scores.size) * scores.dtype.itemsize > machine.attention_bytes
+    return dims.hint(dims.product(scores.shape[:-2])) > 1 and pays("attention_by_parts", large)
 
 
 def _scoring(weights: Value) -> set[Step]:
@@ -52,19 +58,17 @@ def _scoring(weights: Value) -> set[Step]:
     return leading_to(weights, 0)
 
 
-def _rule(step: Step, inputs: Sequence[Value], readers: Counter[Value]) -> Value | None:
-    if not isinstance(step.primitive, MatMul) or not _too_large(step.inputs[0]):
-        return None
-    scoring = _scoring(step.inputs[0])
-    inside = Counter([step.inputs[0], *(x for each in scoring for x in each.inputs)])
-    private = all(readers[each.outputs[0]] == inside[each.outputs[0]] for each in scoring)
-    return _by_parts(*inputs) if private and any(isinstance(s.primitive, Softmax) for s in scoring) else None
-
-
-def _by_parts(weights: Value, values: Value) -> Value:
-    """`weights @ values`, in a loop over the first axis that stacks several."""
+def _is_attention(weights: Value, readers: Counter[Value]) -> bool:
+    """Whether they come from a product through a softmax, and nothing else reads what lies between."""
     scoring = _scoring(weights)
-    if not scoring or not _too_large(weights):
+    inside = Counter([weights, *(x for each in scoring for x in each.inputs)])
+    private = all(readers[each.outputs[0]] == inside[each.outputs[0]] for each in scoring)
+    return private and any(isinstance(each.primitive, Softmax) for each in scoring)
+
+
+def _by_parts(weights: Value, values: Value, machine: Machine) -> Value:
+    """`weights @ values`, in a loop over the first axis that stacks several."""
+    if not (scoring := _scoring(weights)):
         return weights @ values
     axis = next(axis for axis, size in enumerate(weights.shape) if dims.hint(size) > 1)
 
@@ -76,7 +80,8 @@ def _by_parts(weights: Value, values: Value) -> Value:
             shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
             return emit(x.step.primitive, list(map(part, x.step.inputs)), x.dtype, shape)
 
-        return p.Turn([], [_by_parts(part(weights), part(values))])
+        a, b = part(weights), part(values)
+        return p.Turn([], [_by_parts(a, b, machine) if _worth_parting(a, machine) else a @ b])
 
     (stacked,) = p.loop(weights.shape[axis], [], turn)
     return p.moveaxis(p.squeeze(stacked, axis + 1), 0, axis)

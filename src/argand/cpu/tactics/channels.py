@@ -5,15 +5,13 @@ A row kernel would gather its rows. Statistics taken for each channel, and then 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from argand import program as p
 from argand.program.elementwise import Map
 from argand.program.graph import Program, Step, Value
 from argand.program.layers import Normalize
-from argand.program.movement import Assemble, Reshape, Slice
+from argand.program.movement import Assemble, Slice
+from argand.program.patterns import Op, Var, refuse_unless, rewrite, rule
 from argand.program.products import Conv, ConvTranspose
-from argand.program.rebuild import rebuild
 from argand.types import dims
 
 _FURTHEST = 32
@@ -23,7 +21,7 @@ _FURTHEST = 32
 def normalize_by_channel(program: Program) -> Program:
     normalizes = any(isinstance(step.primitive, Normalize) for step in program.walk())
     convolves = any(isinstance(step.primitive, Conv | ConvTranspose) for step in program.walk())
-    return rebuild(program, _rule) if normalizes and convolves else program
+    return rewrite(program, _channel_norm) if normalizes and convolves else program
 
 
 def _follows_convolution(value: Value) -> bool:
@@ -40,22 +38,18 @@ def _follows_convolution(value: Value) -> bool:
     return False
 
 
-def _rule(step: Step, inputs: Sequence[Value]) -> Value | None:
+@rule(Op("Normalize", Var("x", Op("Reshape", Var("image")) | Var("image")), name="step"))
+def _channel_norm(step: Step, x: Value, image: Value) -> Value:
     norm = step.primitive
-    if not isinstance(norm, Normalize) or not norm.centered or not norm.axes:
-        return None
-    (x,) = (image,) = inputs
-    if x.step and isinstance(x.step.primitive, Reshape):
-        (image,) = x.step.inputs
-    if norm.axes != tuple(range(x.ndim - len(norm.axes), x.ndim)) or not _follows_convolution(image):
-        return None
+    assert isinstance(norm, Normalize)
+    trailing = norm.axes and norm.axes == tuple(range(x.ndim - len(norm.axes), x.ndim))
+    refuse_unless(norm.centered and trailing, "it does not center the last axes")
+    refuse_unless(dims.same(x.size, image.size) and _follows_convolution(image), "it follows no convolution")
     (batch, channels, *space), length = image.shape, dims.product(x.shape[norm.axes[0] :])
     members = dims.floor_divide(length, dims.product(space))
-    whole_channels = (
-        isinstance(members, int) and members > 0 and dims.same(members * dims.product(space), length)
-    )
-    if not whole_channels or not isinstance(channels, int) or channels % members or channels < 4:
-        return None
+    whole = isinstance(members, int) and members > 0 and dims.same(members * dims.product(space), length)
+    refuse_unless(whole and isinstance(channels, int) and not channels % members, "it splits a channel")
+    refuse_unless(channels >= 4, "there are too few channels to fill a vector")
 
     def over_space(y: Value) -> Value:
         for axis in reversed(range(2, image.ndim)):  # Short sums lose less, and give threads more to share.

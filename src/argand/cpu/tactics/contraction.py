@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from argand.cpu.ir import Contraction
+from argand.cpu.machine import Machine
 from argand.program.allocation import aligned_zeros
 from argand.program.builder import compact
 from argand.program.graph import Array, Value
-from argand.program.target import Target
-from argand.schedule.ir import Buffer, Contraction, Load, Store, extent_of, symbols_in
+from argand.program.steering import choose, pays, prefer
+from argand.schedule.ir import Buffer, Load, Store, extent_of, symbols_in
 from argand.schedule.layout import Index, dense
 from argand.schedule.nests import axes_in, merge, new_axis, new_index, split
 from argand.schedule.site import Site
@@ -22,13 +24,14 @@ _LONG = 960
 """What a symbolic size is tuned for: large, and divisible by every tile."""
 
 
-def plan_product(site: Site) -> None:
+def plan_product(site: Site, machine: Machine) -> None:
     (a, b), (result,) = site.step.inputs, site.step.outputs
     *batch_shape, rows, depth = a.shape
     batch, group = new_index(tuple(batch_shape)), result.dtype.itemsize // a.dtype.itemsize
     row, column, inner, member = map(new_axis, (rows, b.shape[-1], depth // group, group))
-    tile = choose_tile(rows, b.shape[-1], site.target, site.target.lanes(result.dtype))
-    panel = new_axis(dims.ceil_divide(b.shape[-1], tile[1]))
+    height, vectors, lanes = _tile(rows, b.shape[-1], machine.lanes(result.dtype), machine)
+    width = vectors * lanes
+    panel = new_axis(dims.ceil_divide(b.shape[-1], width))
 
     def suits(load: Load) -> bool:
         terms = load.offset.terms if isinstance(load.offset, Symbolic) else {}
@@ -37,43 +40,62 @@ def plan_product(site: Site) -> None:
 
     left = site.load(a, (*batch, row.dim, inner.dim * group + (member.dim if group > 1 else 0)), suits)
     left = replace(left, offset=dims.substitute(left.offset, {member: 0}))
-    right = _panels(site, b, batch, inner, panel, (tile[1], group))
+    right = _panels(site, b, batch, inner, panel, (width, group), machine)
     store = site.finish((*batch, row.dim, column.dim), dense(result.shape))
     depths, (left, right) = merge(*split((inner,), (left, right)))
-    site.launch(Contraction(axes_in(batch), row, column, depths, panel, left, right, store, tile, group))
+
+    tiles, stack = dims.hint(dims.ceil_divide(rows, height)), dims.hint(dims.product(batch_shape))
+    panel_bytes = dims.hint(depth) * width * b.dtype.itemsize
+    block = _panels_per_block(dims.hint(extent_of(panel)), panel_bytes, stack * tiles, machine)
+    large = dims.hint(right.buffer.size) * b.dtype.itemsize > machine.cache_bytes // 4
+    prefetches = right.buffer.contents is not None and pays("prefetch", large and tiles > 1)
+    sums, in_flight = height * vectors, machine.issue * machine.latency
+    unroll = prefer("product_unroll", (1, 2, 4), 4 if sums <= 12 else 2)
+    chains = prefer("product_chains", (1, 2), min(max(in_flight // sums, 1), 4))
+    nests, choices = (axes_in(batch), row, column, depths, panel), (block, prefetches, unroll, chains)
+    site.launch(Contraction(*nests, left, right, store, (height, width), lanes, group, *choices))
 
 
-def choose_tile(rows: Dim, columns: Dim, target: Target, lanes: int) -> tuple[int, int]:
-    """The rows and columns held in registers that finish the whole product in the fewest cycles."""
+def _tile(rows: Dim, columns: Dim, lanes: int, machine: Machine) -> tuple[int, int, int]:
+    """The rows, vectors and lanes held in registers that finish the whole product in the fewest cycles."""
     height, width = (size if isinstance(size, int) else _LONG for size in (rows, columns))
-    lanes = (
-        lanes // 2 if width <= lanes // 2 and lanes > 4 else lanes
-    )  # Many CPUs run two half vectors for a whole one.
-    vectors = -(-width // lanes)
+    if width <= lanes // 2 and lanes > 4 and pays("half_vectors"):  # Many CPUs run two for a whole one.
+        lanes //= 2
 
     def cycles(tile: tuple[int, int]) -> float:
         down, across = tile
-        # Two multiply-adds and two loads issue in a cycle, and a sum waits four cycles for its last term.
-        step = max(down * across / 2, (down + across) / 2, 4) + (down + 3 * across) / 16
-        return -(-height // down) * -(-vectors // across) * step
+        # A step of the depth waits for its multiply-adds, for its loads, or for the sums of the step before.
+        step = max(down * across / machine.issue, (down + across) / machine.issue, machine.latency)
+        # That alone ties all tiles that are large enough. This breaks the tie in favour of fewer loads, and
+        # of tall tiles, which pass over each panel less often. It is an estimate, and was fitted to nothing.
+        step += down * machine.tile_row + across * machine.tile_vector
+        return -(-height // down) * -(-width // (across * lanes)) * step
 
     tiles = [
         (down, across)
         for down in range(1, _MOST_ROWS + 1)
         for across in range(1, 9)
-        if down * across + (across if down > 1 else 0) + 1 <= target.registers
+        if down * across + (across if down > 1 else 0) + 1 <= machine.registers
     ]
-    down, across = min(tiles, key=cycles)
-    return down, across * lanes
+    return *choose("tile", tiles, cycles), lanes
 
 
-def _panels(site: Site, b: Value, batch: Index, depth: Symbol, panel: Symbol, row: tuple[int, int]) -> Load:
+def _panels_per_block(panels: int, panel_bytes: int, tiles: int, machine: Machine) -> int:
+    """As many as fill a quarter of the cache and leave threads 8 tasks, in blocks of even sizes."""
+    most = max(1, min(machine.cache_bytes // 4 // max(panel_bytes, 1), panels * tiles // 8, panels))
+    return prefer("panel_block", (1, 2), -(-panels // -(-panels // most)) if panels else 1)
+
+
+def _panels(
+    site: Site, b: Value, batch: Index, depth: Symbol, panel: Symbol, row: tuple[int, int], machine: Machine
+) -> Load:
     """The load of a panel's first column, from a copy of `b` as `[*batch, panel, depth, width, group]`."""
     (*stack, _, columns), (width, group) = b.shape, row
     if b.constant is None:
         column = new_axis(columns)
         element = site.at(b, (*batch, depth.dim, column.dim))
-        if group == 1 and _usable_in_place(element, column, width):
+        usable = group == 1 and _is_in_panels(element, column, width)
+        if usable and pays("unpacked", dims.hint(columns) <= machine.widest_unpacked):
             assert isinstance(element, Load)
             return replace(element, offset=dims.substitute(element.offset, {column: panel.dim * width}))
         stack = [size if dims.symbols(at) & symbols_in(element) else 1 for size, at in zip(stack, batch)]
@@ -89,15 +111,11 @@ def _panels(site: Site, b: Value, batch: Index, depth: Symbol, panel: Symbol, ro
     return Load(buffer, dense(shape)((*kept, panel.dim, depth.dim, 0, 0)), b.dtype)
 
 
-def _usable_in_place(element: object, column: Symbol, width: int) -> bool:
-    """Whether the rows of an operand are whole panels side by side, and short enough to stay in cache."""
+def _is_in_panels(element: object, column: Symbol, width: int) -> bool:
+    """Whether the rows of an operand are whole panels side by side."""
     if not isinstance(element, Load) or element.shift or not isinstance(column.extent, int):
         return False
-    return (
-        dims.same(dims.stride(element.offset, column), 1)
-        and column.extent % width == 0
-        and column.extent <= 128
-    )
+    return dims.same(dims.stride(element.offset, column), 1) and column.extent % width == 0
 
 
 def _pack_now(weights: Array, width: int, group: int) -> Array:

@@ -7,13 +7,12 @@ Where a product would leave most lanes of a vector empty, it is a multiplication
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from argand import program as p
+from argand.cpu.machine import Machine
 from argand.cpu.tactics import winograd
-from argand.cpu.tactics.attention import attend_by_parts
-from argand.cpu.tactics.channels import normalize_by_channel
 from argand.cpu.tactics.filters import can_filter
 from argand.cpu.tactics.integers import integer_product
 from argand.program.builder import compact, emit
@@ -22,30 +21,30 @@ from argand.program.graph import Program, Step, Value
 from argand.program.layers import Normalize, Softmax
 from argand.program.movement import Assemble, Broadcast
 from argand.program.products import Conv, IntegerMatMul, MatMul
-from argand.program.rebuild import decompose, rebuild
-from argand.program.target import Target
-from argand.schedule.steps import Padding
+from argand.program.rebuild import rebuild
+from argand.program.steering import pays, prefer
 from argand.types import dims
 from argand.types.dtypes import DType
 
-_LONGEST_ROW = 1 << 14
-"""A longer row no longer stays in cache between passes, so a row kernel gains nothing."""
+
+@dataclass(frozen=True)
+class Padding(Assemble):
+    """An assembly that is laid out in C order, whatever the order of its parts."""
 
 
-def expand(program: Program, target: Target) -> Program:
-    program = decompose(attend_by_parts(normalize_by_channel(program)), partial(_has_kernel, target=target))
-    return rebuild(program, partial(_rule, target=target))
+def expand_products(program: Program, machine: Machine) -> Program:
+    return rebuild(program, partial(_rule, machine=machine))
 
 
 def row_axes(primitive: Softmax | Normalize) -> tuple[int, ...]:
     return (primitive.axis,) if isinstance(primitive, Softmax) else primitive.axes
 
 
-def _has_kernel(step: Step, target: Target) -> bool:
+def has_kernel(step: Step, machine: Machine) -> bool:
     if isinstance(step.primitive, IntegerMatMul):
-        return target.narrowest_product < 4
+        return machine.narrowest_product < 4 and pays("narrow_product")
     if isinstance(step.primitive, Cascade):
-        return can_filter(step)
+        return can_filter(step) and pays("filter_kernel")
     if not isinstance(step.primitive, Softmax | Normalize):
         return False
     x, axes = step.inputs[0], row_axes(step.primitive)
@@ -53,12 +52,11 @@ def _has_kernel(step: Step, target: Target) -> bool:
     trailing = bool(axes) and all(
         axis in axes or dims.same(x.shape[axis], 1) for axis in range(axes[0], x.ndim)
     )
-    return trailing and (
-        not dims.is_static(x.shape[axes[0] :]) or target.lanes(x.dtype) <= length <= _LONGEST_ROW
-    )
+    suits = machine.lanes(x.dtype) <= length <= machine.longest_row
+    return trailing and pays("row_kernel", suits or not dims.is_static(x.shape[axes[0] :]))
 
 
-def _rule(step: Step, inputs: Sequence[Value], target: Target) -> Value | None:
+def _rule(step: Step, inputs: Sequence[Value], machine: Machine) -> Value | None:
     if not isinstance(step.primitive, Conv | MatMul | IntegerMatMul):
         return None
     result = step.outputs[0]
@@ -66,12 +64,12 @@ def _rule(step: Step, inputs: Sequence[Value], target: Target) -> Value | None:
         return p.full(result.shape, 0, result.dtype)
     if isinstance(step.primitive, IntegerMatMul):
         a, b, a_zero, b_zero = inputs
-        narrow = partial(product, target=target, dtype=result.dtype)
-        return integer_product(a, _unrepeated(b), a_zero, b_zero, target, narrow)
+        narrow = partial(product, machine=machine, dtype=result.dtype)
+        return integer_product(a, _unrepeated(b), a_zero, b_zero, machine, narrow)
     left, right = map(p.widen, inputs)
     if isinstance(step.primitive, Conv):
-        return p.cast(_convolution(step.primitive, left, right, result.shape[2:], target), result.dtype)
-    return p.cast(product(left, right, target), result.dtype)
+        return p.cast(_convolution(step.primitive, left, right, result.shape[2:], machine), result.dtype)
+    return p.cast(product(left, right, machine), result.dtype)
 
 
 def _unrepeated(x: Value) -> Value:
@@ -84,49 +82,49 @@ def _unrepeated(x: Value) -> Value:
     return x
 
 
-def product(a: Value, b: Value, target: Target, dtype: DType | None = None) -> Value:
+def product(a: Value, b: Value, machine: Machine, dtype: DType | None = None) -> Value:
     """`a @ b`, for a `b` that broadcasts to `a`'s stack, in the form that suits the sizes."""
     dtype = a.dtype if dtype is None else dtype
-    lanes, (*batch, rows, depth), columns = target.lanes(dtype), a.shape, b.shape[-1]
+    lanes, (*batch, rows, depth), columns = machine.lanes(dtype), a.shape, b.shape[-1]
     weights, b = _unrepeated(b), p.broadcast_to(b, (*batch, *b.shape[-2:]))
     weights_on_left = weights.constant is None and _unrepeated(a).constant is not None
-    if weights_on_left and a.dtype == dtype and dims.hint(rows) >= lanes:
+    if weights_on_left and a.dtype == dtype and pays("swap_operands", dims.hint(rows) >= lanes):
         # Only the right side is packed, and a constant is packed once.
-        return p.moveaxis(product(p.moveaxis(b, -1, -2), p.moveaxis(a, -1, -2), target), -1, -2)
-    if batch and dims.same(dims.product(weights.shape[:-2]), 1):
+        return p.moveaxis(product(p.moveaxis(b, -1, -2), p.moveaxis(a, -1, -2), machine), -1, -2)
+    if batch and dims.same(dims.product(weights.shape[:-2]), 1) and pays("flatten_batch"):
         flat = p.reshape(a, [dims.product(batch) * rows, depth])
         return p.reshape(
-            product(flat, p.reshape(weights, b.shape[-2:]), target, dtype), [*batch, rows, columns]
+            product(flat, p.reshape(weights, b.shape[-2:]), machine, dtype), [*batch, rows, columns]
         )
     narrow = isinstance(columns, int) and columns * 4 <= lanes
     # Packing the right side of a small, deep product would cost more than the product.
     few = dims.is_static((rows, columns)) and max(rows, columns) < lanes and dims.hint(depth) >= 4 * lanes
-    narrow = narrow or (few and weights.constant is None)
-    if narrow or dims.same(depth, 1) or (dims.same(rows, 1) and weights.constant is None):
+    thin = narrow or dims.same(depth, 1) or (weights.constant is None and (few or dims.same(rows, 1)))
+    if prefer("product", ("sum", "tiles"), "sum" if thin else "tiles") == "sum":
         a, weights = p.cast(a, dtype), p.cast(p.moveaxis(weights, -1, -2), dtype)
         return p.reduce("add", a[..., None, :] * weights[..., None, :, :], -1)
     return emit(MatMul(), [a, b], dtype, [*batch, rows, columns])
 
 
-def _convolution(conv: Conv, x: Value, weights: Value, space: dims.Shape, target: Target) -> Value:
+def _convolution(conv: Conv, x: Value, weights: Value, space: dims.Shape, machine: Machine) -> Value:
     conv, weights = _without_idle_taps(conv, x, weights, space)
     (batch, channels), (filters, width, *taps) = x.shape[:2], weights.shape
     rank, groups = len(taps), conv.groups
-    if side := winograd.best_side(conv, weights, batch, space, target):
+    if side := winograd.best_side(conv, weights, batch, space, machine):
 
         def extended(lengths: Sequence[dims.Dim]) -> Value:
             ends = zip(conv.pads, x.shape[2:], lengths)
             return padded_channels_last(x, [(low, length - size - low) for (low, _), size, length in ends])
 
-        multiply = partial(product, target=target)
-        y = winograd.convolve(extended, conv, p.contents(weights), side, space, multiply)
+        multiply = partial(product, machine=machine)
+        y = winograd.convolve(extended, conv, p.contents(weights), side, space, multiply, machine)
         return p.moveaxis(y, -1, 1)
     padded = p.moveaxis(padded_channels_last(x, conv.pads), -1, 1)
     patches = p.windows(padded, taps, conv.strides, conv.dilations)
     patches = p.moveaxis(
         p.conform(patches, [batch, channels, *space, *taps], "the windows do not fit"), 1, -1
     )
-    if dims.same(width, 1) and dims.same(filters, groups) and groups > 1:
+    if dims.same(width, 1) and dims.same(filters, groups) and groups > 1 and pays("depthwise"):
         weights = p.moveaxis(p.reshape(weights, [filters, *taps]), 0, -1)
         return p.moveaxis(p.reduce("add", patches * weights, range(1 + rank, 1 + 2 * rank)), -1, 1)
     rows, depth, columns = batch * dims.product(space), width * dims.product(taps), filters // groups
@@ -134,7 +132,7 @@ def _convolution(conv: Conv, x: Value, weights: Value, space: dims.Shape, target
     weights = p.reshape(weights, [groups, columns, width, *taps])
     weights = p.transpose(weights, [0, *range(3, 3 + rank), 2, 1])
     y = product(
-        p.reshape(patches, [groups, rows, depth]), p.reshape(weights, [groups, depth, columns]), target
+        p.reshape(patches, [groups, rows, depth]), p.reshape(weights, [groups, depth, columns]), machine
     )
     y = p.transpose(p.reshape(y, [groups, batch, *space, columns]), [1, 0, 2 + rank, *range(2, 2 + rank)])
     return p.reshape(y, [batch, filters, *space])

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from argand.cpu.transforms import MOST_PASSES, ODD_PARTS, RUN_TIME_RADICES, Recipe
 from argand.program.graph import Array
 from argand.schedule.ir import Buffer
-from argand.schedule.transforms import MOST_PASSES, ODD_PARTS, RUN_TIME_RADICES, Recipe
 from argand.types import dtypes
 from argand.types.dims import Dim
 from argand.types.dtypes import DType

@@ -8,18 +8,19 @@ in pieces as long as a tile, which then meet neighbouring tiles. A dilation's ph
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from argand import program as p
+from argand.cpu.ir import Matrix
+from argand.cpu.machine import Machine
 from argand.program.builder import emit
 from argand.program.graph import Array, Primitive, Value
 from argand.program.products import Conv
-from argand.program.target import Target
-from argand.schedule.ir import Matrix
-from argand.schedule.steps import Heavy
+from argand.program.steering import choose, prefer
 from argand.types import dims, dtypes
 from argand.types.dims import Dim, Shape
 
@@ -37,11 +38,6 @@ _MOST_POINTS = {1: 7, 2: 6}
 _LEAST_TAPS = {1: 7, 2: 3}
 """By rank. Short 1-D filters lie early in speech models, whose later layers magnify any error."""
 
-_LEAST_CHANNELS = 16
-_BAND_BYTES = 1 << 21
-_BAND_TILES = 96
-"""A band has at least this many tiles, to repay reading the weights again."""
-
 
 @dataclass(frozen=True)
 class Evaluate(Primitive):
@@ -52,7 +48,7 @@ class Evaluate(Primitive):
 
 
 @dataclass(frozen=True)
-class Interpolate(Heavy):
+class Interpolate(Primitive):
     """The same, from `[*points, batch, *(tile, phase), channels]` to `[batch, *space, channels]`."""
 
     matrix: Matrix
@@ -132,27 +128,33 @@ def _windows(x: Value, rank: int, size: int, stride: int) -> Value:
     return p.transpose(windows, [*map(order.index, range(x.ndim)), *range(x.ndim, windows.ndim)])
 
 
-def best_side(conv: Conv, weights: Value, batch: Dim, space: Shape, target: Target) -> int | None:
-    """The side of the tile that is quickest, or `None` if the direct form is."""
-    array, rank, lanes = weights.constant, len(space), target.lanes(weights.dtype)
+def best_side(conv: Conv, weights: Value, batch: Dim, space: Shape, machine: Machine) -> int:
+    """The side of the tile that is quickest, or 0 if the direct form is."""
+    array, rank, lanes = weights.constant, len(space), machine.lanes(weights.dtype)
     if not conv.forgiving or array is None or array.dtype != dtypes.FLOAT32 or rank not in _MOST_POINTS:
-        return None
+        return 0
     (filters, channels, *taps), plain = array.shape, set(conv.strides) == {1} and conv.groups == 1
-    if not plain or len(set(taps)) > 1 or taps[0] < _LEAST_TAPS[rank] or channels < _LEAST_CHANNELS:
-        return None
+    if not plain or len(set(taps)) > 1 or taps[0] < _LEAST_TAPS[rank]:
+        return 0
     inputs, outputs = -(-channels // lanes), -(-filters // lanes)
 
     def multiplying(rows: Dim, terms: int) -> float:
-        # Two multiply-adds issue in a cycle, and weights stream from memory at about 8 bytes a cycle.
-        return terms * channels * outputs * max(dims.hint(rows) / 2, target.vector_bytes / 8)
+        """Each vector of weights is multiplied with every row, but no sooner than it comes from memory."""
+        each = max(dims.hint(rows) / machine.issue, machine.vector_bytes / machine.streamed_bytes)
+        return terms * channels * outputs * each
 
-    cycles: dict[int | None, float] = {None: multiplying(batch * dims.product(space), taps[0] ** rank)}
-    for form in (_Form(side, array, conv.dilations) for side in (2, 3, 4)):
-        if 4 <= form.points <= _MOST_POINTS[rank]:
-            tiles = batch * dims.product([*form.counts(space), *conv.dilations])
-            transforms = 12 * dims.hint(tiles) * form.points**rank * (inputs + outputs)
-            cycles[form.side] = multiplying(tiles, (form.points * form.pieces) ** rank) + transforms
-    return min(cycles, key=cycles.__getitem__)
+    def cycles(side: int) -> float:
+        if not side:
+            return multiplying(batch * dims.product(space), taps[0] ** rank)
+        form = forms[side]
+        tiles = batch * dims.product([*form.counts(space), *conv.dilations])
+        transforms = machine.winograd_point * dims.hint(tiles) * form.points**rank * (inputs + outputs)
+        products = multiplying(tiles, (form.points * form.pieces) ** rank)
+        return products + transforms if channels >= machine.winograd_channels else math.inf
+
+    forms = {side: _Form(side, array, conv.dilations) for side in (2, 3, 4)}
+    sides = [side for side, form in forms.items() if 4 <= form.points <= _MOST_POINTS[rank]]
+    return choose("winograd", [0, *sides], cycles)
 
 
 def convolve(
@@ -162,20 +164,19 @@ def convolve(
     side: int,
     space: Shape,
     product: Callable[[Value, Value], Value],
+    machine: Machine,
 ) -> Value:
     """The result with channels last. `padded` gives a like input, padded at its ends to the given lengths."""
     form = _Form(side, weights, conv.dilations)
     down, *across = form.counts(space)
     row = dims.hint(dims.product([*across, *conv.dilations]))
     row_bytes = row * form.points**form.rank * (form.channels + form.filters) * weights.itemsize
-    rows = max(_BAND_BYTES // row_bytes, -(-_BAND_TILES // row))
-    if dims.hint(down) <= 4 * rows:
+    least = max(machine.band_bytes // max(row_bytes, 1), -(-machine.band_tiles // max(row, 1)))
+    even = min(range(least, 2 * least), key=lambda count: -down % count) if isinstance(down, int) else least
+    # The transforms of a large input would not stay in cache, so it is taken in bands of so many tiles.
+    rows = prefer("winograd_band", (0, 1, 2), even if dims.hint(down) > 4 * least else 0)
+    if not rows:
         return form.apply(padded(form.reach([down, *across])), space, product)
-
-    # The transforms of a large input would not stay in cache, so it is taken in bands.
-    rows = min(
-        range(rows, 2 * rows), key=lambda count: -dims.hint(down) % count if isinstance(down, int) else 0
-    )
     bands, height = dims.ceil_divide(down, rows), rows * side * conv.dilations[0]
     image = padded(form.reach([bands * rows, *across]))
 

@@ -8,7 +8,7 @@
 Python's own loops and conditions run while the function is written, and so unroll and specialise it.
 """
 
-from argand.llvm.language.flow import Cell, leave, loop, otherwise, repeat, when
+from argand.llvm.language.flow import Variable, leave, loop, otherwise, repeat, when
 from argand.llvm.language.memory import Pointer, PointerTo, call, local_array
 from argand.llvm.language.module import Module
 from argand.llvm.language.values import (
@@ -26,12 +26,12 @@ from argand.llvm.language.values import (
 )
 
 __all__ = [
-    "Cell",
     "Module",
     "Number",
     "Pointer",
     "PointerTo",
     "Var",
+    "Variable",
     "call",
     "fma",
     "intrinsic",

@@ -10,8 +10,8 @@ from argand.llvm.language.values import Number, Var, literal
 from argand.llvm.language.writer import writer
 
 
-class Cell:
-    """A variable: the way for a value to leave a loop or a branch. LLVM keeps it in a register."""
+class Variable:
+    """The way for a value to leave a loop or a branch. LLVM keeps it in a register."""
 
     def __init__(self, initial: Number) -> None:
         self._like = literal(initial)
@@ -41,7 +41,7 @@ def loop(start: Var | int, stop: Var | int | None = None, step: Var | int = 1) -
     ):
         yield literal(start)
         return
-    out, counter = writer(), Cell(start)
+    out, counter = writer(), Variable(start)
     body, end = out.name(), out.name()
     out.do(f"br {literal(start) < stop}, label %{body}, label %{end}")
     out.label(body)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from argand import program as p
@@ -10,16 +11,16 @@ from argand.program.fourier import FFT
 from argand.program.graph import Program, Step, Value
 from argand.program.movement import Assemble, Slice, filling, view
 from argand.program.patterns import Op, Var, refuse_unless, rewrite, rule
-from argand.program.target import Target
 from argand.types import dims
+from argand.types.dtypes import DType
 
 _X = Var("x")
 
 
-def spare_copies(program: Program, target: Target) -> Program:
+def spare_copies(program: Program, lanes: Callable[[DType], int]) -> Program:
     @rule(Op("Assemble", Op("Slice", _X, name="late"), Op("Slice", _X, name="early"), name="joined"))
     def fftshift(x: Value, late: Step, early: Step, joined: Step) -> Value:
-        return _swapped_halves(x, late, early, joined, target.lanes(x.dtype))
+        return _swapped_halves(x, late, early, joined, lanes(x.dtype))
 
     transforms = any(isinstance(step.primitive, FFT) for step in program.walk())
     return rewrite(program, _zero_padding, fftshift) if transforms else program

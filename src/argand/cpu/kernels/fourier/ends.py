@@ -6,44 +6,50 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from argand.cpu.kernels.elementwise import store_all
-from argand.cpu.kernels.fourier.bench import Bench, Row, either, scratch_size
 from argand.cpu.kernels.fourier.butterflies import Complex
-from argand.cpu.kernels.fourier.shared import PIECE, SHARED_FROM, SharedBench
-from argand.cpu.kernels.nests import cost_of, parallel, scratch, serial, strips
+from argand.cpu.kernels.fourier.scratch import Row, Scratch, either, scratch_size
+from argand.cpu.kernels.fourier.shared import PIECE, SharedScratch
+from argand.cpu.kernels.nests import parallel, serial, strips, thread_memory
 from argand.cpu.kernels.point import Point
-from argand.cpu.kernels.tiles import Band, in_square
+from argand.cpu.kernels.transpose import Band, in_square
+from argand.cpu.transforms import Transform, in_vectors
 from argand.llvm.access import transposed
-from argand.llvm.language import Cell, Pointer, Var, literal, local_array, loop, shuffle
+from argand.llvm.language import Pointer, Var, Variable, literal, local_array, loop, shuffle
 from argand.schedule.ir import Expr, Store, extent_of
-from argand.schedule.transforms import Transform, in_vectors
 from argand.types import dims
 from argand.types.dims import Symbol
 
 
 def transform(kernel: Transform, root: Point) -> None:
     recipe, axes = kernel.recipe, kernel.axes
-    memory = scratch(root, recipe.twiddles.dtype, scratch_size(recipe))
-    if not axes and dims.hint(recipe.length) >= SHARED_FROM:
-        _Shared(kernel, SharedBench(recipe, root, memory(root))).run()
+    memory = thread_memory(root, recipe.twiddles.dtype, scratch_size(recipe))
+    if kernel.divided:
+        _Shared(kernel, SharedScratch(recipe, root, memory(root))).run()
         return
-    cycles = (recipe.length // recipe.width + 1) * (20 + cost_of((kernel.sources, kernel.stores)))
+    each = root.machine.fft_vector + root.machine.cycles((kernel.sources, kernel.stores))
+    cycles = (recipe.length // recipe.width + 1) * each
     band = Band(axes[-1], recipe.lanes, "group") if recipe.abreast else None
     with parallel(root, (*axes[:-1], band.group) if band else axes, cycles) as point:
-        bench = Bench(recipe, point, memory(point))
-        (_Abreast(kernel, bench, band) if band else _Alone(kernel, bench)).run()
+        scratch = Scratch(recipe, point, memory(point))
+        (_Abreast(kernel, scratch, band) if band else _Alone(kernel, scratch)).run()
 
 
 class _Ends(ABC):
-    def __init__(self, kernel: Transform, bench: Bench, begin: Var | None = None) -> None:
+    def __init__(self, kernel: Transform, scratch: Scratch, begin: Var | None = None) -> None:
         """With `begin`, only one piece of each axis is covered."""
         self.begin = begin
-        self.kernel, self.bench, self.point, self.lanes = kernel, bench, bench.point, kernel.recipe.lanes
-        self.source, self.result = bench.rows(kernel.function)
+        self.kernel, self.scratch, self.point, self.lanes = (
+            kernel,
+            scratch,
+            scratch.point,
+            kernel.recipe.lanes,
+        )
+        self.source, self.result = scratch.rows(kernel.function)
 
     def run(self) -> None:
         self.read()
         self.pad()
-        self.bench.transform(self.kernel.function)
+        self.scratch.transform(self.kernel.function)
         self.write()
 
     @abstractmethod
@@ -74,13 +80,13 @@ class _Ends(ABC):
         store_all(point, self.kernel.stores, point.axis if self.kernel.writes_across else self.kernel.bin)
 
     def pad(self) -> None:
-        bench, kind, given = self.bench, self.kernel.function, extent_of(self.kernel.sample)
+        scratch, kind, given = self.scratch, self.kernel.function, extent_of(self.kernel.sample)
         needed = self.kernel.recipe.length // 2 + 1 if kind == "hermitian" else self.kernel.recipe.length
         if not dims.same(given, needed):
             start, stop = self.point.number(given), self.point.number(needed)
-            shift = bench.halved if kind == "real" else 0
-            bench.clear(self.source.real, _shifted(start + shift, shift), _shifted(stop, shift))
-            bench.clear(self.source.imag, _shifted(start, shift), _shifted(stop, shift))
+            shift = scratch.halved if kind == "real" else 0
+            scratch.clear(self.source.real, _shifted(start + shift, shift), _shifted(stop, shift))
+            scratch.clear(self.source.imag, _shifted(start, shift), _shifted(stop, shift))
 
 
 def _shifted(number: Var | int, bits: Var | int) -> Var | int:
@@ -103,7 +109,7 @@ class _Alone(_Ends):
             halves = (shuffle(x, x, range(part, self.lanes, 2)) for part in (0, 1))
             self.source.store(index >> 1, Complex(*halves), self.lanes // 2)
 
-        either(self.bench.halved > 0, in_pairs, lambda: (self.source.real + index).store(x))
+        either(self.scratch.halved > 0, in_pairs, lambda: (self.source.real + index).store(x))
 
     def write(self) -> None:
         real = self.kernel.function == "hermitian"
@@ -116,7 +122,7 @@ class _Alone(_Ends):
                 self.finish(strip, [z.real, z.imag])
 
     def _real_samples(self, index: Var, count: int) -> Var:
-        samples, half = Cell(self.result.real.zeros(count)), self.lanes // 2
+        samples, half = Variable(self.result.real.zeros(count)), self.lanes // 2
 
         def in_pairs() -> None:
             z = self.result.load(index >> 1, half)
@@ -125,36 +131,36 @@ class _Alone(_Ends):
         def alone() -> None:
             samples.value = (self.result.real + index).load(count)
 
-        either(self.bench.halved > 0, in_pairs, alone)
+        either(self.scratch.halved > 0, in_pairs, alone)
         return samples.value
 
 
 class _Shared(_Ends):
     """The same, a piece at a time on any thread."""
 
-    bench: SharedBench
+    scratch: SharedScratch
 
     def read(self) -> None:
-        with self.bench.pieces(self.point.extent(self.kernel.sample), PIECE) as (bench, begin, *_):
-            _Alone(self.kernel, bench, begin).read()
+        with self.scratch.pieces(self.point.extent(self.kernel.sample), PIECE) as (scratch, begin, *_):
+            _Alone(self.kernel, scratch, begin).read()
 
     def write(self) -> None:
-        with self.bench.pieces(self.point.extent(self.kernel.bin), PIECE) as (bench, begin, *_):
-            _Alone(self.kernel, bench, begin).write()
+        with self.scratch.pieces(self.point.extent(self.kernel.bin), PIECE) as (scratch, begin, *_):
+            _Alone(self.kernel, scratch, begin).write()
 
 
 class _Abreast(_Ends):
     """A transform in each lane. Where memory runs along the transforms, square tiles are transposed."""
 
-    def __init__(self, kernel: Transform, bench: Bench, band: Band) -> None:
-        super().__init__(kernel, bench)
+    def __init__(self, kernel: Transform, scratch: Scratch, band: Band) -> None:
+        super().__init__(kernel, scratch)
         self.band, self.tiles = band, local_array(self.source.real.dtype, 2 * self.lanes**2)
 
     def _place(self, row: Row, parts: int, part: Var | int, index: Var) -> Pointer:
         """Where the vector of one part of a number is. Real numbers may be paired."""
         if parts == 1:
-            part, index = index & self.bench.halved, index >> self.bench.halved
-        return row.real + part * self.bench.plane + row.offset(index)
+            part, index = index & self.scratch.halved, index >> self.scratch.halved
+        return row.real + part * self.scratch.plane + row.offset(index)
 
     def _tile_row(self, part: Var | int, number: Var | int) -> Pointer:
         return self.tiles + (part * self.lanes + number) * self.lanes
@@ -162,14 +168,14 @@ class _Abreast(_Ends):
     def _across(self, line: Symbol, body: Sequence[Expr | Store]) -> Iterator[tuple[Var, Point]]:
         for strip in self.band.vector(self.point):
             with loop(strip.extent(line)) as index:
-                self.band.fetch_ahead(point := strip.at(line, index), body, line)
+                self.band.fetch_ahead(point := strip.at(line, index), body, line, self.kernel.prefetched)
                 yield index, point
 
     def _squares(self) -> Iterator[tuple[Var, Point]]:
         samples = Band(self.kernel.sample, self.lanes, "samples")
         with serial(self.point, [samples.group]) as square:
             for point in in_square(square, samples, self.band, self.kernel.turned):
-                self.band.fetch_ahead(point, self.kernel.sources, samples.axis)
+                self.band.fetch_ahead(point, self.kernel.sources, samples.axis, self.kernel.prefetched)
                 yield point.symbols[samples.axis], point
 
     def read(self) -> None:

@@ -6,9 +6,9 @@ from argand.cpu.kernels.fourier.butterflies import Complex, butterfly
 from argand.cpu.runtime.native import WORDS
 from argand.llvm.access import transposed
 from argand.llvm.language import (
-    Cell,
     Module,
     PointerTo,
+    Variable,
     call,
     leave,
     loop,
@@ -40,7 +40,7 @@ class Passes:
             return name
         parameters = (*[self.numbers] * 3, WORDS, INT64)
         with self.module.function(name, parameters) as (real, imag, twiddles, factors, whole):
-            span, blocks, done, used = Cell(whole), Cell(1), Cell(0), Cell(0)
+            span, blocks, done, used = Variable(whole), Variable(1), Variable(0), Variable(0)
             with repeat() as stop_if:
                 stop_if(span.value <= 1)
                 radix = factors[done.value]

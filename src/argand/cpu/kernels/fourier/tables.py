@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from argand.cpu.kernels.fourier.bench import Bench, scratch_size
 from argand.cpu.kernels.fourier.butterflies import Complex
-from argand.cpu.kernels.nests import scratch
+from argand.cpu.kernels.fourier.scratch import Scratch, scratch_size
+from argand.cpu.kernels.nests import thread_memory
 from argand.cpu.kernels.point import Point
+from argand.cpu.transforms import ODD_PARTS, RUN_TIME_RADICES, Tabulation
 from argand.llvm.access import store_interleaved
 from argand.llvm.language import (
-    Cell,
     Pointer,
     Var,
+    Variable,
     fma,
     intrinsic,
     lane_numbers,
@@ -25,20 +26,19 @@ from argand.llvm.language import (
     select,
     when,
 )
-from argand.schedule.transforms import ODD_PARTS, RUN_TIME_RADICES, Tabulation
 from argand.types.dtypes import FLOAT32, FLOAT64, INT64, DType
 
 
 def tabulation(kernel: Tabulation, root: Point) -> None:
     recipe = kernel.recipe
-    bench = Bench(recipe, root, scratch(root, recipe.twiddles.dtype, scratch_size(recipe))(root))
-    factors, width, points, lanes = bench.table(recipe.factors), recipe.width, bench.points, recipe.lanes
+    scratch = Scratch(recipe, root, thread_memory(root, recipe.twiddles.dtype, scratch_size(recipe))(root))
+    factors, width, points, lanes = scratch.table(recipe.factors), recipe.width, scratch.points, recipe.lanes
     factors[0] = points
     with when((points % width).differs(0) | _factorise(points // width, factors + 1).differs(1)):
         factors[0] = width * (count := _smooth_from((2 * points - 1 + width - 1) // width))
         _factorise(count, factors + 1)
-    size = bench.size
-    _tabulate_passes(bench, size // width)
+    size = scratch.size
+    _tabulate_passes(scratch, size // width)
 
     def fill(table: Pointer, count: Var, numerator: Callable[[Var], Var], denominator: Var) -> None:
         with loop(0, count, lanes) as index:
@@ -49,22 +49,22 @@ def tabulation(kernel: Tabulation, root: Point) -> None:
     if recipe.crossing:
         shift = lanes.bit_length() - 1
         count = maximum(size, lanes * lanes)
-        fill(bench.table(recipe.crossing), count, lambda n: (n >> shift) * (n & lanes - 1), size)
+        fill(scratch.table(recipe.crossing), count, lambda n: (n >> shift) * (n & lanes - 1), size)
     if recipe.halves:
         fill(
-            bench.table(recipe.halves),
-            bench.length // 4 + 1,
-            lambda n: 4 * n + bench.length,
-            4 * bench.length,
+            scratch.table(recipe.halves),
+            scratch.length // 4 + 1,
+            lambda n: 4 * n + scratch.length,
+            4 * scratch.length,
         )
     with when(size > points):
-        fill(bench.table(recipe.chirp), points, lambda n: n * n, 2 * points)
-        _tabulate_filter(bench)
+        fill(scratch.table(recipe.chirp), points, lambda n: n * n, 2 * points)
+        _tabulate_filter(scratch)
 
 
 def _factorise(count: Var, radices: Pointer) -> Var:
     """List the small factors of `count`, and give what is left of it."""
-    left, found = Cell(count), Cell(0)
+    left, found = Variable(count), Variable(0)
     for radix in RUN_TIME_RADICES:
         with repeat() as stop_if:
             stop_if((left.value < radix) | (left.value % radix).differs(0))
@@ -77,7 +77,7 @@ def _factorise(count: Var, radices: Pointer) -> Var:
 def _smooth_from(least: Var) -> Var:
     best = literal(1 << 62)
     for odd in ODD_PARTS:
-        candidate = Cell(odd)
+        candidate = Variable(odd)
         with repeat() as stop_if:
             stop_if(candidate.value >= least)
             candidate.value *= 2
@@ -85,10 +85,10 @@ def _smooth_from(least: Var) -> Var:
     return best
 
 
-def _tabulate_passes(bench: Bench, count: Var) -> None:
-    recipe = bench.recipe
-    radices, order, twiddles = map(bench.table, (recipe.factors, recipe.order, recipe.twiddles))
-    span, ordered, done, used = Cell(count), Cell(1), Cell(1), Cell(0)
+def _tabulate_passes(scratch: Scratch, count: Var) -> None:
+    recipe = scratch.recipe
+    radices, order, twiddles = map(scratch.table, (recipe.factors, recipe.order, recipe.twiddles))
+    span, ordered, done, used = Variable(count), Variable(1), Variable(1), Variable(0)
     order[0] = 0
     with repeat() as stop_if:
         stop_if(span.value <= 1)
@@ -105,15 +105,15 @@ def _tabulate_passes(bench: Bench, count: Var) -> None:
         order[index] = count
 
 
-def _tabulate_filter(bench: Bench) -> None:
-    row, size, width = bench.first, bench.size, bench.width
-    with loop(0, bench.points, width) as index:
-        row.store(index, bench.factor(bench.recipe.chirp, index).conj(), width)
-    bench.clear(row.real, bench.points, size)
-    bench.clear(row.imag, bench.points, size)
-    with loop(1, bench.points) as index:
+def _tabulate_filter(scratch: Scratch) -> None:
+    row, size, width = scratch.first, scratch.size, scratch.width
+    with loop(0, scratch.points, width) as index:
+        row.store(index, scratch.factor(scratch.recipe.chirp, index).conj(), width)
+    scratch.clear(row.real, scratch.points, size)
+    scratch.clear(row.imag, scratch.points, size)
+    with loop(1, scratch.points) as index:
         row.store(size - index, row.load(index))
-    spectrum, table = bench.smooth(row, bench.second), bench.table(bench.recipe.filter)
+    spectrum, table = scratch.smooth(row, scratch.second), scratch.table(scratch.recipe.filter)
     scale = (1 / size.to(FLOAT64)).to(table.dtype)
     with loop(0, size, width) as index:
         start = spectrum.offset(index)

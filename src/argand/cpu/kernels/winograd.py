@@ -7,15 +7,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from argand.cpu.kernels.nests import cost_of, parallel_vectors, serial
+from argand.cpu.ir import Matrix, Winograd
+from argand.cpu.kernels.nests import parallel_vectors, serial
 from argand.cpu.kernels.point import Point
 from argand.llvm.language import Var, fma, local_array
-from argand.schedule.ir import Axes, Matrix, Mixing, Result
+from argand.schedule.ir import Axes, Result
 
 
-def mixing(kernel: Mixing, root: Point) -> None:
+def winograd(kernel: Winograd, root: Point) -> None:
     (side, points), rank, dtype = np.shape(kernel.matrix), len(kernel.taps), kernel.source.dtype
-    lanes, cycles = root.target.lanes(dtype), points**rank * (cost_of(kernel.source) + 8)
+    each = root.machine.cycles(kernel.source) + root.machine.winograd_mixing
+    lanes, cycles = root.machine.lanes(dtype), points**rank * each
     for point in parallel_vectors(root, kernel.axes, lanes, cycles):
         tile = zip(np.ndindex(*[side] * rank), _tile(kernel, point, kernel.taps))
         if isinstance(kernel.store.value, Result) and all(axis.extent == side for axis in kernel.places):
@@ -32,7 +34,7 @@ def mixing(kernel: Mixing, root: Point) -> None:
             inner.store(kernel.store, (kept + inner.number(offset)).load(inner.lanes))
 
 
-def _tile(kernel: Mixing, point: Point, taps: Axes) -> list[Var]:
+def _tile(kernel: Winograd, point: Point, taps: Axes) -> list[Var]:
     """The source mixed along `taps`, in C order."""
     if not taps:
         return [point.vector(kernel.source)]

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from argand import program as p
+from argand.program.steering import Steering
 from tests.cpu.programs import kinds_of_kernel, native, open_size
 from tests.support import assert_close
 
@@ -205,9 +206,9 @@ def test_operands_that_lie_different_ways(planned):
         assert_close(executable.run([x, np.ascontiguousarray(y.T)]), [expected.real, expected.imag])
 
 
-def test_a_fixed_length_too_long_for_constant_tables(monkeypatch):
-    monkeypatch.setattr("argand.cpu.tactics.fourier._LONGEST_TABULATED", 50)
-    executable = all_kinds((2, 58), 1)
+def test_a_fixed_length_too_long_for_constant_tables():
+    with Steering({"fft_tables": False}):
+        executable = all_kinds((2, 58), 1)
     assert "tabulation" in kinds_of_kernel(executable)
     check(executable, (2, 58), 1)
 

@@ -47,7 +47,7 @@ def test_transposing_by_squares(dtype, isa):
     rows, columns = open_size("rows", 50), open_size("columns", 50)
     for planned, sizes in [((37, 20), [(37, 20)]), ((rows, columns), [(1, 1), (3, 40), (32, 16), (33, 7)])]:
         executable = native(function, [(2, *planned), (2, *planned[::-1])], dtype, isa)
-        assert kinds_of_kernel(executable) == ["tiles"]
+        assert kinds_of_kernel(executable) == ["transpose"]
         for size in sizes:
             x = np.random.default_rng(0).integers(-9, 9, (2, *size)).astype(dtype)
             y = np.ascontiguousarray(x.mT[::-1])

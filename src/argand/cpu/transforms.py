@@ -90,5 +90,8 @@ class Transform(Kernel):
     reads_across: bool
     """Whether vectors of the sources lie along the last of `axes`, rather than along `sample`."""
     writes_across: bool
-    turned: tuple[Expr, ...] = ()
+    turned: tuple[Expr, ...]
     """The parts of sources that are read across which run along `sample` all the same."""
+    prefetched: tuple[Buffer, ...]
+    divided: bool
+    """Whether threads divide each step of the one transform, rather than take a transform each."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from argand.cpu.ir import Transpose
 from argand.cpu.kernels.elementwise import store_all
-from argand.cpu.kernels.nests import cost_of, parallel, strips
+from argand.cpu.kernels.nests import parallel, strips
 from argand.cpu.kernels.point import Point
 from argand.llvm.access import transposed
 from argand.llvm.language import Pointer, Var, local_array, loop, minimum
-from argand.schedule.ir import Expr, Load, Store, Tiles, extent_of, parts
+from argand.schedule.ir import Buffer, Expr, Load, Store, extent_of, parts
 from argand.types import dims, dtypes
 from argand.types.dims import Symbol
 
@@ -44,14 +45,17 @@ class Band:
         first, last = self._first(point), point.extent(self.axis) - 1
         return [point.at(self.axis, minimum(first + lane, last)) for lane in range(self.side)]
 
-    def fetch_ahead(self, point: Point, body: Sequence[Expr | Store], line: Symbol) -> None:
+    def fetch_ahead(
+        self, point: Point, body: Sequence[Expr | Store], line: Symbol, far: Sequence[Buffer]
+    ) -> None:
         """Ask for what the next group will touch here. With a stream for each `line`, the CPU loses track."""
-        ahead, cached = point.moved(self.axis, self.axis.dim + self.side), point.target.cache_bytes // 2
+        ahead = point.moved(self.axis, self.axis.dim + self.side)
         for access in dict.fromkeys([*body, *parts(tuple(body))]):
             if isinstance(access, Load | Store) and {self.axis, line} <= dims.symbols(access.offset):
                 step = dims.stride(access.offset, self.axis)
-                large = dims.hint(access.buffer.size) * access.buffer.dtype.itemsize > cached
-                for vector in range(step if large and isinstance(step, int) and step <= 2 else 0):
+                for vector in range(
+                    step if access.buffer in far and isinstance(step, int) and step <= 2 else 0
+                ):
                     (ahead.address(access.buffer, access.offset) + vector * self.side).prefetch(2)
 
     def own_lanes(self, point: Point) -> Iterator[tuple[Var, Point]]:
@@ -61,11 +65,11 @@ class Band:
             yield lane, point.at(self.axis, first + lane)
 
 
-def tiles(kernel: Tiles, root: Point) -> None:
+def transpose(kernel: Transpose, root: Point) -> None:
     *outer, rows, columns = kernel.axes
     side = kernel.side
     down, across = Band(rows, side, "down"), Band(columns, side, "across")
-    cycles = side * (cost_of(kernel.stores) + 6 * len(kernel.turned))
+    cycles = side * (root.machine.cycles(kernel.stores) + root.machine.transposing * len(kernel.turned))
     with parallel(root, [*outer, down.group, across.group], cycles) as point:
         for line in in_square(point, down, across, kernel.turned):
             store_all(line, kernel.stores, columns)

@@ -5,8 +5,9 @@ import pytest
 from onnx import helper
 
 import argand
-from argand.cpu.tactics import attention, winograd
+from argand.program.steering import Steering
 from tests.fuzz import draft
+from tests.fuzz.choices import Chooser, learnt_convolution
 from tests.fuzz.draft import F32, Draft
 from tests.fuzz.random_graphs import compare
 from tests.support import assert_close, compiled, interpreted, make_model, one_node
@@ -26,59 +27,29 @@ def kinds(work):
     return {what.split()[0] for what in work}
 
 
-def convolve(d, shape, filters, pads=(1, 1, 1, 1)):
-    weights = d.among([-1, 0, 1], [filters, shape[1], 3, 3], F32, constant=True)
-    x = d.operand(shape, F32, constant=False)
-    return d.add("Conv", x, weights, d.operand([filters], F32), pads=pads, rounds=16)
-
-
 @both_widths
 @pytest.mark.parametrize(
-    ("side", "banded", "shape", "filters", "pads"),
+    ("side", "band", "shape", "taps", "dilations"),
     [
-        (2, False, [2, 17, 7, 9], 19, (1, 0, 0, 1)),
-        (4, False, [1, 16, (5, 18, 8), (13, 4, 7)], 33, (1, 1, 1, 1)),
-        (4, False, [(2, 3, 0), 3, 2, 2], 5, (1, 1, 1, 1)),
-        (4, True, [2, 8, 43, 6], 20, (0, 1, 1, 0)),
-        (2, True, [1, 5, (23, 3, 40), (5, 9, 2)], 16, (1, 1, 1, 1)),
+        (2, 0, [2, 17, 7, 9], [3, 3], [1, 1]),
+        (4, 0, [1, 16, (5, 18, 8), (13, 4, 7)], [3, 3], [1, 1]),
+        (4, 0, [(2, 3, 0), 3, 2, 2], [3, 3], [1, 1]),
+        (4, 2, [2, 8, 43, 6], [3, 3], [1, 1]),
+        (2, 2, [1, 5, (23, 3, 40), (5, 9, 2)], [3, 3], [1, 1]),
+        (4, 0, [2, 17, (37, 30, 90)], [7], [3]),
+        (4, 1, [1, 16, (150, 11, 97)], [11], [1]),
+        (3, 1, [2, 5, 200], [8], [4]),
+        (2, 0, [1, 9, (11, 9, 14), 10], [5, 5], [1, 2]),
+        (3, 0, [1, 4, 15, 9], [7, 7], [2, 1]),
+        (3, 1, [1, 6, 80, 7], [3, 3], [2, 2]),
     ],
 )
-def test_winograd(d, side, banded, shape, filters, pads, isa, threads, guard, monkeypatch):
-    monkeypatch.setattr(winograd, "best_side", lambda *_: side)
-    loops, loop = [], winograd.p.loop
-    monkeypatch.setattr(winograd.p, "loop", lambda *arguments: loops.append(1) or loop(*arguments))
-    if banded:
-        monkeypatch.setattr(winograd, "_BAND_BYTES", 0)
-        monkeypatch.setattr(winograd, "_BAND_TILES", 4)
-    y = convolve(d, shape, filters, pads)
+def test_winograd(d, side, band, shape, taps, dilations, isa, threads, guard):
+    y = learnt_convolution(d, shape, 19, taps, dilations)
     d.add("Relu", d.add("Add", y, d.operand(y.shape, F32)))
-    compare(d, isa, threads, guard)
-    assert bool(loops) == banded
-
-
-@both_widths
-@pytest.mark.parametrize(
-    ("side", "banded", "shape", "taps", "dilations"),
-    [
-        (4, False, [2, 17, (37, 30, 90)], [7], [3]),
-        (4, True, [1, 16, (150, 11, 97)], [11], [1]),
-        (3, True, [2, 5, 200], [8], [5]),
-        (2, False, [1, 9, (11, 9, 14), 10], [5, 5], [1, 2]),
-        (3, False, [1, 4, 15, 9], [7, 7], [2, 1]),
-        (3, True, [1, 6, 80, 7], [3, 3], [2, 2]),
-    ],
-)
-def test_winograd_with_long_and_dilated_filters(
-    d, side, banded, shape, taps, dilations, isa, threads, guard, monkeypatch
-):
-    monkeypatch.setattr(winograd, "best_side", lambda *_: side)
-    if banded:
-        monkeypatch.setattr(winograd, "_BAND_BYTES", 0)
-        monkeypatch.setattr(winograd, "_BAND_TILES", 1)
-    weights = d.among([-1, 0, 1], [19, shape[1], *taps], F32, constant=True)
-    x, pads = d.operand(shape, F32, constant=False), [2] * len(taps) + [3] * len(taps)
-    d.add("Relu", d.add("Conv", x, weights, pads=pads, dilations=dilations, rounds=16))
-    compare(d, isa, threads, guard)
+    chooser = Chooser(winograd=side, winograd_band=band, open_sizes=True, threads="always")
+    compare(d, isa, threads, guard, chooser)
+    assert chooser.counts["winograd", str(side)] and chooser.counts["winograd_band", str(band)]
 
 
 def test_winograd_spreads_a_nan_no_further_than_its_tiles():
@@ -149,7 +120,6 @@ def test_norms_between_convolutions_go_by_channel(d, groups, space, isa, threads
 @pytest.mark.parametrize(("isa", "threads"), [("avx512", 1), ("avx2", 2)])
 @pytest.mark.parametrize("scores_are_wanted", [False, True])
 def test_large_attention_goes_a_head_at_a_time(scores_are_wanted, isa, threads, monkeypatch):
-    monkeypatch.setattr(attention, "_MOST_BYTES", 0)
     monkeypatch.setenv("ARGAND_ISA", isa)
     rng = np.random.default_rng(0)
     shapes = {"q": (2, 3, 19, 8), "k": (2, 1, 8, 37), "v": (3, 37, 21), "mask": (2, 1, 1, 37)}
@@ -162,5 +132,6 @@ def test_large_attention_goes_a_head_at_a_time(scores_are_wanted, isa, threads, 
     ]
     model = make_model(nodes, feeds, ["y", "weights"][: 1 + scores_are_wanted])
     session = argand.InferenceSession(model, argand.SessionOptions(intra_op_num_threads=threads))
-    assert_close(session.run(None, feeds), interpreted(model, feeds))
+    with Steering({"attention_by_parts": True}):
+        assert_close(session.run(None, feeds), interpreted(model, feeds))
     assert ("softmax [19] x [37]" in session.explain()) != scores_are_wanted

@@ -10,9 +10,9 @@ from typing import Any
 from argand.cpu.kernels.fourier.butterflies import Complex
 from argand.cpu.kernels.fourier.passes import Passes
 from argand.cpu.kernels.point import Point
+from argand.cpu.transforms import Recipe
 from argand.llvm.language import Pointer, Var, call, literal, loop, otherwise, shuffle, when
 from argand.schedule.ir import Buffer
-from argand.schedule.transforms import Recipe
 from argand.types.dims import Dim
 
 
@@ -68,7 +68,7 @@ def scratch_size(recipe: Recipe) -> Dim:
     return _plane(recipe) * (2 if recipe.abreast and not recipe.chirp else 4) + recipe.lanes
 
 
-class Bench:
+class Scratch:
     def __init__(self, recipe: Recipe, point: Point, memory: Pointer) -> None:
         self.recipe, self.point, self.memory, self.width = recipe, point, memory, recipe.width
         self.passes = Passes(point.setting.module, memory.dtype, recipe.lanes)
@@ -129,10 +129,10 @@ class Bench:
         """The transform of as many points as the size."""
         self.run_passes(row)
         if not self.recipe.abreast:
-            with self.each(self.size // self.width, row, spare) as (bench, tile, (source, result)):
+            with self.each(self.size // self.width, row, spare) as (scratch, tile, (source, result)):
                 parts = source.real, source.imag, result.real, result.imag
-                tables = bench.table(self.recipe.crossing), bench.table(self.recipe.order)
-                call(self.passes.combine(), *parts, *tables, bench.size // self.width, tile)
+                tables = scratch.table(self.recipe.crossing), scratch.table(self.recipe.order)
+                call(self.passes.combine(), *parts, *tables, scratch.size // self.width, tile)
         return self._after_passes(row, spare)
 
     def run_passes(self, row: Row) -> None:
@@ -140,8 +140,8 @@ class Bench:
         call(self.passes.all_of(self.recipe.radices), row.real, row.imag, *tables, self.size // self.width)
 
     @contextmanager
-    def each(self, count: Var | int, *rows: Row) -> Iterator[tuple[Bench, Var, Sequence[Row]]]:
-        """Each vector's index up to `count`. The body may use only the bench and the rows that it gets."""
+    def each(self, count: Var | int, *rows: Row) -> Iterator[tuple[Scratch, Var, Sequence[Row]]]:
+        """Each vector's index up to `count`. The body may use only the scratch and rows that it gets."""
         with loop(0, count, self.width) as index:
             yield self, index, rows
 
@@ -160,8 +160,8 @@ class Bench:
         self._multiply(convolved, chirp, self.points, self._after_passes(row, spare))
 
     def _multiply(self, source: Row, table: Buffer | None, count: Var | int, result: Row) -> None:
-        with self.each(count, source, result) as (bench, index, (source, result)):
-            result.store(index, source.load(index, self.width) * bench.factor(table, index), self.width)
+        with self.each(count, source, result) as (scratch, index, (source, result)):
+            result.store(index, source.load(index, self.width) * scratch.factor(table, index), self.width)
 
     def _copy(self, source: Row, count: Var | int, result: Row) -> None:
         if source.real is not result.real:
@@ -192,10 +192,10 @@ class Bench:
     def _mix_halves(self, source: Row, result: Row, inverse: bool) -> None:
         """Between the spectra of a real signal and of its pairs. Each bin mixes with its mirror image."""
         width = self.width
-        with self.each(self.points // 2 + 1, source, result) as (bench, index, (source, result)):
-            mirror = (bench.points - width + 1) - index
+        with self.each(self.points // 2 + 1, source, result) as (scratch, index, (source, result)):
+            mirror = (scratch.points - width + 1) - index
             near, far = source.load(index, width), self._backwards(source.load(mirror, width)).conj()
-            factor = bench.factor(self.recipe.halves, index)
+            factor = scratch.factor(self.recipe.halves, index)
             even, odd = near + far, (near - far) * (factor.conj() if inverse else factor)
             near, far = even + odd, (even - odd).conj()
             if not inverse:

@@ -13,7 +13,7 @@ from tests.fuzz.random_graphs import compare
 FAMILIES = {
     "arithmetic": ([steps.arithmetic, steps.division, steps.bits, steps.where, steps.conversion], "loops"),
     "functions": ([steps.smooth, steps.stepwise, steps.unary], "loops"),
-    "transposes": ([steps.transpose], "loops tiles"),
+    "transposes": ([steps.transpose], "loops transpose"),
     "views": ([steps.slice_, steps.reshape, steps.repeat, steps.positional], "loops"),
     "assemblies": ([steps.concatenate, steps.pad, steps.split], "loops"),
     "reductions": ([steps.reduction], "reduction"),
@@ -24,7 +24,7 @@ FAMILIES = {
     "pooling": ([layers.pooling], "reduction"),
     "rows": ([layers.rows], "rows reduction"),
     "channel norms": ([layers.channel_norm], "reduction"),
-    "scans": ([steps.scan], "sweep"),
+    "scans": ([steps.scan], "scan"),
     "sorts": ([steps.sort], "sort"),
     "gathers": ([steps.gather], "loops"),
     "scatters": ([steps.scatter], "updates"),

@@ -1,0 +1,88 @@
+"""Every cost that the CPU's tactics and generators go by, each with its source."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from argand.program.target import Target
+from argand.schedule.ir import Apply, Load, parts
+
+_COSTLY = frozenset(
+    {"exp", "expm1", "log", "log1p", "sigmoid", "tanh", "erf", "sin", "cos", "arctan2", "power", "noise"}
+)
+
+
+def _nominal(value: float) -> Any:
+    return field(default=value, metadata={"source": "what recent x86 cores are said to have; not measured"})
+
+
+def _estimate(value: float) -> Any:
+    return field(default=value, metadata={"source": "an estimate; no measurement of it is kept"})
+
+
+@dataclass(frozen=True)
+class Machine(Target):
+    """A target, whose own fields are read from the system, and its costs. Times are in cycles.
+
+    No cost bears on what is right. Each only ranks options, all of which the fuzzer forces.
+    """
+
+    issue: int = _nominal(2)  # The multiply-adds that start in a cycle, and the loads.
+    latency: int = _nominal(4)  # Of a multiply-add.
+    line_bytes: int = _nominal(64)
+    first_cache_bytes: int = _nominal(1 << 15)
+    streamed_bytes: int = _estimate(8)  # From memory, in a cycle.
+
+    costly_function: int = _estimate(10)  # For a vector of `exp` and its like.
+    gathered_lane: float = _estimate(1)
+    scattered_lane: float = _estimate(1.5)
+    entering_loop: int = _estimate(3)
+    folding_lanes: int = _estimate(8)  # From a vector of sums to one number.
+    transposing: int = _estimate(6)  # For each vector of a square.
+    least_square: int = _estimate(4)  # The side from which transposing is quicker than gathering.
+    unrolled: int = _estimate(36)  # The most instructions that the terms of one sum are written out to.
+
+    grain: int = _estimate(8000)  # Handing out work and collecting its cache lines takes a few thousand.
+    enough_tasks: int = _estimate(64)
+    piece: int = _estimate(1024)  # The elements of a long, cheap innermost axis that make one task.
+
+    tile_row: float = _estimate(1 / 16)  # What each row of a tile adds to a step, beyond its arithmetic.
+    tile_vector: float = _estimate(3 / 16)  # The same for each vector of its width.
+    widest_unpacked: int = _estimate(128)  # The columns of a right side that stays in cache as it lies.
+    attention_bytes: int = _estimate(1 << 21)  # Scores of up to this size are made all at once.
+
+    winograd_point: int = _estimate(12)  # Transforming a vector at one point, with its trip to memory.
+    winograd_mixing: int = _estimate(8)  # The arithmetic of that alone.
+    winograd_channels: int = _estimate(16)  # With fewer, the products are too shallow to gain.
+    band_bytes: int = _estimate(1 << 21)  # The transformed tiles that stay in cache.
+    band_tiles: int = _estimate(96)  # Enough to repay reading the weights again.
+
+    longest_row: int = _estimate(1 << 14)  # A longer one leaves the cache between a norm's passes.
+    row_vector: int = _estimate(8)
+    row_ends: int = _estimate(60)
+    comparing: int = _estimate(4)  # For each element that is sorted.
+    ranking: int = _estimate(100)  # For each that is kept.
+
+    fft_halving: float = _estimate(2.5)  # For a vector, in a pass of radix 2.
+    fft_vector: int = _estimate(20)  # For a vector, in all the passes of a usual length.
+    fft_combining: int = _estimate(150)  # For a transform that has the lanes to itself.
+    first_miss: int = _estimate(3)  # For a vector that is not in the first cache.
+    second_miss: int = _estimate(12)
+    bluestein: float = _estimate(2.5)  # As a factor: two transforms, and three multiplications.
+    far_apart: float = _estimate(1.25)  # As a factor, for transforms abreast that are not neighbours.
+    longest_alone: int = _estimate(1 << 17)  # From this length, threads divide one transform.
+    longest_tabulated: int = _estimate(1 << 22)  # The tables of a longer one are made by each run.
+
+    def cycles(self, expressions: Any) -> int:
+        """Roughly what a vector of these takes."""
+        work = [part for part in parts(expressions) if isinstance(part, Apply | Load)]
+        costly = sum(isinstance(part, Apply) and part.function in _COSTLY for part in work)
+        return 1 + len(work) + costly * (self.costly_function - 1)
+
+
+@functools.cache
+def machine_of(target: Target) -> Machine:
+    """All processors have the same costs so far."""
+    return Machine(**vars(target))

@@ -1,0 +1,107 @@
+"""The loops of elementwise work: which axis vectors lie along, and whether to transpose by squares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from argand.cpu.ir import Loops, Transpose, interleaved
+from argand.cpu.machine import Machine
+from argand.program.steering import choose, pays
+from argand.schedule.ir import Apply, Axes, Expr, Load, Store, extent_of, parts, symbols_in
+from argand.schedule.layout import typical_stride
+from argand.schedule.nests import along, merge, split
+from argand.types import dims, dtypes
+from argand.types.dims import Dim, Symbol
+
+
+def plan_loops(axes: Axes, stores: tuple[Store, ...], machine: Machine) -> Loops | Transpose:
+    lanes = machine.lanes(stores[0].buffer.dtype)
+    axes, stores = split(axes, stores)
+    axes, stores = merge(along(stores[0].offset, axes), stores)
+    axes = with_best_last(axes, stores, lanes, machine)
+    return _by_squares(axes, stores, lanes, machine) or Loops(axes, stores)
+
+
+def vector_cost(axis: Symbol, body: Any, lanes: int, machine: Machine) -> float:
+    """Roughly the cycles that each element takes with vectors along `axis`."""
+    count = max(dims.hint(extent_of(axis)), 1)
+    vectors = -(-count // lanes) if isinstance(axis.extent, int) else count // lanes + (count % lanes) / 2
+    per_vector, per_element = 1.0, 0.0
+    stores = [store for store in body if isinstance(store, Store)]
+    for part in (*parts(body), *([] if stores and interleaved(stores, axis) else stores)):
+        if isinstance(part, Apply):
+            per_vector += 1
+        elif isinstance(part, Load | Store):
+            stride, is_load = dims.stride(part.offset, axis), isinstance(part, Load)
+            shifted = isinstance(part, Load) and axis in symbols_in(part.shift)
+            if not shifted and isinstance(stride, int) and stride in ((0, 1, -1, 2) if is_load else (1,)):
+                per_vector += abs(stride)
+            else:
+                per_element += machine.gathered_lane if is_load else machine.scattered_lane
+    return per_element + (per_vector * vectors + machine.entering_loop) / count
+
+
+def with_best_last(axes: Axes, body: Any, lanes: int, machine: Machine) -> Axes:
+    """`axes`, with the one that suits vectors best moved to the end. Options count from there."""
+    if len(axes) < 2:
+        return axes
+    best = axes[
+        ~choose("vector_axis", range(len(axes)), lambda n: vector_cost(axes[~n], body, lanes, machine))
+    ]
+    rest = [axis for axis in axes if axis is not best]
+    # A transposing copy reads one element of each line, so the loop outside should read the others.
+    for load in _loads(body):
+        if abs(typical_stride(load.offset, best)) > lanes:
+            rest.sort(key=lambda axis, offset=load.offset: typical_stride(offset, axis) == 1)  # type: ignore[misc]
+    return (*rest, best)
+
+
+def _by_squares(axes: Axes, stores: tuple[Store, ...], lanes: int, machine: Machine) -> Transpose | None:
+    """For loops that read along one axis and write along another."""
+    written = (
+        axis
+        for axis in axes
+        if interleaved(stores, axis) or all(_steps(store.offset, axis, (1,)) for store in stores)
+    )
+    if len(axes) < 2 or not (across := next(written, None)):
+        return None
+    awkward = [load for load in _loads(stores) if not _suits(load, across)]
+    read = (axis for load in awkward for axis in axes if _steps(load.offset, axis, (1, -1, 2)))
+    if not (down := next(read, None)):
+        return None
+    side = min(lanes, *(dims.hint(extent_of(axis)) for axis in (down, across)))
+    turned = turned_parts([store.value for store in stores], down, across)
+    if side < 2 or not turned or not pays("transpose", side >= min(machine.least_square, lanes)):
+        return None
+    outer = [axis for axis in axes if axis not in (down, across)]
+    return Transpose((*outer, down, across), stores, turned, 1 << side.bit_length() - 1)
+
+
+def turned_parts(expressions: Iterable[Expr], down: Symbol, across: Symbol) -> tuple[Expr, ...]:
+    """The largest parts of the expressions that suit vectors along `down`, but not along `across`."""
+    seen: set[Expr] = set()
+
+    def search(expression: Expr) -> list[Expr]:
+        loads = [] if expression in seen else _loads([expression])
+        seen.add(expression)
+        if all(_suits(load, across) for load in loads):
+            return []
+        if all(_suits(load, down) for load in loads) and expression.dtype != dtypes.BOOL:
+            return [expression]
+        operands = expression.operands if isinstance(expression, Apply) else ()
+        return [part for operand in operands for part in search(operand)]
+
+    return tuple(part for expression in expressions for part in search(expression))
+
+
+def _steps(offset: Dim, axis: Symbol, strides: tuple[int, ...]) -> bool:
+    return isinstance(stride := dims.stride(offset, axis), int) and stride in strides
+
+
+def _suits(load: Load, axis: Symbol) -> bool:
+    return load.shift is None and _steps(load.offset, axis, (0, 1, -1, 2))
+
+
+def _loads(expressions: Iterable[Expr | Store]) -> list[Load]:
+    return [part for part in parts(tuple(expressions)) if isinstance(part, Load)]
