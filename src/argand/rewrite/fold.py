@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap, Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,12 +21,14 @@ _MODEST = 1 << 22
 """So many elements are within the limit, in any dtype."""
 
 
-def fold_constants(graph: Graph) -> Graph:
-    return _Folder().graph(graph, ChainMap())
+def fold_constants(graph: Graph, kept: Container[str] = ()) -> Graph:
+    """`kept` names operators that stay."""
+    return _Folder(kept).graph(graph, ChainMap())
 
 
 class _Folder:
-    def __init__(self) -> None:
+    def __init__(self, kept: Container[str]) -> None:
+        self._kept = kept
         self._added = 0
         """The bytes of the constants made, less those of the constants that nothing reads any more."""
 
@@ -42,6 +44,7 @@ class _Folder:
             arrays = (own[name] if name in own else outer.get(name) for name in node.reads)
             if (
                 has_room
+                and node.operator_name not in self._kept
                 and all(array is not None for array in arrays)
                 and (results := evaluate(node, known)) is not None
             ):

@@ -17,8 +17,7 @@ from argand.model.external import Supplied
 from argand.model.graph import FIRST_IR_WITH_DEFAULTS
 from argand.model.save import save_model
 from argand.ops.framework.catalogue import Catalogue
-from argand.rewrite.fold import fold_constants
-from argand.rewrite.prune import prune
+from argand.rewrite.simplify import simplify
 from argand.session.core.ports import Port
 from argand.session.shell.options import GraphOptimizationLevel, SessionOptions
 from argand.types import dtypes, tensors
@@ -87,19 +86,20 @@ def overridable(model: Model) -> list[str]:
 
 
 def save_optimised(model: Model, bound: Graph, catalogue: Catalogue, options: SessionOptions) -> None:
-    """Write the model as ordinary ONNX. Fusions and layouts belong to compiled code, and stay out."""
+    """Write the model as ordinary ONNX. The fusions and layouts of compiled code stay out."""
     wanted = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
     saved = _simplified(model, bound, catalogue) if wanted else model
     save_model(saved, Path(options.optimized_model_filepath))
 
 
 def _simplified(model: Model, bound: Graph, catalogue: Catalogue) -> Model:
-    """The model with its functions inlined, its constants folded and its dead nodes gone.
+    """The model with its functions inlined, and simplified.
 
     It is left alone if it needs its functions: one is run as an operator here and as a body elsewhere, or
     imports another version of an operator than the model does.
     """
-    graph = prune(fold_constants(prune(bound)))
+    fixed = bound.constants.keys() - overridable(model)
+    graph = simplify(replace(bound, inputs=tuple(name for name in bound.inputs if name not in fixed)))
     opsets = {node.domain: node.version for node in graph.walk()} | dict(model.opsets)
     local = {function.domain for function in model.functions}
     for node in graph.walk():
