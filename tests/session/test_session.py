@@ -430,7 +430,7 @@ def test_a_pickled_session_needs_no_file(tmp_path):
 def test_deleting_a_session_lets_go_of_its_model():
     session = opened(SUM)
     session(X, X), session.run(["y", "x"], {"x": X, "total": X}), session.stream()(X)
-    router = weakref.ref(session._router)
+    router = weakref.ref(session.router)
     gc.disable()
     try:
         del session

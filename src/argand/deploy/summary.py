@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -19,7 +19,6 @@ from argand.model.signature import Constant, Group, Leaf, Signature, Tree, flat_
 from argand.model.state import find_pairs, suggest_pairs
 from argand.ops import Domain
 from argand.ops.framework.catalogue import Catalogue
-from argand.program.backend import ON_NUMPY, Work
 from argand.rewrite import optimise
 from argand.session.core.ports import Port
 from argand.types.errors import ArgandError, InvalidArgument
@@ -129,21 +128,12 @@ def _execution(whole: Graph, given: Mapping[str, Any] | None, threads: int) -> D
     while (elapsed := time.perf_counter() - started) < _TIMED_SECONDS and runs < _MOST_RUNS:
         engine.run(values)
         runs += 1
-    work = [
-        Work(what, nodes, (seconds - earlier.seconds) / runs)
-        for earlier, (what, nodes, seconds) in zip(before, engine.work())
-    ]
-    native = sorted((w for w in work if not w.what.startswith(ON_NUMPY)), key=lambda w: -w.seconds)
+    work = [w._replace(seconds=(w.seconds - old.seconds) / runs) for old, w in zip(before, engine.work())]
+    native = sorted((w for w in work if w.reason is None), key=lambda w: -w.seconds)
     return {
         "inputs": dict(zip(graph.inputs, map(describe, values))),
         "threads": backend.threads,
         "seconds": elapsed / runs,
         "kernels": [{"what": w.what, "nodes": list(w.nodes), "seconds": w.seconds} for w in native],
-        "numpy": list(_on_numpy(work)),
+        "numpy": [{"node": w.nodes[0], "reason": w.reason} for w in work if w.reason is not None],
     }
-
-
-def _on_numpy(work: Iterable[Work]) -> Iterator[Document]:
-    for what, nodes, _ in work:
-        if what.startswith(ON_NUMPY):
-            yield from ({"node": node, "reason": what.removeprefix(ON_NUMPY)} for node in nodes)

@@ -15,7 +15,7 @@ from argand.interpret import Interpreter, NodeRunner, owned
 from argand.lower import Cut
 from argand.model import Graph, Node
 from argand.ops.framework.device import DeviceCall
-from argand.program.backend import ON_NUMPY, Executable, Resident, Work, on_host
+from argand.program.backend import Executable, Resident, Work, on_host
 from argand.program.builder import Decline
 
 if TYPE_CHECKING:
@@ -128,8 +128,8 @@ class _DeviceSegment(Segment):
         work += self._executable.work() if self._executable else []
         for runner, (_, reason), (on_device, copied) in zip(self._nodes, self.cut.interpreted, self._visits):
             work += _transfer(copied, f"{'to' if on_device else 'from'} {self._device}")
-            what = f"device kernel on {self._device}" if on_device else ON_NUMPY + reason
-            work.append(Work(what, [str(runner.node)]))
+            kernel = Work(f"device kernel on {self._device}", [str(runner.node)])
+            work.append(kernel if on_device else Work.on_numpy(runner.node, reason))
         for engine in self._inner:
             work += engine.work()
         return work
@@ -156,4 +156,4 @@ def _run_on_host(runner: NodeRunner, values: dict[str, Any], downloads: dict[str
 
 
 def _transfer(names: Sequence[str], way: str) -> list[Work]:
-    return [Work(f"copy {', '.join(map(repr, names))} {way}", [])] if names else []
+    return [Work(f"copy {', '.join(map(repr, names))} {way}")] if names else []

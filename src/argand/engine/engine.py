@@ -113,7 +113,7 @@ class Engine:
         return work
 
     def explain(self) -> str:
-        return "\n".join(f"{what}: {', '.join(nodes)}" if nodes else what for what, nodes, _ in self.work())
+        return "\n".join(map(str, self.work()))
 
     def prepare(self, inputs: Sequence[Any]) -> None:
         """Plan for inputs like these, as far as can be done without running."""

@@ -11,7 +11,7 @@ from argand.interpret import NodeRunner, owned
 from argand.interpret.interpreter import NodeSequence
 from argand.lower import Cut
 from argand.model import Graph
-from argand.program.backend import ON_NUMPY, Executable, Work
+from argand.program.backend import Executable, Work
 
 
 class Planned(Protocol):
@@ -87,7 +87,7 @@ class Segment:
     def work(self) -> list[Work]:
         work = self._executable.work() if self._executable else []
         for place, reason in self.cut.interpreted:
-            work.append(Work(ON_NUMPY + reason, [str(self._graph.nodes[place])]))
+            work.append(Work.on_numpy(self._graph.nodes[place], reason))
         for engine in self._inner:
             work += engine.work()
         return work

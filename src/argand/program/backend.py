@@ -22,17 +22,22 @@ class Fault(Exception):
     """The inputs break a requirement, or an index is out of range. The interpreter can say which node."""
 
 
-ON_NUMPY = "NumPy, as "
-"""How the description of a node that runs on NumPy begins. The reason follows."""
-
-
 class Work(NamedTuple):
-    """One kernel, or one node that runs on NumPy."""
+    """One line of `explain()`: a kernel, a node that runs on NumPy, or a remark."""
 
     what: str
-    nodes: Sequence[str]
+    nodes: Sequence[str] = ()
     seconds: float = 0.0
     """The time spent in it so far, if the back end was asked to measure that."""
+    reason: str | None = None
+    """Why the node runs on NumPy, if it does."""
+
+    @classmethod
+    def on_numpy(cls, node: object, reason: str) -> Work:
+        return cls(f"NumPy, as {reason}", [str(node)], reason=reason)
+
+    def __str__(self) -> str:
+        return f"{self.what}: {', '.join(self.nodes)}" if self.nodes else self.what
 
 
 class Resident:

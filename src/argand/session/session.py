@@ -13,15 +13,14 @@ from typing import Any
 from argand.model import Model, Source, bind
 from argand.ops import Domain
 from argand.ops.framework.catalogue import Catalogue
-from argand.session.core import loading
 from argand.session.core.calling import Caller
 from argand.session.core.routes import Router
-from argand.session.shell import background, log
+from argand.session.shell import background, loading, log
 from argand.session.shell import providers as provision
 from argand.session.shell.binding import IOBinding
-from argand.session.shell.description import ModelMetadata, NodeArg, node_args
+from argand.session.shell.description import ModelMetadata, NodeArg, node_args, output_args
 from argand.session.shell.memory import OrtMemoryInfo
-from argand.session.shell.options import RunOptions, SessionOptions
+from argand.session.shell.options import GraphOptimizationLevel, RunOptions, SessionOptions, control_of
 from argand.session.shell.profiling import Profiler
 from argand.session.shell.values import OrtValue
 from argand.session.streams.recurrence import Recurrence
@@ -34,6 +33,9 @@ class InferenceSession:
 
     `ops` lists domains of custom operators. The other arguments are ORT's.
     """
+
+    router: Router
+    """The core, which this class only dresses in ORT's ways. It is no part of the public API."""
 
     def __init__(
         self,
@@ -67,7 +69,7 @@ class InferenceSession:
             self._model: Model = loading.load(path_or_bytes, options)
         self._open(provision.requested(providers or options._providers, provider_options))
         if options.optimized_model_filepath:
-            loading.save_optimised(self._model, self._router.graph, self._catalogue(), options)
+            loading.save_optimised(self._model, self.router.graph, self._catalogue(), options)
 
     def _catalogue(self) -> Catalogue:
         return Catalogue([*self._ops, *self._sess_options._domains()])
@@ -77,8 +79,12 @@ class InferenceSession:
         with log.filtered(options), self._span("session_initialization"):
             model = bind(self._model, self._catalogue())
             chosen = provision.choose(requests, options, self._enable_fallback)
-            self._router = Router(model, options, chosen, self._profiler)
-        self._requests = requests
+            compiles = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
+            if self._profiler:
+                self._profiler.provider = next(iter(chosen.options))
+            backend = chosen.backend if compiles else None
+            self.router = Router(model, backend, chosen.takes_tensors, self._profiler)
+        self._requests, self._chosen, self._outputs = requests, chosen, output_args(model.graph)
         # Private in ORT too, but its clients read these, as they do `_model_path` and `_sess_options`.
         self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
         self._recurrences: dict[Any, Recurrence] = {}
@@ -97,8 +103,9 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """The named outputs or inner tensors; with no names, all the outputs."""
-        router = self._router
-        results = router.run(output_names, input_feed, run_options)
+        router = self.router
+        control = () if run_options is None else control_of(run_options)
+        results = router.run(output_names, input_feed, *control)
         return router.hosted(results) if router.hosted else results
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -117,7 +124,7 @@ class InferenceSession:
     @cached_property
     def _own_call(self) -> tuple[Router, Caller, Recurrence | None]:
         """A module's buffers are state but not arguments, so each call gives them their first values."""
-        router = self._router
+        router = self.router
         signature = router.signature
         return (
             router,
@@ -142,7 +149,7 @@ class InferenceSession:
             )
         key = None if state is None else frozenset(state.items())
         if key not in self._recurrences:
-            self._recurrences[key] = Recurrence(self._router, state)
+            self._recurrences[key] = Recurrence(self.router, state)
         return self._recurrences[key]
 
     def run_with_ort_values(
@@ -152,9 +159,8 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         """`run`, with results that stay on the device."""
-        return [
-            OrtValue(result) for result in self._router.run(output_names, input_dict_ort_values, run_options)
-        ]
+        results = self.router.run(output_names, input_dict_ort_values, *control_of(run_options))
+        return list(map(OrtValue, results))
 
     def run_async(
         self,
@@ -166,7 +172,7 @@ class InferenceSession:
     ) -> None:
         """`run` on another thread, which then calls `callback(results, user_data, error message or "")`."""
         names = output_names if isinstance(output_names, str | None) else list(output_names)
-        feeds = self._router.feeds.complete(input_feed)
+        feeds = self.router.feeds.complete(input_feed)
         background.start(lambda: self.run(names, feeds, run_options), callback, user_data)
 
     create_ortvalue_from_shape_and_type = staticmethod(OrtValue.ortvalue_from_shape_and_type)
@@ -175,24 +181,24 @@ class InferenceSession:
         return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
-        iobinding._run(self._router, run_options)
+        iobinding._run(self.router, run_options)
 
     # Describing
 
     def get_inputs(self) -> list[NodeArg]:
-        return node_args(self._router.graph, self._router.graph.required)
+        return node_args(self.router.graph, self.router.graph.required)
 
     def get_outputs(self) -> list[NodeArg]:
-        return self._router.described_outputs.copy()
+        return self._outputs.copy()
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return node_args(self._router.graph, loading.overridable(self._model))
+        return node_args(self.router.graph, loading.overridable(self._model))
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
-        return [self._router.providers.memory] * len(self._router.graph.required)
+        return [self._chosen.memory] * len(self.router.graph.required)
 
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
-        return [self._router.providers.memory] * len(self._router.graph.outputs)
+        return [self._chosen.memory] * len(self.router.graph.outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata.of(self._model)
@@ -202,7 +208,7 @@ class InferenceSession:
 
     def explain(self) -> str:
         """What was fused, what runs natively, and what does not and why. It follows the latest plan."""
-        return self._router.explain()
+        return "\n".join(map(str, self.router.work()))
 
     def __repr__(self) -> str:
         return f"InferenceSession({self._model_path or self._model.graph.name!r})"
@@ -210,10 +216,10 @@ class InferenceSession:
     # Providers
 
     def get_providers(self) -> list[str]:
-        return list(self._router.providers.options)
+        return list(self._chosen.options)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        chosen = self._router.providers.options
+        chosen = self._chosen.options
         return {name: {key: str(value) for key, value in given.items()} for name, given in chosen.items()}
 
     def set_providers(
@@ -243,7 +249,7 @@ class InferenceSession:
     # Pickling. The weights travel, so the other side needs no file; it compiles for its own processor.
 
     def __getstate__(self) -> dict[str, Any]:
-        made_on_opening = ("_router", "_recurrences", "_own_call", "_profiler")
+        made_on_opening = ("router", "_chosen", "_outputs", "_recurrences", "_own_call", "_profiler")
         return {name: value for name, value in vars(self).items() if name not in made_on_opening}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -102,6 +102,10 @@ def _text(item: Any) -> str | bytes:
         return item
 
 
+def zeros(shape: Sequence[int], dtype: DType) -> Array:
+    return np.full(shape, "", dtype) if dtype == dtypes.STRING else np.zeros(shape, dtype)
+
+
 def to_host(value: Any) -> Any:
     """A result of any type, with arrays in place of PyTorch's tensors."""
     if isinstance(value, list):

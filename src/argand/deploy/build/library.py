@@ -107,7 +107,7 @@ def build(
 
     with _staged(Path(folder)) as (draft, scratch):
         session = _open(model, sizes or {}, ops)
-        graph, signature = session._router.graph, session._router.signature
+        graph, signature = session.router.graph, session.router.signature
         check_types(graph)
         pairs = state_pairs(graph, signature, state)
         calls = [recording.record_example(session, example) for example in given or [{}]]

@@ -39,7 +39,7 @@ class Call:
 
 def record_example(session: InferenceSession, given: Mapping[str, Any]) -> Call:
     """One run. `given` has values or shapes of inputs, and sizes of dimensions; the rest is made up."""
-    graph = session._router.graph
+    graph = session.router.graph
     known = _known_feeds(session, given)
     sizes = {name: size for name, size in given.items() if name not in known}
     for name, array in known.items():
@@ -61,7 +61,7 @@ def _sized(spec: Spec | None, sizes: Mapping[Any, int]) -> Spec:
 
 
 def _known_feeds(session: InferenceSession, given: Mapping[str, Any]) -> dict[str, Array]:
-    router = session._router
+    router = session.router
     graph, ports = router.graph, {port.name: port for port in router.main.ports}
     dimensions = {size for name in ports for size in _declared(graph, name) if isinstance(size, str)}
     paired = {leaf.name for leaf in leaves(router.signature.arguments) if leaf.complex}
@@ -96,7 +96,7 @@ def record_steps(session: InferenceSession, interface: Interface, example: Call)
         interface.inputs[pair.input].name: interface.outputs[pair.output].name for pair in interface.state
     }
     data = {port.name: example.feeds[port.name] for port in interface.data}
-    stream, graph = session.stream(pairs), session._router.graph
+    stream, graph = session.stream(pairs), session.router.graph
     steps = []
     with contextlib.suppress(ArgandError):
         for _ in range(_STEPS):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from argand.session.shell.values import OrtValue
 from argand.types import dtypes, tensors
 from argand.types.arrays import Array
 from argand.types.dtypes import DType
@@ -31,6 +30,13 @@ _PYTHON_VALUES = (list, tuple, range, numbers.Number, np.generic, str, bytes)
 
 class Misfit(InvalidArgument):
     """A value does not suit its input."""
+
+
+class Wrapper:
+    """What a caller may give in place of the value that it holds."""
+
+    def __init__(self, contents: Any) -> None:
+        self._contents = contents
 
 
 class Port:
@@ -69,7 +75,7 @@ class Port:
         return f"{self.name!r} ({self.spec or 'any type'})"
 
     def _conformed(self, value: Any, spec: Spec | None, label: str) -> Any:
-        if isinstance(value, OrtValue):
+        if isinstance(value, Wrapper):
             value = value._contents
         match spec or _spec_for(value):
             case OptionalSpec(element):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from argand.engine import Engine
+from argand.program.backend import Work
 from argand.session.core.feeds import listed
 from argand.session.core.ports import Port
 from argand.types.specs import DeclaredDim, TensorSpec
@@ -16,24 +17,23 @@ _LENGTH = 512
 """A frame of audio, a small image, or a text that most models allow."""
 
 
-def preview(ports: Sequence[Port], spare_engine: Callable[[], Engine]) -> str:
+def preview(ports: Sequence[Port], spare_engine: Callable[[], Engine]) -> list[Work]:
     """Plan for made-up inputs, on an engine apart, so that the guess takes the place of no real plan."""
     inputs, guesses = [], []
     named: dict[str, int] = {}
     for port in ports:
         spec = port.spec
         if not isinstance(spec, TensorSpec) or spec.dtype is None or spec.shape is None:
-            return (
-                f"Nothing is compiled yet, and input {port} could be anything. Run the model, and ask again."
-            )
+            cure = "Run the model, and ask again."
+            return [Work(f"Nothing is compiled yet, and input {port} could be anything. {cure}")]
         shape = _guessed(spec.shape, named)
         inputs.append(np.broadcast_to(np.ones((), spec.dtype), shape))
         if tuple(shape) != spec.shape:
             guesses.append(f"{port.name!r} is {spec_of(inputs[-1])}")
     engine = spare_engine()
     engine.prepare(inputs)
-    caveat = f"The model has not run, so this supposes that {listed(guesses)}.\n" if guesses else ""
-    return caveat + engine.explain()
+    caveat = Work(f"The model has not run, so this supposes that {listed(guesses)}.")
+    return [caveat, *engine.work()] if guesses else engine.work()
 
 
 def _guessed(declared: Sequence[DeclaredDim], named: dict[str, int]) -> list[int]:

@@ -6,11 +6,12 @@ default is a weight like any other, and is folded and packed.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,14 +19,11 @@ from argand.engine import DeviceEngine, Engine
 from argand.interpret import Interpreter, owned
 from argand.model import Graph, Model
 from argand.model.signature import Signature, flat_signature, signature_of
+from argand.program.backend import Backend, Work
 from argand.rewrite import optimise, prune
 from argand.session.core.feeds import Feeds, did_you_mean, listed
 from argand.session.core.ports import Port, is_scalar
 from argand.session.core.preview import preview
-from argand.session.shell.description import output_args
-from argand.session.shell.options import GraphOptimizationLevel, RunOptions, SessionOptions
-from argand.session.shell.profiling import Profiler, TimedEngine, TimedInterpreter
-from argand.session.shell.providers import Choice
 from argand.types import interrupt, tensors
 from argand.types.errors import InvalidArgument, InvalidGraph, Unsupported
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, dtype_of
@@ -33,52 +31,62 @@ from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, Tensor
 Selection: TypeAlias = tuple[tuple[str, ...], Sequence[int] | None]
 """The outputs to compute, and where each name that was asked for is among them; `None` if all, in order."""
 
+Compute: TypeAlias = Callable[[Sequence[Any]], list[Any]]
+Stop: TypeAlias = ctypes.c_int32 | None
+"""A flag that another thread may set, to end a run."""
+
 _KEPT_ROUTES = 8
 _KEPT_SELECTIONS = 256
 
 T = TypeVar("T")
 
 
+class Timer(Protocol):
+    """What runs a graph in the router's stead, so as to time it."""
+
+    def of_engine(self, engine: Engine) -> Compute: ...
+
+    def of_interpreter(self, graph: Graph) -> Compute: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Route:
     ports: tuple[Port, ...]
     outputs: tuple[str, ...]
-    compute: Callable[[Sequence[Any]], list[Any]]
+    compute: Compute
     """The outputs, given a value that each port has admitted. They may lie on a device."""
-    explain: Callable[[], str]
+    work: Callable[[], list[Work]]
     """Empty until it has run."""
 
-    def run(self, values: Sequence[Any], options: RunOptions | None) -> list[Any]:
-        if options is None:
+    def run(self, values: Sequence[Any], stop: Stop) -> list[Any]:
+        if stop is None:
             return self.compute(values)
-        if not isinstance(options, RunOptions):
-            raise InvalidArgument(f"run_options is an argand.RunOptions, not {options!r}")
-        with interrupt.watching(options._flag):
+        with interrupt.watching(stop):
             results = self.compute(values)
             interrupt.check()
         return results
 
 
 class Router:
+    """A bound model, ready to run: on a back end, or with none, on its NumPy kernels.
+
+    With `takes_tensors`, callers may give PyTorch's tensors where they lie, and may get such tensors back.
+    """
+
     def __init__(
         self,
         model: Model,
-        options: SessionOptions,
-        providers: Choice,
-        profiler: Profiler | None,
+        backend: Backend | None = None,
+        takes_tensors: bool = False,
+        timer: Timer | None = None,
     ) -> None:
-        """`model` is bound."""
         self.graph = graph = model.graph
-        self.fingerprint, self.providers = model.fingerprint, providers
-        self._interpreted = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
-        self._profiler = profiler
+        self.fingerprint = model.fingerprint
+        self._backend, self._takes_tensors, self._timer = backend, takes_tensors, timer
         self._model = model
-        self._has_maps = any(_holds_map(graph.specs.get(name)) for name in graph.inputs)
-        self.hosted: Callable[[Any], Any] | None = (
-            _hosted if self._has_maps or providers.takes_tensors else None
-        )
+        has_maps = any(_holds_map(graph.specs.get(name)) for name in graph.inputs)
+        self.hosted: Callable[[Any], Any] | None = _hosted if has_maps or takes_tensors else None
         """What makes results ready for a caller, unless they are so already."""
-        self.described_outputs = output_args(graph)
         self._routes: dict[Any, Route] = {}
         self._selections: dict[Any, Selection] = {}
         self.main = self._built(graph.outputs, frozenset())
@@ -96,9 +104,12 @@ class Router:
         except (InvalidGraph, Unsupported):
             return Feeds(ports, self.graph.constants)
 
-    def run(self, names: Iterable[str] | None, feeds: Any, options: RunOptions | None) -> list[Any]:
-        route, values, picks = self.resolve(names, feeds, options)
-        results = route.compute(values) if options is None else route.run(values, options)
+    def run(
+        self, names: Iterable[str] | None, feeds: Any, stop: Stop = None, alone: bool = False
+    ) -> list[Any]:
+        """With `alone`, nothing is computed but what is named."""
+        route, values, picks = self._resolve(names, feeds, alone)
+        results = route.compute(values) if stop is None else route.run(values, stop)
         return results if picks is None else [results[at] for at in picks]
 
     def returned(self, results: list[Any], arguments: Iterable[Any]) -> list[Any]:
@@ -108,15 +119,13 @@ class Router:
             return _hosted(results)
         return [y if tensors.is_torch(y) else tensors.beside(given, _hosted(y)) for y in results]
 
-    def resolve(
-        self, names: Iterable[str] | None, feeds: Any, options: RunOptions | None
+    def _resolve(
+        self, names: Iterable[str] | None, feeds: Any, alone: bool
     ) -> tuple[Route, list[Any], Sequence[int] | None]:
         """The route for a call, the values of its inputs, and which of its results were asked for."""
         route, picks = self.main, None
         if names is not None:
-            outputs, picks = self.selection(
-                names, isinstance(options, RunOptions) and options.only_execute_path_to_fetches
-            )
+            outputs, picks = self.selection(names, alone)
             if outputs is not route.outputs:
                 route = self.route(outputs)
         if type(feeds) is dict and len(feeds) == len(route.ports):
@@ -133,7 +142,6 @@ class Router:
         return route, [port.admitted(flat.get(port.name)) for port in route.ports], picks
 
     def selection(self, names: Iterable[str], alone: bool = False) -> Selection:
-        """With `alone`, nothing is computed but what is named."""
         if isinstance(names, str):
             raise InvalidArgument(f"output names are a list, such as [{names!r}], or None for all")
         try:
@@ -161,10 +169,11 @@ class Router:
             outputs = tuple(sorted(set(names)))
         return outputs, None if names in ((), outputs) else [outputs.index(name) for name in names]
 
-    def explain(self) -> str:
+    def work(self) -> list[Work]:
+        """That of the latest plan, or before there is one, of a plan for made-up inputs."""
         for route in (self.main, *self._routes.values()):
-            if report := route.explain():
-                return report
+            if work := route.work():
+                return work
         return preview(self.main.ports, lambda: self._engine(self._variant(self.graph.outputs, frozenset())))
 
     def _opens(self, name: str, value: Any) -> bool:
@@ -176,16 +185,12 @@ class Router:
 
     def _built(self, outputs: tuple[str, ...], opened: frozenset[str]) -> Route:
         graph = self._variant(outputs, opened)
-        if self._interpreted:
-            compute, explain = self._interpreter(graph if outputs is self.graph.outputs else prune(graph))
-        else:
+        if self._backend:
             engine = self._engine(graph, self._identity(outputs, opened))
-            compute, explain = engine.run, engine.explain
-            if self._profiler:
-                compute = TimedEngine(engine, self._profiler, next(iter(self.providers.options))).run
-        if self._profiler:
-            compute = self._profiler.timing(compute)
-        return Route(tuple(self._port(graph, name) for name in graph.inputs), outputs, compute, explain)
+            compute, work = self._timer.of_engine(engine) if self._timer else engine.run, engine.work
+        else:
+            compute, work = self._interpreter(graph if outputs is self.graph.outputs else prune(graph))
+        return Route(tuple(self._port(graph, name) for name in graph.inputs), outputs, compute, work)
 
     def _variant(self, outputs: tuple[str, ...], opened: frozenset[str]) -> Graph:
         whole = self.graph
@@ -203,13 +208,14 @@ class Router:
         )
 
     def _engine(self, graph: Graph, identity: str = "") -> Engine:
-        kind = DeviceEngine if self.providers.takes_tensors else Engine
-        return kind(optimise(graph), self.providers.backend, identity, self._model.mapped)
+        assert self._backend
+        kind = DeviceEngine if self._takes_tensors else Engine
+        return kind(optimise(graph), self._backend, identity, self._model.mapped)
 
-    def _interpreter(self, graph: Graph) -> tuple[Callable[[Sequence[Any]], list[Any]], Callable[[], str]]:
-        interpreter = TimedInterpreter(graph, self._profiler) if self._profiler else Interpreter(graph)
-        report = f"All {len(graph.nodes)} nodes run on their NumPy kernels, as ORT_DISABLE_ALL asks."
-        return lambda values: owned(interpreter.run(values)), lambda: report
+    def _interpreter(self, graph: Graph) -> tuple[Compute, Callable[[], list[Work]]]:
+        run = self._timer.of_interpreter(graph) if self._timer else Interpreter(graph).run
+        work = [Work(f"All {len(graph.nodes)} nodes run on their NumPy kernels, as ORT_DISABLE_ALL asks.")]
+        return lambda values: owned(run(values)), work.copy
 
     def _identity(self, outputs: tuple[str, ...], opened: frozenset[str]) -> str:
         """What keys the disk cache. A user's operator may change while the file stays the same."""
@@ -218,7 +224,7 @@ class Router:
         return hashlib.sha256(ascii((self.fingerprint, outputs, sorted(opened))).encode()).hexdigest()
 
     def _port(self, graph: Graph, name: str) -> Port:
-        return Port(name, graph.specs.get(name), self.providers.takes_tensors and not self._interpreted)
+        return Port(name, graph.specs.get(name), self._takes_tensors and bool(self._backend))
 
 
 def _kept(cache: dict[Any, T], key: Any, value: T, most: int) -> T:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from argand.interpret import owned
 from argand.session.core.routes import Router
-from argand.session.shell.options import RunOptions
+from argand.session.shell.options import RunOptions, control_of
 from argand.session.shell.values import OrtValue, element_dtype
 from argand.types import tensors
 from argand.types.errors import Fail, InvalidArgument
 
-if TYPE_CHECKING:
-    from argand.session.session import InferenceSession
+
+class _Session(Protocol):
+    router: Router
+    """It changes with the session's providers."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,14 @@ class _Destination:
 class IOBinding:
     """A bound input is read afresh by each run, so it can be changed in place."""
 
-    def __init__(self, session: InferenceSession) -> None:
+    def __init__(self, session: _Session) -> None:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._destinations: dict[str, _Destination] = {}
         self._results: dict[str, OrtValue] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
-        self._inputs |= self._session._router.feeds.flattened({name: arr_on_cpu})
+        self._inputs |= self._session.router.feeds.flattened({name: arr_on_cpu})
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self.bind_cpu_input(name, ortvalue)
@@ -81,7 +83,7 @@ class IOBinding:
         self._bind(name, _Destination(value=ortvalue))
 
     def _bind(self, name: str, destination: _Destination) -> None:
-        self._session._router.selection([name])
+        self._session.router.selection([name])
         self._destinations[name] = destination
         self._results[name] = destination.value or OrtValue(None)
 
@@ -108,7 +110,8 @@ class IOBinding:
     def _run(self, router: Router, options: RunOptions | None) -> None:
         if not self._destinations:
             raise Fail("no output is bound. Call bind_output for each one that is wanted")
-        results = dict(zip(self._destinations, router.run(self._destinations, self._inputs, options)))
+        made = router.run(self._destinations, self._inputs, *control_of(options))
+        results = dict(zip(self._destinations, made))
         for name, destination in self._destinations.items():
             _check_fit(name, results[name], destination.value)
         for name, destination in self._destinations.items():

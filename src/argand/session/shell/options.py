@@ -195,3 +195,10 @@ class RunOptions:
 
     def get_run_config_entry(self, key: str) -> str:
         return _entry(self._config, key)
+
+
+def control_of(options: RunOptions | None) -> tuple[ctypes.c_int32 | None, bool]:
+    """A run's options as the core takes them: the flag that stops it, and whether to compute only fetches."""
+    if not isinstance(options, RunOptions | None):
+        raise InvalidArgument(f"run_options is an argand.RunOptions, not {options!r}")
+    return (options._flag, options.only_execute_path_to_fetches) if options else (None, False)

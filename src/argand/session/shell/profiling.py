@@ -6,7 +6,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +17,8 @@ import numpy as np
 from argand.engine import Engine
 from argand.interpret import Interpreter, NodeRunner
 from argand.model import Graph
+from argand.program.backend import Work
+from argand.session.core.routes import Compute
 from argand.types.files import write_whole
 
 _EVENTS = 1_000_000
@@ -29,6 +31,8 @@ class Profiler:
         self._origin = time.perf_counter_ns()
         self._stem = f"{prefix}_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
         self._events: list[dict[str, Any]] | None = []
+        self.provider = ""
+        """That of the engines that it is given from now on."""
 
     @contextmanager
     def span(self, category: str, name: str, **details: Any) -> Iterator[None]:
@@ -46,12 +50,44 @@ class Profiler:
             place = {"pid": os.getpid(), "tid": threading.get_native_id()}
             events.append({"cat": category, "name": name, "ph": "X", **place, **times, "args": details})
 
-    def timing(self, compute: Callable[[Sequence[Any]], list[Any]]) -> Callable[[Sequence[Any]], list[Any]]:
-        def timed(values: Sequence[Any]) -> list[Any]:
-            with self.span("Session", "model_run"):
-                return compute(values)
+    def of_engine(self, engine: Engine) -> Compute:
+        """A run with an event for each kernel. The back end keeps totals, so runs take turns."""
+        lock, provider = threading.RLock(), self.provider
 
-        return timed
+        def run(inputs: Sequence[Any]) -> list[Any]:
+            with self.span("Session", "model_run"), lock:
+                with self.span("Session", "planning"):
+                    engine.prepare(inputs)
+                before, start = engine.work(), time.perf_counter_ns()
+                results = engine.run(inputs)
+                self._record_kernels(before, engine.work(), start, provider)
+            return results
+
+        return run
+
+    def _record_kernels(self, before: list[Work], after: list[Work], start: int, provider: str) -> None:
+        if [(work.what, work.nodes) for work in before] != [(work.what, work.nodes) for work in after]:
+            return  # A guard failed, so another plan ran, and its earlier totals are not known.
+        for earlier, work in zip(before, after):
+            end = start + round((work.seconds - earlier.seconds) * 1e9)
+            details = {"op_name": work.what, "nodes": list(work.nodes), "provider": provider}
+            self.record("Node", f"{next(iter(work.nodes), work.what)}_kernel_time", start, end, details)
+            start = end
+
+    def of_interpreter(self, graph: Graph) -> Compute:
+        """A run with an event for each node."""
+        runners = [NodeRunner(node, Interpreter) for node in graph.nodes]
+
+        def run(inputs: Sequence[Any]) -> list[Any]:
+            values = {**graph.constants, **dict(zip(graph.inputs, inputs))}
+            with self.span("Session", "model_run"), np.errstate(all="ignore"):
+                for at, (node, runner) in enumerate(zip(graph.nodes, runners)):
+                    name = f"{node.name or f'{node.op_type}_{at}'}_kernel_time"
+                    with self.span("Node", name, op_name=node.op_type, provider="NumPy"):
+                        runner.run(values)
+            return [values[name] for name in graph.outputs]
+
+        return run
 
     def finish(self) -> str:
         """Write the trace and stop recording. The name of its file; empty if it was written before."""
@@ -61,47 +97,3 @@ class Profiler:
         write_whole(Path(path), ("[\n" + ",\n".join(map(json.dumps, self._events[:])) + "\n]\n").encode())
         self._events = None
         return path
-
-
-class TimedEngine:
-    """An engine, with an event for each kernel. Its back end keeps totals, so runs take turns."""
-
-    def __init__(self, engine: Engine, profiler: Profiler, provider: str) -> None:
-        self._engine, self._profiler, self._provider = engine, profiler, provider
-        self._lock = threading.RLock()
-
-    def run(self, inputs: Sequence[Any]) -> list[Any]:
-        with self._lock:
-            with self._profiler.span("Session", "planning"):
-                self._engine.prepare(inputs)
-            before, start = self._engine.work(), time.perf_counter_ns()
-            results = self._engine.run(inputs)
-            after = self._engine.work()
-        # If a guard failed, another plan ran, and its earlier totals are not known.
-        if [work[:2] for work in before] == [work[:2] for work in after]:
-            for earlier, (what, nodes, seconds) in zip(before, after):
-                end = start + round((seconds - earlier.seconds) * 1e9)
-                details = {"op_name": what, "nodes": list(nodes), "provider": self._provider}
-                self._profiler.record("Node", f"{next(iter(nodes), what)}_kernel_time", start, end, details)
-                start = end
-        return results
-
-
-class TimedInterpreter:
-    """The interpreter, with an event for each node."""
-
-    def __init__(self, graph: Graph, profiler: Profiler) -> None:
-        self._graph, self._profiler = graph, profiler
-        self._runners = [NodeRunner(node, Interpreter) for node in graph.nodes]
-
-    def run(self, inputs: Sequence[Any]) -> list[Any]:
-        values = {**self._graph.constants, **dict(zip(self._graph.inputs, inputs))}
-        for at, runner in enumerate(self._runners):
-            node = runner.node
-            name = f"{node.name or f'{node.op_type}_{at}'}_kernel_time"
-            with (
-                np.errstate(all="ignore"),
-                self._profiler.span("Node", name, op_name=node.op_type, provider="NumPy"),
-            ):
-                runner.run(values)
-        return [values[name] for name in self._graph.outputs]

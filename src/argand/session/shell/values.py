@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from argand.session.core.ports import Wrapper
 from argand.session.shell.description import type_name
 from argand.types import dtypes, tensors
 from argand.types.arrays import Array
@@ -17,11 +18,8 @@ from argand.types.errors import InvalidArgument
 from argand.types.specs import MapSpec, SequenceSpec, Spec, TensorSpec
 
 
-class OrtValue:
+class OrtValue(Wrapper):
     """Make one with a static method. A tensor shares the memory of what it was made from."""
-
-    def __init__(self, contents: Any) -> None:
-        self._contents = contents
 
     @staticmethod
     def ortvalue_from_numpy(
@@ -46,7 +44,9 @@ class OrtValue:
         vendor_id: int = -1,
     ) -> OrtValue:
         """Zeros. The type is one of NumPy's, or ONNX's number for one."""
-        return OrtValue(tensors.moved(zeros(shape, element_dtype(element_type)), device_type, device_id))
+        return OrtValue(
+            tensors.moved(tensors.zeros(shape, element_dtype(element_type)), device_type, device_id)
+        )
 
     @staticmethod
     def from_dlpack(data: Any, /) -> OrtValue:
@@ -197,10 +197,6 @@ def element_dtype(element_type: Any) -> DType:
     if dtype not in dtypes.ALL:
         raise InvalidArgument(f"ONNX has no element type for {dtype}")
     return dtype
-
-
-def zeros(shape: Sequence[int], dtype: DType) -> Array:
-    return np.full(shape, "", dtype) if dtype == dtypes.STRING else np.zeros(shape, dtype)
 
 
 def _tensor(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +10,8 @@ from argand.model.signature import Constant, Group, Signature, Tree, leaves
 from argand.model.state import checked_pairs, find_pairs, opening_shape
 from argand.session.core.calling import Caller
 from argand.session.core.feeds import Feeds
+from argand.session.core.ports import Misfit, Port
 from argand.session.core.routes import Route, Router
-from argand.session.shell.values import zeros
 from argand.types import tensors
 from argand.types.errors import InvalidArgument
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, TensorSpec
@@ -86,6 +86,21 @@ class Recurrence:
             if values[at] is None:
                 values[at] = port.admitted(self._first(port.name, fed))
 
+    def following(self, results: Sequence[Any]) -> list[Any]:
+        """The values of the next step, as far as this one's results give them."""
+        values = self.blank.copy()
+        for at, port, source in self.carried:
+            values[at] = value if port.takes(value := results[source]) else self._admitted(port, value)
+        return values
+
+    def _admitted(self, port: Port, value: Any) -> Any:
+        try:
+            return port.admitted(value)
+        except Misfit as error:
+            raise InvalidArgument(
+                f"output {self.pairs[port.name]!r} cannot be the next state: {error}"
+            ) from None
+
     def _first(self, name: str, fed: Mapping[str, tuple[int, ...]]) -> Any:
         if name in self._initial:
             return self._initial[name]
@@ -99,7 +114,7 @@ class Recurrence:
                 return {}
             case TensorSpec(dtype) if dtype is not None:
                 if (shape := opening_shape(graph, name, self.pairs[name], fed)) is not None:
-                    return zeros(shape, dtype)
+                    return tensors.zeros(shape, dtype)
         raise InvalidArgument(
             f"the model does not say what shape state {name!r} ({graph.specs.get(name) or 'any type'}) "
             f"starts with. Set it first, as in stream.state = {{{name!r}: np.zeros(...)}}"

@@ -7,25 +7,27 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from argand.interpret import owned
 from argand.ops.framework.isolation import detached
 from argand.ops.framework.state import State, kept_by
 from argand.session.core.calling import as_complex, complex_admitter
 from argand.session.core.feeds import listed
-from argand.session.core.ports import Misfit, Port
-from argand.session.core.routes import Route
+from argand.session.core.routes import Route, Stop
 from argand.session.shell.description import NodeArg, node_args
-from argand.session.shell.options import RunOptions
+from argand.session.shell.options import RunOptions, control_of
 from argand.session.streams import saved_state
 from argand.session.streams.recurrence import Recurrence
 from argand.types import tensors
 from argand.types.errors import InvalidArgument, NoSuchFile
 from argand.types.files import write_whole
 
-if TYPE_CHECKING:
-    from argand.session.session import InferenceSession
+
+class _Session(Protocol):
+    def get_outputs(self) -> list[NodeArg]: ...
+
+    def stream(self, state: Mapping[str, str]) -> Stream: ...
 
 
 class Stream:
@@ -34,7 +36,7 @@ class Stream:
     A step makes new state and never writes to the old. So one that fails changes nothing, and a fork is free.
     """
 
-    def __init__(self, session: InferenceSession, recurrence: Recurrence) -> None:
+    def __init__(self, session: _Session, recurrence: Recurrence) -> None:
         self._session, self._recurrence = session, recurrence
         self._lock = threading.RLock()
         self._values = recurrence.blank
@@ -68,7 +70,7 @@ class Stream:
         with self._lock:
             values = self._values.copy()
             recurrence.place(input_feed, values)
-            results = self._step(route, values, run_options)
+            results = self._step(route, values, None if run_options is None else control_of(run_options)[0])
         if output_names:
             for _, _, source in recurrence.carried:
                 if source in picks:
@@ -76,29 +78,18 @@ class Stream:
         results = [results[at] for at in picks]
         return recurrence.router.hosted(results) if recurrence.router.hosted else results
 
-    def _step(self, route: Route, values: list[Any], options: RunOptions | None) -> list[Any]:
+    def _step(self, route: Route, values: list[Any], stop: Stop) -> list[Any]:
         recurrence, states = self._recurrence, self._states
         if not self._begun:
             recurrence.begin(values)
         if recurrence.stateful:
             states = copy.deepcopy(states)
             with kept_by(lambda call: states.setdefault(recurrence.stateful[call], State())):
-                results = route.run(values, options)
+                results = route.run(values, stop)
         else:
-            results = route.compute(values) if options is None else route.run(values, options)
-        following = recurrence.blank.copy()
-        for at, port, source in recurrence.carried:
-            following[at] = value if port.takes(value := results[source]) else self._carried(port, value)
-        self._values, self._states, self._begun = following, states, True
+            results = route.compute(values) if stop is None else route.run(values, stop)
+        self._values, self._states, self._begun = recurrence.following(results), states, True
         return results
-
-    def _carried(self, port: Port, value: Any) -> Any:
-        try:
-            return port.admitted(value)
-        except Misfit as error:
-            raise InvalidArgument(
-                f"output {self.pairs[port.name]!r} cannot be the next state: {error}"
-            ) from None
 
     @property
     def pairs(self) -> dict[str, str]:
@@ -113,7 +104,8 @@ class Stream:
     @property
     def outputs(self) -> list[NodeArg]:
         """The outputs that are not state."""
-        return [self._recurrence.router.described_outputs[at] for at in self._recurrence.shown]
+        outputs = self._session.get_outputs()
+        return [outputs[at] for at in self._recurrence.shown]
 
     @property
     def state(self) -> Mapping[str, Any]:
@@ -215,7 +207,7 @@ def _copied(value: Any) -> Any:
     return value.clone() if tensors.is_torch(value) else owned(value)
 
 
-def _restored(session: InferenceSession, pairs: Mapping[str, str], saved: bytes) -> Stream:
+def _restored(session: _Session, pairs: Mapping[str, str], saved: bytes) -> Stream:
     stream = session.stream(pairs)
     stream.restore(saved)
     return stream
