@@ -60,7 +60,8 @@ def map_model(
     if not inputs:
         raise InvalidArgument("the model has no input for a column to feed")
     names = outputs or [each.name for each in session.get_outputs()]
-    session.router.selection(names)
+    for name in names:
+        session.io_binding().bind_output(name)  # It refuses a name that the model lacks.
     if gpus and not (providers or options.has_providers()):
         providers = ["CUDAExecutionProvider"]
     feeding = {name: (columns or {}).get(name, name) for name in inputs}

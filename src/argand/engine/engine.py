@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from argand.engine import signatures
+from argand.engine.compiled import Compiled, Interface, Plan, Shelf, lowered
+from argand.engine.cpu import CpuBackend
 from argand.engine.segment import Onward, Segment, Step
 from argand.engine.signatures import Signature
 from argand.interpret import Interpreter, owned
-from argand.lower import Cut, lower
+from argand.lower import Cut
 from argand.model import Graph
 from argand.program.allocation import return_freed_memory
-from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work, on_host
-from argand.program.builder import SMALL, Decline
-from argand.types import dims, interrupt
+from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work
+from argand.program.builder import Decline
+from argand.types import interrupt
 from argand.types.files import Stamp
 from argand.types.locks import compiling
 
@@ -47,34 +47,23 @@ def _warn(message: str) -> None:
     warnings.warn(message, CompilerWarning, stacklevel=2)
 
 
-@dataclass(eq=False)
-class _Plan:
-    signature: Signature
-    cut: Cut
-    key: str
-    segment: Segment | None = None
-    """`None` until it is read from the disk cache."""
-
-    @property
-    def note(self) -> Any:
-        return [self.signature, dataclasses.asdict(self.cut)]
+def is_large(graph: Graph) -> bool:
+    return sum(1 for _ in graph.walk()) > LARGE_GRAPH
 
 
 class Engine:
-    """Runs a bound graph. `identity` is a digest of it for the disk cache, or empty to keep nothing.
-
-    Nothing is kept either once a file has changed that its constants are `mapped` from.
-    """
+    """Runs a bound graph, and adds to `compiled` as inputs need. For `identity` and `mapped`, see `Shelf`."""
 
     def __init__(
         self, graph: Graph, backend: Backend, identity: str = "", mapped: Sequence[Stamp] = ()
     ) -> None:
-        self._graph, self._backend, self._identity, self._mapped = graph, backend, identity, mapped
-        self._names = (*graph.inputs, *graph.captures)
+        self._graph, self._backend = graph, backend
+        self._shelf = Shelf(backend.cache if isinstance(backend, CpuBackend) else None, identity, mapped)
+        self.compiled: Compiled[Plan] = Compiled(Interface.of(graph), [])
+        self._ready: dict[Plan, Segment] = {}
         self._recent: dict[Any, Step] = {}
         self.latest: Segment | None = None
         self._inner: dict[str, Engine] = {}
-        self._plans: list[_Plan] = []
         self._interpreter: Interpreter | None = None
         self.compilations = 0
 
@@ -146,10 +135,10 @@ class Engine:
     def _segments(self, inputs: Sequence[Any], observed: _Observed) -> Iterator[Segment]:
         """The plans to try, in order: those that exist, then new ones, made with what `observed` gains."""
         given = signatures.exact(inputs)
-        tried: set[_Plan] = set()
+        tried: set[Plan] = set()
         while True:
             plan = self._fitting(given, tried)
-            if not (plan and plan.segment):  # A plan that is ready waits for no other thread's compilation.
+            if plan not in self._ready:  # A plan that is ready waits for no other thread's compilation.
                 with compiling:
                     started = time.perf_counter()
                     plan = self._readied(given, tried, inputs, observed)
@@ -158,63 +147,48 @@ class Engine:
             if not plan:
                 return
             tried.add(plan)
-            assert plan.segment
-            yield plan.segment
+            yield self._ready[plan]
 
-    def _fitting(self, given: Signature, tried: set[_Plan]) -> _Plan | None:
-        fitting = [p for p in self._plans if p not in tried and signatures.serves(p.signature, given)]
+    def _fitting(self, given: Signature, tried: set[Plan]) -> Plan | None:
+        fitting = [p for p in self.compiled.plans if p not in tried and signatures.serves(p.signature, given)]
         return max(fitting, key=lambda plan: signatures.is_fixed(plan.signature), default=None)
 
     def _readied(
-        self, given: Signature, tried: set[_Plan], inputs: Sequence[Any], observed: _Observed
-    ) -> _Plan | None:
-        self._plans = self._plans or self._listed_plans()
+        self, given: Signature, tried: set[Plan], inputs: Sequence[Any], observed: _Observed
+    ) -> Plan | None:
+        plans = self.compiled.plans
+        if not plans:  # Not so many that earlier processes leave this one no room.
+            plans += self._shelf.plans(MOST_PLANS // 2)
         if plan := self._fitting(given, tried):
-            if not plan.segment and not self._recall(plan):
-                self._build(plan, inputs, observed)
-        elif len(self._plans) < MOST_PLANS:
-            plan = _Plan(self._signature_for(given, tried), Cut(), self._key(len(self._plans)))
-            self._build(plan, inputs, observed)
-            self._plans.append(plan)
+            if plan not in self._ready and not self._recall(plan):
+                self._build(plans.index(plan), plan, inputs, observed)
+        elif len(plans) < MOST_PLANS:
+            self._build(len(plans), plan := Plan(self._signature_for(given, tried)), inputs, observed)
+            plans.append(plan)
         return plan
 
-    def _signature_for(self, given: Signature, tried: set[_Plan]) -> Signature:
-        earlier = [plan.signature for plan in self._plans]
+    def _signature_for(self, given: Signature, tried: set[Plan]) -> Signature:
+        earlier = [plan.signature for plan in self.compiled.plans]
         if tried:  # A guard failed, so the sizes that were open should stay so.
             return max((plan.signature for plan in tried), key=signatures.is_fixed)
-        if len(earlier) < _FIXED_PLANS and sum(1 for _ in self._graph.walk()) <= LARGE_GRAPH:
+        if len(earlier) < _FIXED_PLANS and not is_large(self._graph):
             return given
-        return signatures.generalised(given, earlier, [self._graph.specs.get(name) for name in self._names])
+        return signatures.generalised(given, earlier, list(self.compiled.interface.inputs.values()))
 
-    def _key(self, number: int) -> str:
-        return self._identity and f"{self._identity}#{number}"
+    def _recall(self, plan: Plan) -> bool:
+        if not plan.cut.compiled:
+            self._ready[plan] = self._segment(plan.cut, None)
+        elif artifact := self._shelf.read(self.compiled.plans.index(plan), plan):
+            assert isinstance(self._backend, CpuBackend)
+            plan.artifact, self._ready[plan] = artifact, self._segment(plan.cut, self._backend.load(artifact))
+        return plan in self._ready
 
-    def _listed_plans(self) -> list[_Plan]:
-        """Those that the disk cache lists, but not so many that earlier processes leave this one no room."""
-        plans: list[_Plan] = []
-        for key in map(self._key, range(MOST_PLANS // 2)):
-            if not key or not (note := self._backend.recall_note(key)):
-                break
-            signature = tuple(form and (form[0], tuple(form[1])) for form in note[0])
-            plans.append(_Plan(signature, Cut(**note[1]), key))
-        return plans
-
-    def _recall(self, plan: _Plan) -> bool:
-        executable = self._backend.recall(plan.key, plan.note) if plan.cut.compiled else None
-        if executable or not plan.cut.compiled:
-            plan.segment = self._segment(plan.cut, executable)
-        return plan.segment is not None
-
-    def _build(self, plan: _Plan, inputs: Sequence[Any], observed: _Observed) -> None:
-        native = [(name, form, x) for name, form, x in zip(self._names, plan.signature, inputs) if form]
-        values = {name: signatures.value_of(form, x) for name, form, x in native}
-        samples = {name: on_host(x) for name, _, x in native if x.dtype.kind in "iu" and x.size <= SMALL}
-        sizes = dims.symbols(*(size for value in values.values() for size in value.shape))
-        observed = {**observed, **{symbol.key: symbol.hint for symbol in sizes}}
+    def _build(self, number: int, plan: Plan, inputs: Sequence[Any], observed: _Observed) -> None:
+        sizes = {**observed, **signatures.open_sizes(plan.signature, inputs)}
         executable = None
         self.compilations += 1
         try:
-            program, plan.cut = lower(self._graph, values, samples, observed)
+            program, plan.cut = lowered(self._graph, self.compiled.interface, plan.signature, sizes, inputs)
             executable = self._backend.compile(program) if plan.cut.compiled else None
         except Decline as reason:
             plan.cut = self._all_interpreted(str(reason))
@@ -224,9 +198,9 @@ class Engine:
             _warn(f"{failure}, so the graph runs on NumPy; please report this")
             plan.cut = self._all_interpreted(failure)
         else:
-            if plan.key and all(stamp.holds() for stamp in self._mapped):
-                self._backend.keep(plan.key, plan.note, executable)
-        plan.segment = self._segment(plan.cut, executable)
+            plan.artifact = getattr(executable, "artifact", None)
+            self._shelf.keep(number, plan)
+        self._ready[plan] = self._segment(plan.cut, executable)
 
     def _all_interpreted(self, reason: str) -> Cut:
         return Cut(interpreted=[(place, reason) for place in range(len(self._graph.nodes))])
@@ -237,7 +211,6 @@ class Engine:
     def _inner_engine(self, graph: Graph, place: str) -> Engine:
         """The engine of a subgraph or a remainder, which all the plans that need it share."""
         if place not in self._inner:
-            self._inner[place] = type(self)(
-                graph, self._backend, self._identity and f"{self._identity}/{place}", self._mapped
-            )
+            _, identity, mapped = self._shelf
+            self._inner[place] = type(self)(graph, self._backend, identity and f"{identity}/{place}", mapped)
         return self._inner[place]

@@ -7,9 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from argand.program import Value
 from argand.program.backend import Resident
-from argand.types import dims, dtypes
+from argand.types import dtypes
 from argand.types.specs import Spec, TensorSpec
 
 Form: TypeAlias = tuple[int, tuple[int | str, ...]] | None
@@ -75,11 +74,7 @@ def _left_open(spec: Spec | None, rank: int) -> list[bool]:
     return [not isinstance(size, int) for size in spec.shape]
 
 
-def value_of(form: Form, array: Any) -> Value:
-    """What stands for an input of this form while planning. The array gives the hints."""
-    assert form
-    shape = tuple(
-        size if isinstance(size, int) else dims.Symbol(size, actual, LEAST_OPEN).dim
-        for size, actual in zip(form[1], array.shape)
-    )
-    return Value(array.dtype, shape)
+def open_sizes(signature: Signature, inputs: Sequence[Any]) -> dict[str, int]:
+    """What each name stands for in inputs that fit."""
+    pairs = (pair for form, x in zip(signature, inputs) if form for pair in zip(form[1], x.shape))
+    return {size: actual for size, actual in pairs if isinstance(size, str)}

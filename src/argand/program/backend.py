@@ -74,19 +74,6 @@ class Executable(Protocol):
         """Its kernels, in order."""
 
 
-class Backend:
-    """One that has a disk cache keeps an executable under a key, with a note that JSON can hold."""
-
+class Backend(Protocol):
     def compile(self, program: Program) -> Executable:
         """May raise `Decline`, and then the whole program runs on NumPy."""
-        raise NotImplementedError
-
-    def keep(self, key: str, note: Any, executable: Executable | None) -> None:
-        pass
-
-    def recall_note(self, key: str) -> Any:
-        return None
-
-    def recall(self, key: str, note: Any) -> Executable | None:
-        """The executable that was kept with this note, if it is still there and whole."""
-        return None

@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from argand.deploy.build.names import identifiers
+from argand.engine.checks import Sizes
+from argand.engine.compiled import Interface
 from argand.model import Graph
 from argand.model.signature import Signature, leaves
 from argand.model.state import checked_pairs, find_pairs, opening_shape
@@ -24,8 +26,6 @@ from argand.types.specs import Spec, TensorSpec, shape_of
 MAX_RANK = 8
 
 Feeds: TypeAlias = Mapping[str, Array]
-Sizes: TypeAlias = dict[str, int]
-"""A value for each open size, by the name of its symbol."""
 
 _COMPLEX: dict[DType, DType] = {
     dtypes.FLOAT32: np.dtype(np.complex64),
@@ -34,7 +34,7 @@ _COMPLEX: dict[DType, DType] = {
 
 
 @dataclass(frozen=True)
-class Port:
+class LibraryPort:
     """An input or output, as a caller sees it. To a plan, a complex one is floats with a last axis of 2."""
 
     name: str
@@ -44,12 +44,13 @@ class Port:
     """Each size of an input is a number or a symbol. An output's are left to the plans, and are empty."""
 
     @property
-    def pair_axis(self) -> tuple[int, ...]:
-        return (2,) * dtypes.is_complex(self.dtype)
-
-    @property
-    def stored_dtype(self) -> DType:
-        return np.empty(0, self.dtype).real.dtype if self.pair_axis else self.dtype
+    def stored(self) -> TensorSpec:
+        """Its type in a plan."""
+        shape = (
+            *(None if size == "" else size for size in self.shape),
+            *(2,) * dtypes.is_complex(self.dtype),
+        )
+        return TensorSpec(np.empty(0, self.dtype).real.dtype, shape)
 
     def shape_of(self, array: Array) -> tuple[int, ...]:
         """The shape that a caller sees, whether the array is complex or holds pairs."""
@@ -68,18 +69,24 @@ class Carried:
 
 
 @dataclass(frozen=True)
-class Interface:
-    inputs: list[Port]
-    outputs: list[Port]
+class Api:
+    """A library as C sees it."""
+
+    inputs: list[LibraryPort]
+    outputs: list[LibraryPort]
     state: list[Carried]
     labels: dict[str, str]
     """For each symbol, what people call that size."""
 
     @property
-    def data(self) -> list[Port]:
+    def data(self) -> list[LibraryPort]:
         """The inputs that are not state."""
         carried = {pair.input for pair in self.state}
         return [port for place, port in enumerate(self.inputs) if place not in carried]
+
+    @property
+    def interface(self) -> Interface:
+        return Interface(*({port.name: port.stored for port in side} for side in (self.inputs, self.outputs)))
 
     def sizes_in(self, feeds: Feeds) -> Sizes:
         found = (pair for port in self.inputs for pair in zip(port.shape, feeds[port.name].shape))
@@ -123,7 +130,7 @@ def describe(
     pairs: Mapping[str, str],
     examples: Sequence[Feeds],
     results: Sequence[Array],
-) -> Interface:
+) -> Api:
     """`results` are those of the first example. With it, they give the types that the file leaves out."""
     trees = (signature.arguments, signature.result)
     paired = {leaf.name for tree in trees for leaf in leaves(tree) if leaf.complex}
@@ -132,7 +139,7 @@ def describe(
 
     def ports(
         side: str, arrays: Mapping[str, Array], known: Mapping[str, tuple[int | str, ...]]
-    ) -> list[Port]:
+    ) -> list[LibraryPort]:
         made = []
         for name, identifier in identifiers(arrays, side).items():
             array = arrays[name]
@@ -140,7 +147,7 @@ def describe(
             rank = array.ndim - (dtype != array.dtype)
             if rank > MAX_RANK:
                 raise Unsupported(f"{side} {name!r} has rank {rank}, and a library's limit is {MAX_RANK}")
-            made.append(Port(name, identifier, dtype, known.get(name, ("",) * rank)[:rank]))
+            made.append(LibraryPort(name, identifier, dtype, known.get(name, ("",) * rank)[:rank]))
         return made
 
     inputs = ports("input", {name: examples[0][name] for name in graph.required}, shapes)
@@ -157,7 +164,7 @@ def describe(
                     f"output {pairs[port.name]!r} cannot feed input {port.name!r}: the types differ"
                 )
             state.append(Carried(place, source, first, opening and opening[: len(port.shape)]))
-    return Interface(inputs, outputs, state, labels)
+    return Api(inputs, outputs, state, labels)
 
 
 def _input_shapes(

@@ -10,23 +10,28 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from argand.deploy.build import objects, recording
-from argand.deploy.build.interface import Interface, check_types, describe, state_pairs
+from argand.deploy.build.interface import Api, check_types, describe, state_pairs
 from argand.deploy.build.names import library_name
-from argand.deploy.build.plans import Plan, choose_plans, untried_sizes
-from argand.deploy.build.sources import TEMPLATES, Compiled, Sources
+from argand.deploy.build.sources import TEMPLATES, Sources
 from argand.deploy.build.toolchain import Toolchain, find_toolchain
+from argand.engine.ahead import WholePlan, compile_ahead, untried_sizes
 from argand.llvm.targets import named_target
-from argand.model import Graph, Source
+from argand.model import Graph, Source, bind
 from argand.ops import Domain
+from argand.ops.framework.catalogue import Catalogue
 from argand.rewrite import optimise, prune, split_complex
 from argand.rewrite.fold import fold_constants
-from argand.session.session import InferenceSession
-from argand.session.shell.options import GraphOptimizationLevel, SessionOptions
+from argand.session.core.routes import Router
+from argand.session.shell import loading
+from argand.session.shell.options import SessionOptions
+from argand.types.arrays import as_pairs
 from argand.types.errors import Fail, InvalidArgument
+from argand.types.specs import shape_of
 from argand.types.text import one_line
 
 _MARK = b"# Written by argand build"
@@ -106,54 +111,52 @@ def build(
         )
 
     with _staged(Path(folder)) as (draft, scratch):
-        session = _open(model, sizes or {}, ops)
-        graph, signature = session.router.graph, session.router.signature
+        router = _open(model, sizes or {}, ops)
+        graph, signature = router.graph, router.signature
         check_types(graph)
         pairs = state_pairs(graph, signature, state)
-        calls = [recording.record_example(session, example) for example in given or [{}]]
-        interface = describe(graph, signature, pairs, [call.feeds for call in calls], calls[0].results)
-        calls += recording.record_steps(session, interface, calls[0]) if pairs else []
-        plans = choose_plans(_real(graph), interface, calls, len(given))
-        _warn_of_narrow_sizes(interface, plans)
-        for untried in untried_sizes(plans, [interface.sizes_in(call.feeds) for call in calls]):
-            calls += recording.record_resized(session, interface, calls[0], untried)
+        calls = [recording.record_example(router, example) for example in given or [{}]]
+        api = describe(graph, signature, pairs, [call.feeds for call in calls], calls[0].results)
+        calls += recording.record_steps(router, api, calls[0]) if pairs else []
+        fed = [[as_pairs(call.feeds[port.name]) for port in api.inputs] for call in calls]
+        rename = partial(objects.symbol, name)
+        compiled = compile_ahead(_real(graph), api.interface, fed, len(given), target, rename)
+        plans = compiled.plans
+        _warn_of_narrow_sizes(api, plans)
+        for untried in untried_sizes(plans, [api.sizes_in(call.feeds) for call in calls]):
+            calls += recording.record_resized(router, api, calls[0], untried)
         if any(plan.is_random for plan in plans):
-            calls = [recording.marked_if_random(session, call) for call in calls]
+            calls = [recording.marked_if_random(router, call) for call in calls]
 
         objects.write_runtime(name, target, scratch)
         with (scratch / "weights.bin").open("wb") as file:
             weights = objects.Weights(file)
-            compiled = [
-                Compiled(plan, *objects.write_plan(name, number, plan, target, scratch, weights))
-                for number, plan in enumerate(plans)
-            ]
-            initial = [
-                None if pair.initial is None else weights.offset(pair.initial) for pair in interface.state
-            ]
+            constants = objects.write_plans(compiled, scratch, weights)
+            initial = [None if pair.initial is None else weights.offset(pair.initial) for pair in api.state]
         allowed = recording.usual_tolerance(graph) if tolerance is None else float(tolerance)
         sources = Sources(
-            name, target.cpu if cpu == "native" else cpu, target, interface, compiled, initial, allowed
+            name, target.cpu if cpu == "native" else cpu, target, api, plans, constants, initial, allowed
         )
         _write_folder(sources, toolchain, draft, scratch)
-        (draft / "example" / "recording.bin").write_bytes(recording.dump(calls, interface, graph.outputs))
+        (draft / "example" / "recording.bin").write_bytes(recording.dump(calls, api, graph.outputs))
         verified = verify and not toolchain.is_cross and _verified(name, toolchain, draft, scratch)
 
     inputs, outputs = (
-        {port.name: sources.summary(port) for port in side} for side in (interface.inputs, interface.outputs)
+        {port.name: sources.summary(port) for port in side} for side in (api.inputs, api.outputs)
     )
     return Report(Path(folder), name, sources.cpu, inputs, outputs, pairs, sources.served(), verified)
 
 
-def _open(model: Source, sizes: Mapping[str, int], ops: Iterable[Domain]) -> InferenceSession:
+def _open(source: Source, sizes: Mapping[str, int], ops: Iterable[Domain]) -> Router:
     """On the NumPy kernels, so that the library is held to something that shares no code with it."""
-    options = SessionOptions(graph_optimization_level=GraphOptimizationLevel.ORT_DISABLE_ALL)
-    session = InferenceSession(model, options, ops=(ops := list(ops)))
-    named = {size for each in session.get_inputs() for size in each.shape or () if isinstance(size, str)}
+    model = loading.load(source, options := SessionOptions())
+    shapes = [shape_of(model.graph.specs.get(name)) or () for name in model.graph.required]
+    named = {size for shape in shapes for size in shape if isinstance(size, str)}
     for dimension, size in sizes.items():
         if dimension not in named:
             raise InvalidArgument(f"no input has a dimension {dimension!r} to fix. They have {sorted(named)}")
         options.add_free_dimension_override_by_name(dimension, size)
-    return InferenceSession(model, options, ops=ops) if sizes else session
+    return Router(bind(loading.with_sizes(model, options), Catalogue(ops)))
 
 
 def _real(graph: Graph) -> Graph:
@@ -162,8 +165,8 @@ def _real(graph: Graph) -> Graph:
     return optimise(split_complex(folded, portable=True))
 
 
-def _warn_of_narrow_sizes(interface: Interface, plans: Sequence[Plan]) -> None:
-    for symbol, label in interface.labels.items():
+def _warn_of_narrow_sizes(api: Api, plans: Sequence[WholePlan]) -> None:
+    for symbol, label in api.labels.items():
         if all(symbol in plan.tied for plan in plans):
             values = sorted({plan.sizes[symbol] for plan in plans})
             warnings.warn(

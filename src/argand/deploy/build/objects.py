@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from argand.cpu.artifact import Manifest, compile_schedule
 from argand.cpu.runtime.native import define_runtime
-from argand.cpu.tactics import schedule
-from argand.deploy.build.plans import Plan, refusal
+from argand.engine.compiled import Compiled
 from argand.llvm import jit
 from argand.llvm.language import Module
-from argand.program import Decline
 from argand.program.allocation import ALIGNMENT
 from argand.program.target import Target
 from argand.types.arrays import Array
@@ -39,29 +35,21 @@ class Weights:
         return self._offsets[digest]
 
 
+def symbol(name: str, place: int, function: str) -> str:
+    """What a library calls a function of one of its plans."""
+    return f"{name}_{function}{place if function in _ENTRY_POINTS else ''}"
+
+
 def write_runtime(name: str, target: Target, folder: Path) -> None:
     module = Module()
     define_runtime(module, target, exported=True)
     (folder / "runtime.o").write_bytes(jit.compile_object(str(module), target, f"{name}_{{}}".format))
 
 
-def write_plan(
-    name: str, number: int, plan: Plan, target: Target, folder: Path, weights: Weights
-) -> tuple[Manifest, Sequence[int]]:
-    """Gives how to call it, and where each of its constants is among the weights."""
-
-    def rename(function: str) -> str:
-        return f"{name}_{function}{number if function in _ENTRY_POINTS else ''}"
-
-    try:
-        artifact = compile_schedule(schedule(plan.program, target), target, rename=rename)
-    except Decline as reason:
-        raise refusal([str(reason)]) from None
-    (folder / f"plan{number}.o").write_bytes(artifact.code)
-    places = artifact.manifest.constants
-    # A constant ends where the next one in its block begins.
-    ends = {}
-    starts = sorted(set(places))
-    for (block, start), following in zip(starts, [*starts[1:], (-1, 0)]):
-        ends[block, start] = following[1] if following[0] == block else len(artifact.blocks[block])
-    return artifact.manifest, [weights.offset(artifact.blocks[b][at : ends[b, at]]) for b, at in places]
+def write_plans(compiled: Compiled[Any], folder: Path, weights: Weights) -> list[list[int]]:
+    """Gives, for each plan, where each of its constants is among the weights."""
+    starts = {id(block): weights.offset(block) for block in compiled.weights}
+    artifacts = [plan.artifact for plan in compiled.plans]
+    for place, artifact in enumerate(artifacts):
+        (folder / f"plan{place}.o").write_bytes(artifact.code)
+    return [[starts[id(each.blocks[b])] + at for b, at in each.manifest.constants] for each in artifacts]

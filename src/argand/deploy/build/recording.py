@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from argand.deploy.build.interface import MAX_RANK, Feeds, Interface, Port, Sizes
+from argand.deploy.build.interface import MAX_RANK, Api, Feeds, LibraryPort
 from argand.deploy.compare import difference
 from argand.deploy.examples import Maker, first_that_runs
+from argand.engine.checks import Sizes
 from argand.model import Graph
 from argand.model.signature import leaves
 from argand.session.core.calling import complex_admitter
-from argand.session.session import InferenceSession
+from argand.session.core.routes import Router
+from argand.session.streams.recurrence import Recurrence
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.errors import ArgandError, InvalidArgument
@@ -28,7 +30,9 @@ _MOST_RESIZED = 1 << 16
 
 
 @dataclass(frozen=True)
-class Call:
+class Recorded:
+    """One call."""
+
     feeds: Feeds
     results: Sequence[Array]
     is_step: bool = False
@@ -37,10 +41,10 @@ class Call:
     """Whether another run gives other results."""
 
 
-def record_example(session: InferenceSession, given: Mapping[str, Any]) -> Call:
+def record_example(router: Router, given: Mapping[str, Any]) -> Recorded:
     """One run. `given` has values or shapes of inputs, and sizes of dimensions; the rest is made up."""
-    graph = session.router.graph
-    known = _known_feeds(session, given)
+    graph = router.graph
+    known = _known_feeds(router, given)
     sizes = {name: size for name, size in given.items() if name not in known}
     for name, array in known.items():
         sizes = {
@@ -48,10 +52,10 @@ def record_example(session: InferenceSession, given: Mapping[str, Any]) -> Call:
         } | sizes
     missing = {name: _sized(graph.specs.get(name), sizes) for name in graph.required if name not in known}
     if not missing:
-        return Call(known, session.run(None, known))
+        return Recorded(known, router.run(None, known))
     rest = replace(graph, inputs=tuple(missing), specs=missing)
-    made, results = first_that_runs(rest, lambda made: session.run(None, known | made))
-    return Call(known | made, results)
+    made, results = first_that_runs(rest, lambda made: router.run(None, known | made))
+    return Recorded(known | made, results)
 
 
 def _sized(spec: Spec | None, sizes: Mapping[Any, int]) -> Spec:
@@ -60,8 +64,7 @@ def _sized(spec: Spec | None, sizes: Mapping[Any, int]) -> Spec:
     return spec or TensorSpec()
 
 
-def _known_feeds(session: InferenceSession, given: Mapping[str, Any]) -> dict[str, Array]:
-    router = session.router
+def _known_feeds(router: Router, given: Mapping[str, Any]) -> dict[str, Array]:
     graph, ports = router.graph, {port.name: port for port in router.main.ports}
     dimensions = {size for name in ports for size in _declared(graph, name) if isinstance(size, str)}
     paired = {leaf.name for leaf in leaves(router.signature.arguments) if leaf.complex}
@@ -90,42 +93,40 @@ def _declared(graph: Graph, name: str) -> tuple[Any, ...]:
     return shape_of(graph.specs.get(name)) or ()
 
 
-def record_steps(session: InferenceSession, interface: Interface, example: Call) -> list[Call]:
+def record_steps(router: Router, api: Api, example: Recorded) -> list[Recorded]:
     """A few steps on the example's data: as many as the model takes, since the data may have to change."""
-    pairs = {
-        interface.inputs[pair.input].name: interface.outputs[pair.output].name for pair in interface.state
-    }
-    data = {port.name: example.feeds[port.name] for port in interface.data}
-    stream, graph = session.stream(pairs), session.router.graph
-    steps = []
+    pairs = {api.inputs[pair.input].name: api.outputs[pair.output].name for pair in api.state}
+    data = {port.name: example.feeds[port.name] for port in api.data}
+    recurrence, steps = Recurrence(router, pairs), []
+    values = recurrence.blank.copy()
     with contextlib.suppress(ArgandError):
         for _ in range(_STEPS):
-            values = stream.run([*graph.outputs, *graph.required], data)
-            count = len(graph.outputs)
-            steps.append(Call(dict(zip(graph.required, values[count:])), values[:count], is_step=True))
+            recurrence.place(data, values)
+            recurrence.begin(values)
+            results = router.main.compute(values)
+            feeds, values = dict(zip(router.graph.required, values)), recurrence.following(results)
+            steps.append(Recorded(feeds, results, is_step=True))
     return steps
 
 
-def record_resized(
-    session: InferenceSession, interface: Interface, example: Call, sizes: Sizes
-) -> list[Call]:
+def record_resized(router: Router, api: Api, example: Recorded, sizes: Sizes) -> list[Recorded]:
     """The example's data, cut or repeated to other sizes; or nothing, if the model will not have that."""
     feeds = {}
-    for port in interface.inputs:
+    for port in api.inputs:
         array = example.feeds[port.name]
         shape = [sizes[size] if isinstance(size, str) else size for size in port.shape]
         if math.prod(shape) > max(_MOST_RESIZED, 4 * array.size):
             return []
         feeds[port.name] = np.resize(array, (*shape, *array.shape[len(shape) :]))
     try:
-        return [Call(feeds, session.run(None, feeds))]
+        return [Recorded(feeds, router.run(None, feeds))]
     except ArgandError:
         return []
 
 
-def marked_if_random(session: InferenceSession, call: Call) -> Call:
+def marked_if_random(router: Router, call: Recorded) -> Recorded:
     """A model that draws random numbers may yet be told to ignore them."""
-    again = session.run(None, call.feeds)
+    again = router.run(None, call.feeds)
     return replace(call, is_random=difference(again, call.results) > 0)
 
 
@@ -137,18 +138,18 @@ def usual_tolerance(graph: Graph) -> float:
     return 1e-3 if made.isdisjoint(dtypes.HALVES) else 0.03
 
 
-def dump(calls: Sequence[Call], interface: Interface, output_names: Sequence[str]) -> bytes:
+def dump(calls: Sequence[Recorded], api: Api, output_names: Sequence[str]) -> bytes:
     """The file that the examples read. `example/recording.h` describes it."""
     parts = [np.int64(len(calls)).tobytes()]
     for call in calls:
         results = dict(zip(output_names, call.results))
         parts.append(np.array([call.is_step, call.is_random], np.int64).tobytes())
-        parts += [_tensor(port, call.feeds[port.name]) for port in interface.inputs]
-        parts += [_tensor(port, results[port.name]) for port in interface.outputs]
+        parts += [_tensor(port, call.feeds[port.name]) for port in api.inputs]
+        parts += [_tensor(port, results[port.name]) for port in api.outputs]
     return b"".join(parts)
 
 
-def _tensor(port: Port, array: Array) -> bytes:
+def _tensor(port: LibraryPort, array: Array) -> bytes:
     shape = port.shape_of(array)
     head = np.array([*shape, *[0] * (MAX_RANK - len(shape)), array.nbytes], np.int64)
     return head.tobytes() + array.tobytes() + bytes(-array.nbytes % 8)

@@ -10,13 +10,12 @@ from pathlib import Path
 
 import jinja2
 
-from argand.cpu.artifact import Manifest
 from argand.cpu.runtime.native import MOST_THREADS, Pool
 from argand.cpu.runtime.workspace import Status, Word
-from argand.deploy.build import checks
-from argand.deploy.build.interface import Interface, Port
+from argand.deploy.build.interface import Api, LibraryPort
 from argand.deploy.build.names import literal
-from argand.deploy.build.plans import Plan
+from argand.engine import checks
+from argand.engine.ahead import WholePlan
 from argand.program.allocation import ALIGNMENT
 from argand.program.target import Target
 from argand.types import dims, dtypes, limits
@@ -40,21 +39,16 @@ _LONGEST_MESSAGE = 400
 
 
 @dataclass(frozen=True)
-class Compiled:
-    plan: Plan
-    manifest: Manifest
-    constants: Sequence[int]
-
-
-@dataclass(frozen=True)
 class Sources:
     """All that the templates are given, as `library`."""
 
     name: str
     cpu: str
     target: Target
-    interface: Interface
-    plans: Sequence[Compiled]
+    api: Api
+    plans: Sequence[WholePlan]
+    constants: Sequence[Sequence[int]]
+    """For each plan, where each of its constants is among the weights."""
     initial: Sequence[int | None]
     """Where the first value of each state is among the weights, unless it is zero."""
     tolerance: float
@@ -63,7 +57,7 @@ class Sources:
         text = (
             _environment()
             .get_template(template)
-            .render(library=self, name=self.name, NAME=self.name.upper(), **vars(self.interface))
+            .render(library=self, name=self.name, NAME=self.name.upper(), **vars(self.api))
         )
         path.parent.mkdir(exist_ok=True)
         path.write_text(text, "ascii")
@@ -72,26 +66,24 @@ class Sources:
     def features(self) -> list[str]:
         return list(filter(self.target.has, _TESTED_FEATURES))
 
-    def view(self, port: Port) -> str:
+    def view(self, port: LibraryPort) -> str:
         """Its type in C++."""
         return f"View<{_ELEMENTS.get(port.dtype.name, f'{port.dtype.name}_t')}, {len(port.shape)}>"
 
-    def shape(self, port: Port) -> list[int | str]:
+    def shape(self, port: LibraryPort) -> list[int | str]:
         """In numbers, and for the sizes that vary, in what people call them."""
-        if any(port is each for each in self.interface.inputs):
-            return [self.interface.labels[size] if isinstance(size, str) else size for size in port.shape]
-        return [
-            self._output_size(self.interface.outputs.index(port), axis) for axis in range(len(port.shape))
-        ]
+        if any(port is each for each in self.api.inputs):
+            return [self.api.labels[size] if isinstance(size, str) else size for size in port.shape]
+        return [self._output_size(self.api.outputs.index(port), axis) for axis in range(len(port.shape))]
 
-    def summary(self, port: Port) -> str:
+    def summary(self, port: LibraryPort) -> str:
         return f"{dtypes.name(port.dtype)}[{', '.join(map(str, self.shape(port)))}]"
 
     def _output_size(self, place: int, axis: int) -> int | str:
         """The formula of the most open plan, if it holds for what each of the others was made for."""
-        plans = sorted((each.plan for each in self.plans), key=lambda plan: len(plan.fixed))
+        plans = sorted(self.plans, key=lambda plan: len(plan.fixed))
         sizes = [plan.program.outputs[place].shape[axis] for plan in plans]
-        if any(symbol.key not in self.interface.labels for symbol in dims.symbols(*sizes)):
+        if any(symbol.key not in self.api.labels for symbol in dims.symbols(*sizes)):
             return "?"
         if any(dims.evaluate(sizes[0], plan.sizes) != dims.hint(size) for plan, size in zip(plans, sizes)):
             return "?"
@@ -101,7 +93,7 @@ class Sources:
 
     def _spelt(self, formula: str) -> str:
         """With sizes as people call them."""
-        labels = self.interface.labels
+        labels = self.api.labels
         return re.sub(
             r"\b[nd]\d+\b", lambda symbol: labels.get(symbol[0], f"data_size_{symbol[0][1:]}"), formula
         )
@@ -118,10 +110,10 @@ class Sources:
 
     def served(self) -> list[str]:
         """The sizes that each plan takes, of those that the model does."""
-        return list(dict.fromkeys(self._served(each.plan) for each in self.plans))
+        return list(dict.fromkeys(map(self._served, self.plans)))
 
-    def _served(self, plan: Plan) -> str:
-        labels = self.interface.labels
+    def _served(self, plan: WholePlan) -> str:
+        labels = self.api.labels
         known = {symbol: size for symbol, size in plan.tied.items() if symbol in labels}
         sizes = [f"{label} = {known[s]}" if s in known else f"any {label}" for s, label in labels.items()]
         guards = dict.fromkeys(
@@ -135,14 +127,15 @@ class Sources:
             conditions = f", under {len(guards)} conditions, which hold at {near or 'the examples'}"
         return (", ".join(sizes) or "the declared shapes") + conditions
 
-    def failures(self, compiled: Compiled) -> list[str]:
+    def failures(self, plan: WholePlan) -> list[str]:
         """What to say when each of a plan's checks fails."""
-        guards = {str(guard): self._condition(guard) for guard in checks.guards(compiled.plan.program)}
+        assert plan.artifact
+        guards = {str(guard): self._condition(guard) for guard in checks.guards(plan.program)}
         return [
             f"node {node[:_LONGEST_MESSAGE]!r} was planned for {guards[message][:_LONGEST_MESSAGE]}"
             if message in guards
             else f"node {node[:_LONGEST_MESSAGE]!r}: {message[:_LONGEST_MESSAGE]}"
-            for node, message in compiled.manifest.checks
+            for node, message in plan.artifact.manifest.checks
         ]
 
 

@@ -36,7 +36,7 @@ def load(source: Source, options: SessionOptions) -> Model:
             stacklevel=3,
         )
     model = _with_initializers(model, options._initializers)
-    return _with_sizes(model, options._sizes, options._denoted_sizes)
+    return with_sizes(model, options)
 
 
 def _supplied(options: SessionOptions) -> Supplied:
@@ -57,7 +57,9 @@ def _with_initializers(model: Model, given: Mapping[str, Any]) -> Model:
     )
 
 
-def _with_sizes(model: Model, named: Mapping[Any, int], denoted: Mapping[str, int]) -> Model:
+def with_sizes(model: Model, options: SessionOptions) -> Model:
+    named: Mapping[Any, int] = options._sizes
+    denoted = options._denoted_sizes
     if not named and not denoted:
         return model
 

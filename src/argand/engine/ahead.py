@@ -1,4 +1,4 @@
-"""Choosing the plans of a library, which cannot plan again once it is built.
+"""Choosing all the plans beforehand, for a library, which cannot plan again once it is built.
 
 Each example gets a plan with its sizes baked in, for speed, and one that leaves them open. Then the sizes
 just beyond each guard are tried in turn, and those that the model takes get plans too, as far as room allows.
@@ -8,36 +8,39 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
 
-from argand.cpu.artifact import compile_schedule
-from argand.cpu.executable import CpuExecutable
-from argand.cpu.tactics import schedule
-from argand.deploy.build import checks
-from argand.deploy.build.checks import Neighbour, Verdict
-from argand.deploy.build.interface import Feeds, Interface, Port, Sizes
-from argand.deploy.build.recording import Call
-from argand.engine.engine import LARGE_GRAPH
-from argand.llvm.targets import host_target
-from argand.lower import lower
+from argand.engine import checks, signatures
+from argand.engine.checks import Neighbour, Sizes, Verdict
+from argand.engine.compiled import Compiled, Interface, Plan, lowered
+from argand.engine.cpu import CpuBackend, object_code
+from argand.engine.engine import is_large
 from argand.model import Graph
 from argand.program import Decline, Value
 from argand.program.backend import GuardFailed
-from argand.program.builder import SMALL
 from argand.program.graph import Program
 from argand.program.random import Random
-from argand.types import dims
+from argand.program.target import Target
+from argand.types import dims, dtypes
 from argand.types.arrays import Array
 from argand.types.errors import Unsupported, itemised
+from argand.types.specs import dtype_of, shape_of
+
+Example: TypeAlias = Sequence[Array]
+"""A value for each input."""
 
 _MOST_PLANS = 8
 _MOST_ATTEMPTS = 32
 """Past either, only the examples get further plans."""
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
+@dataclass(eq=False, kw_only=True)
+class WholePlan(Plan):
+    """One that must do without NumPy. It keeps its program, whose checks tell what it serves."""
+
     sizes: Sizes
     """Those that it was made for, with any that depend on data."""
     fixed: Sizes
@@ -78,25 +81,37 @@ class Plan:
         return not self.faults and self.verdict(self.sizes) == Verdict.SERVED
 
 
-def choose_plans(graph: Graph, interface: Interface, calls: Sequence[Call], favoured: int) -> list[Plan]:
-    """In the order in which a run tries them. The sizes of the first `favoured` calls are the user's own."""
-    planner = _Planner(graph, interface, calls[0].feeds)
-    if sum(1 for _ in graph.walk()) <= LARGE_GRAPH:
-        for call in calls[:favoured]:
-            planner.serve(call.feeds, exactly=True)
-    exact, first = len(planner.plans), interface.sizes_in(calls[0].feeds)
+def compile_ahead(
+    graph: Graph,
+    interface: Interface,
+    examples: Sequence[Example],
+    favoured: int,
+    target: Target,
+    rename: Callable[[int, str], str],
+) -> Compiled[WholePlan]:
+    """Its plans are in the order in which a run tries them. `rename` is given a plan's place and a function.
+
+    The interface has a dtype and a shape for each tensor, with a name for each open size of an input. The
+    sizes of the first `favoured` examples are the user's own.
+    """
+    planner = _Planner(graph, interface, examples[0])
+    for example in () if is_large(graph) else examples[:favoured]:
+        planner.serve(example, exactly=True)
+    exact, first = len(planner.plans), planner.sizes_in(examples[0])
     if not favoured:  # A made-up batch is 2, and a real one is most often 1.
         planner.attempt({symbol: 1 if size == 2 else size for symbol, size in first.items()})
-    for call in calls:
-        planner.serve(call.feeds, after=exact)
+    for example in examples:
+        planner.serve(example, after=exact)
     planner.explore(first, after=exact)
-    return planner.plans
+    for place, plan in enumerate(planner.plans):
+        plan.artifact = _unless_declined(object_code, plan.program, target, partial(rename, place))
+    return Compiled(interface, planner.plans)
 
 
-def untried_sizes(plans: Sequence[Plan], tried: Sequence[Sizes]) -> Iterator[Sizes]:
+def untried_sizes(plans: Sequence[WholePlan], tried: Sequence[Sizes]) -> Iterator[Sizes]:
     """For each plan that none of the `tried` sizes would reach, some that do, if they are easily found."""
 
-    def chosen(sizes: Sizes) -> Plan | None:
+    def chosen(sizes: Sizes) -> WholePlan | None:
         return next((plan for plan in plans if plan.verdict(sizes) != Verdict.UNSERVED), None)
 
     reached = set(map(chosen, tried))
@@ -108,14 +123,20 @@ def untried_sizes(plans: Sequence[Plan], tried: Sequence[Sizes]) -> Iterator[Siz
 
 
 class _Planner:
-    def __init__(self, graph: Graph, interface: Interface, example: Feeds) -> None:
+    def __init__(self, graph: Graph, interface: Interface, example: Example) -> None:
         self.graph, self.interface, self.example = graph, interface, example
-        self.plans: list[Plan] = []
-        self.failures: list[Plan] = []
+        self.general: Any = [
+            (dtypes.to_onnx(dtype_of(spec)), shape_of(spec) or ()) for spec in interface.inputs.values()
+        ]
+        self.plans: list[WholePlan] = []
+        self.failures: list[WholePlan] = []
 
-    def serve(self, feeds: Feeds, exactly: bool = False, after: int = 0) -> None:
+    def sizes_in(self, example: Example) -> Sizes:
+        return signatures.open_sizes(self.general, example)
+
+    def serve(self, feeds: Example, exactly: bool = False, after: int = 0) -> None:
         """See to it that one of the plans `after` the first few serves these feeds."""
-        sizes = self.interface.sizes_in(feeds)
+        sizes = self.sizes_in(feeds)
         for _ in range(_MOST_ATTEMPTS):
             plan = next((each for each in self.plans[after:] if each.verdict(sizes) == Verdict.SERVED), None)
             if plan is None:
@@ -123,12 +144,12 @@ class _Planner:
                 if plan.faults and not exactly and (exact := self._lowered(sizes, feeds, True)).is_sound:
                     plan = exact
                 if plan.faults:
-                    raise refusal(plan.faults)
-            if not (observed := self._surprise(plan, feeds)):
+                    raise _refusal(plan.faults)
+            if not (observed := _surprise(plan, feeds)):
                 self.plans += [plan] * (not any(_alike(plan, each) for each in self.plans))
                 return
             sizes = sizes | observed
-        raise refusal(["the sizes that depend on its data keep breaking what was assumed of them"])
+        raise _refusal(["the sizes that depend on its data keep breaking what was assumed of them"])
 
     def explore(self, start: Sizes, after: int) -> None:
         small = [symbol for symbol, size in start.items() if size < 2]
@@ -152,25 +173,11 @@ class _Planner:
         following = checks.neighbours(plan.program, sizes, bool(plan.faults))
         return [each for each in following if each.is_demanded or not is_arbitrary]
 
-    def _lowered(self, sizes: Sizes, feeds: Feeds, exactly: bool = False) -> Plan:
+    def _lowered(self, sizes: Sizes, feeds: Example, exactly: bool = False) -> WholePlan:
         """Sizes of 0 and 1 vanish and broadcast, so a plan that is made for them keeps them."""
-        fixed = {symbol: sizes[symbol] for symbol in self.interface.labels if exactly or sizes[symbol] < 2}
-        known = {symbol: dims.Symbol(symbol, size, low=1).dim for symbol, size in sizes.items()} | fixed
-        inputs = {
-            port.name: Value(
-                port.stored_dtype,
-                tuple(known[size] if isinstance(size, str) else size for size in port.shape) + port.pair_axis,
-            )
-            for port in self.interface.inputs
-        }
-        samples = {
-            name: array
-            for name, array in feeds.items()
-            if array.dtype.kind in "iu"
-            and array.size <= SMALL
-            and array.shape == tuple(map(dims.hint, inputs[name].shape))
-        }
-        program, cut = lower(self.graph, inputs, samples, sizes)
+        fixed = {symbol: sizes[symbol] for symbol in self.sizes_in(feeds) if exactly or sizes[symbol] < 2}
+        signature = tuple((code, tuple(fixed.get(n, n) for n in shape)) for code, shape in self.general)
+        program, cut = lowered(self.graph, self.interface, signature, sizes, feeds, least=1)
         faults = [f"{self.graph.nodes[place]}: {reason}" for place, reason in cut.interpreted]
         later = (self.graph.nodes[place] for place in cut.later)
         faults += [
@@ -179,46 +186,40 @@ class _Planner:
             if node.call and not node.call.operator.lowering
         ]
         if not faults:
-            values = {name: Value(x.dtype, x.shape, x) for name, x in self._constant_outputs().items()}
-            values |= inputs | dict(zip(cut.outputs, program.outputs))
-            program.outputs = tuple(values[port.name] for port in self.interface.outputs)
+            constants, outputs = self.graph.constants, self.interface.outputs
+            values = {name: Value(x.dtype, x.shape, x) for name, x in constants.items() if name in outputs}
+            values.update(zip(cut.inputs + cut.outputs, program.inputs + program.outputs))
+            program.outputs = tuple(values[name] for name in outputs)
             faults = [
-                f"output {port.name!r}: its type changes to {value}"
-                for port, value in zip(self.interface.outputs, program.outputs)
-                if (value.dtype, value.ndim) != (port.stored_dtype, len(port.shape + port.pair_axis))
+                f"output {name!r}: its type changes to {value}"
+                for (name, spec), value in zip(outputs.items(), program.outputs)
+                if (value.dtype, value.ndim) != (dtype_of(spec), len(shape_of(spec) or ()))
             ]
-        return Plan(sizes, fixed, program, faults)
-
-    def _constant_outputs(self) -> Mapping[str, Array]:
-        return {
-            name: self.graph.constants[name] for name in self.graph.outputs if name in self.graph.constants
-        }
-
-    def _surprise(self, plan: Plan, feeds: Feeds) -> Sizes:
-        """If a guard on a size that depends on data fails for these feeds, the sizes that the run came to."""
-        if not plan.guards_data:
-            return {}
-        try:
-            artifact = compile_schedule(schedule(plan.program, host_target()), host_target())
-            CpuExecutable(artifact, 1).run(
-                [_stored(port, feeds[port.name]) for port in self.interface.inputs]
-            )
-        except GuardFailed as failure:
-            return dict(failure.observed)
-        except Decline as reason:
-            raise refusal([str(reason)]) from None
-        return {}
+        return WholePlan(signature, cut, sizes=sizes, fixed=fixed, program=program, faults=faults)
 
 
-def _stored(port: Port, array: Array) -> Array:
-    return array if array.dtype == port.stored_dtype else array.copy()[..., None].view(port.stored_dtype)
+def _surprise(plan: WholePlan, feeds: Example) -> Sizes:
+    """If a guard on a size that depends on data fails for these feeds, the sizes that the run came to."""
+    try:
+        if plan.guards_data:
+            _unless_declined(CpuBackend(threads=1).compile, plan.program).run(feeds)
+    except GuardFailed as failure:
+        return dict(failure.observed)
+    return {}
 
 
-def _alike(plan: Plan, other: Plan) -> bool:
+def _unless_declined(step: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return step(*arguments)
+    except Decline as reason:
+        raise _refusal([str(reason)]) from None
+
+
+def _alike(plan: WholePlan, other: WholePlan) -> bool:
     return (plan.sizes, plan.fixed) == (other.sizes, other.fixed)
 
 
-def _bound_to_fail(sizes: Sizes, failure: Plan) -> bool:
+def _bound_to_fail(sizes: Sizes, failure: WholePlan) -> bool:
     found = failure.verdict(sizes)
     return (
         sizes == failure.sizes
@@ -227,7 +228,7 @@ def _bound_to_fail(sizes: Sizes, failure: Plan) -> bool:
     )
 
 
-def refusal(faults: Sequence[str]) -> Unsupported:
+def _refusal(faults: Sequence[str]) -> Unsupported:
     return Unsupported(
         "a library cannot hold what needs Python or an operator library, so nothing was written:"
         f"{itemised(faults)}\n"

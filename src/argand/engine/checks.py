@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from argand.deploy.build.interface import Sizes
 from argand.program.builder import Check
 from argand.program.control import If
 from argand.program.graph import Block
 from argand.types import dims
 from argand.types.dims import Condition
+
+Sizes: TypeAlias = dict[str, int]
+"""A value for each open size, by the name of its symbol."""
 
 _FARTHEST = 1 << 24
 

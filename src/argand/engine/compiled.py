@@ -1,0 +1,115 @@
+"""What compiling a graph leaves: one value, which a session runs, the disk cache keeps and `build` ships."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from argand.cpu.artifact import Artifact
+from argand.cpu.cache import Cache
+from argand.engine.signatures import LEAST_OPEN, Signature
+from argand.lower import Cut, lower
+from argand.model import Graph
+from argand.program.backend import on_host
+from argand.program.builder import SMALL
+from argand.program.graph import Program, Value
+from argand.types import dims, dtypes
+from argand.types.arrays import Array
+from argand.types.files import Stamp
+from argand.types.specs import Spec
+
+
+@dataclass(frozen=True)
+class Interface:
+    """The types of what a graph takes and gives, by name and in order."""
+
+    inputs: Mapping[str, Spec | None]
+    outputs: Mapping[str, Spec | None]
+
+    @classmethod
+    def of(cls, graph: Graph) -> Interface:
+        """As the graph declares it. What a subgraph captures follows its inputs."""
+        sides = (*graph.inputs, *graph.captures), graph.outputs
+        return cls(*({name: graph.specs.get(name) for name in names} for names in sides))
+
+
+@dataclass(eq=False)
+class Plan:
+    """How to run the graph on the inputs that fit a signature, unless a guard fails."""
+
+    signature: Signature
+    cut: Cut = field(default_factory=Cut)
+    artifact: Artifact | None = None
+    """Its machine code and constants, once they are made or read. A device's plans have none."""
+
+
+P = TypeVar("P", bound=Plan)
+
+
+@dataclass(frozen=True)
+class Compiled(Generic[P]):
+    interface: Interface
+    plans: list[P]
+
+    @property
+    def weights(self) -> list[Array]:
+        """The plans' constants, in blocks of bytes. One that several plans share is listed once."""
+        blocks = (block for plan in self.plans if plan.artifact for block in plan.artifact.blocks)
+        return list({id(block): block for block in blocks}.values())
+
+
+def lowered(
+    graph: Graph,
+    interface: Interface,
+    signature: Signature,
+    sizes: Mapping[str, Any],
+    example: Sequence[Any],
+    least: int = LEAST_OPEN,
+) -> tuple[Program, Cut]:
+    """The graph for inputs of a signature, whose open sizes start at `least`.
+
+    `sizes` has a likely value for each of those, and what runs have shown of the sizes that depend on data.
+    The `example` has a value for each input. Only its small integers count, and only as hints.
+    """
+    values, samples = {}, {}
+    for name, form, x in zip(interface.inputs, signature, example):
+        if form:
+            shape = tuple(n if isinstance(n, int) else dims.Symbol(n, sizes[n], least).dim for n in form[1])
+            values[name] = Value(dtypes.from_onnx(form[0]), shape)
+            if x.dtype.kind in "iu" and x.size <= SMALL and x.shape == tuple(map(dims.hint, shape)):
+                samples[name] = on_host(x)
+    return lower(graph, values, samples, sizes)
+
+
+class Shelf(NamedTuple):
+    """Where the disk cache keeps one graph's plans. `identity` is a digest of the graph.
+
+    Nothing is kept if that is empty, or once a file has changed that the graph's constants are `mapped` from.
+    """
+
+    cache: Cache | None
+    identity: str
+    mapped: Sequence[Stamp]
+
+    def plans(self, most: int) -> list[Plan]:
+        """The first that it lists, without their artifacts."""
+        plans: list[Plan] = []
+        while self.cache and self.identity and len(plans) < most:
+            if not (note := self.cache.note(f"{self.identity}#{len(plans)}")):
+                break
+            plans.append(Plan(tuple(form and (form[0], tuple(form[1])) for form in note[0]), Cut(**note[1])))
+        return plans
+
+    def read(self, number: int, plan: Plan) -> Artifact | None:
+        """The artifact of a plan that it lists, if that is still there and whole."""
+        return self.cache.read(f"{self.identity}#{number}", _note(plan)) if self.cache else None
+
+    def keep(self, number: int, plan: Plan) -> None:
+        if self.cache and self.identity and all(stamp.holds() for stamp in self.mapped):
+            self.cache.write(f"{self.identity}#{number}", _note(plan), plan.artifact)
+
+
+def _note(plan: Plan) -> Any:
+    return [plan.signature, dataclasses.asdict(plan.cut)]
