@@ -11,7 +11,8 @@ from argand.interpret import NodeRunner, owned
 from argand.interpret.interpreter import NodeSequence
 from argand.lower import Cut
 from argand.model import Graph
-from argand.program.backend import Executable, Work
+from argand.program.backend import Executable, Resident, Work
+from argand.types import tensors
 
 
 class Planned(Protocol):
@@ -43,6 +44,7 @@ class Segment:
     def __init__(
         self, graph: Graph, cut: Cut, executable: Executable | None, engine: Callable[[Graph, str], Planned]
     ) -> None:
+        executable = _OnPairs(executable, cut) if executable and cut.complex else executable
         self._graph, self.cut, self._executable = graph, cut, executable
         self._names = (*graph.inputs, *graph.captures)
         self._inner: list[Planned] = []
@@ -91,6 +93,26 @@ class Segment:
         for engine in self._inner:
             work += engine.work()
         return work
+
+
+class _OnPairs:
+    """A program's executable, behind views that turn complex tensors into its pairs of floats, and back."""
+
+    def __init__(self, executable: Executable, cut: Cut) -> None:
+        self._run, self.work = executable.run, executable.work
+        self._inputs = [at for at, name in enumerate(cut.inputs) if name in cut.complex]
+        self._outputs = [at for at, name in enumerate(cut.outputs) if name in cut.complex]
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        outputs = self._run(_viewed(tensors.view_as_real, inputs, self._inputs))
+        return _viewed(tensors.view_as_complex, outputs, self._outputs)
+
+
+def _viewed(view: Callable[[Any], Any], values: Sequence[Any], chosen: Sequence[int]) -> list[Any]:
+    values = list(values)
+    for at in chosen:
+        values[at] = x.viewed(view) if isinstance(x := values[at], Resident) else view(x)
+    return values
 
 
 def _remainder(graph: Graph, cut: Cut) -> Graph:

@@ -12,21 +12,20 @@ from argand.types import dtypes
 from argand.types.specs import Spec, TensorSpec
 
 Form: TypeAlias = tuple[int, tuple[int | str, ...]] | None
-"""A native tensor's dtype, by its ONNX number, and its sizes, each fixed or named. Else `None`."""
+"""A native or complex tensor's dtype, by its ONNX number, and its sizes, each fixed or named. Else `None`."""
 
 Signature: TypeAlias = tuple[Form, ...]
 
 LEAST_OPEN = 2
 """Sizes of 0 and 1 broadcast and vanish, so they get plans of their own, and the others need no guards."""
 
-_ARRAYS = (np.ndarray, Resident)
-
 
 def exact(inputs: Sequence[Any]) -> Signature:
-    return tuple(
-        (dtypes.to_onnx(x.dtype), x.shape) if isinstance(x, _ARRAYS) and x.dtype in dtypes.NATIVE else None
-        for x in inputs
-    )
+    return tuple((dtypes.to_onnx(x.dtype), x.shape) if _is_numeric(x) else None for x in inputs)
+
+
+def _is_numeric(x: Any) -> bool:
+    return isinstance(x, np.ndarray | Resident) and x.dtype in dtypes.NATIVE_OR_COMPLEX
 
 
 def is_fixed(signature: Signature) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -35,6 +37,9 @@ class DeviceArray(Resident):
         if self.dtype == dtypes.BFLOAT16:
             return self.tensor.view(torch.int16).numpy(force=True).view(dtypes.BFLOAT16)
         return self.tensor.numpy(force=True)
+
+    def viewed(self, view: Callable[[torch.Tensor], torch.Tensor]) -> DeviceArray:
+        return DeviceArray(view(self.tensor))
 
     def copy(self) -> DeviceArray:
         return DeviceArray(copied(self.tensor))

@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from argand.interpret.interpreter import as_subgraph
 from argand.model import Graph, Node
 from argand.ops.framework.kernel import Mismatch
+from argand.ops.own.complex import Interleaved
 from argand.program import Decline, Value, constant
 from argand.program.builder import Check, Trace, building, current, prune
 from argand.program.graph import Array, Program
@@ -28,6 +31,8 @@ class Cut:
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     """What the program takes and gives."""
+    complex: list[str] = field(default_factory=list)
+    """Those of them that are complex. To the program they are floats, with a last axis of 2."""
     interpreted: list[tuple[int, str]] = field(default_factory=list)
     """The nodes that run on NumPy straight after it, each with the reason."""
     later: list[int] = field(default_factory=list)
@@ -44,30 +49,40 @@ def lower(
     samples: Mapping[str, Array] | None = None,
     observed: Mapping[str, int | None] | None = None,
 ) -> tuple[Program, Cut]:
-    """Lower what can be lowered, given a value for each of the graph's inputs that is a native tensor.
+    """Lower what can be lowered, given a value for each of the graph's inputs that is a tensor of numbers.
 
     `samples` are what the small integer inputs hold now, and `observed` what runs have shown of the
     sizes that depend on data. Both only give hints.
     """
     pinned: dict[Node, str] = {}
+    given = {name: _interleaved(x) if dtypes.is_complex(x.dtype) else x for name, x in inputs.items()}
     while True:
         trace = Trace(observed or {}, {inputs[name]: array for name, array in (samples or {}).items()})
         with building(trace) as program:
-            program.inputs = tuple(inputs.values())
-            scope = _Scope(ChainMap(dict(inputs)), dict(graph.constants))
+            program.inputs = tuple(map(_stored, given.values()))
+            scope = _Scope(ChainMap(dict(given)), dict(graph.constants))
             for name in graph.inputs:
                 scope.arrays.pop(name, None)
             cut, made = _lower_what_can_be(graph, scope, pinned)
-        stuck = [name for name in cut.outputs if not _is_native(scope.values[name])]
+        stuck = [name for name in cut.outputs if not _is_native(_stored(scope.values[name]))]
         if not stuck:
             cut.inputs = list(inputs)
-            program.outputs = tuple(scope.values[name] for name in cut.outputs)
+            cut.complex = [n for n in cut.inputs + cut.outputs if isinstance(scope.values[n], Interleaved)]
+            program.outputs = tuple(_stored(scope.values[name]) for name in cut.outputs)
             guards = (
                 s for s in program.steps if isinstance(s.primitive, Check) and s.primitive.message is None
             )
             cut.compiled = bool(cut.outputs) or any(guards)
             return prune(program), cut
         pinned |= {made[name]: "its result has no native form, and is needed outside" for name in stuck}
+
+
+def _interleaved(z: Value) -> Interleaved:
+    return Interleaved(Value(np.finfo(z.dtype).dtype, (*z.shape, 2)))
+
+
+def _stored(value: Any) -> Any:
+    return value.pairs if isinstance(value, Interleaved) else value
 
 
 def _is_native(value: Any) -> bool:
@@ -111,20 +126,22 @@ def _lower_what_can_be(
 @dataclass
 class _Scope:
     values: ChainMap[str, Any]
-    """By name, a `Value`, or a list of them for a sequence."""
+    """By name, a `Value`, a list of them for a sequence, or an `Interleaved`."""
     arrays: MutableMapping[str, Array]
     """The constants, which become values when they are first read."""
 
-    def read(self, name: str) -> Any:
-        if name not in self.values:
-            if name not in self.arrays or self.arrays[name].dtype == dtypes.STRING:
-                raise Decline(f"the type of {name!r} has no native form")
+    def read(self, name: str, whole: bool = False) -> Any:
+        """Only a reader that takes complex tensors `whole` gets one."""
+        if name not in self.values and name in self.arrays and self.arrays[name].dtype != dtypes.STRING:
             self.values[name] = constant(self.arrays[name])
+        if name not in self.values or (isinstance(self.values[name], Interleaved) and not whole):
+            raise Decline(f"the type of {name!r} has no native form")
         return self.values[name]
 
     def lower(self, node: Node) -> None:
         assert node.call
-        inputs = [self.read(name) if name else None for name in node.inputs]
+        whole = node.call.built_in and node.op_type in ("Real", "Imag", "Identity")
+        inputs = [self.read(name, whole) if name else None for name in node.inputs]
         known = {name: getattr(value, "constant", None) for name, value in zip(node.inputs, inputs) if name}
         if all(array is not None for array in known.values()):
             results = evaluate(node, known)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from argand.program.graph import Array, Program
@@ -56,6 +56,10 @@ class Resident:
 
     def to_host(self) -> Array:
         """Its contents, which may share its memory."""
+        raise NotImplementedError
+
+    def viewed(self, view: Callable[[Any], Any]) -> Resident:
+        """What a function makes of the device's own tensor."""
         raise NotImplementedError
 
     def copy(self) -> Resident:

@@ -128,17 +128,24 @@ def as_torch(tensor: Any) -> Any:
     return torch.from_numpy(tensor.view(f"i{tensor.itemsize}")).view(getattr(torch, tensor.dtype.name))
 
 
-def torch_pairs(z: Any, real: DType) -> Any:
-    """A complex tensor as floats with a last axis of 2."""
-    torch = sys.modules["torch"]
-    return torch.view_as_real(z.resolve_conj()).to(getattr(torch, real.name))
+def view_as_real(z: Any, real: DType | None = None) -> Any:
+    """A complex tensor as floats with a last axis of 2. It is a view, unless they are to be narrower."""
+    if is_torch(z):
+        pairs = sys.modules["torch"].view_as_real(z.resolve_conj())
+        return pairs if real is None else pairs.to(getattr(sys.modules["torch"], real.name))
+    pairs = z[..., None].view(dtypes.FLOAT64 if z.itemsize == 16 else dtypes.FLOAT32)
+    return pairs if real is None or real is pairs.dtype else pairs.astype(real)
 
 
-def torch_complex(pairs: Any) -> Any:
-    wide = pairs.float() if pairs.itemsize < 4 else pairs
-    if wide.storage_offset() % 2 or any(stride % 2 for stride in wide.stride()[:-1]) or wide.stride(-1) != 1:
-        return sys.modules["torch"].complex(*wide.unbind(-1))
-    return sys.modules["torch"].view_as_complex(wide)
+def view_as_complex(pairs: Any) -> Any:
+    """Floats with a last axis of 2, as complex numbers. It is a view where it can be."""
+    if not is_torch(pairs):
+        wide = np.ascontiguousarray(pairs, dtypes.widened(pairs.dtype))
+        return wide.view(np.complex128 if wide.itemsize == 8 else np.complex64)[..., 0]
+    torch, x = sys.modules["torch"], pairs.float() if pairs.itemsize < 4 else pairs
+    if x.storage_offset() % 2 or any(stride % 2 for stride in x.stride()[:-1]) or x.stride(-1) != 1:
+        return torch.complex(*x.unbind(-1))
+    return torch.view_as_complex(x)
 
 
 def device_of(tensor: Any) -> tuple[str, int]:

@@ -56,15 +56,28 @@ def _imag128(z: Tensor[np.complex128]) -> Tensor[np.float64]:
     return z.imag
 
 
-Real.on_device(lambda z: z.real)
-Imag.on_device(lambda z: z.imag)
+class Interleaved:
+    """A complex tensor at the edge of a program, which holds it as NumPy does: in pairs of floats."""
+
+    def __init__(self, pairs: Value) -> None:
+        self.pairs, self.dtype = pairs, np.result_type(pairs.dtype, np.complex64)
 
 
-@Complex.on_device
-def _complex_on_device(real: Any, imag: Any = None) -> Any:
-    import torch
+@Complex.lower
+def _complex(real: Value, imag: Value | None = None) -> Interleaved:
+    both = real, p.constant(0, real.dtype) if imag is None else imag
+    shape = p.broadcast_shapes(*(part.shape for part in both))
+    return Interleaved(p.stack([p.broadcast_to(part, shape) for part in both], -1))
 
-    return torch.complex(real, real.new_zeros(()) if imag is None else imag)
+
+def _part(z: Interleaved | Value, place: int) -> Value:
+    if not isinstance(z, Interleaved):
+        raise p.Decline("a complex constant has no native form")
+    return z.pairs[..., place]
+
+
+Real.lower(lambda z: _part(z, 0))
+Imag.lower(lambda z: _part(z, 1))
 
 
 @own.op

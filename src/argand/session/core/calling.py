@@ -31,7 +31,7 @@ from argand.session.core.ports import Port
 from argand.types import dtypes, tensors
 from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument, InvalidGraph
-from argand.types.specs import OptionalSpec, TensorSpec
+from argand.types.specs import OptionalSpec, TensorSpec, dtype_of
 
 Reader: TypeAlias = Callable[[Any, list[Any]], None]
 """Puts the tensors of an argument in their places among a route's inputs."""
@@ -203,26 +203,15 @@ def _complex_spec(port: Port) -> TensorSpec:
 def complex_admitter(port: Port) -> Callable[[Any], Any]:
     """What checks a complex tensor, and gives the pairs of floats that the port takes."""
     logical = Port(port.name, _complex_spec(port), port.takes_tensors)
-    assert isinstance(port.spec, TensorSpec) and port.spec.dtype is not None
-    real, wide = port.spec.dtype, dtypes.widened(port.spec.dtype)
-
-    def admit(value: Any) -> Any:
-        if tensors.is_torch(whole := logical.admitted(value)):
-            return tensors.torch_pairs(whole, real)
-        pairs = whole[..., None].view(wide)
-        return pairs if real is wide else pairs.astype(real)
-
-    return admit
+    real = dtype_of(port.spec)
+    return lambda value: tensors.view_as_real(logical.admitted(value), real)
 
 
 def as_complex(pairs: Array) -> Array:
     """Floats with a last axis of 2, as complex numbers."""
     if pairs.shape[-1:] != (2,):
         raise InvalidGraph(f"the model's signature says that a {tensors.described(pairs)} is complex")
-    if tensors.is_torch(pairs):
-        return tensors.torch_complex(pairs)
-    wide = np.ascontiguousarray(pairs, dtypes.widened(pairs.dtype))
-    return wide.view(np.complex128 if wide.itemsize == 8 else np.complex64)[..., 0]
+    return tensors.view_as_complex(pairs)
 
 
 def _builder(tree: Tree, outputs: Sequence[str]) -> Builder:
