@@ -256,7 +256,7 @@ def pad(x: Array, widths: Widths, fill: Any = 0) -> Array:
 
 @_beside(program.windows)
 def windows(
-    x: Array, sizes: Sequence[Dim], strides: Sequence[Dim], dilations: Sequence[int] | None = None
+    x: Array, sizes: Sequence[Dim], strides: Sequence[Dim], dilations: Sequence[Dim] | None = None
 ) -> Array:
     dilations = dilations or [1] * len(sizes)
     window_counts(x.shape[x.ndim - len(sizes) :], sizes, strides, dilations)

@@ -14,6 +14,7 @@ import numpy as np
 
 from argand.lower.graph import LOWERING_ERRORS
 from argand.model import Graph, Node
+from argand.ops.own.complex import Interleaved
 from argand.program import Value, constant
 from argand.program.builder import SMALL, Trace, building
 from argand.types import dims, dtypes
@@ -81,5 +82,6 @@ def _results(node: Node, values: dict[str, Any]) -> list[tuple[str, Any]]:
     if call and call.operator.lowering and not node.subgraphs and all(name in values for name in node.reads):
         with suppress(*LOWERING_ERRORS):
             results = call.lower([values[name] if name else None for name in node.inputs], {})
-            return [(name, result) for name, result in zip(node.outputs, results) if name]
+            if not isinstance(results[0], Interleaved):  # Only the edge of a program holds such a one.
+                return [(name, result) for name, result in zip(node.outputs, results) if name]
     return []

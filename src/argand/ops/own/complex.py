@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from argand import program as p
+from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import own
 from argand.ops.own.pair import Pair, quotient
-from argand.program import Value
 from argand.types import dtypes
 
 
@@ -65,14 +65,14 @@ class Interleaved:
 
 @Complex.lower
 def _complex(real: Value, imag: Value | None = None) -> Interleaved:
-    both = real, p.constant(0, real.dtype) if imag is None else imag
-    shape = p.broadcast_shapes(*(part.shape for part in both))
-    return Interleaved(p.stack([p.broadcast_to(part, shape) for part in both], -1))
+    both = real, xp.constant(0, real.dtype) if imag is None else imag
+    shape = xp.broadcast_shapes(*(part.shape for part in both))
+    return Interleaved(xp.stack([xp.broadcast_to(part, shape) for part in both], -1))
 
 
 def _part(z: Interleaved | Value, place: int) -> Value:
     if not isinstance(z, Interleaved):
-        raise p.Decline("a complex constant has no native form")
+        raise xp.Decline("a complex constant has no native form")
     return z.pairs[..., place]
 
 
@@ -90,8 +90,8 @@ def Hypot(x: Tensor[Float], y: Tensor[Float]) -> Tensor[Float]:
     return np.hypot(x, y)
 
 
-Atan2.lower(p.arctan2)
-Hypot.lower(p.hypot)
+Atan2.lower(xp.arctan2)
+Hypot.lower(xp.hypot)
 
 
 @own.op
@@ -103,5 +103,5 @@ def ComplexDiv(
 
 @ComplexDiv.lower
 def _complex_div(*operands: Value) -> list[Value]:
-    wide = [p.widen(operand) for operand in operands]
-    return [p.cast(part, operands[0].dtype) for part in quotient(Pair(*wide[:2]), Pair(*wide[2:])).parts]
+    wide = [xp.widen(operand) for operand in operands]
+    return [xp.cast(part, operands[0].dtype) for part in quotient(Pair(*wide[:2]), Pair(*wide[2:])).parts]

@@ -4,40 +4,40 @@ from typing import Any
 
 import numpy as np
 
-from argand import program as p
+from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Inexact, T, Tensor
 from argand.ops.domains import own
 from argand.ops.standard.helpers import one_size
-from argand.program import Value
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
 
 @own.op
 def Frames(signal: Tensor[T], *, size: int, hop: int) -> Tensor[T]:
-    p.require(min(size, hop) >= 1, f"the frame length, {size}, and the step, {hop}, must be positive")
-    p.require(signal.ndim >= 1 and signal.shape[-1] >= size, f"the signal is shorter than a frame of {size}")
+    xp.require(min(size, hop) >= 1, f"the frame length, {size}, and the step, {hop}, must be positive")
+    xp.require(signal.ndim >= 1 and signal.shape[-1] >= size, f"the signal is shorter than a frame of {size}")
     return np.lib.stride_tricks.sliding_window_view(signal, size, axis=-1)[..., ::hop, :]
 
 
 @Frames.lower
 def _frames(signal: Value, *, size: int, hop: int) -> Value:
-    return p.windows(signal, [size], [hop])
+    return xp.windows(signal, [size], [hop])
 
 
 def _samples(frames: Any, window: Any, length: Any, hop: int, trim: int) -> tuple[Any, Any]:
     """How many samples the frames span, and how many are wanted. The operands are arrays or values."""
-    p.require(
+    xp.require(
         frames.ndim >= 2 and window.ndim == 1, "frames must be [..., count, size] and the window [size]"
     )
-    p.require(frames.shape[-1] == window.shape[0], "the window and the frames differ in length")
-    p.require(frames.shape[-2] >= 1, "there must be at least one frame")
-    p.require(hop >= 1 and trim >= 0, "hop must be positive, and trim not negative")
-    p.require(hop <= window.shape[0], "the hop is longer than the window, which would leave gaps")
+    xp.require(frames.shape[-1] == window.shape[0], "the window and the frames differ in length")
+    xp.require(frames.shape[-2] >= 1, "there must be at least one frame")
+    xp.require(hop >= 1 and trim >= 0, "hop must be positive, and trim not negative")
+    xp.require(hop <= window.shape[0], "the hop is longer than the window, which would leave gaps")
     span = frames.shape[-1] + hop * (frames.shape[-2] - 1)
     wanted = span - 2 * trim if length is None else one_size(length, "length")
-    p.require(trim <= span, "more samples are trimmed than the frames hold")
-    p.require(wanted >= 0, "the signal's length would be negative")
+    xp.require(trim <= span, "more samples are trimmed than the frames hold")
+    xp.require(wanted >= 0, "the signal's length would be negative")
     return span, wanted
 
 
@@ -65,24 +65,24 @@ def OverlapAdd(
 @OverlapAdd.lower
 def _overlap_add(frames: Value, window: Value, length: Value | None, *, hop: int, trim: int) -> Value:
     span, wanted = _samples(frames, window, length, hop, trim)
-    wide = p.widen(frames)
-    window = p.cast(window, wide.dtype)
+    wide = xp.widen(frames)
+    window = xp.cast(window, wide.dtype)
     blocks = _overlapped(wide * window, hop) / _envelope(window, frames.shape[-2], hop)
-    signal = p.reshape(blocks, [*blocks.shape[:-2], blocks.shape[-2] * hop])
-    kept = p.narrow(signal, -1, trim, dims.minimum(wanted, span - trim))
-    signal = p.pad(kept, [(0, wanted - kept.shape[-1])])
-    return p.cast(signal, frames.dtype)
+    signal = xp.reshape(blocks, [*blocks.shape[:-2], blocks.shape[-2] * hop])
+    kept = xp.narrow(signal, -1, trim, dims.minimum(wanted, span - trim))
+    signal = xp.pad(kept, [(0, wanted - kept.shape[-1])])
+    return xp.cast(signal, frames.dtype)
 
 
 def _envelope(window: Value, count: Dim, hop: int) -> Value:
     """The overlapped squares of `count` windows. Away from the ends, every block is the same."""
     depth = dims.ceil_divide(window.shape[0], hop)
     few = dims.minimum(count, depth)
-    ends = _overlapped(p.broadcast_to(window * window, [few, window.shape[0]]), hop)
-    blocks = p.arange(count + depth - 1)
-    rows = p.maximum(p.minimum(blocks, depth - 1), blocks - (count - few))
+    ends = _overlapped(xp.broadcast_to(window * window, [few, window.shape[0]]), hop)
+    blocks = xp.arange(count + depth - 1)
+    rows = xp.maximum(xp.minimum(blocks, depth - 1), blocks - (count - few))
     # The clip changes nothing. It shows a GPU that no row is out of range, which spares the host a wait.
-    return p.take(ends, p.clip(rows, 0, ends.shape[0] - 1), 0)
+    return xp.take(ends, xp.clip(rows, 0, ends.shape[0] - 1), 0)
 
 
 def _overlapped(frames: Value, hop: int) -> Value:
@@ -93,8 +93,8 @@ def _overlapped(frames: Value, hop: int) -> Value:
     """
     *batch, count, size = frames.shape
     depth = dims.ceil_divide(size, hop)
-    padded = p.pad(frames, [(depth - 1, depth - 1), (0, depth * hop - size)])
-    blocks = p.reshape(padded, [*batch, padded.shape[-2] * depth, hop])
-    blocks = p.narrow(blocks, -2, depth - 1, blocks.shape[-2] - (depth - 1))
-    terms = p.windows(blocks, [depth, hop], [depth, 1], [dims.maximum(depth - 1, 1), 1])
-    return p.reshape(p.reduce("add", terms, -2), [*batch, count + depth - 1, hop])
+    padded = xp.pad(frames, [(depth - 1, depth - 1), (0, depth * hop - size)])
+    blocks = xp.reshape(padded, [*batch, padded.shape[-2] * depth, hop])
+    blocks = xp.narrow(blocks, -2, depth - 1, blocks.shape[-2] - (depth - 1))
+    terms = xp.windows(blocks, [depth, hop], [depth, 1], [dims.maximum(depth - 1, 1), 1])
+    return xp.reshape(xp.reduce("add", terms, -2), [*batch, count + depth - 1, hop])

@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from argand import program as p
+from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import own
 from argand.ops.own.complex import join, parts
 from argand.ops.own.elimination import cholesky, gauss_jordan
 from argand.ops.own.jacobi import diagonalise
 from argand.ops.own.pair import Pair
-from argand.program import Value
 from argand.types import dims, dtypes
 from argand.types.dims import Shape
 
@@ -29,15 +29,15 @@ _LARGEST_ROTATED = 32
 
 
 def _check_square(a: Any) -> None:
-    p.require(a.ndim >= 2, "a matrix needs two axes")
-    p.require(a.shape[-1] == a.shape[-2], "the matrix is not square")
+    xp.require(a.ndim >= 2, "a matrix needs two axes")
+    xp.require(a.shape[-1] == a.shape[-2], "the matrix is not square")
 
 
 def _check_system(a: Any, b: Any, a_imag: Any, b_imag: Any) -> None:
     _check_square(a)
-    p.require((a_imag is None) == (b_imag is None), "give both imaginary parts or neither")
-    p.require(b.ndim >= 2, "the right-hand side needs two axes")
-    p.require(b.shape[-2] == a.shape[-1], "the right-hand side needs as many rows as the matrix")
+    xp.require((a_imag is None) == (b_imag is None), "give both imaginary parts or neither")
+    xp.require(b.ndim >= 2, "the right-hand side needs two axes")
+    xp.require(b.shape[-2] == a.shape[-1], "the right-hand side needs as many rows as the matrix")
 
 
 def _or_nan(function: Callable[..., Tensor], *operands: Tensor) -> Tensor:
@@ -91,53 +91,53 @@ def _batch_last(real: Value, imag: Value | None, batch: Shape) -> Pair:
     """Matrices as [rows, columns, batch], so that each lane of a vector works on a matrix of its own."""
 
     def arranged(part: Value) -> Value:
-        spread = p.broadcast_to(p.widen(part), batch + real.shape[-2:])
-        return p.transpose(p.reshape(spread, [dims.product(batch), *real.shape[-2:]]), [1, 2, 0])
+        spread = xp.broadcast_to(xp.widen(part), batch + real.shape[-2:])
+        return xp.transpose(xp.reshape(spread, [dims.product(batch), *real.shape[-2:]]), [1, 2, 0])
 
     return Pair(real, imag).map(arranged)
 
 
 def _batch_first(x: Value, batch: Shape, dtype: dtypes.DType) -> Value:
-    return p.cast(p.reshape(p.moveaxis(x, -1, 0), batch + x.shape[:-1]), dtype)
+    return xp.cast(xp.reshape(xp.moveaxis(x, -1, 0), batch + x.shape[:-1]), dtype)
 
 
 def _results(z: Pair, batch: Shape, dtype: dtypes.DType) -> list[Value]:
-    imag = p.full(z.real.shape, 0, dtype) if z.imag is None else z.imag
+    imag = xp.full(z.real.shape, 0, dtype) if z.imag is None else z.imag
     return [_batch_first(part, batch, dtype) for part in (z.real, imag)]
 
 
 def _limit(matrix: Pair, largest: int) -> None:
     size = matrix.real.shape[0]
     if isinstance(size, int) and not 0 < size <= largest:
-        raise p.Decline(f"the native form is for matrices of 1 to {largest} rows")
+        raise xp.Decline(f"the native form is for matrices of 1 to {largest} rows")
 
 
 def _eliminated(matrix: Pair, step: Callable[[Pair, Any], Pair]) -> Pair:
     _limit(matrix, _LARGEST_ELIMINATED)
     shape = matrix.real.shape
 
-    def turn(index: Any, *carried: Value) -> p.Turn:
+    def turn(index: Any, *carried: Value) -> xp.Turn:
         after = step(Pair(*carried), index)
-        return p.Turn([p.broadcast_to(part, shape) for part in after.parts])
+        return xp.Turn([xp.broadcast_to(part, shape) for part in after.parts])
 
-    return Pair(*p.loop(shape[0], matrix.parts, turn))
+    return Pair(*xp.loop(shape[0], matrix.parts, turn))
 
 
 @Solve.lower
 def _solve(a: Value, b: Value, a_imag: Value | None, b_imag: Value | None) -> list[Value]:
     _check_system(a, b, a_imag, b_imag)
-    batch = p.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch = xp.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     sides = zip(_batch_last(a, a_imag, batch).parts, _batch_last(b, b_imag, batch).parts)
-    solved = _eliminated(Pair(*(p.concatenate(side, 1) for side in sides)), gauss_jordan)
-    return _results(solved.map(lambda part: p.narrow(part, 1, a.shape[-1], b.shape[-1])), batch, a.dtype)
+    solved = _eliminated(Pair(*(xp.concatenate(side, 1) for side in sides)), gauss_jordan)
+    return _results(solved.map(lambda part: xp.narrow(part, 1, a.shape[-1], b.shape[-1])), batch, a.dtype)
 
 
 @Inverse.lower
 def _inverse(a: Value, a_imag: Value | None) -> list[Value]:
     _check_square(a)
     shape = a.shape[-2:]
-    identity = p.cast(p.equal(p.positions(shape, 0), p.positions(shape, 1)), a.dtype)
-    return _solve(a, identity, a_imag, None if a_imag is None else p.full(shape, 0, a.dtype))
+    identity = xp.cast(xp.equal(xp.positions(shape, 0), xp.positions(shape, 1)), a.dtype)
+    return _solve(a, identity, a_imag, None if a_imag is None else xp.full(shape, 0, a.dtype))
 
 
 @Cholesky.lower

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from argand import program as p
+from argand import native as xp
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ def _product(left: Any, right: Any) -> Any:
 def select(condition: Any, chosen: Pair, other: Pair) -> Pair:
     """`where`, for pairs that have the same parts."""
     both = (chosen.real, other.real), (chosen.imag, other.imag)
-    return Pair(*(None if left is None else p.where(condition, left, right) for left, right in both))
+    return Pair(*(None if left is None else xp.where(condition, left, right) for left, right in both))
 
 
 def quotient(a: Pair, b: Pair) -> Pair:
@@ -78,6 +78,6 @@ def quotient(a: Pair, b: Pair) -> Pair:
     # Where the divisor's imaginary part is the larger, turn both operands by a right angle.
     upright = abs(b.real) >= abs(b.imag)
     a, b = select(upright, a, a.over_i()), select(upright, b, b.over_i())
-    slope = p.where(p.equal(b.imag, 0), 0, b.imag / b.real)
+    slope = xp.where(xp.equal(b.imag, 0), 0, b.imag / b.real)
     scale = b.real + b.imag * slope
     return Pair((a.real + a.imag * slope) / scale, (a.imag - a.real * slope) / scale)
