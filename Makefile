@@ -32,6 +32,7 @@ lint: $(VENV)/.dev
 fuzz: $(VENV)/.dev
 	$(BIN)/python -m tests.fuzz.damaged_models
 	$(BIN)/python -m tests.fuzz.random_graphs
+	$(BIN)/python -m tests.fuzz.numerics
 	$(BIN)/python -m tests.fuzz.round_trips
 
 bench: $(VENV)/.dev

@@ -3,13 +3,11 @@
 A case passes if it runs, or is refused with one of Argand's own errors. Each is made from its seed alone.
 """
 
-import argparse
 import contextlib
 import random
 import sys
 import threading
 import warnings
-from collections import Counter
 
 import numpy as np
 from onnx import numpy_helper
@@ -18,6 +16,7 @@ import argand
 from argand.engine.engine import CompilerWarning
 from argand.types.errors import ArgandError, Fail
 from benchmarks.models import MODELS, cache_folder
+from tests.fuzz.campaigns import FAULT, command_line, tallied
 from tests.fuzz.capped import GIGABYTE, Crash, capped
 from tests.fuzz.damage import damaged
 
@@ -120,31 +119,18 @@ def forms(outputs):
 
 
 def campaign(seeds, sources=tuple(SOURCES)):
-    """For each seed: how its case ended, and if that was badly, a report."""
     for seed in seeds:
         about, contents, feeds = case_of(seed, sources)
         try:
-            yield capped(trial, contents, feeds, memory=MEMORY, seconds=SECONDS), ""
+            yield capped(trial, contents, feeds, memory=MEMORY, seconds=SECONDS), "", {}
         except Crash as crash:
-            yield "FAULT", f"seed {seed}, {about}\n{crash}"
+            yield FAULT, f"seed {seed}, {about}\n{crash}", {}
 
 
 def main():
-    parser = argparse.ArgumentParser("python -m tests.fuzz.damaged_models", description=__doc__)
-    parser.add_argument("--count", type=int, default=3000)
-    parser.add_argument("--first", type=int, default=0, metavar="SEED")
+    parser = command_line("tests.fuzz.damaged_models", __doc__, count=3000)
     parser.add_argument("--sources", nargs="+", choices=SOURCES, default=list(SOURCES))
-    arguments = parser.parse_args()
-    tally = Counter()
-    for outcome, report in campaign(
-        range(arguments.first, arguments.first + arguments.count), arguments.sources
-    ):
-        tally[outcome] += 1
-        if report:
-            print(report, flush=True)
-        if tally.total() % 100 == 0 or tally.total() == arguments.count:
-            print(f"{tally.total()} damaged models: {dict(sorted(tally.items()))}", flush=True)
-    return int("FAULT" in tally)
+    return tallied("damaged models", campaign, **vars(parser.parse_args()))
 
 
 if __name__ == "__main__":

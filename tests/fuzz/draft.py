@@ -27,7 +27,6 @@ FLOATS = (F32, F64, F16, BF16)
 INTEGERS = tuple(np.dtype(f"{kind}{size}") for size in (1, 2, 4, 8) for kind in "iu")
 
 SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 65, 130)
-MOST_ELEMENTS = 30_000
 
 _EXACT_BELOW = {F32: 256, F64: 256, F16: 16, BF16: 8}
 """Up to here a dtype holds every sixteenth, so a result that is a multiple of a quarter was not rounded."""
@@ -86,7 +85,24 @@ def bound(model):
     return bind(read_model(model), _CATALOGUE).graph
 
 
+@contextlib.contextmanager
+def unfit_if_refused():
+    try:
+        yield
+    except ArgandError as error:
+        raise Unfit from error
+
+
+def runner(model):
+    """The model on the interpreter, as a function of a list of arrays."""
+    with unfit_if_refused():
+        return unfit_if_refused()(Interpreter(bound(model)).run)
+
+
 class Draft:
+    most_elements = 30_000
+    opsets = (("", 21),)
+
     def __init__(self, seed, dynamic, special):
         """`special` puts NaN and infinities among the inputs."""
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
@@ -140,7 +156,7 @@ class Draft:
     def operand(self, shape, dtype, constant=None, values=None, finite=False):
         """A new input or constant. `values` gives the contents for a run and a shape."""
         shapes = self.in_each_run(shape)
-        need(all(math.prod(each) <= MOST_ELEMENTS for each in shapes))
+        need(all(math.prod(each) <= self.most_elements for each in shapes))
         constant = len(set(shapes)) == 1 and (self.chance(0.5) if constant is None else constant)
         special = self.special and not (constant or finite) and dtype in FLOATS
         values = values or (lambda run, shape: self._data(shape, dtype, special))
@@ -181,38 +197,35 @@ class Draft:
         """
         names = [next(self._names) for _ in range(outputs)]
         node = helper.make_node(op, [x.name if x else "" for x in inputs], names, **attributes)
-        reads = [self.known[name] for name in dict.fromkeys(_reads(node))]
-        exact = not any(x.error for x in reads)
-        need(exact or not sharp)
-        run = self._runner(node, reads)
-        results = [run([x.arrays[at] for x in reads]) for at in range(self.runs)]
-        tensors = [Tensor(name, list(arrays)) for name, arrays in zip(names, zip(*results))]
-        shaken = [] if exact else [run([self._shaken(x, at) for x in reads]) for at in range(self.runs)]
-        for place, y in enumerate(tensors):
-            need(all(x.size <= MOST_ELEMENTS and x.ndim == y.rank <= 6 for x in y.arrays))
-            if y.dtype in FLOATS:
-                y.error = max(_error(y, reads, rounds, [each[place] for each in shaken]), inherited)
-            need(exact or y.dtype in FLOATS)
-            need(not (self.in_loop and y.error))
+        reads = self.read_by(node)
+        need(not (sharp and any(x.error for x in reads)))
+        tensors = self._results(node, reads, rounds, inherited)
         self.nodes.append(node)
         self.tensors += tensors
         self.known.update(zip(names, tensors))
         return tensors[0] if outputs == 1 else tensors
 
+    def read_by(self, node):
+        return [self.known[name] for name in dict.fromkeys(_reads(node))]
+
+    def _results(self, node, reads, rounds, inherited):
+        exact, run = not any(x.error for x in reads), self._runner(node, reads)
+        results = [run([x.arrays[at] for x in reads]) for at in range(self.runs)]
+        tensors = [Tensor(name, list(arrays)) for name, arrays in zip(node.output, zip(*results))]
+        shaken = [] if exact else [run([self._shaken(x, at) for x in reads]) for at in range(self.runs)]
+        for place, y in enumerate(tensors):
+            need(self._has_room_for(y.arrays))
+            if y.dtype in FLOATS:
+                y.error = max(_error(y, reads, rounds, [each[place] for each in shaken]), inherited)
+            need(exact or y.dtype in FLOATS)
+            need(not (self.in_loop and y.error))
+        return tensors
+
+    def _has_room_for(self, arrays):
+        return all(x.size <= self.most_elements and x.ndim == arrays[0].ndim <= 6 for x in arrays)
+
     def _runner(self, node, reads):
-        inputs = [_declared(x, shaped=False) for x in reads]
-        try:
-            interpreter = Interpreter(bound(_model([node], inputs, node.output)))
-        except ArgandError:
-            raise Unfit from None
-
-        def run(arrays):
-            try:
-                return interpreter.run(arrays)
-            except ArgandError:
-                raise Unfit from None
-
-        return run
+        return runner(self.model([node], [_declared(x, shaped=False) for x in reads], node.output))
 
     def _shaken(self, tensor, run):
         x = tensor.arrays[run]
@@ -242,10 +255,31 @@ class Draft:
         read = {name for node in self.nodes for name in _reads(node)}
         made = [self.known[name] for node in self.nodes for name in node.output]
         outputs = [y for y in made if y.name not in read or self.chance(0.08)]
-        inputs = [x for x in self.inputs if x.name in read]
+        return *self.closed(self.nodes, outputs), outputs
+
+    def closed(self, nodes, outputs, fed=None):
+        """A model of some nodes, and its inputs: those of `fed` that they read, or else of the draft's."""
+        read = {name for node in nodes for name in _reads(node)}
+        inputs = [x for x in (self.inputs if fed is None else fed) if x.name in read]
         weights = [numpy_helper.from_array(x.arrays[0], x.name) for x in self.constants if x.name in read]
-        model = _model(self.nodes, list(map(_declared, inputs)), [y.name for y in outputs], weights)
-        return model, inputs, outputs
+        return self.model(nodes, list(map(_declared, inputs)), [y.name for y in outputs], weights), inputs
+
+    def model(self, nodes, inputs, outputs, weights=()):
+        untyped = [onnx.ValueInfoProto(name=name) for name in outputs]
+        graph = helper.make_graph(nodes, "random", inputs, untyped, weights)
+        opsets = list(itertools.starmap(helper.make_opsetid, self.opsets))
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
+def as_text(model):
+    """The model, less the contents of its weights."""
+    weights = (numpy_helper.to_array(x) for x in model.graph.initializer)
+    listed = [
+        f"{x.name} = {y.tolist() if y.size <= 8 else f'{y.dtype}{list(y.shape)}'}"
+        for x, y in zip(model.graph.initializer, weights)
+    ]
+    bare = helper.make_graph(model.graph.node, "random", model.graph.input, model.graph.output)
+    return f"{onnx.printer.to_text(bare)}\n{', '.join(listed)}"
 
 
 def _error(y, reads, rounds, shaken):
@@ -279,10 +313,3 @@ def _declared(tensor, shaped=True):
     shape = [n if isinstance(n, int) else "n" + "_".join(map(str, n)) for n in tensor.shape]
     code = helper.np_dtype_to_tensor_dtype(tensor.dtype)
     return helper.make_tensor_value_info(tensor.name, code, shape if shaped else None)
-
-
-def _model(nodes, inputs, outputs, weights=()):
-    graph = helper.make_graph(
-        nodes, "random", inputs, [onnx.ValueInfoProto(name=n) for n in outputs], weights
-    )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)

@@ -5,7 +5,7 @@ import numpy as np
 from tests.fuzz.draft import F32, F64, FLOATS, I32, I64, least, need
 from tests.fuzz.steps import any_axis, broadcasting, cast, floating, numeric, some_axes
 
-_BYTES = np.dtype(np.uint8), np.dtype(np.int8)
+BYTES = np.dtype(np.uint8), np.dtype(np.int8)
 
 
 def _weights(d, shape, dtype, constant=None):
@@ -17,8 +17,8 @@ def _fixed(d, most):
     return d.size(most, fewest=1, fixed=True)
 
 
-def _as_bytes(d, x):
-    return x if x.dtype in _BYTES else cast(d, cast(d, x, I32), d.pick(*_BYTES))
+def as_bytes(d, x):
+    return x if x.dtype in BYTES else cast(d, cast(d, x, I32), d.pick(*BYTES))
 
 
 def product(d, x):
@@ -59,13 +59,13 @@ def quantized(d, x):
     need(x.dtype == F32 and x.is_finite)
     axis = any_axis(d, x)
     shape = d.pick([], [x.shape[axis]])
-    scale, zero = d.among([0.25, 0.5, 2], shape, F32), d.operand(shape, d.pick(*_BYTES))
+    scale, zero = d.among([0.25, 0.5, 2], shape, F32), d.operand(shape, d.pick(*BYTES))
     d.add("DequantizeLinear", d.add("QuantizeLinear", x, scale, zero, axis=axis), scale, zero, axis=axis)
 
 
 def integer_product(d, x):
     need(x.rank > 1)
-    x, dtype, columns = _as_bytes(d, x), d.pick(*_BYTES), d.size(65)
+    x, dtype, columns = as_bytes(d, x), d.pick(*BYTES), d.size(65)
     stack = broadcasting(d, x.shape[:-2]) if d.chance(0.3) else []
     b = d.operand([*stack, x.shape[-1], columns], dtype)
     b_zero = d.pick(None, d.operand([] if stack else d.pick([], [columns]), dtype))
@@ -82,7 +82,7 @@ def _image(d, x, dtype=None):
     return floating(d, x) if dtype is None else x
 
 
-def _window(d, x, dilated=True):
+def some_window(d, x, dilated=True):
     rank = x.rank - 2
     if rank == 2 and d.chance(0.25):
         return {"kernel_shape": [3, 3], "pads": [d.pick(0, 1, 1) for _ in range(4)]}
@@ -94,14 +94,14 @@ def _window(d, x, dilated=True):
     return window | dilations | {"pads": [d.between(0, size - 1) for size in taps * 2]}
 
 
-def _groups(d, channels):
+def some_groups(d, channels):
     groups = d.pick(1, 1, 1, channels, d.pick(*(n for n in range(1, channels + 1) if channels % n == 0)))
     return groups, d.pick(1, 1, 2) if groups > 4 else _fixed(d, 33 // groups)
 
 
 def convolution(d, x):
     x = _image(d, x)
-    (groups, filters), window = _groups(d, x.shape[1]), _window(d, x)
+    (groups, filters), window = some_groups(d, x.shape[1]), some_window(d, x)
     winograd = window["kernel_shape"] == [3, 3] and x.dtype == F32 and groups == 1
     need(not winograd or x.is_finite)  # There a NaN spreads over its tile.
     weights = _weights(d, [groups * filters, x.shape[1] // groups, *window["kernel_shape"]], x.dtype)
@@ -112,7 +112,7 @@ def convolution(d, x):
 def transposed_convolution(d, x):
     x = _image(d, x)
     need(x.is_finite)  # Its phases are convolutions, which may be Winograd's, and whose filters are padded.
-    (groups, filters), window = _groups(d, x.shape[1]), _window(d, x)
+    (groups, filters), window = some_groups(d, x.shape[1]), some_window(d, x)
     weights = _weights(d, [x.shape[1], filters, *window["kernel_shape"]], x.dtype)
     extra = [d.between(0, stride - 1) for stride in window.get("strides", [1, 1])]
     bias = d.pick(None, d.operand([groups * filters], x.dtype))
@@ -121,8 +121,8 @@ def transposed_convolution(d, x):
 
 
 def integer_convolution(d, x):
-    x, dtype = _as_bytes(d, _image(d, x, x.dtype)), d.pick(*_BYTES)
-    (groups, filters), window = _groups(d, x.shape[1]), _window(d, x)
+    x, dtype = as_bytes(d, _image(d, x, x.dtype)), d.pick(*BYTES)
+    (groups, filters), window = some_groups(d, x.shape[1]), some_window(d, x)
     weights = d.operand([groups * filters, x.shape[1] // groups, *window["kernel_shape"]], dtype)
     zeros = (d.pick(None, d.operand([], each)) for each in (x.dtype, dtype))
     d.add("ConvInteger", x, weights, *zeros, group=groups, **window)
@@ -132,10 +132,10 @@ def pooling(d, x):
     x = _image(d, x)
     match d.pick("max", "mean", "global", "resize"):
         case "max":
-            d.add("MaxPool", x, ceil_mode=d.between(0, 1), outputs=d.pick(1, 1, 1, 2), **_window(d, x))
+            d.add("MaxPool", x, ceil_mode=d.between(0, 1), outputs=d.pick(1, 1, 1, 2), **some_window(d, x))
         case "mean":
             flags = {flag: d.between(0, 1) for flag in ("ceil_mode", "count_include_pad")}
-            d.add("AveragePool", x, rounds=4, **flags, **_window(d, x, dilated=False))
+            d.add("AveragePool", x, rounds=4, **flags, **some_window(d, x, dilated=False))
         case "global":
             d.add(d.pick("GlobalMaxPool", "GlobalAveragePool"), x, rounds=4)
         case "resize":
@@ -176,7 +176,7 @@ def channel_norm(d, x):
                 "BatchNormalization", x, scale, bias, mean, d.among([1, 3], x.shape[1:2], x.dtype), rounds=4
             )
         case op:
-            groups = {"num_groups": _groups(d, x.shape[1])[0]} if op == "GroupNormalization" else {}
+            groups = {"num_groups": some_groups(d, x.shape[1])[0]} if op == "GroupNormalization" else {}
             d.add(op, x, scale, bias, epsilon=0.25, rounds=8, **groups)
 
 

@@ -4,27 +4,20 @@ A case is made from its seed alone, which also chooses the vector width, the thr
 the options that the planner is forced to take. The verifier runs after every pass.
 """
 
-import argparse
-import itertools
-import os
 import sys
-import traceback
-import warnings
-from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
-import onnx
 
-from argand.engine import CompilerWarning, CpuBackend, Engine
+from argand.engine import CpuBackend, Engine
 from argand.program.steering import Steering
 from argand.rewrite import optimise
-from tests.fuzz.capped import Crash, capped
+from tests.fuzz.campaigns import command_line, in_batches, settings_of, strictly, tallied
 from tests.fuzz.choices import Chooser, random_draft
-from tests.fuzz.draft import bound, wide
+from tests.fuzz.draft import as_text, bound, wide
 
-_BATCH = 50
 _STEPS = 4
 """A step is a node or a few. With this many, a case takes less than a tenth of a second."""
 
@@ -35,16 +28,6 @@ _MARGIN = 3
 class StrictEngine(Engine):
     def _interpret(self, inputs):
         raise AssertionError("the compiled program gave up on valid inputs")
-
-
-def settings_of(seed):
-    """The periods share no factor with each other, nor with those that choose a draft's kind."""
-    return {
-        "isa": ("avx512", "avx2")[seed % 2],
-        "threads": 2 if seed % 11 < 3 else 1,
-        # Without guard pages, buffers share memory, which must be tested too.
-        "guard": ("end", "", "start", "end", "", "end", "start", "end", "")[seed % 9],
-    }
 
 
 def chooser_of(seed, threads=1):
@@ -60,8 +43,7 @@ def compare(draft, isa, threads=1, guard="end", chooser=None, **fixed):
     """Raises unless the compiler agrees with the draft in each of its runs. Gives the engine's work."""
     model, inputs, outputs = draft.finished()
     with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings(action="error", category=CompilerWarning))
-        stack.enter_context(patch.dict(os.environ, ARGAND_GUARD_PAGES=guard))
+        stack.enter_context(strictly(isa, guard))
         stack.enter_context(
             patch("argand.engine.engine._FIXED_PLANS", 0)
         )  # Sizes are open from the first run.
@@ -73,7 +55,7 @@ def compare(draft, isa, threads=1, guard="end", chooser=None, **fixed):
                 for actual, y in zip(results, outputs, strict=True):
                     _check(actual, y.arrays[run], _MARGIN * y.error, f"{y.name} in run {run}")
         except Exception as error:
-            error.add_note(f"{_text(model)}\n{engine.explain()}")
+            error.add_note(f"{as_text(model)}\n{engine.explain()}")
             raise
     return [work.what for work in engine.work()]
 
@@ -88,69 +70,23 @@ def _check(actual, expected, tolerance, what):
         np.testing.assert_allclose(wide(actual), wide(expected), rtol=0, atol=tolerance, err_msg=what)
 
 
-def _text(model):
-    """The model, less the contents of its weights."""
-    weights = (onnx.numpy_helper.to_array(x) for x in model.graph.initializer)
-    listed = [
-        f"{x.name} = {y.tolist() if y.size <= 8 else f'{y.dtype}{list(y.shape)}'}"
-        for x, y in zip(model.graph.initializer, weights)
-    ]
-    bare = onnx.helper.make_graph(model.graph.node, "random", model.graph.input, model.graph.output)
-    return f"{onnx.printer.to_text(bare)}\n{', '.join(listed)}"
-
-
-def trials(seeds, most_steps):
-    """For each seed: how its case ended, a report if that was badly, and the count of its options."""
-    ends = []
-    for seed in seeds:
-        settings = settings_of(seed)
-        chooser = chooser_of(seed, settings["threads"])
-        try:
-            work = compare(random_draft(seed, most_steps), **settings, chooser=chooser)
-            end = "partly on NumPy" if any("NumPy" in what for what in work) else "native", ""
-        except Exception:
-            end = "FAULT", f"seed {seed}, {settings}\n{traceback.format_exc(-3)}"
-        ends.append((*end, chooser.counts))
-    return ends
+def trial(seed, most_steps):
+    settings = settings_of(seed)
+    chooser = chooser_of(seed, settings["threads"])
+    work = compare(random_draft(seed, most_steps), **settings, chooser=chooser)
+    return "partly on NumPy" if any("NumPy" in what for what in work) else "native", chooser.counts
 
 
 def campaign(seeds, most_steps=_STEPS):
-    """As `trials`, in batches. One that crashes is tried again seed by seed."""
-    for first in range(0, len(seeds), _BATCH):
-        batch = seeds[first : first + _BATCH]
-        try:
-            yield from capped(trials, batch, most_steps, seconds=30 + 2 * len(batch))
-        except Crash as crash:
-            ends = (
-                [end for seed in batch for end in campaign([seed], most_steps)]
-                if len(batch) > 1
-                else [("", "", {})]
-            )
-            if not any(report for _, report, _ in ends):
-                ends[0] = "FAULT", f"seeds {batch}: {crash}", {}
-            yield from ends
+    return in_batches(partial(trial, most_steps=most_steps), seeds)
 
 
 def main():
-    parser = argparse.ArgumentParser("python -m tests.fuzz.random_graphs", description=__doc__)
-    parser.add_argument("--count", type=int, default=20_000)
-    parser.add_argument("--first", type=int, default=0, metavar="SEED")
-    parser.add_argument("--steps", type=int, default=_STEPS, help="the most by which a graph grows")
-    arguments = parser.parse_args()
-    tally, options = Counter(), Counter()
-    for outcome, report, counts in campaign(
-        range(arguments.first, arguments.first + arguments.count), arguments.steps
-    ):
-        tally[outcome] += 1
-        options.update(counts)
-        if report:
-            print(report, flush=True)
-        if tally.total() % 500 == 0 or tally.total() == arguments.count:
-            print(f"{tally.total()} random graphs: {dict(sorted(tally.items()))}", flush=True)
-    for name, group in itertools.groupby(sorted(options.items()), lambda item: item[0][0]):
-        print(f"{name}: {', '.join(f'{option} ({count})' for (_, option), count in group)}")
-    print("offered but never taken:", *(f"{name}={option}" for (name, option), n in options.items() if not n))
-    return int("FAULT" in tally)
+    parser = command_line("tests.fuzz.random_graphs", __doc__, count=20_000)
+    parser.add_argument(
+        "--steps", dest="most_steps", type=int, default=_STEPS, help="the most by which a graph grows"
+    )
+    return tallied("random graphs", campaign, **vars(parser.parse_args()))
 
 
 if __name__ == "__main__":

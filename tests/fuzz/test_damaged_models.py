@@ -48,6 +48,6 @@ def test_each_kind_of_damage_changes_a_model(kind):
 @pytest.mark.slow
 @pytest.mark.parametrize(("source", "count"), [("backend", 150), ("published", 12)])
 def test_no_damaged_model_crashes_or_hangs(source, count):
-    outcomes, reports = zip(*campaign(range(count), [source]))
+    outcomes, reports, _ = zip(*campaign(range(count), [source]))
     assert not any(reports), "\n".join(filter(None, reports))
     assert {"ran", "refused at load"} <= set(outcomes)

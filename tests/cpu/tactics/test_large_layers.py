@@ -19,7 +19,7 @@ both_widths = pytest.mark.parametrize(
 
 @pytest.fixture
 def d(monkeypatch):
-    monkeypatch.setattr(draft, "MOST_ELEMENTS", 1 << 21)
+    monkeypatch.setattr(Draft, "most_elements", 1 << 21)
     return Draft(0, dynamic=True, special=False)
 
 

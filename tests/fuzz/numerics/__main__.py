@@ -1,0 +1,5 @@
+import sys
+
+from tests.fuzz.numerics.cases import main
+
+sys.exit(main())
