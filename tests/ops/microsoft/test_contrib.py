@@ -230,6 +230,19 @@ CASES = [
     case("DynamicQuantizeMatMul", floats(2, 3, 8), *quantised(8, 5, dtype=i8), floats(5)),
     case("QGemm", *quantised(3, 8), *quantised(5, 8), i32([9, 90, -900, 0, 1]), *RESULT, transB=1, steps=1),
     case("QGemm", *quantised(8, 3), *quantised(8, 5, dtype=i8), transA=1, alpha=0.5),
+    case("QGemm", *quantised(3, 8), *quantised(8, 5), None, f32(0.1)),
+    *(
+        case(
+            "FusedGemm",
+            floats(3, 4),
+            floats(4, 5),
+            activation=name,
+            activation_alpha=0.7,
+            activation_gamma=1.2,
+        )
+        for name in ("Celu", "Relu", "Selu")
+    ),
+    case("Tokenizer", strings("", ""), separators=[" "], mark=1, mincharnum=1, pad_value="#", native=False),
     case("QLinearAdd", *quantised(3, 8), *quantised(8), *RESULT, steps=1),
     case("QLinearMul", *quantised(3, 8, dtype=i8), *quantised(3, 1, dtype=i8), f32(0.02), steps=1),
     case("QLinearSigmoid", *quantised(3, 8), f32(1 / 256), u8(0), steps=1),
@@ -430,3 +443,11 @@ def test_queries_and_keys_are_normalised_each_with_its_own_epsilon(engine):
     rest = v, None, None, i32([2]), i32(3), *ANGLES
     actual = gqa(engine, q, k, *rest, *[None] * 5, *weights, qk_norm_epsilon=0.5, k_norm_epsilon=2.0)
     assert_same(actual, gqa("ort", normalised(q, weights[0], 0.5), normalised(k, weights[1], 2.0), *rest))
+
+
+@on_both_engines
+def test_groups_in_their_natural_order_change_nothing(engine):
+    inputs = floats(3, 48), integers(5, 3, 8), scales(5, 3), integers(5, 2)
+    options = {"domain": "com.microsoft", "K": 48, "N": 5, "block_size": 16}
+    listed = one_node("MatMulNBits", [*inputs, np.repeat(i32([0, 1, 2]), 16)], **options)
+    assert_same(run(engine, *listed), on_ort(*one_node("MatMulNBits", inputs, **options)))

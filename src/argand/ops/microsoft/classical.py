@@ -49,10 +49,12 @@ def Tokenizer(
         found = [match[0] for match in compiled_pattern(tokenexp).finditer(text)] if tokenexp else [text]
         for separator in separators:
             found = [part for token in found for part in _between(compiled_pattern(separator), token)]
-        found = [token for token in found if len(token) >= max(mincharnum, 1)]
-        return ["\x02", *found, "\x03"] if mark else found
+        return [token for token in found if len(token) >= max(mincharnum, 1)]
 
-    return padded_rows([tokens(text) for text in x.flat], x.shape, pad_value)
+    rows = [tokens(text) for text in x.flat]
+    if mark and any(rows):  # If no text has a token, ORT gives no marks either.
+        rows = [["\x02", *row, "\x03"] for row in rows]
+    return padded_rows(rows, x.shape, pad_value)
 
 
 def _rotated(words: Tensor, bits: int) -> Tensor:

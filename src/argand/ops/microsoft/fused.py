@@ -14,6 +14,7 @@ from argand.ops.standard.window import AutoPad, Ints
 _ACTIVATIONS = {
     operator.name: operator
     for operator in (
+        activations.Celu,
         activations.Elu,
         activations.HardSigmoid,
         activations.HardSwish,
@@ -36,7 +37,11 @@ def _activated(x: Data, name: str, **parameters: float | None) -> Data:
         return x
     if name not in _ACTIVATIONS:
         raise ValueError(f"the activation is {name!r}, and should be one of {', '.join(_ACTIVATIONS)}")
-    return _ACTIVATIONS[name](x, **{key: value for key, value in parameters.items() if value is not None})
+    operator = _ACTIVATIONS[name]
+    taken = (
+        parameters.keys() & operator.kernels[0].attributes.keys()
+    )  # As in ORT, the others are passed over.
+    return operator(x, **{key: parameters[key] for key in taken if parameters[key] is not None})
 
 
 @formula

@@ -66,10 +66,10 @@ def QGemm(
     sums = MatMulInteger(a, b, a_zero_point, b_zero_point)
     steps = xp.cast(sums if c is None else sums + broadcast_onto(c, sums.shape, "C"), np.float32)
     scale = product_scale(a, alpha * a_scale, b, b_scale)
+    y = steps * (scale if y_scale is None else scale / scalar(y_scale, "y_scale"))
     if y_scale is None or y_zero_point is None:
-        return steps * scale
-    ratio = scale / scalar(y_scale, "y_scale")
-    return quantized(steps * ratio, scalar(y_zero_point, "y_zero_point"), y_zero_point.dtype)
+        return y
+    return quantized(y, scalar(y_zero_point, "y_zero_point"), y_zero_point.dtype)
 
 
 def _recurrent_weights(weights: Data, scale: Data, zero_point: Data) -> Data:
