@@ -1,4 +1,4 @@
-"""The types and shapes that ONNX's own rules give a graph: what another runtime works out as it loads."""
+"""Each node of a graph, with what a release of ONNX Runtime works out of its values as it loads."""
 
 from __future__ import annotations
 
@@ -9,28 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import onnx
-from onnx import numpy_helper
-
 from argand.deploy.releases import Release
 from argand.model import Graph, Node
 from argand.model.definitions import constant_of, schema_of
-from argand.model.inferred import READ_BY_RULES
+from argand.model.inference import REFUSALS, infer_node
 from argand.model.order import in_order
-from argand.model.read import read_spec
-from argand.model.write import write_node, write_spec
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.errors import InvalidGraph
-from argand.types.specs import Spec, TensorSpec, contradicts, dtype_of, is_typed, shape_of, without_shape
-
-_ERRORS = (
-    onnx.checker.ValidationError,
-    onnx.shape_inference.InferenceError,
-    ValueError,
-    IndexError,
-    TypeError,
-)
+from argand.types.specs import Spec, TensorSpec, contradicts, dtype_of, merged, shape_of, without_shape
 
 
 @dataclass(frozen=True)
@@ -46,20 +33,6 @@ class Typed:
     """Why ONNX's definition of the operator does not admit the node."""
     contradictions: Mapping[str, tuple[Spec, Spec]] = field(default_factory=dict)
     """For each output whose declaration cannot be true, that and the inferred type."""
-
-
-def merged(declared: Spec | None, inferred: Spec | None) -> Spec | None:
-    """All that either says. If they contradict each other, the declaration is dropped."""
-    if not declared or not inferred or contradicts(declared, inferred):
-        return inferred or declared
-    if not (isinstance(declared, TensorSpec) and isinstance(inferred, TensorSpec)):
-        return declared
-    shape = inferred.shape if declared.shape is None else declared.shape
-    if declared.shape and inferred.shape:
-        shape = tuple(
-            b if isinstance(b, int) or a is None else a for a, b in zip(declared.shape, inferred.shape)
-        )
-    return TensorSpec(declared.dtype if inferred.dtype is None else inferred.dtype, shape)
 
 
 def infer(graph: Graph, release: Release) -> tuple[Graph, list[Typed]]:
@@ -99,10 +72,10 @@ class _Inference:
             outputs = _passed_out(node)
         elif (array := _constant_of(node)) is not None:
             outputs = [TensorSpec(array.dtype, array.shape)] * len(node.outputs)
-        elif (schema := schema_of(node)) and not schema.deprecated:
+        elif _has_rule(node):
             try:
-                outputs = [a or b for a, b in zip(_by_schema(schema, node, inputs, arrays), outputs)]
-            except _ERRORS as raised:
+                outputs = [a or b for a, b in zip(_by_rule(node, inputs, arrays), outputs)]
+            except REFUSALS as raised:
                 error = re.sub(r"\[\w+\] |\s*==> Context.*", "", str(raised), flags=re.DOTALL).strip()
         listed = zip(node.outputs, declared, outputs)
         wrong = {name: (a, b) for name, a, b in listed if a and b and contradicts(a, b)}
@@ -123,30 +96,23 @@ def depends_on(typed: Typed, names: Container[str]) -> bool:
     """Whether a node's shape rule reads the contents of any of these constants."""
     node = typed.node
     hidden = [None if name in names else array for name, array in zip(node.inputs, typed.constants)]
-    if typed.error or node.subgraphs or not any(name in names for name in node.inputs):
+    if typed.error or node.subgraphs or not any(name in names for name in node.inputs) or not _has_rule(node):
         return False
-    if not (schema := schema_of(node)) or schema.deprecated:
-        return False
-    seen, blind = (_by_schema(schema, node, typed.inputs, arrays) for arrays in (typed.constants, hidden))
+    seen, blind = (_by_rule(node, typed.inputs, arrays) for arrays in (typed.constants, hidden))
     return seen != blind
 
 
-def _by_schema(schema: Any, node: Node, inputs: Sequence[Any], arrays: Sequence[Any]) -> list[Spec | None]:
-    if not all(is_typed(spec) for name, spec in zip(node.inputs, inputs) if name):
-        return [None] * len(node.outputs)
+def _has_rule(node: Node) -> bool:
+    return bool(schema := schema_of(node)) and not schema.deprecated
+
+
+def _by_rule(node: Node, inputs: Sequence[Any], arrays: Sequence[Any]) -> list[Spec | None]:
     if node.op_type == "GridSample" and node.version < 20 and len(shape_of(inputs[0]) or ()) > 4:
         raise ValueError("before opset 20 it samples only images")
     if node.op_type == "STFT" and len(shape := shape_of(inputs[0]) or ()) in (2, 3) and shape[2:] != (1,):
         # Every release takes a signal of rank 2, and a complex one that is one-sided. ONNX admits neither.
         inputs = [without_shape(inputs[0]), *inputs[1:]]
-    types: Any = {name: write_spec(spec) for name, spec in zip(node.inputs, inputs) if name}
-    small = (
-        item for item in zip(node.inputs, arrays) if item[1] is not None and item[1].size <= READ_BY_RULES
-    )
-    data = {name: numpy_helper.from_array(array, name) for name, array in small}
-    imports = [onnx.helper.make_opsetid(node.domain, node.version)]
-    found = onnx.shape_inference.infer_node_outputs(schema, write_node(node), types, data, None, imports)
-    return [read_spec(found[name]) if name in found else None for name in node.outputs]
+    return infer_node(node, dict(zip(node.inputs, inputs)), dict(zip(node.inputs, arrays)))
 
 
 def _constant_of(node: Node) -> Array | None:

@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from argand.deploy.examples import first_that_runs
-from argand.deploy.functions import has_kernel, inlined
 from argand.engine import CpuBackend, Engine
 from argand.interpret import Interpreter
 from argand.interpret.interpreter import describe
 from argand.model import Graph, Model, Node, bind
 from argand.model.definitions import schema_of
+from argand.model.inline import Inliner, has_kernel
 from argand.model.signature import Constant, Group, Leaf, Signature, Tree, flat_signature, signature_of
 from argand.model.state import find_pairs, suggest_pairs
 from argand.ops import Domain
@@ -40,8 +40,9 @@ def summarise(
 ) -> Document:
     """It is timed on `feeds`, or on made-up ones. One that cannot run is still described."""
     catalogue, problem, execution = Catalogue(ops), None, None
-    graph, _ = inlined(model, keep=lambda node: has_kernel(catalogue, node))
+    graph, inliner = model.graph, Inliner(model, keep=lambda node: has_kernel(catalogue, node))
     try:
+        graph = inliner.flat(graph)
         graph = bind(model, catalogue).graph
     except ArgandError as error:
         problem = str(error)

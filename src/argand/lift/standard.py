@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from argand.lift.bodies import write_body
 from argand.model import Function, Graph, Model, Node, bind
-from argand.model.draft import OPSETS, Draft
+from argand.model.draft import OPSETS, Draft, distinctly_named
 from argand.ops import Domain
 from argand.ops.domains import own
 from argand.ops.framework.catalogue import Catalogue
@@ -55,16 +55,7 @@ def _with_calls(graph: Graph, outer: ChainMap[str, Spec], functions: dict[str, F
             inputs, outputs = (tuple(filter(None, names)) for names in (node.inputs, node.outputs))
             node = replace(node, op_type=function.name, inputs=inputs, outputs=outputs, overload="")
         nodes.append(node.with_subgraphs(lambda subgraph: _with_calls(subgraph, specs, functions)))
-    return replace(graph, nodes=_distinctly_named(nodes))
-
-
-def _distinctly_named(nodes: Sequence[Node]) -> tuple[Node, ...]:
-    """Inlining can give two nodes one name, which ORT refuses."""
-    uses = Counter(node.name for node in nodes if node.name)
-    return tuple(
-        replace(node, name=f"{node.name}#{place}") if uses[node.name] > 1 else node
-        for place, node in enumerate(nodes)
-    )
+    return replace(graph, nodes=distinctly_named(nodes))
 
 
 def _function_for(node: Node, specs: Mapping[str, Spec]) -> Function | None:

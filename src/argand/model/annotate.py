@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from argand.model.draft import Draft
-from argand.model.graph import Graph, Model, Node
+from argand.model.graph import Graph, Model
 from argand.model.read import Source, read_model
 from argand.model.save import save_model
 from argand.model.signature import (
@@ -98,24 +98,7 @@ def _with_room(graph: Graph, names: Mapping[str, str]) -> dict[str, str]:
 
 
 def renamed(graph: Graph, names: Mapping[str, str]) -> Graph:
-    def all_of(old: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(names.get(name, name) for name in old)
-
-    def keys_of(table: Mapping[str, Any]) -> dict[str, Any]:
-        return {names.get(name, name): value for name, value in table.items()}
-
-    def node(old: Node) -> Node:
-        rewired = replace(old, inputs=all_of(old.inputs), outputs=all_of(old.outputs))
-        return rewired.with_subgraphs(lambda subgraph: renamed(subgraph, names))
-
-    return replace(
-        graph,
-        inputs=all_of(graph.inputs),
-        outputs=all_of(graph.outputs),
-        nodes=tuple(map(node, graph.nodes)),
-        constants=keys_of(graph.constants),
-        specs=keys_of(graph.specs),
-    )
+    return graph.renamed(lambda name: names.get(name, name))
 
 
 def _tree(tree: Tree, names: Mapping[str, str]) -> Tree:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import functools
-import itertools
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,11 +11,10 @@ from typing import Any
 from argand.model.definitions import constant_of
 from argand.model.gradient import gradient_function
 from argand.model.graph import Function, Graph, Model, Node
-from argand.model.inline import check_expansion, check_extent, instantiate, standard_function
+from argand.model.inline import Inliner, general_name, has_kernel, standard_function
 from argand.model.leniency import mended, warn_of_faults, warn_of_later_opsets
 from argand.model.order import in_order
 from argand.ops.annotations import NodeInfo
-from argand.ops.domains import own
 from argand.ops.framework.call import Call
 from argand.ops.framework.catalogue import Catalogue
 from argand.ops.framework.kernel import BrokenContract, Mismatch, OtherTypes
@@ -32,8 +30,7 @@ def bind(model: Model, catalogue: Catalogue) -> Model:
     """The model with no function calls and no Constant nodes, and with every node's `call` set."""
     warn_of_later_opsets(model.opsets)
     binder = _Binder(model, catalogue)
-    check_expansion(model.graph, binder.local_function)
-    return replace(model, graph=binder.graph(model.graph, _Types(), 0))
+    return replace(model, graph=binder.graph(binder.inliner.flat(model.graph), _Types(), 0))
 
 
 class _Types(dict[str, Spec | None]):
@@ -79,9 +76,7 @@ class _Scope:
 class _Binder:
     def __init__(self, model: Model, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self.count = 0
-        self._calls = itertools.count(1)
+        self.inliner = Inliner(model, keep=functools.partial(has_kernel, catalogue))
         self._built_in = Catalogue()
         self._found = functools.cache(Catalogue.find)
         self._settled: dict[Hashable, list[Spec | None]] = {}
@@ -89,18 +84,9 @@ class _Binder:
     def _find(self, domain: str, name: str, version: int) -> Operator | None:
         return self._found(self.catalogue, domain, name, version)
 
-    def local_function(self, node: Node) -> Function | None:
-        """The model's own function that a node will be replaced by."""
-        function = self.functions.get((node.domain, node.op_type, node.overload))
-        known = function and self._find(node.domain, self._general(node).op_type, node.version)
-        return None if known else function
-
     def _general(self, node: Node) -> Node:
-        """For a call of a body made for one use, like `ai.argand::FFT_float32_...`, one of its operator."""
-        if node.domain != own.name or (node.domain, node.op_type, node.overload) not in self.functions:
-            return node
-        name = node.op_type.partition("_")[0]
-        return replace(node, op_type=name) if self._find(node.domain, name, node.version) else node
+        """For a call of a function that was kept for its operator's kernel, a node of that operator."""
+        return replace(node, op_type=general_name(node)) if self.inliner.function(node) else node
 
     def graph(self, graph: Graph, outer: _Types, depth: int) -> Graph:
         scope = _Scope(dict(graph.specs), _Types(outer), frozenset(graph.inputs))
@@ -117,9 +103,6 @@ class _Binder:
         return replace(graph, nodes=tuple(scope.nodes), constants=scope.constants, specs=known)
 
     def _nodes(self, graph: Graph, scope: _Scope, depth: int) -> None:
-        # `check_expansion` sees neither ONNX's own bodies nor subgraphs that are passed to a function.
-        self.count += len(graph.nodes)
-        check_extent(graph, self.count, depth)
         for node in map(self._general, in_order(mended(graph.nodes), scope.types.reaches)):
             if taken := [name for name in node.outputs if name and name in scope.types]:
                 raise InvalidGraph(f"{node} makes {taken[0]!r}, which is already defined. Rename one")
@@ -132,29 +115,27 @@ class _Binder:
                 self._inline(node, self._function(node, scope), scope, depth)
 
     def _inline(self, node: Node, function: Function, scope: _Scope, depth: int) -> None:
-        body = instantiate(function, node, f"{node.op_type}#{next(self._calls)}/")
+        body = self.inliner.body(node, function, depth + 1)
         for name, spec in body.specs.items():
             scope.declared.setdefault(name, spec)
         for name, array in body.constants.items():
             scope.add_constant(name, array)
         outer = self.catalogue
-        if (node.domain, node.op_type, node.overload) not in self.functions:
+        if not self.inliner.function(node):
             self.catalogue = self._built_in  # A user's Mul must not change what a standard operator means.
         self._nodes(body, scope, depth + 1)
         self.catalogue = outer
-        if missing := [name for name in node.outputs if name and name not in scope.types]:
-            raise InvalidGraph(f"{node}: the function that it calls does not make {missing[0]!r}")
 
     def _overridden(self, node: Node, scope: _Scope) -> Function | None:
         """The function that would define a node if there were no user's operator of its name."""
         if self._built_in.find(node.domain, node.op_type, node.version):
             return None
-        local = self.functions.get((node.domain, node.op_type, node.overload))
-        return local or standard_function(node, [scope.types[name] for name in node.inputs])
+        return self.inliner.function(node) or standard_function(
+            node, [scope.types[name] for name in node.inputs]
+        )
 
     def _function(self, node: Node, scope: _Scope) -> Function:
-        inputs = [scope.types[name] for name in node.inputs]
-        if function := self.local_function(node) or standard_function(node, inputs):
+        if function := standard_function(node, [scope.types[name] for name in node.inputs]):
             return function
         if node.operator_name == "ai.onnx.preview.training::Gradient":
             return gradient_function(node, scope.nodes, scope.constants)

@@ -6,7 +6,7 @@ import hashlib
 from collections import ChainMap, Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,13 +26,17 @@ OPSETS = {"": STANDARD_VERSION, own.name: own.newest}
 """The versions that drafts are written in."""
 
 _FIXED_DTYPES = {
-    **dict.fromkeys(["Equal", "Less", "LessOrEqual", "IsNaN", "IsInf"], dtypes.BOOL),
-    **dict.fromkeys(["Shape", "Size", "ArgMax", "ArgMin", "NonZero"], dtypes.INT64),
+    **dict.fromkeys(["Equal", "Less", "LessOrEqual"], dtypes.BOOL),
+    **dict.fromkeys(["Shape", "ArgMax", "ArgMin", "NonZero"], dtypes.INT64),
 }
-_RANDOM = frozenset(
+RANDOM = frozenset(
     {"Bernoulli", "Dropout", "Multinomial"}
     | {f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")}
 )
+
+
+def _operator(op_type: str, swapped: bool = False) -> Callable[[Term, Any], Term]:
+    return lambda x, other: x.draft.apply(op_type, *((other, x) if swapped else (x, other)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,50 +49,18 @@ class Term:
     """`None` if it is not known, or the value is not a tensor."""
     constant: Array | None = None
 
-    def __add__(self, other: Any) -> Term:
-        return self.draft.apply("Add", self, other)
-
-    def __radd__(self, other: Any) -> Term:
-        return self.draft.apply("Add", other, self)
-
-    def __sub__(self, other: Any) -> Term:
-        return self.draft.apply("Sub", self, other)
-
-    def __rsub__(self, other: Any) -> Term:
-        return self.draft.apply("Sub", other, self)
-
-    def __mul__(self, other: Any) -> Term:
-        return self.draft.apply("Mul", self, other)
-
-    def __rmul__(self, other: Any) -> Term:
-        return self.draft.apply("Mul", other, self)
-
-    def __truediv__(self, other: Any) -> Term:
-        return self.draft.apply("Div", self, other)
-
-    def __rtruediv__(self, other: Any) -> Term:
-        return self.draft.apply("Div", other, self)
+    __add__, __radd__ = _operator("Add"), _operator("Add", swapped=True)
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", swapped=True)
+    __mul__, __rmul__ = _operator("Mul"), _operator("Mul", swapped=True)
+    __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", swapped=True)
+    __lt__, __gt__ = _operator("Less"), _operator("Less", swapped=True)
+    __and__, __or__ = _operator("And"), _operator("Or")
 
     def __neg__(self) -> Term:
-        return self.draft.apply("Neg", self)
+        return self.draft.op("Neg", self)
 
     def __abs__(self) -> Term:
-        return self.draft.apply("Abs", self)
-
-    def __and__(self, other: Term) -> Term:
-        return self.draft.apply("And", self, other)
-
-    def __or__(self, other: Term) -> Term:
-        return self.draft.apply("Or", self, other)
-
-    def __lt__(self, other: Any) -> Term:
-        return self.draft.apply("Less", self, other)
-
-    def __gt__(self, other: Any) -> Term:
-        return self.draft.apply("Less", other, self)
-
-    def __ge__(self, other: Any) -> Term:
-        return self.draft.apply("LessOrEqual", other, self)
+        return self.draft.op("Abs", self)
 
 
 def identity(value: Any) -> Hashable:
@@ -199,7 +171,7 @@ class Draft:
 
     def once(self, node: Node, count: int, make: Callable[[], Any]) -> Any:
         """What `make` gives, or gave for an earlier node that is bound to have the same `count` results."""
-        if node.subgraphs or node.op_type in _RANDOM:
+        if node.subgraphs or node.op_type in RANDOM:
             return make()
         attributes = tuple((name, identity(value)) for name, value in sorted(node.attributes.items()))
         if (key := (node.domain, node.op_type, node.inputs, attributes, count)) not in self.scope.shared:
@@ -270,3 +242,10 @@ class Draft:
     def from_front(self, x: Term, axes: Any) -> Term:
         """Axes of `x`, none of them negative. ORT 1.14 crashes on a Pad with a negative one."""
         return self.op("Mod", axes, self.shape(self.shape(x)))
+
+
+def distinctly_named(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """Inlining can give two nodes one name, which ORT refuses."""
+    first = {node.name: node for node in reversed(nodes)}
+    fresh = Draft(first).fresh
+    return tuple(replace(x, name=fresh(x.name)) if x.name and x is not first[x.name] else x for x in nodes)

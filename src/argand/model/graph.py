@@ -106,6 +106,23 @@ class Graph:
         values = {name for scope in self.scopes() for name in scope.defined}
         return values | {node.name for node in self.walk()}
 
+    def renamed(
+        self, rename: Callable[[str], str], revise: Callable[[Node], Mapping[str, Any]] = lambda node: {}
+    ) -> Graph:
+        """With every value renamed, in subgraphs too. `revise` gives any other fields to change in a node."""
+
+        def wired(old: Node | Graph) -> dict[str, Any]:
+            return {"inputs": tuple(map(rename, old.inputs)), "outputs": tuple(map(rename, old.outputs))}
+
+        nodes = (node.with_subgraphs(lambda graph: graph.renamed(rename, revise)) for node in self.nodes)
+        return replace(
+            self,
+            **wired(self),
+            nodes=tuple(replace(node, **wired(node), **revise(node)) for node in nodes),
+            constants={rename(name): array for name, array in self.constants.items()},
+            specs={rename(name): spec for name, spec in self.specs.items()},
+        )
+
     def scopes(self) -> Iterator[Graph]:
         """The graph itself, and every subgraph."""
         yield self

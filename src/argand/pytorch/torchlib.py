@@ -8,19 +8,17 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-import onnx
 import onnx_ir as ir
 import onnxscript
 import torch
-from onnx import numpy_helper
 from torch import Tensor
 
 from argand.model import Function, Graph, Node
 from argand.model.definitions import constant_of
+from argand.model.inference import infer_node
 from argand.model.inline import instantiate
-from argand.model.read import Reader, read_function, read_spec
+from argand.model.read import Reader, read_function
 from argand.model.tensors import TensorReader
-from argand.model.write import write_node, write_spec
 from argand.pytorch.builder import Builder
 from argand.pytorch.internals import OpRecorder, SymbolicTensor, get_torchlib_ops
 from argand.pytorch.nodes import OPSET
@@ -119,26 +117,10 @@ class Torchlib:
             wanted = shape[node.attributes.get("start") : node.attributes.get("end")]
             if None not in wanted:
                 return [self._sizes.vector([self._sizes.labels.get(size, size) for size in wanted])]  # type: ignore[arg-type]
-        return self._builder.add(replace(node, version=OPSET), self._infer(node))
-
-    def _infer(self, node: Node) -> list[TensorSpec]:
-        """What ONNX can tell of a node's outputs. It also refuses a node that the opset does not allow."""
-        specs = {name: self._builder.specs[name] for name in node.reads}
-        if node.subgraphs or any(spec.dtype is None for spec in specs.values()):
-            return [TensorSpec()] * len(node.outputs)
-        arrays = {name: self._builder.constants.get(name) for name in specs}
-        outputs = [f"#{at}" for at in range(len(node.outputs))]
-        inferred = onnx.shape_inference.infer_node_outputs(
-            onnx.defs.get_schema(node.op_type, OPSET),
-            write_node(replace(node, outputs=tuple(outputs), version=OPSET)),
-            {name: write_spec(spec) or onnx.TypeProto() for name, spec in specs.items()},
-            {
-                name: numpy_helper.from_array(a)
-                for name, a in arrays.items()
-                if a is not None and a.size <= 64
-            },
-        )
-        return [_tensor(read_spec(inferred[name]) if name in inferred else None) for name in outputs]
+        node = replace(node, version=OPSET, outputs=tuple(f"#{at}" for at in range(len(node.outputs))))
+        # Inference also refuses a node that the opset does not allow.
+        specs = infer_node(node, {} if node.subgraphs else self._builder.specs, self._builder.constants)
+        return self._builder.add(node, list(map(_tensor, specs)))
 
 
 def _tensor(spec: Spec | None) -> TensorSpec:

@@ -9,7 +9,7 @@ from typing import Any
 from argand.model import Graph, Node
 from argand.model.annotate import renamed
 from argand.model.draft import Draft, Term, identity
-from argand.model.inferred import inferred_shapes
+from argand.model.inference import inferred_shapes
 from argand.program.builder import SMALL
 from argand.program.patterns import Rule
 from argand.rewrite.fold import fold_constants

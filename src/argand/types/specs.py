@@ -109,3 +109,17 @@ def contradicts(one: Spec, other: Spec) -> bool:
         return False
     clashes = (isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(one.shape, other.shape))
     return one.ndim != other.ndim or any(clashes)
+
+
+def merged(declared: Spec | None, inferred: Spec | None) -> Spec | None:
+    """All that either says. If they contradict each other, the declaration is dropped."""
+    if not declared or not inferred or contradicts(declared, inferred):
+        return inferred or declared
+    if not (isinstance(declared, TensorSpec) and isinstance(inferred, TensorSpec)):
+        return declared
+    shape = inferred.shape if declared.shape is None else declared.shape
+    if declared.shape and inferred.shape:
+        shape = tuple(
+            b if isinstance(b, int) or a is None else a for a, b in zip(declared.shape, inferred.shape)
+        )
+    return TensorSpec(declared.dtype if inferred.dtype is None else inferred.dtype, shape)

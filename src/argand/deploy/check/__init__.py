@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from argand.deploy.check import nodes, structure
 from argand.deploy.check.findings import Finding, described
-from argand.deploy.functions import inlined
 from argand.deploy.inference import infer
 from argand.deploy.releases import OLDEST, Release, release_of
 from argand.model import Model, Source, read_model
+from argand.model.inline import Inliner
 from argand.ops import Domain
 from argand.ops.framework.catalogue import Catalogue
 from argand.types.errors import InvalidGraph
@@ -35,7 +35,7 @@ def _findings(model: Model, release: Release, catalogue: Catalogue) -> Iterator[
     yield from structure.functions(model, release)
     yield from structure.wiring(model)
     try:
-        graph, _ = inlined(model, keep=release.kernels)
+        graph = Inliner(model, keep=release.kernels).flat(model.graph)
         yield from structure.function_versions(graph, model.opsets)
         graph, typed = infer(structure.as_runtime_reads(graph, model.opsets), release)
     except InvalidGraph as error:

@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from argand.deploy.inference import merged
 from argand.model import Graph, Model
 from argand.model.annotate import annotated
 from argand.model.signature import Tree, flat_signature, map_leaves, signature_of, with_signature
-from argand.types.specs import TensorSpec, contradicts, is_complex
+from argand.types.specs import TensorSpec, contradicts, is_complex, merged
 
 
 def with_declarations(graph: Graph, original: Graph, changes: Counter[str]) -> Graph:

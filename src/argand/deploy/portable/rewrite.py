@@ -7,13 +7,13 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import onnx
 
 from argand.deploy.check import Finding, described, findings_for
-from argand.deploy.functions import has_kernel, inlined
 from argand.deploy.portable import interface
 from argand.deploy.portable.convert import Conversion, cannot_express
 from argand.deploy.portable.tidy import tidied
@@ -23,6 +23,7 @@ from argand.interpret.interpreter import describe
 from argand.model import Graph, Model, Source, bind, read_model
 from argand.model.definitions import schema_of
 from argand.model.graph import FIRST_IR_WITH_DEFAULTS
+from argand.model.inline import Inliner, has_kernel
 from argand.model.save import staged
 from argand.ops import Domain
 from argand.ops.framework.catalogue import Catalogue
@@ -125,9 +126,9 @@ def _bound(model: Model, catalogue: Catalogue, seed: bool = False) -> Graph:
 
 
 def _converted(model: Model, release: Release, catalogue: Catalogue, changes: Counter[str]) -> Model:
-    built_in = Catalogue()
-    graph, calls = inlined(model, keep=lambda node: has_kernel(built_in, node))
-    changes.update("inlined a function" for _ in calls)
+    inliner = Inliner(model, keep=partial(has_kernel, Catalogue()))
+    graph = inliner.flat(model.graph)
+    changes.update(["inlined a function"] * inliner.calls)
     if model.ir_version < FIRST_IR_WITH_DEFAULTS:
         graph = replace(graph, inputs=graph.required)
     _check_known(graph, release, catalogue)

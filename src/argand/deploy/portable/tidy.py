@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from argand.model import Graph, Node
 from argand.model.annotate import renamed
-from argand.model.draft import Draft, identity
+from argand.model.draft import Draft, distinctly_named, identity
 from argand.rewrite import prune
 
 
@@ -24,18 +24,16 @@ def tidied(graph: Graph, weights: Container[str], changes: Counter[str]) -> Grap
         copies = {name: fresh(name) for name in graph.outputs if name not in graph.defined}
         if copies:
             changes["gave a subgraph its own copy of an outer value that it returns"] += len(copies)
-        seen: set[str] = set()
-        nodes = []
-        for node in (*graph.nodes, *(Node("Identity", (old,), (new,)) for old, new in copies.items())):
-            node = node.with_subgraphs(lambda subgraph: tidy(subgraph, outer | graph.defined))
-            name = fresh(node.name) if node.name and node.name in seen else node.name
-            seen.add(name)
-            nodes.append(replace(node, name=name))
+        nodes = [
+            node.with_subgraphs(lambda subgraph: tidy(subgraph, outer | graph.defined))
+            for node in graph.nodes
+        ]
+        nodes += (Node("Identity", (old,), (new,)) for old, new in copies.items())
         specs = {
             copies.get(n, n): graph.specs[n] for n in (*graph.inputs, *graph.outputs) if n in graph.specs
         }
         outputs = tuple(copies.get(name, name) for name in graph.outputs)
-        return replace(graph, nodes=tuple(nodes), outputs=outputs, specs=specs)
+        return replace(graph, nodes=distinctly_named(nodes), outputs=outputs, specs=specs)
 
     return tidy(prune(graph), frozenset())
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from argand.model import Graph, Model
-from argand.model.inferred import inferred_shapes
+from argand.model.inference import inferred_shapes
 from argand.types import dtypes
 from argand.types.dtypes import DType
 from argand.types.specs import DeclaredDim, MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, shape_of
