@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from argand.program.elementwise import Map
 from argand.program.graph import Block, Program, Step, Value
-from argand.program.movement import filling
+from argand.program.movement import Region, filling
 
 
 def show(program: Program) -> str:
@@ -37,7 +37,14 @@ def show(program: Program) -> str:
 def _parameters(step: Step) -> list[str]:
     fields = {} if isinstance(step.primitive, Map) else vars(step.primitive)
     hidden = ("body", "branches", "call")
-    return [f"{name}={x!r}" for name, x in fields.items() if x is not None and name not in hidden]
+    return [f"{name}={_text(x)}" for name, x in fields.items() if x is not None and name not in hidden]
+
+
+def _text(item: object) -> str:
+    if isinstance(item, Region):
+        spans = zip(item.starts, item.steps, item.shape)
+        return f"[{', '.join(f'{at}:{at + by * n}' + f':{by}' * (by != 1) for at, by, n in spans)}]"
+    return f"({', '.join(map(_text, item))})" if isinstance(item, tuple) else str(item)
 
 
 def remark(origins: Iterable[str]) -> str:

@@ -80,8 +80,10 @@ class ConvTranspose(Composite):
             axes.append(_Phases(x.shape[axis], weights.shape[axis], stride, dilation, *crop))
         weights = pad(weights, [(0, axis.taps * axis.stride - axis.size) for axis in axes])
         split = [size for axis in axes for size in (axis.taps, axis.stride)]
+        # [groups, channels, filters, *(tap, phase)], with channels and filters counted within a group.
         weights = reshape(weights, [self.groups, channels // self.groups, filters, *split])
         tap_axes, phase_axes = range(3, 3 + 2 * rank, 2), range(4, 4 + 2 * rank, 2)
+        # [groups, *phases, filters, channels, *taps]: each phase of a filter is an ordinary filter, reversed.
         weights = transpose(functools.reduce(flip, tap_axes, weights), [0, *phase_axes, 2, 1, *tap_axes])
         bias = reshape(bias, [self.groups, *[1] * rank, filters])
         interleaved = [0, 1, 2 + rank, *(at for axis in range(rank) for at in (3 + rank + axis, 2 + axis))]
@@ -92,14 +94,17 @@ class ConvTranspose(Composite):
             own = weights[:, *phases, :, :, *(slice(count, None) for count in skipped)]
             layout = own.shape[: rank + 2]
             pads = [(axis.pads[0] - count, axis.pads[1]) for axis, count in zip(axes, skipped)]
+            # [groups * phases * filters, channels, *taps], and so y is [batch, those filters, *space].
             own = reshape(own, [dims.product(layout), *own.shape[rank + 2 :]])
             y = conv(x, own, [1] * rank, [axis.dilation for axis in axes], pads, self.groups)
             y = y + reshape(broadcast_to(bias, layout), [-1, *[1] * rank])
+            # From [batch, groups, *phases, filters, *space] to [batch, groups, filters, *(place, phase)].
             y = transpose(reshape(y, [y.shape[0], *layout, *y.shape[2:]]), interleaved)
             starts = (0, 0, 0, *(at for phase in phases for at in (0, phase.start)))
             parts.append((Region(starts, (1,) * y.ndim, y.shape), y))
         space = list(zip(y.shape[3::2], self.strides))
         y = assemble([*y.shape[:3], *itertools.chain(*space)], parts)
+        # [batch, groups * filters, *(place * stride + phase)], which is then cropped.
         y = reshape(y, [y.shape[0], self.groups * filters, *map(dims.product, space)])
         return pad(y, [(-axis.start, axis.start + axis.length - n) for axis, n in zip(axes, y.shape[2:])])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from argand.program.printer import remark
@@ -21,11 +21,11 @@ class Printer:
         self._shared: list[str] = []
         self._reads: Counter[ir.Expr] = Counter()
 
-    def kernel(self, kernel: ir.Kernel) -> list[str]:
+    def kernel(self, kernel: ir.Kernel, names: Mapping[Symbol, str] = {}) -> list[str]:
         """A line for each expression that is used twice, and then for each field that is not empty."""
         pieces = list(ir.parts(kernel))
         axes = sorted({part for part in pieces if isinstance(part, Symbol)})
-        self._names, self._shared = {axis: f"i{n}" for n, axis in enumerate(axes)}, []
+        self._names, self._shared = {**names, **{axis: f"i{n}" for n, axis in enumerate(axes)}}, []
         self._reads = Counter(_operands([kernel, *(part for part in pieces if isinstance(part, ir.Expr))]))
         fields = [f"{name}: {text}" for name, x in vars(kernel).items() if (text := self.text(x, True))]
         return self._shared + fields

@@ -60,7 +60,7 @@ def fingerprint(launch: Launch, symbols: Sequence[Symbol]) -> str:
 
     The printer goes by a kernel's fields, so none can be forgotten. No generator reads a constant.
     """
-    printer = Printer()
-    lines = [type(launch.kernel).__name__, f"grain: {launch.grain}", *printer.kernel(launch.kernel)]
+    printer, quoted = Printer(), {x: repr(x.key) for x in symbols}  # A model may call a size `i0`.
+    lines = [type(launch.kernel).__name__, f"grain: {launch.grain}", *printer.kernel(launch.kernel, quoted)]
     lines += [f"{x}: about {x.hint}, in {x.interval}, under {x.extent}" for x in symbols]
     return "\n".join([*lines, *map(printer.legend, printer.buffers)])
