@@ -71,7 +71,16 @@ def transform(d, _):
         d.add("Concat", *d.add("Split", y, axis=1, num_outputs=2, outputs=2)[::-1], axis=1)
 
 
-STEPS = {winograd: 3, attention: 2, transform: 2}
+def recursive_filter(d, _):
+    """Its poles are at 0 or on the unit circle, so that it neither rounds nor grows fast."""
+    d.opsets = (("", 21), ("ai.argand", 2))
+    sections, x = d.between(1, 2), d.among([-1, 0, 1], [d.size(17, 1), d.size(17)], F32, constant=False)
+    b = d.among([-1, 0, 1], [sections, d.between(1, 3)], F32)
+    a = d.constant([d.pick([1, 0, 0], [1, 1, 1], [1, 0, 1], [1, -1, 1]) for _ in range(sections)], F32)
+    d.add("Filter", x, b, a, outputs=2, domain="ai.argand")
+
+
+STEPS = {winograd: 4, attention: 2, transform: 2, recursive_filter: 1}
 
 
 def random_draft(seed, most_steps):

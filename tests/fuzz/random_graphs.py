@@ -5,9 +5,7 @@ the options that the planner is forced to take. The verifier runs after every pa
 """
 
 import sys
-from contextlib import ExitStack
 from functools import partial
-from unittest.mock import patch
 
 import numpy as np
 
@@ -39,15 +37,10 @@ def _sharing(threads):
     return {"open_sizes": True} | ({"threads": "always"} if threads > 1 else {})
 
 
-def compare(draft, isa, threads=1, guard="end", chooser=None, **fixed):
+def compare(draft, isa, threads=1, guard="end", chooser=None):
     """Raises unless the compiler agrees with the draft in each of its runs. Gives the engine's work."""
     model, inputs, outputs = draft.finished()
-    with ExitStack() as stack:
-        stack.enter_context(strictly(isa, guard))
-        stack.enter_context(
-            patch("argand.engine.engine._FIXED_PLANS", 0)
-        )  # Sizes are open from the first run.
-        stack.enter_context(Steering(chooser or Chooser(**_sharing(threads), **fixed), verify=True))
+    with strictly(isa, guard), Steering(chooser or Chooser(**_sharing(threads)), verify=True):
         engine = StrictEngine(optimise(bound(model)), CpuBackend(threads, isa))
         try:
             for run in range(draft.runs):

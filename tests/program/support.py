@@ -20,7 +20,7 @@ def built(function, *shapes, dtype=np.float32):
 
 
 def assert_text(actual, expected):
-    assert actual == textwrap.dedent(expected).strip()
+    assert actual == textwrap.dedent(expected).strip(), actual
 
 
 def assert_prints(program, expected):

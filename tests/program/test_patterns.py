@@ -34,7 +34,7 @@ def test_a_rule_is_given_what_earlier_ones_made():
         program(v0: float32[3], v1: float32[3]):
           v2: float32[3] = absolute(v0)
           v3: float32[3] = multiply(v2, 2)
-          v4: float32[3] = multiply(v1, 0.125)
+          v4: float32[3] = multiply(v1, [0.125, 0.125, 0.125])
           v5: float32[3] = add(v3, v4)
           v6: float32[3] = exp(v5)
           return v6

@@ -18,6 +18,7 @@ from argand.model import Graph
 from argand.program.allocation import return_freed_memory
 from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work
 from argand.program.builder import Decline
+from argand.program.steering import pays, working_on
 from argand.types import interrupt
 from argand.types.files import Stamp
 from argand.types.locks import compiling
@@ -171,7 +172,8 @@ class Engine:
         earlier = [plan.signature for plan in self.compiled.plans]
         if tried:  # A guard failed, so the sizes that were open should stay so.
             return max((plan.signature for plan in tried), key=signatures.is_fixed)
-        if len(earlier) < _FIXED_PLANS and not is_large(self._graph):
+        working_on(self._graph.name)
+        if not pays("open_sizes", len(earlier) >= _FIXED_PLANS or is_large(self._graph)):
             return given
         return signatures.generalised(given, earlier, list(self.compiled.interface.inputs.values()))
 
