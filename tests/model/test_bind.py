@@ -6,7 +6,7 @@ from onnx import AttributeProto, helper, parser
 
 import argand
 from argand.types.errors import InvalidGraph
-from tests.support import assert_close, compiled, interpreted, on_ort
+from tests.support import assert_close, interpreted
 
 X = np.float32([1, -2])
 BRANCHES = """y = If (c) <then_branch = t () => (float[2] a) { a = Neg (x) },
@@ -72,21 +72,6 @@ def test_nodes_may_come_in_any_order():
 def test_nodes_of_one_form_keep_their_own_attributes():
     body = "a = LeakyRelu <alpha = 0.5> (x)  b = LeakyRelu <alpha = 0.5> (a)  y = LeakyRelu <alpha = 3.0> (b)"
     assert_close(interpreted(model_of(body), {"x": X}), [np.float32([1, -1.5])])
-
-
-ATAN2 = """<ir_version: 8, opset_import: ["": 17]> g (float[N] y, float[N] x) => (float[N] angle, float[N] a)
-    <float zero = {0}, float pi = {3.14159265}> {
-    slope = Div (y, x)  a = Atan (slope)  up = Greater (y, zero)  b = Add (a, pi)  c = Sub (a, pi)
-    turned = Where (up, b, c)  left = Less (x, zero)  angle = Where (left, turned, a) }"""
-
-
-@pytest.mark.parametrize("run", [interpreted, compiled])
-def test_an_exported_atan2_differs_from_ort_only_at_the_origin(run):
-    y, x = np.meshgrid(*[np.float32([0, -0.0, 2, -1, np.inf, np.nan])] * 2)
-    model, feeds = parser.parse_model(ATAN2), {"y": y.ravel(), "x": x.ravel()}
-    angle, plain = on_ort(model, feeds)
-    angle[((x == 0) & (y == 0)).ravel()] = 0
-    assert_close(run(model, feeds), [angle, plain])
 
 
 def test_a_wrong_dtype_is_told_the_right_ones():

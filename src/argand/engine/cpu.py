@@ -20,6 +20,8 @@ class CpuBackend:
     A `direct` one takes no fast algorithm whose rounding differs from the plain sum's.
     """
 
+    rounds_halves = False
+
     def __init__(
         self, threads: int = 0, isa: str | None = None, timed: bool = False, direct: bool = False
     ) -> None:

@@ -36,6 +36,7 @@ class TorchBackend(Backend):
     ) -> None:
         self.device = Device(device, tf32, graphs and not timed)
         self._timed, self._direct = timed, direct
+        self.rounds_halves = self.device.torch.type != "cpu"
 
     def compile(self, program: Program) -> DeviceProgram:
         passes = [

@@ -37,29 +37,50 @@ def warn_of_faults(node: Node, inputs: Mapping[int, Spec | None]) -> None:
 
 
 def mended(nodes: Sequence[Node]) -> Sequence[Node]:
-    """The nodes, with each atan2 that PyTorch's TorchScript exporter spelt out made 0 at the origin.
+    """The nodes, with each atan2 that PyTorch's exporters spelt out given its meaning on the axes.
 
-    As exported it divides 0 by 0 there. Models that take the phase of a spectrum escape the NaN on ONNX
-    Runtime only through its rounding errors: an exact transform of a steady signal has bins that are 0.
+    As exported it is NaN at the origin, and -pi where `y` is +0 and `x` is negative. A model that takes the
+    phase of a spectrum escapes both on ONNX Runtime only by its rounding errors: an exact transform of a
+    real signal has no imaginary part in its first and last bin.
     """
     if not any(node.op_type == "Atan" for node in nodes):
         return nodes
-    return Nodes(nodes).rewritten(_zero_at_origin)
+    return Nodes(nodes).rewritten(_atan2)
 
 
 _X, _Y = Var("x"), Var("y")
-_ON_LEFT, _TURNED = Op("Less", _X, ...), Op("Where", Op("Greater", _Y, ...), ...)
+_ANGLE = Var("angle", Op("Atan", Op("Div", _Y, _X)))
+_UP, _DOWN = Op("Add", _ANGLE, Var("pi")), Op("Sub", _ANGLE, ...) | Op("Add", _ANGLE, Var("minus_pi"))
+_TURNED = Op("Where", Op("Greater", _Y, ..., name="above"), _UP, _DOWN, name="turned")
 
 
-@rule(Op("Where", _ON_LEFT, _TURNED, Op("Atan", Op("Div", _Y, _X)), name="node"), optional=False)
-def _zero_at_origin(node: Node, x: str, y: str) -> list[Node]:
-    refuse_unless(x and y and len(node.outputs) == 1, "it is malformed")
-    spelt, x_away, y_away, away = (f"{node.outputs[0]}#{part}" for part in ("spelt", "x", "y", "away"))
-    to_bool = {"to": dtypes.to_onnx(dtypes.BOOL)}
-    return [
-        replace(node, outputs=(spelt,)),
-        Node("Cast", (x,), (x_away,), to_bool, version=node.version),
-        Node("Cast", (y,), (y_away,), to_bool, version=node.version),
-        Node("Or", (x_away, y_away), (away,), version=node.version),
-        replace(node, inputs=(away, spelt, y)),
-    ]
+@rule(Op("Where", Op("Less", _X, ..., name="left"), _TURNED, _ANGLE, name="node"), optional=False)
+def _atan2(node: Node, left: Node, above: Node, turned: Node, y: str, angle: str, **_: str) -> list[Node]:
+    malformed = len(node.outputs) != 1 or any(
+        len(test.inputs) != 2 or "" in test.inputs for test in (left, above)
+    )
+    refuse_unless(not malformed, "it is malformed")
+    nodes: list[Node] = []
+
+    def add(op_type: str, *inputs: str, **attributes: int) -> str:
+        output = f"{node.outputs[0]}#{len(nodes)}"
+        nodes.append(
+            Node(op_type, inputs, (output,), attributes, version=node.version, name=node.name and output)
+        )
+        return output
+
+    def either_is_nonzero(*values: str) -> str:
+        return add("Or", *(add("Cast", value, to=dtypes.to_onnx(dtypes.BOOL)) for value in values))
+
+    def by_sign(test: Node) -> str:
+        """The same comparison, but against zero it tells +0 from -0, by the infinity that each inverts to."""
+        value, bound = test.inputs
+        return add(
+            test.op_type,
+            add("Where", either_is_nonzero(value, bound), value, add("Reciprocal", value)),
+            bound,
+        )
+
+    spelt = add("Where", by_sign(left), add("Where", by_sign(above), *turned.inputs[1:]), angle)
+    away = either_is_nonzero(left.inputs[0], y)
+    return [*nodes, replace(node, inputs=(away, spelt, y))]

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from argand.program.builder import Decline, compact, constant, emit, require
+from argand.program.builder import Decline, assume, compact, constant, current, emit, require
 from argand.program.graph import Array, Operand, Primitive, Value
 from argand.program.movement import broadcast_shapes, broadcast_to
+from argand.program.wrapping import guards_against_wrapping
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
@@ -59,12 +60,26 @@ class Map(Primitive):
 
     def _fold_symbolic(self, result: Value, inputs: tuple[Array, ...]) -> Array | None:
         if self.function == "cast":
-            return inputs[0] if result.dtype in (dtypes.INT64, dtypes.INT32) else None
+            return (
+                _unless_wrapped(inputs[0], result.dtype)
+                if result.dtype in (dtypes.INT64, dtypes.INT32)
+                else None
+            )
         function = _SYMBOLIC.get(self.function)
         if function is None or (self.function in COMPARISONS and not _worth_guards(inputs)):
             return None
         items = [function(*operands) for operands in zip(*(array.ravel().tolist() for array in inputs))]
-        return np.array(items, object).reshape(inputs[0].shape)
+        folded = np.array(items, object).reshape(inputs[0].shape)
+        return folded if self.function in (*COMPARISONS, "where") else _unless_wrapped(folded, result.dtype)
+
+
+def _unless_wrapped(numbers: Array, dtype: dtypes.DType) -> Array | None:
+    guards = guards_against_wrapping(numbers.flat, dtype)
+    if guards is None or any(current().trace.is_unsteady(guard.dim) for guard in guards):
+        return None
+    for guard in guards:
+        assume(guard)
+    return numbers
 
 
 def _worth_guards(inputs: tuple[Array, ...]) -> bool:

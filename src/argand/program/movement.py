@@ -13,8 +13,8 @@ from argand.program.graph import Array, Operand, Primitive, Value
 from argand.types import dims, dtypes
 from argand.types.dims import Dim, Shape
 
-_LONGEST_CLAMP = 300
-"""In characters."""
+_LONGEST_CLAMP = 100
+"""By `dims.size`."""
 
 
 @dataclass(frozen=True)
@@ -337,7 +337,7 @@ def _clamped(span: slice, size: Dim) -> tuple[Dim, int, Dim]:
 
 def _ordered(left: Dim, right: Dim) -> tuple[Dim, Dim]:
     """The smaller and the larger. A slice of a slice may double a formula, so guards settle long ones."""
-    short = len(str(left)) + len(str(right)) < _LONGEST_CLAMP
+    short = dims.size(left) + dims.size(right) < _LONGEST_CLAMP
     if short or any(symbol.extent is not None for symbol in dims.symbols(left, right)):
         return dims.minimum(left, right), dims.maximum(left, right)
     return (left, right) if left <= right else (right, left)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Protocol
 
 from argand.program.builder import compact
@@ -11,6 +10,7 @@ from argand.program.elementwise import Map
 from argand.program.graph import Array, Value
 from argand.program.indexing import Gather
 from argand.program.movement import Iota, View
+from argand.program.wrapping import guards_against_wrapping
 from argand.schedule.ir import Apply, Expr, Load, Number, Position
 from argand.schedule.layout import Index, Placement, before_view, dense
 from argand.schedule.nests import new_axis
@@ -35,8 +35,8 @@ _LONGEST_POSITION = 80
 """By `dims.size`. Repeated products and clamps would otherwise make a `Dim` grow without end."""
 
 
-_OPEN, _LIKELY_SIZE = 1 << 40, 1 << 20
-"""A bound past the first comes from a size that is left open, which is taken to be within the second."""
+_WRAPPING_ALIKE = frozenset({"add", "subtract", "multiply", "negative"})
+"""These give the same 64 bits whether or not their operands have wrapped."""
 
 _LONGEST_UNIFORM = 1024
 """A constant of up to this many elements is a number if they are all the same."""
@@ -48,6 +48,9 @@ class Memory(Protocol):
 
     def materialise(self, value: Value) -> Placement:
         """Store a value in C order."""
+
+    def assume(self, guards: Iterable[dims.Condition]) -> None:
+        """Check these before the kernel being made."""
 
 
 class Expressions:
@@ -88,10 +91,22 @@ class Expressions:
             case Iota():
                 return Position(index[0])
             case Map(function):
-                return _applied(function, tuple(self.at(x, index) for x in step.inputs), value.dtype)
+                return self._applied(function, tuple(self.at(x, index) for x in step.inputs), value.dtype)
             case Gather():
                 return self.pick(step.inputs[0], [self.at(x, index) for x in step.inputs[1:]])
         raise AssertionError(f"{step.primitive} is not stored")
+
+    def _applied(self, function: str, operands: tuple[Expr, ...], dtype: dtypes.DType) -> Expr:
+        positions = [operand.dim for operand in operands if isinstance(operand, Position)]
+        if function in _ON_DIMS and len(positions) == len(operands):
+            divides_safely = function not in ("floor_divide", "mod") or dims.nonnegative(positions[1] - 1)
+            guards = [] if function in _WRAPPING_ALIKE else guards_against_wrapping(positions, dtype)
+            if divides_safely and guards is not None:
+                dim = _ON_DIMS[function](*positions)
+                if dims.size(dim) < _LONGEST_POSITION and (dims.symbols(dim) or abs(dim) <= dims.LARGEST):
+                    self.memory.assume(guards)
+                    return Position(dim)
+        return Apply(function, operands, dtype)
 
     def pick(self, source: Value, indices: list[Expr], placement: Placement | None = None) -> Load:
         """The element of `source` at indices that may come from data, and so are checked."""
@@ -137,23 +152,3 @@ def scalar(item: Dim | float, dtype: dtypes.DType) -> Expr:
         return Position(item) if dtype == dtypes.INT64 else Apply("cast", (Position(item),), dtype)
     small = dtype == dtypes.INT64 and abs(item) <= dims.LARGEST
     return Position(int(item)) if small else Number(item, dtype)
-
-
-def _applied(function: str, operands: tuple[Expr, ...], dtype: dtypes.DType) -> Expr:
-    positions = [operand.dim for operand in operands if isinstance(operand, Position)]
-    if function in _ON_DIMS and len(positions) == len(operands):
-        divides_safely = function not in ("floor_divide", "mod") or dims.nonnegative(positions[1] - 1)
-        if divides_safely and dims.size(dim := _ON_DIMS[function](*positions)) < _LONGEST_POSITION:
-            return Apply(function, operands, dtype) if _may_wrap(dim) else Position(dim)
-    return Apply(function, operands, dtype)
-
-
-def _may_wrap(dim: Dim) -> bool:
-    """Whether `dim` may leave int64, as a hash of positions does. Data wraps there, and a `Dim` does not."""
-
-    def reach(atom: dims.Atom) -> float:
-        bound = max(map(abs, atom.interval))
-        return bound if bound < _OPEN else _LIKELY_SIZE
-
-    terms = dim.terms if isinstance(dim, dims.Symbolic) else {(): dim}
-    return sum(abs(factor) * math.prod(map(reach, atoms)) for atoms, factor in terms.items()) >= 1 << 63

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from argand.program.builder import compact
+from argand.program.builder import Check, compact
 from argand.program.graph import Value
 from argand.schedule.expressions import Expressions, scalar
 from argand.schedule.fusion import Fusion
-from argand.schedule.ir import Action, Buffer, Kernel, Launch, Store, extent_of
+from argand.schedule.ir import Action, Buffer, Kernel, Launch, Store, Verify, extent_of
 from argand.schedule.layout import (
     Index,
     Layout,
@@ -52,6 +52,12 @@ class Storage:
         self.actions, self.placed, self.made = [], self.placed.new_child(), self.made.new_child()
         yield self.actions
         self.actions, self.fusion, self.outputs, self.placed, self.made = outer
+
+    def assume(self, guards: Iterable[dims.Condition]) -> None:
+        for guard in guards:
+            if guard not in self.made:
+                self.made[guard] = True
+                self.actions.append(Verify(Check(guard, None), ""))
 
     def launch(self, kernel: Kernel, origins: Iterable[str]) -> None:
         self.actions.append(Launch(kernel, tuple(dict.fromkeys(origins))))

@@ -20,7 +20,7 @@ from argand.interpret import Interpreter, owned
 from argand.model import Graph, Model
 from argand.model.signature import Signature, flat_signature, signature_of
 from argand.program.backend import Backend, Work
-from argand.rewrite import optimise, prune
+from argand.rewrite import keep_wide, optimise, prune
 from argand.session.core.feeds import Feeds, did_you_mean, listed
 from argand.session.core.ports import Port, is_scalar
 from argand.session.core.preview import preview
@@ -189,7 +189,9 @@ class Router:
             engine = self._engine(graph, self._identity(outputs, opened))
             compute, work = self._timer.of_engine(engine) if self._timer else engine.run, engine.work
         else:
-            compute, work = self._interpreter(graph if outputs is self.graph.outputs else prune(graph))
+            compute, work = self._interpreter(
+                keep_wide(graph if outputs is self.graph.outputs else prune(graph))
+            )
         return Route(tuple(self._port(graph, name) for name in graph.inputs), outputs, compute, work)
 
     def _variant(self, outputs: tuple[str, ...], opened: frozenset[str]) -> Graph:
@@ -210,7 +212,9 @@ class Router:
     def _engine(self, graph: Graph, identity: str = "") -> Engine:
         assert self._backend
         kind = DeviceEngine if self._takes_tensors else Engine
-        return kind(optimise(graph), self._backend, identity, self._model.mapped)
+        return kind(
+            optimise(graph, not self._backend.rounds_halves), self._backend, identity, self._model.mapped
+        )
 
     def _interpreter(self, graph: Graph) -> tuple[Compute, Callable[[], list[Work]]]:
         run = self._timer.of_interpreter(graph) if self._timer else Interpreter(graph).run
