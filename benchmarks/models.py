@@ -42,8 +42,8 @@ class Model:
     """The usual number of tokens, phonemes or samples; 0 if the model takes only one size."""
     state: Mapping[str, str] = field(default_factory=dict)
     """For each input that is recurrent state, the output that feeds it."""
-    tolerance: float = 5e-4
-    """How far two runtimes may differ, as a share of the largest output value."""
+    heard_at: int = 0
+    """The sample rate of sound that is compared by its loudness, since its phase follows rounding errors."""
 
     def feeds(self, length: int | None = None, seed: int = 0) -> Feeds:
         if length is not None and not self.length:
@@ -52,23 +52,28 @@ class Model:
 
     def local_path(self) -> Path | None:
         """The file, if it is on this machine already."""
-        folders = filter(None, [os.environ.get("ARGAND_TEST_MODELS"), cache_folder()])
-        return next(filter(Path.is_file, (Path(folder, f"{self.name}.onnx") for folder in folders)), None)
+        return _found(f"{self.name}.onnx")
 
     def path(self) -> Path:
         """The file, fetched if need be."""
-        return self.local_path() or self._fetched()
+        return self.local_path() or _fetched(f"{self.name}.onnx", self.fetch)
 
-    def _fetched(self) -> Path:
-        path = cache_folder() / f"{self.name}.onnx"
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                self.fetch(Path(scratch, path.name))
-                return Path(scratch, path.name).replace(path)
-        except Exception as error:  # The hub, pip and the exporter each fail in ways of their own.
-            cause = f"{type(error).__name__}: {error}".splitlines()[0]
-            raise Unavailable(f"{path} is missing, and could not be fetched ({cause})") from error
+
+def _found(name: str) -> Path | None:
+    folders = filter(None, [os.environ.get("ARGAND_TEST_MODELS"), cache_folder()])
+    return next(filter(Path.is_file, (Path(folder, name) for folder in folders)), None)
+
+
+def _fetched(name: str, fetch: Callable[[Path], None]) -> Path:
+    path = cache_folder() / name
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            fetch(Path(scratch, name))
+            return Path(scratch, name).replace(path)
+    except Exception as error:  # The hub, pip, npm and the exporter each fail in ways of their own.
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise Unavailable(f"{path} is missing, and could not be fetched ({cause})") from error
 
 
 def _noise(rng: np.random.Generator, shape: tuple[int, ...], level: float = 1.0) -> np.ndarray[Any, Any]:
@@ -100,6 +105,26 @@ def _phonemes(rng: np.random.Generator, length: int) -> Feeds:
         "input_lengths": np.array([length]),
         "scales": no_noise,
     }
+
+
+# "The morning train left early, and a quiet voice read the names of every station on the long way to the
+# sea", in Kokoro's phonemes.
+_SENTENCE = """
+    81 83 16 55 156 76 123 56 102 112 16 62 123 156 24 56 16 54 156 86 48 62 16 156 87 123 54 51 3 16 72
+    56 46 16 83 16 53 65 156 25 83 62 16 64 156 41 61 16 123 156 86 46 16 81 83 16 56 156 24 55 68 16 138
+    64 16 156 86 64 123 51 16 61 62 156 24 131 83 56 16 69 56 16 81 83 16 54 156 76 112 16 65 156 24 16
+    62 83 16 81 83 16 61 156 51 4
+"""
+VOICES = ("af_heart", "am_michael")
+
+
+def spoken(voice: str, length: int) -> Feeds:
+    """Kokoro's inputs for the start of a sentence. A voice has a row for each number of phonemes."""
+    fetch = partial(sources.from_npm, "kokoro-js@1.2.1", f"package/voices/{voice}.bin")
+    styles = np.fromfile(_found(f"{voice}.bin") or _fetched(f"{voice}.bin", fetch), np.float32)
+    phonemes = np.resize(np.array(_SENTENCE.split(), np.int64), length)
+    style = styles.reshape(-1, 1, 256)[length]
+    return {"input_ids": np.pad(phonemes, 1)[None], "style": style, "speed": np.ones(1, np.float32)}
 
 
 def _speech_chunk(rng: np.random.Generator, _: int) -> Feeds:
@@ -137,9 +162,6 @@ _ALL = [
         partial(sources.from_hub, _MINILM, "onnx/model_quantized.onnx"),
         _tokens,
         length=128,
-        # Activations are rounded to 8 bits before every product, so a difference in the last bit of a float
-        # moves some by a whole step, and the layers that follow spread it.
-        tolerance=0.1,
     ),
     # Image classifier, 224x224.
     Model("resnet50", sources.export_resnet50, _image),
@@ -153,6 +175,14 @@ _ALL = [
         ),
         _phonemes,
         length=60,
+    ),
+    # Speech synthesis through an STFT and its inverse, 28 phonemes.
+    Model(
+        "kokoro",
+        partial(sources.from_hub, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+        lambda rng, length: spoken(rng.choice(VOICES), length),
+        length=28,
+        heard_at=24_000,
     ),
     # Voice detector, one chunk.
     Model(

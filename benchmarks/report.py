@@ -57,10 +57,12 @@ class Report:
 
     def agreement(self, name: str, difference: float, tolerance: float) -> str:
         """The cell for a difference from the reference. One past `tolerance` fails the run."""
-        if difference <= tolerance:
-            return f"{difference:.0e}" if difference else "0"
-        self.fail(f"{name}: differs by {difference:.1e} of the largest value, past {tolerance:.0e}")
-        return f"**{difference:.0e}, wrong**"
+        return self.verdict(name, difference <= tolerance, f"{difference:.0e}" if difference else "0")
+
+    def verdict(self, name: str, agrees: bool, difference: str) -> str:
+        if not agrees:
+            self.fail(f"{name}: differs by {difference}, which is too much")
+        return difference if agrees else f"**{difference}, wrong**"
 
     def fail(self, message: str) -> None:
         self.failures.append(message)

@@ -125,9 +125,9 @@ def test_the_check_passes_a_sound_operator(dtype):
         (
             lambda x, alpha: right(x, alpha=alpha) * 1.001,
             None,
-            r"native form and NumPy body differ in \d+ of",
+            r"native form and NumPy body differ in output 0, in \d+ of",
         ),
-        (lambda x: x[1:], None, r"differ in output 0: float32\[2,8\] and float32\[3,8\]"),
+        (lambda x: x[1:], None, r"differ in output 0, in type: float32\[2,8\] and not float32\[3,8\]"),
         (right, lambda x: TensorSpec(shape=x.shape[::-1]), r"its inference says float32\[8,3\]"),
         (declines, None, "(?s)native form is not used.*not today"),
     ],

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 
 import argand
-from benchmarks.models import MODELS
+from benchmarks.agreement import judge
+from benchmarks.models import MODELS, VOICES, spoken
 from benchmarks.runtimes import open_model
 from tests.support import assert_close
 
-FLOAT_MODELS = [name for name in MODELS if name != "minilm_int8"]
 
-
-@pytest.mark.parametrize("name", FLOAT_MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("minilm_int8", "kokoro")])
 def test_agrees_with_ort(name, model_path):
     """At the usual length and two others; or for three steps, from the state that the last left."""
     model = MODELS[name]
@@ -36,10 +35,17 @@ def test_quantised_model_is_as_faithful_as_on_ort(model_path):
     ours, theirs = (open_model(runtime, model_path(model.name), 1) for runtime in ("Argand", "ORT"))
     unquantised = open_model("ORT", model_path("minilm"), 1)
     cases = [model.feeds(length) for length in (128, 43, 135)]
-    for feeds in cases:
-        assert_close(ours(feeds), theirs(feeds), model.tolerance)
+    agrees, how = judge(model, [(feeds, ours(feeds), theirs(feeds)) for feeds in cases])
+    assert agrees, how
 
     def distance(run):
         return sum(np.linalg.norm(run(feeds)[0] - unquantised(feeds)[0]) for feeds in cases)
 
     assert distance(ours) < 1.05 * distance(theirs)
+
+
+def test_kokoro_is_as_loud_as_on_ort_with_real_voices(model_path):
+    ours, theirs = (open_model(runtime, model_path("kokoro"), 0) for runtime in ("Argand", "ORT"))
+    cases = [spoken(voice, length) for voice, length in zip(VOICES, (28, 47))]
+    agrees, how = judge(MODELS["kokoro"], [(feeds, ours(feeds), theirs(feeds)) for feeds in cases])
+    assert agrees, how

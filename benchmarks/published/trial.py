@@ -17,7 +17,7 @@ import torch
 
 import argand
 from argand.cli.measure import race
-from argand.deploy.compare import difference
+from argand.types.compare import difference
 from argand.types.errors import ArgandError
 from benchmarks.eager import feeds_of, flat
 from benchmarks.published import PUBLISHED

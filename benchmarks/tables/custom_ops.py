@@ -11,7 +11,7 @@ from onnx import helper
 import argand
 from argand import Tensor
 from argand.cli.measure import duration, race
-from argand.deploy.compare import difference
+from argand.types.compare import difference
 from benchmarks.report import ABSENT, Report, ratio
 
 _DOMAIN = "ai.onnx.contrib"

@@ -3,7 +3,7 @@
 from functools import partial
 
 from argand.cli.measure import duration, race
-from argand.deploy.compare import difference
+from benchmarks.agreement import judge
 from benchmarks.families import FAMILIES
 from benchmarks.models import Model
 from benchmarks.report import Report, ratio
@@ -25,12 +25,12 @@ def measure(report: Report) -> None:
 def _compare(report: Report, model: Model) -> None:
     runs = {runtime: open_model(runtime, model.path(), report.threads[0]) for runtime in ("Argand", "ORT")}
     usual, other = model.feeds(), model.feeds(model.length * 3 // 4)
-    gap = max(difference(runs["Argand"](feeds), runs["ORT"](feeds)) for feeds in (usual, other))
+    verdict = judge(model, [(feeds, runs["Argand"](feeds), runs["ORT"](feeds)) for feeds in (usual, other)])
     times = race({runtime: partial(run, usual) for runtime, run in runs.items()}, report.seconds)
     report.row(
         model.name,
         duration(times["Argand"]),
         duration(times["ORT"]),
         ratio(times["ORT"] / times["Argand"]),
-        report.agreement(model.name, gap, model.tolerance),
+        report.verdict(model.name, *verdict),
     )

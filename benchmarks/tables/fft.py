@@ -10,8 +10,8 @@ import torch
 from onnx import helper
 
 from argand.cli.measure import duration, race
-from argand.deploy.compare import difference
 from argand.types.arrays import Array
+from argand.types.compare import difference
 from benchmarks.graphs import model_of
 from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_model

@@ -7,8 +7,8 @@ import scipy.signal
 from onnx import helper
 
 from argand.cli.measure import duration, race
-from argand.deploy.compare import difference
 from argand.ops.domains import own
+from argand.types.compare import difference
 from benchmarks.graphs import model_of
 from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_model

@@ -9,9 +9,9 @@ from torch.utils._pytree import tree_map_only
 
 import argand
 from argand.cli.measure import duration, race
-from argand.deploy.compare import difference
 from argand.gpu import Device
 from argand.gpu.settings import precision
+from argand.types.compare import difference
 from benchmarks.eager import flat
 from benchmarks.report import Report, ratio
 from benchmarks.workloads import WORKLOADS, exported

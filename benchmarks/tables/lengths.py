@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from argand.cli.measure import duration, wait_until_idle
-from argand.deploy.compare import difference
+from benchmarks.agreement import judge
 from benchmarks.models import Model
 from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_model
@@ -17,13 +17,13 @@ def measure(report: Report) -> None:
     count = 10 if report.quick else 40
     report.table(
         "Lengths that never repeat",
-        f"Mean time over {count} lengths, from a quarter of the usual to twice it, each run once, after "
-        f"{_UNTIMED} others. Any compilation that a new length causes is counted.",
+        f"Mean time over up to {count} lengths, from a quarter of the usual to twice it, each run once, "
+        f"after {_UNTIMED} others. Any compilation that a new length causes is counted.",
         ["Model", "Threads", "Argand", "ORT", "vs ORT", "Argand's slowest", "ORT's slowest", "Difference"],
     )
     for model in report.models(lambda model: model.length):
         with report.case(model.name):
-            _compare(report, model, count, report.threads[0])
+            _compare(report, model, min(count, model.length * 2 // 3), report.threads[0])
 
 
 def _compare(report: Report, model: Model, count: int, threads: int) -> None:
@@ -31,7 +31,7 @@ def _compare(report: Report, model: Model, count: int, threads: int) -> None:
     lengths = np.random.default_rng(0).choice(choices, _UNTIMED + count, replace=False).tolist()
     runs = {runtime: open_model(runtime, model.path(), threads) for runtime in ("Argand", "ORT")}
     times: dict[str, list[float]] = {runtime: [] for runtime in runs}
-    gap = 0.0
+    cases = []
     for first in range(0, len(lengths), _BURST):
         burst = [model.feeds(length) for length in lengths[first : first + _BURST]]
         outputs: dict[str, list[object]] = {runtime: [] for runtime in runs}
@@ -41,7 +41,8 @@ def _compare(report: Report, model: Model, count: int, threads: int) -> None:
                 started = time.perf_counter()
                 outputs[runtime].append(run(feeds))
                 times[runtime].append(time.perf_counter() - started)
-        gap = max(gap, difference(outputs["Argand"], outputs["ORT"]))
+        cases += zip(burst, outputs["Argand"], outputs["ORT"])
+    verdict = judge(model, cases)
     ours, theirs = (np.array(times[runtime][_UNTIMED:]) for runtime in runs)
     report.row(
         model.name,
@@ -51,5 +52,5 @@ def _compare(report: Report, model: Model, count: int, threads: int) -> None:
         ratio(theirs.mean() / ours.mean()),
         duration(ours.max()),
         duration(theirs.max()),
-        report.agreement(model.name, gap, model.tolerance),
+        report.verdict(model.name, *verdict),
     )

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import argand
 from argand.cli.measure import duration, race
-from argand.deploy.compare import difference
 from argand.types.arrays import as_pairs
+from argand.types.compare import difference
 from benchmarks.library import Library
 from benchmarks.models import MODELS, Feeds
 from benchmarks.report import Report, ratio

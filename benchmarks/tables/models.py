@@ -3,7 +3,7 @@
 from functools import partial
 
 from argand.cli.measure import duration, race
-from argand.deploy.compare import difference
+from benchmarks.agreement import judge
 from benchmarks.models import Model
 from benchmarks.report import ABSENT, Report, ratio
 from benchmarks.runtimes import Run, installed, open_model
@@ -26,7 +26,7 @@ def measure(report: Report) -> None:
 def _compare(report: Report, model: Model, threads: int) -> None:
     feeds = model.feeds()
     runs = {runtime: open_model(runtime, model.path(), threads) for runtime in ("Argand", "ORT")}
-    gap = difference(runs["Argand"](feeds), runs["ORT"](feeds))
+    verdict = judge(model, [(feeds, runs["Argand"](feeds), runs["ORT"](feeds))])
     if openvino := _openvino(model, threads):
         runs["OpenVINO"] = openvino
     times = race({runtime: partial(run, feeds) for runtime, run in runs.items()}, report.seconds)
@@ -39,7 +39,7 @@ def _compare(report: Report, model: Model, threads: int) -> None:
         duration(times["OpenVINO"]) if openvino else ABSENT,
         ratio(times["ORT"] / times["Argand"]),
         ratio(times["OpenVINO"] / times["Argand"]) if openvino else ABSENT,
-        report.agreement(model.name, gap, model.tolerance),
+        report.verdict(model.name, *verdict),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from argand.cli.measure import bursts, duration
-from argand.deploy.compare import difference
+from argand.types.compare import difference
 from benchmarks.fresh import in_fresh_process, memory
 from benchmarks.models import MODELS, Feeds
 from benchmarks.report import Report, ratio

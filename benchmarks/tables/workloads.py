@@ -6,7 +6,7 @@ from functools import partial
 import torch
 
 from argand.cli.measure import duration, race
-from argand.deploy.compare import difference
+from argand.types.compare import difference
 from benchmarks.eager import feeds_of, flat
 from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_model

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from argand.cli.measure import duration, race
-from argand.deploy.compare import difference
+from argand.types.compare import difference
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import onnx
 import pytest
 
 from argand.deploy.check import check
-from argand.deploy.compare import difference
 from argand.deploy.releases import release_of, releases
+from argand.types.compare import difference
 from argand.types.errors import InvalidArgument
 from scripts import ort_quirks, ort_tables
 from tests.deploy.cases import FAULTY, LOCAL, MAIN, OPS, of, parse

@@ -9,6 +9,7 @@ import pytest
 
 import argand
 from argand.deploy.check import check
+from benchmarks.agreement import CLOSE
 from benchmarks.models import MODELS
 from tests.exported import NAMES, TOLERANCE
 from tests.support import assert_close, interpreted
@@ -51,7 +52,7 @@ def test_a_published_model_runs_on_the_oldest_release(name, model_path, oldest_o
     feeds = MODELS[name].feeds()
     attempt = oldest_ort.attempt(argand.portable(model_path(name), tmp_path / "old.onnx").path, feeds)
     assert not attempt.stage, attempt.error
-    assert_close(attempt.outputs, interpreted(model_path(name), feeds), MODELS[name].tolerance)
+    assert_close(attempt.outputs, interpreted(model_path(name), feeds), CLOSE)
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ HALVES = pytest.mark.parametrize(
     ("name", "dtype"), [("float16", np.float16), ("bfloat16", ml_dtypes.bfloat16)]
 )
 
-LAYER_NORM = """m = ReduceMean (x, last)  c = Sub (x, m)  q = Pow (c, two)  t = Transpose (q)  u = Transpose (t)
-    v = ReduceMean (u, last)  r = Sqrt (v)  y = Div (c, r)"""
+LAYER_NORM = """m = ReduceMean (x, last)  c = Sub (x, m)  q = Pow (c, two)  t = Transpose (q)
+    u = Transpose (t)  v = ReduceMean (u, last)  r = Sqrt (v)  y = Div (c, r)"""
 
 
 @every_way
@@ -19,7 +19,8 @@ LAYER_NORM = """m = ReduceMean (x, last)  c = Sub (x, m)  q = Pow (c, two)  t = 
     "nodes",
     [
         LAYER_NORM,
-        f"z = If (on) <then_branch = a () => (y) {{ {LAYER_NORM} }}, else_branch = b () => (e) {{ e = Neg (x) }}>",
+        f"z = If (on) <then_branch = a () => (y) {{ {LAYER_NORM} }},"
+        " else_branch = b () => (e) { e = Neg (x) }>",
     ],
     ids=["plain", "in a branch"],
 )

@@ -16,7 +16,7 @@ from argand.cli import options, terminal
 from argand.cli.feeds import Inputs
 from argand.cli.measure import duration, race
 from argand.cli.random_feeds import random_feeds, suspecting
-from argand.deploy.compare import difference
+from argand.types.compare import difference
 
 _PEER = "ONNX Runtime"
 

@@ -9,7 +9,6 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from argand.interpret.interpreter import describe
 from argand.model import Graph, Model, Node, write_model
 from argand.ops.framework.attributes import stored_attributes
 from argand.ops.framework.isolation import detached
@@ -18,6 +17,7 @@ from argand.session.session import InferenceSession
 from argand.session.shell.options import GraphOptimizationLevel, SessionOptions
 from argand.types import dtypes
 from argand.types.arrays import Array
+from argand.types.compare import disagreement
 from argand.types.errors import RuntimeException
 from argand.types.specs import TensorSpec
 
@@ -97,24 +97,9 @@ def _spec(name: str, array: Array, open_sizes: bool) -> TensorSpec:
 def _difference(actual: Sequence[Any], expected: Sequence[Any], tolerance: float | None) -> str | None:
     """Where two lists of outputs first differ, in words."""
     for position, (one, other) in enumerate(zip(actual, expected)):
-        if not isinstance(other, np.ndarray):
-            continue
-        if (one.dtype, one.shape) != (other.dtype, other.shape):
-            return f"in output {position}: {describe(one)} and {describe(other)}"
-        if not (close := _close(one, other, tolerance)).all():
-            index = tuple(map(int, np.unravel_index(np.argmin(close), close.shape)))
-            return (
-                f"in {np.sum(~close)} of the {close.size} elements of output {position}, "
-                f"first at {list(index)}: {one[index]} and {other[index]}"
-            )
+        if isinstance(other, np.ndarray):
+            is_inexact = dtypes.is_float(other.dtype) or dtypes.is_complex(other.dtype)
+            usual = float(ml_dtypes.finfo(other.dtype).eps) ** (2 / 3) if is_inexact else 0
+            if how := disagreement(one, other, usual if tolerance is None else tolerance):
+                return f"in output {position}, {how}"
     return None
-
-
-def _close(one: Array, other: Array, tolerance: float | None) -> Any:
-    if not (dtypes.is_float(other.dtype) or dtypes.is_complex(other.dtype)):
-        return np.asarray(one == other)
-    if tolerance is None:
-        tolerance = float(ml_dtypes.finfo(other.dtype).eps) ** (2 / 3)
-    one, other = one.astype(np.complex128), other.astype(np.complex128)
-    largest = np.abs(other[np.isfinite(other)]).max(initial=0)
-    return np.asarray(np.isclose(one, other, rtol=0, atol=tolerance * largest, equal_nan=True))

@@ -18,13 +18,14 @@ from argand.deploy.build import objects, recording
 from argand.deploy.build.interface import Api, check_types, describe, state_pairs
 from argand.deploy.build.names import library_name
 from argand.deploy.build.sources import TEMPLATES, Sources
+from argand.deploy.build.tolerances import tolerances
 from argand.deploy.build.toolchain import Toolchain, find_toolchain
 from argand.engine.ahead import WholePlan, compile_ahead, untried_sizes
 from argand.llvm.targets import named_target
 from argand.model import Graph, Source, bind
 from argand.ops import Domain
 from argand.ops.framework.catalogue import Catalogue
-from argand.rewrite import optimise, prune, split_complex
+from argand.rewrite import keep_wide, optimise, prune, split_complex
 from argand.rewrite.fold import fold_constants
 from argand.session.core.routes import Router
 from argand.session.shell import loading
@@ -133,7 +134,8 @@ def build(
             weights = objects.Weights(file)
             constants = objects.write_plans(compiled, scratch, weights)
             initial = [None if pair.initial is None else weights.offset(pair.initial) for pair in api.state]
-        allowed = recording.usual_tolerance(graph) if tolerance is None else float(tolerance)
+        by_name = tolerances(graph, calls) if tolerance is None else dict.fromkeys(graph.outputs, tolerance)
+        allowed = [float(by_name[port.name]) for port in api.outputs]
         sources = Sources(
             name, target.cpu if cpu == "native" else cpu, target, api, plans, constants, initial, allowed
         )
@@ -161,7 +163,7 @@ def _open(source: Source, sizes: Mapping[str, int], ops: Iterable[Domain]) -> Ro
 
 def _real(graph: Graph) -> Graph:
     """Optimised, with defaults as weights, and with complex inputs and outputs as pairs of floats."""
-    folded = prune(fold_constants(prune(replace(graph, inputs=graph.required))))
+    folded = prune(fold_constants(keep_wide(prune(replace(graph, inputs=graph.required)))))
     return optimise(split_complex(folded, portable=True))
 
 

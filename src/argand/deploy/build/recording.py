@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from argand.deploy.build.interface import MAX_RANK, Api, Feeds, LibraryPort
-from argand.deploy.compare import difference
 from argand.deploy.examples import Maker, first_that_runs
 from argand.engine.checks import Sizes
 from argand.model import Graph
@@ -19,10 +18,10 @@ from argand.model.signature import leaves
 from argand.session.core.calling import complex_admitter
 from argand.session.core.routes import Router
 from argand.session.streams.recurrence import Recurrence
-from argand.types import dtypes
 from argand.types.arrays import Array
+from argand.types.compare import difference
 from argand.types.errors import ArgandError, InvalidArgument
-from argand.types.specs import Spec, TensorSpec, dtype_of, shape_of
+from argand.types.specs import Spec, TensorSpec, shape_of
 
 _STEPS = 3
 _MOST_RESIZED = 1 << 16
@@ -128,14 +127,6 @@ def marked_if_random(router: Router, call: Recorded) -> Recorded:
     """A model that draws random numbers may yet be told to ignore them."""
     again = router.run(None, call.feeds)
     return replace(call, is_random=difference(again, call.results) > 0)
-
-
-def usual_tolerance(graph: Graph) -> float:
-    """Where values are rounded coarsely on the way, the last bit of a sum can move one by a whole step."""
-    made = {dtype_of(graph.specs.get(name)) for node in graph.walk() for name in node.outputs}
-    if any(dtype is not None and dtype.itemsize == 1 and dtype != dtypes.BOOL for dtype in made):
-        return 0.1
-    return 1e-3 if made.isdisjoint(dtypes.HALVES) else 0.03
 
 
 def dump(calls: Sequence[Recorded], api: Api, output_names: Sequence[str]) -> bytes:

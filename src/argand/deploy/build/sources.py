@@ -51,7 +51,8 @@ class Sources:
     """For each plan, where each of its constants is among the weights."""
     initial: Sequence[int | None]
     """Where the first value of each state is among the weights, unless it is zero."""
-    tolerance: float
+    tolerances: Sequence[float]
+    """For each output."""
 
     def write(self, template: str, path: Path) -> None:
         text = (

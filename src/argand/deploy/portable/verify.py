@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from argand.deploy.compare import difference
 from argand.deploy.examples import first_that_runs
 from argand.interpret import Interpreter
 from argand.model import Graph
@@ -16,6 +15,7 @@ from argand.model.definitions import schema_of
 from argand.session.core.ports import Port
 from argand.types import dtypes
 from argand.types.arrays import as_pairs
+from argand.types.compare import difference
 from argand.types.errors import ArgandError, Fail, InvalidArgument
 
 _HALF_TOLERANCE = 2e-2
