@@ -4,6 +4,7 @@ import importlib
 import inspect
 import pkgutil
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,13 +12,17 @@ from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 from argand import program as p
 from argand.lift import steps
+from argand.lower import lower
 from argand.program.builder import Trace, building
 from argand.program.graph import Composite, Primitive
 from argand.program.movement import Region, overwrite
+from argand.rewrite import optimise
+from benchmarks.models import MODELS
 from tests.complex_support import real
+from tests.fuzz.draft import bound
 from tests.fuzz.round_trips import round_trip
 from tests.lifted import feeds_of, lifted, stand_in
-from tests.support import assert_close, ort_session
+from tests.support import assert_close, interpreted, ort_session
 
 MATRICES = [real(5, 4), real(1, 7), real(9, 3)]
 
@@ -155,3 +160,14 @@ def test_random_graphs_come_back_the_same(seeds, most_steps):
     outcomes = Counter(round_trip(seed, most_steps) for seed in seeds)
     assert outcomes["on ORT too"] > 0.7 * len(seeds)
     assert outcomes["on ORT too"] + outcomes["on the interpreter"] > 0.95 * len(seeds)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["silero", "gtcrn", "whisper_mel"])
+def test_a_published_model_comes_back_the_same(name, model_path):
+    feeds, graph = MODELS[name].feeds(), bound(model_path(name))
+    inputs = {key: stand_in([feeds[key]]) for key in graph.required}
+    program, cut = lower(optimise(replace(graph, inputs=graph.required)), inputs, feeds)
+    assert cut.outputs == list(graph.outputs)
+    results = ort_session(lifted(program)).run(None, feeds_of([feeds[key] for key in inputs]))
+    assert_close(results, interpreted(model_path(name), feeds), MODELS[name].tolerance)

@@ -1,7 +1,7 @@
 """From a program back to ONNX: the inverse of `lower`."""
 
-from argand.lift.bodies import write_body
+from argand.lift.bodies import has_body, write_body
 from argand.lift.standard import standard_form
 from argand.lift.steps import lift, native_form
 
-__all__ = ["lift", "native_form", "standard_form", "write_body"]
+__all__ = ["has_body", "lift", "native_form", "standard_form", "write_body"]

@@ -30,11 +30,13 @@ one. The results are taken to begin with it. An operator whose nodes only touch 
 _HINT = 48
 
 
+def has_body(node: Node) -> bool:
+    return node.op_type in SPELLINGS or node.op_type in _SHAPES
+
+
 def write_body(d: Draft, node: Node, inputs: Sequence[Term | None]) -> list[Term]:
-    """The named outputs of a bound `ai.argand` node, from standard operators; none if it has no body."""
+    """The named outputs of a bound `ai.argand` node, from standard operators."""
     assert node.call
-    if node.op_type not in SPELLINGS.keys() | _SHAPES.keys():
-        return []
     if any(x and x.dtype is None for x in inputs):
         raise Unsupported(f"{node}: the dtype of an input is not known. Declare it in value_info")
     given = {at: x for at, x in enumerate(inputs) if x}

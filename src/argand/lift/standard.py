@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from argand.lift.bodies import write_body
+from argand.lift.bodies import has_body, write_body
 from argand.model import Function, Graph, Model, Node, bind
 from argand.model.draft import OPSETS, Draft, distinctly_named
 from argand.ops import Domain
@@ -15,9 +15,8 @@ from argand.ops.domains import own
 from argand.ops.framework.catalogue import Catalogue
 from argand.rewrite.complex import split_complex
 from argand.rewrite.prune import prune
-from argand.types import dtypes
 from argand.types.errors import Unsupported
-from argand.types.specs import Spec, dtype_of
+from argand.types.specs import Spec, dtype_of, without_shape
 
 _FIRST_IR_WITH_FUNCTIONS = 8
 
@@ -50,33 +49,35 @@ def _with_calls(graph: Graph, outer: ChainMap[str, Spec], functions: dict[str, F
     specs = outer.new_child(dict(graph.specs))
     nodes = []
     for node in graph.nodes:
-        if node.domain == own.name and (function := _function_for(node, specs)):
-            functions.setdefault(function.name, function)
-            inputs, outputs = (tuple(filter(None, names)) for names in (node.inputs, node.outputs))
-            node = replace(node, op_type=function.name, inputs=inputs, outputs=outputs, overload="")
+        if node.domain == own.name and has_body(node):
+            node = _call(node, specs, functions)
         nodes.append(node.with_subgraphs(lambda subgraph: _with_calls(subgraph, specs, functions)))
     return replace(graph, nodes=distinctly_named(nodes))
 
 
-def _function_for(node: Node, specs: Mapping[str, Spec]) -> Function | None:
-    """The standard body of a bound `ai.argand` node, made for its dtypes and attributes.
+def _call(node: Node, specs: Mapping[str, Spec], functions: dict[str, Function]) -> Node:
+    """A bound `ai.argand` node as a call of one of `functions`, made for its dtypes and attributes.
 
     The body reads every input and returns none as it is, for ORT refuses functions that do otherwise.
     Each has a name of its own, for ORT 1.18 to 1.26 ignore overloads and run the wrong one.
     """
     assert node.call
-    d, ports = Draft(), node.call.operator.kernels[0].inputs
-    d.origin = None
-    inputs = [d.term(dtype_of(specs.get(x)), port.name) if x else None for x, port in zip(node.inputs, ports)]
-    if not (outputs := write_body(d, node, inputs)):
-        return None
-    if not all(node.outputs[: len(outputs)]):
+    reads, makes = (tuple(filter(None, names)) for names in (node.inputs, node.outputs))
+    if makes != node.outputs[: len(makes)]:
         raise Unsupported(f"{node}: an output before the last is left out. Name it")
-    given = list(filter(None, inputs))
-    body = prune(d.scope.graph((x.name for x in given), (x.name for x in outputs), node.op_type))
+    types = (str(without_shape(specs.get(name))) for name in reads)
     settings = (f"{name}_{_spelt(value)}" for name, value in sorted(node.attributes.items()))
-    name = "_".join([node.op_type, *(dtypes.name(x.dtype) for x in given), f"to_{len(outputs)}", *settings])
-    return Function(name, own.name, body, {"": OPSETS[""]}, dict.fromkeys(node.attributes))
+    name = "_".join([node.op_type, *types, f"to_{len(makes)}", *settings])
+    if name not in functions:
+        d, formals = Draft(), node.call.operator.kernels[0].inputs
+        d.origin = None
+        inputs = [
+            d.term(dtype_of(specs.get(x)), each.name) if x else None for x, each in zip(node.inputs, formals)
+        ]
+        outputs = write_body(d, node, inputs)
+        body = prune(d.scope.graph((x.name for x in inputs if x), (x.name for x in outputs), node.op_type))
+        functions[name] = Function(name, own.name, body, {"": OPSETS[""]}, dict.fromkeys(node.attributes))
+    return replace(node, op_type=name, inputs=reads, outputs=makes, overload="")
 
 
 def _spelt(attribute: object) -> str:

@@ -14,7 +14,7 @@ from argand.deploy.portable import versions
 from argand.deploy.portable.fourier import replace_transform
 from argand.deploy.portable.site import PortableSite
 from argand.deploy.quirks import quirks_of
-from argand.lift import lift, native_form, write_body
+from argand.lift import has_body, lift, native_form, write_body
 from argand.lower.graph import LOWERING_ERRORS
 from argand.model.draft import Term
 from argand.model.inline import instantiate, standard_function
@@ -78,9 +78,10 @@ def fold(site: PortableSite) -> str:
 
 
 def expand_own(site: PortableSite) -> str:
-    results = write_body(site.draft, site.node, site.inputs)
-    site.give_named(results)
-    return f"replaced {site.node.op_type} by its standard body" * bool(results)
+    if not has_body(site.node):
+        return ""
+    site.give_named(write_body(site.draft, site.node, site.inputs))
+    return f"replaced {site.node.op_type} by its standard body"
 
 
 def expand_standard(site: PortableSite) -> str:
