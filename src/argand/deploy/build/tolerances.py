@@ -54,9 +54,9 @@ def _of_dtype(dtype: dtypes.DType) -> float:
 
 def _rounds_coarsely(node: Node, graph: Graph) -> bool:
     made = (dtype_of(graph.specs.get(name)) for name in node.outputs)
-    coarse = any(x is not None and x.itemsize <= 2 and x != dtypes.BOOL for x in made)
+    narrows = any(dtype is not None and dtype.itemsize <= 2 and dtype != dtypes.BOOL for dtype in made)
     return not node.subgraphs and (
-        coarse or node.op_type.startswith("DynamicQuantize") or node.op_type == "Round"
+        narrows or node.op_type.startswith(("Quantize", "DynamicQuantize", "Round"))
     )
 
 
