@@ -55,8 +55,9 @@ class _Function(Protocol[_A, _FromArrays, _V, _FromValues]):
 def _either(on_arrays: Any, on_values: Any, takes_values: Callable[[Any], bool], name: str = "") -> Any:
     @functools.wraps(on_arrays)
     def function(*args: Any, **kwargs: Any) -> Any:
-        is_step = is_building() and takes_values([*args, *kwargs.values()])
-        return (on_values if is_step else on_arrays)(*args, **kwargs)
+        if is_building() and takes_values([*args, *kwargs.values()]):
+            return on_values(*args, **kwargs)
+        return on_arrays(*args, **kwargs)
 
     __all__.append(name or on_arrays.__name__)
     return function
@@ -140,8 +141,8 @@ def apply(function: str, *operands: Array) -> Array:
     dtype = operands[0].dtype
     if function in ("divide", "mod", "fmod") and dtypes.is_integer(dtype) and np.broadcast(*operands).size:
         require(bool(operands[1].all()), "an integer is divided by zero")
-    result = numpy_function(function)(*map(widen, operands))
-    return cast(result, dtypes.BOOL if function in COMPARISONS else dtype)
+    result = numpy_function(function)(*[x.astype(dtypes.widened(x.dtype), copy=False) for x in operands])
+    return np.asarray(result).astype(dtypes.BOOL if function in COMPARISONS else dtype, copy=False)
 
 
 @_beside(program.cast)
@@ -256,7 +257,7 @@ def pad(x: Array, widths: Widths, fill: Any = 0) -> Array:
 
 @_beside(program.windows)
 def windows(
-    x: Array, sizes: Sequence[Dim], strides: Sequence[Dim], dilations: Sequence[Dim] | None = None
+    x: Array, sizes: Sequence[Dim], strides: Sequence[Dim], dilations: Sequence[int] | None = None
 ) -> Array:
     dilations = dilations or [1] * len(sizes)
     window_counts(x.shape[x.ndim - len(sizes) :], sizes, strides, dilations)

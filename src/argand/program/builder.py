@@ -135,8 +135,8 @@ def current() -> Builder:
     return builder
 
 
-def is_building() -> bool:
-    return _current.get() is not None
+is_building = _current.get
+"""True while a program is built. Every function of a NumPy kernel asks, so it is no function of its own."""
 
 
 @contextmanager

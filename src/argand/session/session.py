@@ -104,8 +104,10 @@ class InferenceSession:
     ) -> list[Any]:
         """The named outputs or inner tensors; with no names, all the outputs."""
         router = self.router
-        control = () if run_options is None else control_of(run_options)
-        results = router.run(output_names, input_feed, *control)
+        if run_options is None:
+            results = router.run(output_names, input_feed)
+        else:
+            results = router.run(output_names, input_feed, *control_of(run_options))
         return router.hosted(results) if router.hosted else results
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

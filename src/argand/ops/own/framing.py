@@ -96,5 +96,6 @@ def _overlapped(frames: Value, hop: int) -> Value:
     padded = xp.pad(frames, [(depth - 1, depth - 1), (0, depth * hop - size)])
     blocks = xp.reshape(padded, [*batch, padded.shape[-2] * depth, hop])
     blocks = xp.narrow(blocks, -2, depth - 1, blocks.shape[-2] - (depth - 1))
-    terms = xp.windows(blocks, [depth, hop], [depth, 1], [dims.maximum(depth - 1, 1), 1])
+    gap: Any = dims.maximum(depth - 1, 1)
+    terms = xp.windows(blocks, [depth, hop], [depth, 1], [gap, 1])
     return xp.reshape(xp.reduce("add", terms, -2), [*batch, count + depth - 1, hop])

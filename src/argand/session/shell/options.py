@@ -199,6 +199,8 @@ class RunOptions:
 
 def control_of(options: RunOptions | None) -> tuple[ctypes.c_int32 | None, bool]:
     """A run's options as the core takes them: the flag that stops it, and whether to compute only fetches."""
-    if not isinstance(options, RunOptions | None):
+    if isinstance(options, RunOptions):
+        return options._flag, options.only_execute_path_to_fetches
+    if options is not None:
         raise InvalidArgument(f"run_options is an argand.RunOptions, not {options!r}")
-    return (options._flag, options.only_execute_path_to_fetches) if options else (None, False)
+    return None, False
