@@ -101,10 +101,7 @@ class Operator:
 
         It is given the attributes with their defaults, and may raise `Decline`.
         """
-        if not self.domain.built_in:
-            check_rule(rule, self.kernels, f"the native form of {self}")
-            if self.stateful:
-                raise TypeError(f"{self} takes a State, which native code cannot reach. Pass it as an input")
+        self._check(rule, "native form", "native code cannot reach")
         self.lowering = rule
         return rule
 
@@ -113,12 +110,15 @@ class Operator:
 
         It serves where there is no native form, and may raise `Decline`.
         """
-        if not self.domain.built_in:
-            check_rule(rule, self.kernels, f"the device kernel of {self}")
-            if self.stateful:
-                raise TypeError(f"{self} takes a State, which is kept on the host. Pass it as an input")
+        self._check(rule, "device kernel", "is kept on the host")
         self.device_kernel = rule
         return rule
+
+    def _check(self, rule: Callable[..., Any], role: str, why_no_state: str) -> None:
+        if not self.domain.built_in:
+            check_rule(rule, self.kernels, f"the {role} of {self}")
+            if self.stateful:
+                raise TypeError(f"{self} takes a State, which {why_no_state}. Pass it as an input")
 
     def __call__(self, /, *inputs: Any, **attributes: Any) -> Any:
         """Compute it, on NumPy arrays or on PyTorch tensors.

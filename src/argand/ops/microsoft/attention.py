@@ -9,7 +9,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, NodeInfo, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.microsoft.quantized_products import MatMulIntegerToFloat
 from argand.ops.standard.attention import join_heads, split_heads
 from argand.ops.standard.products import product
@@ -77,8 +77,7 @@ def _self_attention(
     return join_heads(y), xp.stack([k, v], 0) if dims.same(widths[1], widths[2]) else None
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def Attention(
     x: Tensor[Float],
     weights: Tensor[Float],
@@ -103,8 +102,7 @@ def Attention(
     return xp.cast(y, x.dtype), None if present is None else xp.cast(present, x.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def QAttention(
     x: Tensor[Left],
     weights: Tensor[Right],
@@ -145,8 +143,7 @@ def _unpacked(query: Data, key: Data, value: Data, bias: Data, heads: int) -> li
     return unpacked
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def MultiHeadAttention(
     query: Tensor[Float],
     key: Tensor[Float] | None = None,

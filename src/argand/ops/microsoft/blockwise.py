@@ -7,7 +7,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, Integer, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.products import product
 from argand.ops.standard.quantization import Quantized, dequantized, spread
 from argand.types import dims, dtypes
@@ -28,8 +28,7 @@ def _unpacked(packed: Data, bits: int, count: Dim) -> Data:
     return xp.narrow(xp.reshape(fields, [*packed.shape[:-1], packed.shape[-1] * (8 // bits)]), -1, 0, count)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def MatMulNBits(
     a: Tensor[Float],
     b: Tensor[np.uint8],
@@ -65,8 +64,7 @@ def MatMulNBits(
     return xp.cast(y if bias is None else y + xp.widen(bias), a.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def MatMulBnb4(
     a: Tensor[Float],
     b: Tensor[np.uint8],
@@ -85,8 +83,7 @@ def MatMulBnb4(
     return xp.cast(product(a, xp.transpose(weights, [1, 0]) if transB else weights), a.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def GatherBlockQuantized(
     data: Tensor[Quantized],
     indices: Tensor[Integer],

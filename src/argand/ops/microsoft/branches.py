@@ -7,7 +7,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.activations import Swish
 from argand.ops.standard.helpers import scalar
 from argand.ops.standard.products import broadcast_onto
@@ -31,8 +31,7 @@ def _gates(mix: Data, branches: Data) -> Data:
     return broadcast_onto(xp.cast(mix, branches.dtype), branches.shape, "the mix")
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def BranchwiseRMSNorm(
     x: Tensor[Float], scale: Tensor[Mix] | None = None, *, epsilon: float = 1e-5, num_branches: int = 0
 ) -> Tensor[Float]:
@@ -43,8 +42,7 @@ def BranchwiseRMSNorm(
     return xp.cast(xp.reshape(y, x.shape), x.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def ScaledSiLU(x: Tensor[Float], scale: Tensor[Mix] | None = None, *, alpha: float = 1.0) -> Tensor[Float]:
     wide = xp.widen(x)
     return Swish(
@@ -52,8 +50,7 @@ def ScaledSiLU(x: Tensor[Float], scale: Tensor[Mix] | None = None, *, alpha: flo
     )
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def HyperConnectionPreMix(
     streams: Tensor[Float], mix: Tensor[Mix], *, num_branches: int = 0, reduction_scale: float = 1.0
 ) -> Tensor[Float]:
@@ -61,8 +58,7 @@ def HyperConnectionPreMix(
     return xp.cast(xp.reduce("add", branches * _gates(mix, branches), -2) * reduction_scale, streams.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def HyperConnectionPostMix(
     streams: Tensor[Float],
     block_output: Tensor[Float],

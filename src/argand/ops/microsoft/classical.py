@@ -9,15 +9,13 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import formula
 from argand.ops.standard.text import compiled_pattern, padded_rows
 from argand.types import dtypes
 
 Hash = TypeVar("Hash", np.int32, np.uint32)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def CDist(
     a: Tensor[Float], b: Tensor[Float], *, metric: Literal["sqeuclidean", "euclidean"] = "sqeuclidean"
 ) -> Tensor[Float]:

@@ -5,7 +5,6 @@ from typing import Literal
 from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import formula
 from argand.ops.standard.activations import Gelu, Swish
 from argand.ops.standard.convolution import Conv
 from argand.ops.standard.normalization import GroupNormalization
@@ -13,22 +12,19 @@ from argand.ops.standard.products import broadcast_onto
 from argand.ops.standard.window import AutoPad, Ints
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def BiasAdd(x: Tensor[Float], bias: Tensor[Float], skip: Tensor[Float]) -> Tensor[Float]:
     return xp.cast(xp.widen(x) + xp.widen(bias) + xp.widen(skip), x.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def BiasSplitGelu(x: Tensor[Float], bias: Tensor[Float]) -> Tensor[Float]:
     xp.require(x.ndim >= 1 and x.shape[-1] % 2 == 0, "the last axis must have an even size")
     total, half = xp.widen(x) + xp.widen(bias), x.shape[-1] // 2
     return xp.cast(xp.narrow(total, -1, 0, half) * Gelu(xp.narrow(total, -1, half, half)), x.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def GroupNorm(
     x: Tensor[Float],
     gamma: Tensor,
@@ -46,8 +42,7 @@ def GroupNorm(
     return xp.cast(xp.moveaxis(Swish(y) if activation else y, 1, channels), x.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def SkipGroupNorm(
     x: Tensor[Float],
     gamma: Tensor,
@@ -68,8 +63,7 @@ def SkipGroupNorm(
     return xp.cast(y, x.dtype), xp.cast(total, x.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def NhwcConv(
     x: Tensor[Float],
     w: Tensor[Float],

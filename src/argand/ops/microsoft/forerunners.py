@@ -7,7 +7,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, Real, T, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.own import linalg
 from argand.ops.standard import generators, indexing, movement, padding, selection, shapes, warping
 from argand.ops.standard.convolution import ConvTranspose
@@ -18,8 +18,7 @@ from argand.ops.standard.window import AutoPad, Ints
 from argand.types import dims, dtypes
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def GridSample(
     x: Tensor[Float],
     grid: Tensor[Float],
@@ -31,32 +30,27 @@ def GridSample(
     return warping.GridSample(x, grid, align_corners=align_corners, mode=mode, padding_mode=padding_mode)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def Trilu(x: Tensor[T], k: Tensor[np.int64] | None = None, *, upper: bool = True) -> Tensor[T]:
     return movement.Trilu(x, k, upper=upper)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def Inverse(x: Tensor[Float]) -> Tensor[Float]:
     return linalg.Inverse(x)[0]
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def ExpandDims(x: Tensor[T], axis: Tensor[np.int32]) -> Tensor[T]:
     return shapes.Unsqueeze(x, axis)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def GatherND(x: Tensor[T], indices: Tensor[np.integer]) -> Tensor[T]:
     return indexing.GatherND(x, indices)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def Pad(
     x: Tensor[T],
     pads: Tensor[np.int64],
@@ -67,8 +61,7 @@ def Pad(
     return padding.Pad(x, pads, value, mode=mode)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def Range(start: Tensor[Real], limit: Tensor[Real], delta: Tensor[Real] | None = None) -> Tensor[Real]:
     return generators.Range(start, limit, xp.constant(1, start.dtype) if delta is None else delta)
 
@@ -79,21 +72,18 @@ def Unique(x: Tensor[T]) -> tuple[Tensor[T], Tensor[np.int64], Tensor[np.int64]]
     return values, places, counts
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def UnfoldTensor(x: Tensor[T], *, size: int, dim: int = -1, step: int = 1) -> Tensor[T]:
     axis = xp.axis_of(dim, x.ndim)
     return xp.moveaxis(xp.windows(xp.moveaxis(x, axis, -1), [size], [step]), -2, axis)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def MatMulInteger16(a: Tensor[np.int16], b: Tensor[np.int16]) -> Tensor[np.int32]:
     return product(xp.cast(a, np.int32), xp.cast(b, np.int32))
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def ConvTransposeWithDynamicPads(
     x: Tensor[Float],
     w: Tensor[Float],
@@ -112,8 +102,7 @@ def ConvTransposeWithDynamicPads(
     return ConvTranspose(x, w, bias, group=group, output_padding=output_padding, pads=widths, **window)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def CropAndResize(
     x: Tensor[Float],
     rois: Tensor[Float],

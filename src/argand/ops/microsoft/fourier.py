@@ -8,7 +8,6 @@ from argand import native as xp
 from argand.native import Value
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import formula
 from argand.ops.own import fourier
 from argand.ops.own.complex import join, parts
 from argand.ops.own.pair import Pair
@@ -25,8 +24,7 @@ def _settings(signal_ndim: int, normalized: bool) -> dict[str, Any]:
     return {"axes": list(range(-signal_ndim, 0)), "norm": "ortho" if normalized else "backward"}
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def Rfft(
     x: Tensor[Float], *, signal_ndim: Rank = 1, normalized: bool = False, onesided: bool = True
 ) -> Tensor[Float]:
@@ -40,8 +38,7 @@ def _lengths(spectrum: Any, given: Any, signal_ndim: int, onesided: bool) -> lis
     return [*defaults[: signal_ndim - len(given)], *given]
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def Irfft(
     x: Tensor[Float],
     length: Tensor[np.int32 | np.int64] | None = None,

@@ -44,26 +44,22 @@ def _activated(x: Data, name: str, **parameters: float | None) -> Data:
     return operator(x, **{key: parameters[key] for key in taken if parameters[key] is not None})
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def Gelu(x: Tensor[Float]) -> Tensor[Float]:
     return activations.Gelu(x)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def BiasGelu(x: Tensor[Float], bias: Tensor[Float]) -> Tensor[Float]:
     return activations.Gelu(x + bias)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def FastGelu(x: Tensor[Float], bias: Tensor[Float] | None = None) -> Tensor[Float]:
     return activations.Gelu(x if bias is None else x + bias, approximate="tanh")
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def QuickGelu(x: Tensor[Float], *, alpha: float = 1.702) -> Tensor[Float]:
     return activations.Swish(x, alpha=alpha)
 
@@ -74,8 +70,7 @@ def _oriented(x: Data, transposed: bool, batch_second: bool) -> Data:
     return xp.moveaxis(x, -1, -2) if transposed and x.ndim > 1 else x
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def FusedMatMul(
     a: Tensor[Float],
     b: Tensor[Float],
@@ -93,8 +88,7 @@ def FusedMatMul(
 TransposeMatMul = formula(microsoft.op(name="TransposeMatMul")(FusedMatMul.definitions[0]))
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def FusedGemm(
     a: Tensor[Float],
     b: Tensor[Float],
@@ -113,8 +107,7 @@ def FusedGemm(
     return _activated(y, activation, alpha=activation_alpha, beta=activation_beta, gamma=activation_gamma)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def FusedConv(
     x: Tensor[Float],
     w: Tensor[Float],
@@ -138,7 +131,6 @@ def FusedConv(
     return _activated(y, activation, **dict(zip(("alpha", "beta"), activation_params)))
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def GemmFastGelu(x: Tensor[Float], w: Tensor[Float], bias: Tensor[Float] | None = None) -> Tensor[Float]:
     return xp.cast(FastGelu(product(x, w), None if bias is None else xp.widen(bias)), x.dtype)

@@ -8,7 +8,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.microsoft.attention import scale_of
 from argand.ops.standard import attention
 from argand.ops.standard.attention import join_heads, split_heads
@@ -18,8 +18,7 @@ from argand.types import dims
 from argand.types.dims import Dim
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def RotaryEmbedding(
     x: Tensor[Float],
     position_ids: Tensor[np.int64],
@@ -50,8 +49,7 @@ def RotaryEmbedding(
     )
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def MRotaryEmbedding(
     x: Tensor[Float],
     position_ids: Tensor[np.int64],
@@ -132,8 +130,7 @@ def _weights(scores: Data, sinks: Data) -> Data:
     return weights / (xp.reduce("add", weights, -1, keepdims=True) + xp.exp(sinks - peak))
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def GroupQueryAttention(
     query: Tensor[Float],
     key: Tensor[Float] | None,

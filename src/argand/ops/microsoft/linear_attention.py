@@ -9,7 +9,7 @@ from argand import native as xp
 from argand.native import Turn
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.microsoft.attention import scale_of
 from argand.ops.standard.activations import Softplus, Swish
 from argand.ops.standard.attention import join_heads, split_heads
@@ -20,8 +20,7 @@ from argand.types import dims
 State = TypeVar("State", bound=np.floating)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def CausalConvWithState(
     x: Tensor[Float],
     w: Tensor[Float],
@@ -67,8 +66,7 @@ def _repeated(x: Data, heads: int) -> Data:
     return xp.reshape(copies, [batch, heads, *rest])
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def LinearAttention(
     query: Tensor[Float],
     key: Tensor[Float],
@@ -117,8 +115,7 @@ def LinearAttention(
     return xp.cast(y, query.dtype), xp.cast(present, state.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def LinearAttentionGate(
     a: Tensor[Float],
     dt_bias: Tensor[np.float32],
@@ -129,8 +126,7 @@ def LinearAttentionGate(
     return xp.cast(decay, a.dtype), None if b is None else xp.sigmoid(b)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def GatedRMSNorm(
     x: Tensor[Float],
     scale: Tensor[Float],
@@ -147,14 +143,12 @@ def GatedRMSNorm(
     return xp.cast(y * (xp.sigmoid if activation == "sigmoid" else Swish)(xp.widen(gate)), x.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def GatedAdd(x: Tensor[Float], y: Tensor[Float], gate: Tensor[Float]) -> Tensor[Float]:
     return x + y * gate
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def EngramGate(
     key: Tensor[Float],
     query: Tensor[Float],

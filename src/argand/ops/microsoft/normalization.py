@@ -7,7 +7,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.normalization import LayerNormalization, RMSNormalization
 from argand.ops.standard.products import broadcast_onto
 from argand.ops.standard.quantization import dequantized
@@ -28,8 +28,7 @@ def _with_statistics(y: Data, total: Data, epsilon: float, centered: bool) -> tu
     return y, xp.cast(mean, np.float32), xp.cast(inverse, np.float32), xp.cast(total, y.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def SkipLayerNormalization(
     x: Tensor[Float],
     skip: Tensor[Float],
@@ -44,8 +43,7 @@ def SkipLayerNormalization(
     return _with_statistics(y, total, epsilon, centered=True)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def SkipSimplifiedLayerNormalization(
     x: Tensor[Float],
     skip: Tensor[Float],
@@ -71,8 +69,7 @@ def _lengths(ids: Data, mask: Data) -> Data:
     return xp.reduce("add", xp.cast(xp.equal(mask, 1), np.int32), 1)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def EmbedLayerNormalization(
     ids: Ids,
     segment_ids: Ids | None,
@@ -95,8 +92,7 @@ def EmbedLayerNormalization(
     return xp.cast(y, words.dtype), _lengths(ids, mask), xp.cast(total, words.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def QEmbedLayerNormalization(
     ids: Ids,
     segment_ids: Ids | None,

@@ -43,8 +43,7 @@ def _channels_first(function: Callable[[Data], Data], x: Data, channels_last: bo
 
 
 def _binary(name: str, function: Callable[[Data, Data], Data]) -> None:
-    @formula
-    @microsoft.op(name=name)
+    @microsoft.formula(name=name)
     def kernel(
         a: Tensor[Byte],
         a_scale: Step,
@@ -62,8 +61,7 @@ _binary("QLinearAdd", operator.add)
 _binary("QLinearMul", operator.mul)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def QLinearSigmoid(
     x: Tensor[Byte],
     x_scale: Step,
@@ -74,8 +72,7 @@ def QLinearSigmoid(
     return _stored(xp.sigmoid(_real(x, x_scale, x_zero)), y_scale, y_zero, x)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def QLinearLeakyRelu(
     x: Tensor[Byte],
     x_scale: Step,
@@ -88,8 +85,7 @@ def QLinearLeakyRelu(
     return _stored(LeakyRelu(_real(x, x_scale, x_zero), alpha=alpha), y_scale, y_zero, x)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def QLinearSoftmax(
     x: Tensor[Byte],
     x_scale: Step,
@@ -104,8 +100,7 @@ def QLinearSoftmax(
     return _stored(y, y_scale, y_zero, x)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def QLinearGlobalAveragePool(
     x: Tensor[Byte],
     x_scale: Step,
@@ -119,8 +114,7 @@ def QLinearGlobalAveragePool(
     return _stored(y, y_scale, y_zero, x)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def QLinearAveragePool(
     x: Tensor[Byte],
     x_scale: Step,
@@ -150,8 +144,7 @@ def QLinearAveragePool(
     return _stored(_channels_first(pool, _real(x, x_scale, x_zero), channels_last), y_scale, y_zero, x)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def NhwcMaxPool(
     x: Tensor[Byte],
     *,
@@ -168,8 +161,7 @@ def NhwcMaxPool(
     )
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def QLinearConcat(y_scale: Step, y_zero: Tensor[Byte], *inputs: Tensor, axis: int) -> Tensor[Byte]:
     """Each input is followed by its scale and its zero point."""
     xp.require(len(inputs) > 0 and len(inputs) % 3 == 0, "each input needs a scale and a zero point")
@@ -177,8 +169,7 @@ def QLinearConcat(y_scale: Step, y_zero: Tensor[Byte], *inputs: Tensor, axis: in
     return xp.concatenate([_stored(part, y_scale, y_zero, y_zero) for part in parts], axis)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def QLinearWhere(
     condition: Tensor[np.bool_],
     a: Tensor[Byte],

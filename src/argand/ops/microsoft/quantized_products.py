@@ -7,7 +7,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.helpers import scalar
 from argand.ops.standard.products import broadcast_onto
 from argand.ops.standard.quantization import DynamicQuantizeLinear, Quantized, dequantized, quantized
@@ -15,8 +15,7 @@ from argand.ops.standard.quantized_products import Left, MatMulInteger, Right, p
 from argand.ops.standard.recurrent import LSTM, Direction
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def MatMulIntegerToFloat(
     a: Tensor[Left],
     b: Tensor[Right],
@@ -31,8 +30,7 @@ def MatMulIntegerToFloat(
     return xp.cast(y if bias is None else y + xp.widen(bias), a_scale.dtype)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def DynamicQuantizeMatMul(
     a: Tensor[np.float32],
     b: Tensor[Right],
@@ -44,8 +42,7 @@ def DynamicQuantizeMatMul(
     return MatMulIntegerToFloat(steps, b, scale, b_scale, zero_point, b_zero_point, bias)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def QGemm(
     a: Tensor[Left],
     a_scale: Tensor[np.float32],
@@ -77,8 +74,7 @@ def _recurrent_weights(weights: Data, scale: Data, zero_point: Data) -> Data:
     return xp.moveaxis(dequantized(weights, scale, zero_point), 1, 2)
 
 
-@formula
-@microsoft.op
+@microsoft.formula
 def DynamicQuantizeLSTM(
     x: Tensor[np.float32],
     w: Tensor[Right],

@@ -9,7 +9,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import T, Tensor
 from argand.ops.domains import ml
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.ml.scores import Feature, rows
 from argand.types import dims, dtypes
 
@@ -22,20 +22,17 @@ def _for_each_feature(numbers: Sequence[float], x: Data, name: str) -> Data:
     return xp.constant(numbers, x.dtype)
 
 
-@formula
-@ml.op
+@ml.formula
 def ArrayFeatureExtractor(x: Tensor[T], indices: Tensor[np.int64]) -> Tensor[T]:
     return xp.take(x[None] if x.ndim == 1 else x, xp.reshape(indices, [indices.size]), -1)
 
 
-@formula
-@ml.op
+@ml.formula
 def Binarizer(x: Tensor[Feature], *, threshold: float = 0.0) -> Tensor[Feature]:
     return xp.cast((x if dtypes.is_float(x.dtype) else xp.cast(x, np.float64)) > threshold, x.dtype)
 
 
-@formula
-@ml.op
+@ml.formula
 def FeatureVectorizer(
     *inputs: Tensor[np.float32 | np.float64 | np.int32 | np.int64], inputdimensions: Sequence[int]
 ) -> Tensor[np.float32]:
@@ -48,8 +45,7 @@ def FeatureVectorizer(
     return xp.concatenate(parts, 1)
 
 
-@formula
-@ml.op
+@ml.formula
 def Imputer(
     x: Tensor[Feature],
     *,
@@ -66,8 +62,7 @@ def Imputer(
     return xp.where(xp.isnan(x) if math.isnan(replaced) else xp.equal(x, replaced), imputed, x)
 
 
-@formula
-@ml.op
+@ml.formula
 def Normalizer(x: Tensor[Feature], *, norm: Literal["MAX", "L1", "L2"] = "MAX") -> Tensor[np.float32]:
     y = xp.cast(x, np.float32)
     if norm == "MAX":
@@ -79,8 +74,7 @@ def Normalizer(x: Tensor[Feature], *, norm: Literal["MAX", "L1", "L2"] = "MAX") 
     return xp.where(xp.equal(size, 0), y, y / size)
 
 
-@formula
-@ml.op
+@ml.formula
 def Scaler(
     x: Tensor[Feature], *, offset: Sequence[float] = (0.0,), scale: Sequence[float] = (1.0,)
 ) -> Tensor[np.float32]:

@@ -9,7 +9,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import NodeInfo, Tensor
 from argand.ops.domains import ml
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.framework.prepared import prepared
 from argand.ops.ml.scores import (
     Feature,
@@ -37,8 +37,7 @@ def _affine(
     return scores + xp.constant(intercepts, np.float32) if intercepts else scores
 
 
-@formula
-@ml.op
+@ml.formula
 def LinearRegressor(
     x: Tensor[Feature],
     *,
@@ -51,8 +50,7 @@ def LinearRegressor(
     return transformed(_affine(x, node, coefficients, intercepts, targets), post_transform)
 
 
-@formula
-@ml.op
+@ml.formula
 def LinearClassifier(
     x: Tensor[Feature],
     *,
@@ -90,8 +88,7 @@ def _similarities(x: Data, vectors: Array, kernel: KernelType, parameters: Seque
     )
 
 
-@formula
-@ml.op
+@ml.formula
 def SVMRegressor(
     x: Tensor[Feature],
     *,
@@ -160,8 +157,7 @@ def _coupled(pairwise: Data, count: int) -> Array:
     return estimate.astype(np.float32)
 
 
-@formula
-@ml.op
+@ml.formula
 def SVMClassifier(
     x: Tensor[Feature],
     *,

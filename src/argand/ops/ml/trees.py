@@ -9,7 +9,6 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, NodeInfo, Tensor
 from argand.ops.domains import ml
-from argand.ops.formula import formula
 from argand.ops.framework.prepared import prepared
 from argand.ops.ml.forest import MODES, Aggregate, Forest
 from argand.ops.ml.scores import (
@@ -79,8 +78,7 @@ def _numbered_forest(
     )
 
 
-@formula
-@ml.op
+@ml.formula
 def TreeEnsembleRegressor(
     x: Tensor[Feature],
     *,
@@ -118,8 +116,7 @@ def TreeEnsembleRegressor(
     return xp.cast(transformed(scores, post_transform), np.float32)
 
 
-@formula
-@ml.op
+@ml.formula
 def TreeEnsembleClassifier(
     x: Tensor[Feature],
     *,
@@ -190,8 +187,7 @@ def _without_sets(tests: list[Array], members: Array) -> list[Array]:
     return chained
 
 
-@formula
-@ml.op(since=5)
+@ml.formula(since=5)
 def TreeEnsemble(
     x: Tensor[Float],
     *,

@@ -80,18 +80,14 @@ Real.lower(lambda z: _part(z, 0))
 Imag.lower(lambda z: _part(z, 1))
 
 
-@own.op
+@own.formula
 def Atan2(y: Tensor[Float], x: Tensor[Float]) -> Tensor[Float]:
-    return np.arctan2(y, x)
+    return xp.arctan2(y, x)
 
 
-@own.op
+@own.formula
 def Hypot(x: Tensor[Float], y: Tensor[Float]) -> Tensor[Float]:
-    return np.hypot(x, y)
-
-
-Atan2.lower(xp.arctan2)
-Hypot.lower(xp.hypot)
+    return xp.hypot(x, y)
 
 
 @own.op

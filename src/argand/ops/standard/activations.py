@@ -9,59 +9,50 @@ from typing import Literal
 from argand import native as xp
 from argand.ops.annotations import Float, Inexact, Real, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula
 from argand.ops.standard.helpers import in_floats, scalar
 
 
-@formula
-@standard.op(promoted={"min": "low", "max": "high"})
+@standard.formula(promoted={"min": "low", "max": "high"})
 def Clip(x: Tensor[Real], low: Tensor[Real] | None = None, high: Tensor[Real] | None = None) -> Tensor[Real]:
     x = x if low is None else xp.maximum(x, scalar(low, "min"))
     return x if high is None else xp.minimum(x, scalar(high, "max"))
 
 
-@formula
-@standard.op
+@standard.formula
 def Relu(x: Tensor[Real]) -> Tensor[Real]:
     return xp.maximum(x, xp.constant(0, x.dtype))
 
 
-@formula
-@standard.op
+@standard.formula
 def PRelu(x: Tensor[Real], slope: Tensor[Real]) -> Tensor[Real]:
     return xp.where(x < 0, x * slope, x)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def LeakyRelu(x: Tensor[Float], *, alpha: float = 0.01) -> Tensor[Float]:
     return xp.where(x < 0, x * alpha, x)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def ThresholdedRelu(x: Tensor[Float], *, alpha: float = 1.0) -> Tensor[Float]:
     return xp.where(x > alpha, x, 0)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Shrink(x: Tensor[Real], *, bias: float = 0.0, lambd: float = 0.5) -> Tensor[Real]:
     return xp.where(x < -lambd, x + bias, xp.where(x > lambd, x - bias, 0))
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Elu(x: Tensor[Float], *, alpha: float = 1.0) -> Tensor[Float]:
     return xp.where(x < 0, alpha * xp.expm1(x), x)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Selu(
     x: Tensor[Float], *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
@@ -69,56 +60,48 @@ def Selu(
     return gamma * xp.where(x < 0, alpha * xp.expm1(x), x)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Celu(x: Tensor[Float], *, alpha: float = 1.0) -> Tensor[Float]:
     return xp.where(x < 0, alpha * xp.expm1(x / alpha), x)
 
 
-@formula
-@standard.op
+@standard.formula
 def Sigmoid(x: Tensor[Inexact]) -> Tensor[Inexact]:
     return xp.sigmoid(x)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def HardSigmoid(x: Tensor[Float], *, alpha: float = 0.2, beta: float = 0.5) -> Tensor[Float]:
     return xp.clip(x * alpha + beta, 0, 1)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Swish(x: Tensor[Float], *, alpha: float = 1.0) -> Tensor[Float]:
     return x * xp.sigmoid(x if alpha == 1 else x * alpha)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def HardSwish(x: Tensor[Float]) -> Tensor[Float]:
     return x * xp.clip(x * (1 / 6) + 0.5, 0, 1)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Softsign(x: Tensor[Float]) -> Tensor[Float]:
     return x / (1 + abs(x))
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Softplus(x: Tensor[Float]) -> Tensor[Float]:
     return _softplus(x)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Mish(x: Tensor[Float]) -> Tensor[Float]:
     return x * xp.tanh(_softplus(x))
@@ -129,8 +112,7 @@ def _softplus(x: Tensor) -> Tensor:
     return xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x)))
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Gelu(x: Tensor[Float], *, approximate: Literal["none", "tanh"] = "none") -> Tensor[Float]:
     if approximate == "tanh":

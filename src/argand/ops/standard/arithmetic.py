@@ -9,7 +9,6 @@ from argand import native as xp
 from argand.native import Value
 from argand.ops.annotations import Inexact, Integer, Number, Real, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula
 from argand.ops.framework.operator import Operator
 from argand.types import dtypes
 
@@ -17,8 +16,7 @@ Exponent = TypeVar("Exponent", bound=np.number)
 
 
 def _binary(name: str, function: str, element: Any, result: Any = None, swapped: bool = False) -> Operator:
-    @formula
-    @standard.op(name=name)
+    @standard.formula(name=name)
     def binary(a: Tensor[element], b: Tensor[element]) -> Tensor[result or element]:  # type: ignore[valid-type]
         return xp.apply(function, b, a) if swapped else xp.apply(function, a, b)
 
@@ -26,8 +24,7 @@ def _binary(name: str, function: str, element: Any, result: Any = None, swapped:
 
 
 def _variadic(name: str, function: str, element: Any) -> Operator:
-    @formula
-    @standard.op(name=name)
+    @standard.formula(name=name)
     def variadic(first: Tensor[element], *others: Tensor[element]) -> Tensor[element]:
         return xp.cast(_combined(function, first, *others), first.dtype)
 
@@ -61,28 +58,24 @@ Max = _variadic("Max", "maximum", Real)
 Min = _variadic("Min", "minimum", Real)
 
 
-@formula
-@standard.op
+@standard.formula
 def Mean(first: Tensor[Inexact], *others: Tensor[Inexact]) -> Tensor[Inexact]:
     return xp.cast(_combined("add", first, *others) / (1 + len(others)), first.dtype)
 
 
-@formula
-@standard.op
+@standard.formula
 def Mod(a: Tensor[Real], b: Tensor[Real], *, fmod: bool = False) -> Tensor[Real]:
     return xp.apply("fmod" if fmod else "mod", a, b)
 
 
-@formula
-@standard.op
+@standard.formula
 def BitShift(
     x: Tensor[Integer], count: Tensor[Integer], *, direction: Literal["LEFT", "RIGHT"]
 ) -> Tensor[Integer]:
     return xp.apply("left_shift" if direction == "LEFT" else "right_shift", x, count)
 
 
-@formula
-@standard.op
+@standard.formula
 def Where(condition: Tensor[np.bool_], chosen: Tensor[T], other: Tensor[T]) -> Tensor[T]:
     return xp.where(condition, chosen, other)
 

@@ -8,7 +8,7 @@ from argand import native as xp
 from argand.native import require
 from argand.ops.annotations import Float, NodeInfo, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.products import broadcast_onto
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
@@ -16,8 +16,7 @@ from argand.types.dims import Dim
 Values = TypeVar("Values", bound=np.floating)
 
 
-@formula
-@standard.op(since=23)
+@standard.formula(since=23)
 def Attention(
     q: Tensor[Float],
     k: Tensor[Float],
@@ -134,8 +133,7 @@ def _attend(
     )
 
 
-@formula
-@standard.op(since=23)
+@standard.formula(since=23)
 def RotaryEmbedding(
     x: Tensor[Float],
     cos_cache: Tensor[Float],

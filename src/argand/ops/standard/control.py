@@ -10,14 +10,12 @@ from argand import native as xp
 from argand.native import Value
 from argand.ops.annotations import Subgraph, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula
 from argand.types import dims, dtypes, interrupt
 from argand.types.dims import Dim
 from argand.types.specs import Spec, dtype_of, shape_of
 
 
-@formula
-@standard.op
+@standard.formula
 def Identity(x: Any | None) -> Any | None:
     return x
 

@@ -6,15 +6,14 @@ from argand import native as xp
 from argand.native import require
 from argand.ops.annotations import Inexact, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.window import AutoPad, Ints, Window, per_axis, split_padding, window_over
 from argand.types import dims
 from argand.types.arrays import overlap_add
 from argand.types.dims import Dim
 
 
-@formula
-@standard.op
+@standard.formula
 def Conv(
     x: Tensor[Inexact],
     w: Tensor[Inexact],
@@ -53,8 +52,7 @@ def per_channel(vector: Data, x: Data, name: str) -> Data:
     return xp.reshape(xp.cast(vector, x.dtype), [x.shape[1], *[1] * (x.ndim - 2)])
 
 
-@formula
-@standard.op
+@standard.formula
 def ConvTranspose(
     x: Tensor[Inexact],
     w: Tensor[Inexact],
@@ -105,8 +103,7 @@ def _crops(
     return crops
 
 
-@formula
-@standard.op(since=18)
+@standard.formula(since=18)
 def Col2Im(
     columns: Tensor[T],
     image_shape: Tensor[np.int64],

@@ -12,7 +12,7 @@ from argand import native as xp
 from argand.native import require
 from argand.ops.annotations import Number, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -34,8 +34,7 @@ class _Operand(NamedTuple):
         return xp.reshape(data, [dims.product(map(self.size, group)) for group in groups])
 
 
-@formula
-@standard.op(since=12)
+@standard.formula(since=12)
 def Einsum(*inputs: Tensor[Number], equation: str) -> Tensor[Number]:
     terms, output = _parse(equation, [x.ndim for x in inputs])
     operands = _agreeing([_diagonal(xp.widen(x), term) for x, term in zip(inputs, terms)])

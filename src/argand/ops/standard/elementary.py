@@ -8,14 +8,12 @@ from argand import native as xp
 from argand.native import Value
 from argand.ops.annotations import Float, Inexact, Integer, Number, Real, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula
 from argand.ops.framework.operator import Operator
 from argand.ops.standard.helpers import in_floats, magnitude
 
 
 def _unary(name: str, function: str, element: Any = Inexact) -> Operator:
-    @formula
-    @standard.op(name=name)
+    @standard.formula(name=name)
     def unary(x: Tensor[element]) -> Tensor[element]:
         return xp.apply(function, x)
 
@@ -52,21 +50,18 @@ Atanh = _unary("Atanh", "arctanh")
 
 
 @magnitude
-@formula
-@standard.op
+@standard.formula
 def Abs(x: Tensor[Real]) -> Tensor[Real]:
     return abs(x)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Reciprocal(x: Tensor[Inexact]) -> Tensor[Inexact]:
     return 1 / x
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Erf(x: Tensor[Real]) -> Tensor[Real]:
     return xp.erf(x)
@@ -82,14 +77,12 @@ def _sign(x: Value) -> Value:
     return xp.where(xp.isnan(x), x, xp.cast(x > 0, x.dtype) - xp.cast(x < 0, x.dtype))
 
 
-@formula
-@standard.op
+@standard.formula
 def IsNaN(x: Tensor[Inexact]) -> Tensor[np.bool_]:
     return xp.isnan(x)
 
 
-@formula
-@standard.op
+@standard.formula
 def IsInf(
     x: Tensor[Float], *, detect_negative: bool = True, detect_positive: bool = True
 ) -> Tensor[np.bool_]:

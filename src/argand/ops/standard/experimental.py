@@ -7,7 +7,6 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula
 from argand.ops.standard.activations import Softplus
 from argand.ops.standard.convolution import per_channel
 from argand.ops.standard.helpers import in_floats
@@ -15,43 +14,37 @@ from argand.ops.standard.movement import Indices, Slice
 from argand.ops.standard.normalization import RMSNormalization, Scale
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def Affine(x: Tensor[Float], *, alpha: float = 1.0, beta: float = 0.0) -> Tensor[Float]:
     return x * alpha + beta
 
 
-@formula
-@standard.op(name="Scale")
+@standard.formula(name="Scale")
 @in_floats
 def Scaling(x: Tensor[Float], *, scale: float = 1.0) -> Tensor[Float]:
     return x * scale
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def ScaledTanh(x: Tensor[Float], *, alpha: float, beta: float) -> Tensor[Float]:
     return alpha * xp.tanh(x * beta)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def ParametricSoftplus(x: Tensor[Float], *, alpha: float, beta: float) -> Tensor[Float]:
     return alpha * Softplus(x * beta)
 
 
-@formula
-@standard.op
+@standard.formula
 @in_floats
 def ImageScaler(x: Tensor[Float], *, bias: Sequence[float], scale: float = 1.0) -> Tensor[Float]:
     return x * scale + per_channel(xp.constant(bias, x.dtype), x, "the bias")
 
 
-@formula
-@standard.op
+@standard.formula
 def Crop(x: Tensor[T], *, border: Sequence[int], scale: Sequence[int] = ()) -> Tensor[T]:
     """`border` is left, top, right and bottom. `scale`, a height and a width, overrides the last two."""
     xp.require(x.ndim == len(border) == 4, "it takes an input of four axes, and four borders")
@@ -60,8 +53,7 @@ def Crop(x: Tensor[T], *, border: Sequence[int], scale: Sequence[int] = ()) -> T
     return xp.narrow(xp.narrow(x, 2, top, height), 3, left, width)
 
 
-@formula
-@standard.op
+@standard.formula
 def DynamicSlice(x: Tensor[T], starts: Indices, ends: Indices, axes: Indices | None = None) -> Tensor[T]:
     return Slice(x, starts, ends, axes)
 
@@ -71,12 +63,11 @@ def _copy(x: Tensor[T]) -> Tensor[T]:
     return x
 
 
-MemcpyFromHost = formula(standard.op(name="MemcpyFromHost")(_copy))
-MemcpyToHost = formula(standard.op(name="MemcpyToHost")(_copy))
+MemcpyFromHost = standard.formula(name="MemcpyFromHost")(_copy)
+MemcpyToHost = standard.formula(name="MemcpyToHost")(_copy)
 
 
-@formula
-@standard.op
+@standard.formula
 def SimplifiedLayerNormalization(
     x: Tensor[Float], scale: Tensor[Scale], *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> tuple[Tensor[Scale], Tensor[np.float32]]:

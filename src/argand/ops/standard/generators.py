@@ -9,7 +9,6 @@ from argand import native as xp
 from argand.native import Value, require
 from argand.ops.annotations import Real, T, Tensor, U
 from argand.ops.domains import standard
-from argand.ops.formula import formula
 from argand.ops.standard.helpers import like_input, one_size, scalar
 from argand.program.elementwise import Map
 from argand.types import dims, dtypes
@@ -18,8 +17,7 @@ from argand.types.dims import Dim
 _ZERO = np.zeros(1, np.float32)
 
 
-@formula
-@standard.op
+@standard.formula
 def ConstantOfShape(shape: Tensor[np.integer], *, value: Tensor[T] = _ZERO) -> Tensor[T]:
     return xp.broadcast_to(xp.constant(scalar(value, "value"), value.dtype), xp.sizes(shape))
 
@@ -100,15 +98,13 @@ def _is(x: Any, number: int) -> bool:
 
 
 @like_input
-@formula
-@standard.op
+@standard.formula
 def EyeLike(x: Tensor, *, dtype: type[U] | None = None, k: int = 0) -> Tensor[U]:
     require(x.ndim == 2, "the input must be a matrix")
     return xp.cast(xp.equal(xp.positions(x.shape, 1) - xp.positions(x.shape, 0), k), dtype or x.dtype)
 
 
-@formula
-@standard.op
+@standard.formula
 def OneHot(
     indices: Tensor[Real], depth: Tensor[np.integer | np.floating], values: Tensor[T], *, axis: int = -1
 ) -> Tensor[T]:

@@ -9,7 +9,6 @@ from argand import native as xp
 from argand.native import axis_of, require
 from argand.ops.annotations import T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula
 from argand.program.reductions import Combiner
 from argand.types import dims, dtypes
 
@@ -20,26 +19,22 @@ _COMBINERS: dict[str, Combiner] = {"add": "add", "mul": "multiply", "max": "maxi
 _BOOLEAN_COMBINERS: dict[str, Combiner] = _COMBINERS | {"add": "maximum", "mul": "minimum"}
 
 
-@formula
-@standard.op
+@standard.formula
 def Gather(x: Tensor[T], indices: Indices, *, axis: int = 0) -> Tensor[T]:
     return xp.take(x, indices, axis)
 
 
-@formula
-@standard.op
+@standard.formula
 def GatherElements(x: Tensor[T], indices: Indices, *, axis: int = 0) -> Tensor[T]:
     return xp.gather(x, _along(x, indices, axis))
 
 
-@formula
-@standard.op
+@standard.formula
 def GatherND(x: Tensor[T], indices: Indices, *, batch_dims: int = 0) -> Tensor[T]:
     return xp.gather(x, _tuples(x, indices, batch_dims)[0])
 
 
-@formula
-@standard.op
+@standard.formula
 def ScatterElements(
     x: Tensor[T], indices: Indices, updates: Tensor[T], *, axis: int = 0, reduction: Reduction = "none"
 ) -> Tensor[T]:
@@ -47,14 +42,12 @@ def ScatterElements(
     return _scatter(x, _along(x, indices, axis), updates, reduction)
 
 
-@formula
-@standard.op
+@standard.formula
 def Scatter(x: Tensor[T], indices: Indices, updates: Tensor[T], *, axis: int = 0) -> Tensor[T]:
     return ScatterElements(x, indices, updates, axis=axis)
 
 
-@formula
-@standard.op
+@standard.formula
 def ScatterND(
     x: Tensor[T], indices: Indices, updates: Tensor[T], *, reduction: Reduction = "none"
 ) -> Tensor[T]:
@@ -63,8 +56,7 @@ def ScatterND(
     return _scatter(x, places, updates, reduction)
 
 
-@formula
-@standard.op
+@standard.formula
 def TensorScatter(
     cache: Tensor[T],
     update: Tensor[T],

@@ -10,7 +10,7 @@ from argand import native as xp
 from argand.native import Value, axis_of, require
 from argand.ops.annotations import NodeInfo, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.helpers import scalar, zero_like
 from argand.types import dims
 from argand.types.dims import Dim
@@ -21,20 +21,17 @@ _TO_THE_END = (2**31 - 1, 2**63 - 1)
 """Exporters end a slice with the largest integer. ORT reads that as "to the end" in either direction."""
 
 
-@formula
-@standard.op
+@standard.formula
 def Transpose(x: Tensor[T], *, perm: list[int] | None = None) -> Tensor[T]:
     return xp.transpose(x, perm or list(reversed(range(x.ndim))))
 
 
-@formula
-@standard.op
+@standard.formula
 def Expand(x: Tensor[T], shape: Indices) -> Tensor[T]:
     return xp.broadcast_to(x, xp.broadcast_shapes(x.shape, xp.sizes(shape)))
 
 
-@formula
-@standard.op(since=6)
+@standard.formula(since=6)
 def Tile(x: Tensor[T], repeats: Indices) -> Tensor[T]:
     counts = xp.sizes(repeats)
     require(len(counts) == x.ndim, "'repeats' needs one count for each axis")
@@ -45,16 +42,14 @@ def Tile(x: Tensor[T], repeats: Indices) -> Tensor[T]:
     return x
 
 
-@formula
-@standard.op
+@standard.formula
 def Concat(first: Tensor[T], *others: Tensor[T], axis: int) -> Tensor[T]:
     # As in ORT, the other sizes of an empty input do not matter.
     filled = [x for x in (first, *others) if not dims.same(x.shape[axis_of(axis, x.ndim)], 0)]
     return xp.concatenate(filled or [first], axis)
 
 
-@formula
-@standard.op(promoted={"split": "split"})
+@standard.formula(promoted={"split": "split"})
 def Split(
     x: Tensor[T],
     split: Indices | None = None,
@@ -79,8 +74,7 @@ def Split(
     return tuple(xp.narrow(x, axis, start, size) for start, size in zip(starts, sizes))
 
 
-@formula
-@standard.op(promoted={"starts": "starts", "ends": "ends", "axes": "axes"})
+@standard.formula(promoted={"starts": "starts", "ends": "ends", "axes": "axes"})
 def Slice(
     x: Tensor[T],
     starts: Indices,
@@ -117,8 +111,7 @@ def _span(start: Dim, stop: Dim, step: int, size: Dim) -> slice:
     return slice(start, None if endless else stop, step)
 
 
-@formula
-@standard.op
+@standard.formula
 def DepthToSpace(x: Tensor[T], *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor[T]:
     batch, depth, height, width = _image_shape(x, blocksize)
     channels = depth // blocksize**2
@@ -131,8 +124,7 @@ def DepthToSpace(x: Tensor[T], *, blocksize: int, mode: Literal["DCR", "CRD"] = 
     return xp.reshape(blocks, (batch, channels, height * blocksize, width * blocksize))
 
 
-@formula
-@standard.op
+@standard.formula
 def SpaceToDepth(x: Tensor[T], *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor[T]:
     batch, channels, height, width = _image_shape(x, blocksize)
     for size in (height, width):
@@ -149,8 +141,7 @@ def _image_shape(x: Tensor, blocksize: int) -> tuple[int, ...]:
     return x.shape
 
 
-@formula
-@standard.op
+@standard.formula
 def Trilu(x: Tensor[T], k: Tensor[np.int64] | None = None, *, upper: bool = True) -> Tensor[T]:
     require(x.ndim >= 2, "the input must have at least two axes")
     diagonal = xp.positions(x.shape, x.ndim - 1) - xp.positions(x.shape, x.ndim - 2)
@@ -158,8 +149,7 @@ def Trilu(x: Tensor[T], k: Tensor[np.int64] | None = None, *, upper: bool = True
     return xp.where(diagonal >= offset if upper else diagonal <= offset, x, zero_like(x))
 
 
-@formula
-@standard.op
+@standard.formula
 def ReverseSequence(
     x: Tensor[T],
     lengths: Tensor[np.int64],

@@ -9,7 +9,7 @@ from argand import native as xp
 from argand.native import require
 from argand.ops.annotations import Float, NodeInfo, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.convolution import per_channel
 from argand.ops.standard.pooling import root
 from argand.ops.standard.products import broadcast_onto
@@ -20,8 +20,7 @@ Scale = TypeVar("Scale", bound=np.floating)
 Statistic = TypeVar("Statistic", bound=np.floating)
 
 
-@formula
-@standard.op
+@standard.formula
 def BatchNormalization(
     x: Tensor[Float],
     scale: Tensor[Scale],
@@ -68,8 +67,7 @@ def _moments(x: Data, axes: Sequence[int]) -> tuple[Data, Data]:
     return mean, xp.mean(deviation * deviation, axes, keepdims=True)
 
 
-@formula
-@standard.op
+@standard.formula
 def LayerNormalization(
     x: Tensor[Float],
     scale: Tensor[Scale],
@@ -89,8 +87,7 @@ def LayerNormalization(
     return y, xp.cast(mean, stash_type), xp.cast(1 / xp.sqrt(variance + epsilon), stash_type)
 
 
-@formula
-@standard.op(since=23)
+@standard.formula(since=23)
 def RMSNormalization(
     x: Tensor[Float], scale: Tensor[Scale], *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor[Scale]:
@@ -103,8 +100,7 @@ def _affine(x: Data, scale: Data, bias: Data = None) -> Data:
     return y if bias is None else y + broadcast_onto(xp.cast(bias, x.dtype), x.shape, "the bias")
 
 
-@formula
-@standard.op
+@standard.formula
 def InstanceNormalization(
     x: Tensor[Float],
     scale: Tensor[Float],
@@ -119,8 +115,7 @@ def InstanceNormalization(
     )
 
 
-@formula
-@standard.op(since=18)
+@standard.formula(since=18)
 def GroupNormalization(
     x: Tensor[Float],
     scale: Tensor[Float],
@@ -144,16 +139,14 @@ def _channel_affine(x: Data, scale: Data, bias: Data) -> Data:
     return x * per_channel(scale, x, "the scale") + per_channel(bias, x, "the bias")
 
 
-@formula
-@standard.op
+@standard.formula
 def LpNormalization(x: Tensor[Float], *, axis: int = -1, p: int = 2) -> Tensor[Float]:
     wide = xp.widen(x)
     norm = root(xp.reduce("add", xp.power(abs(wide), p), axis, keepdims=True), p)
     return xp.cast(xp.where(xp.equal(norm, 0), 0, wide / norm), x.dtype)
 
 
-@formula
-@standard.op
+@standard.formula
 def MeanVarianceNormalization(
     x: Tensor[Float],
     *,
@@ -168,8 +161,7 @@ def MeanVarianceNormalization(
     return xp.cast(y / (xp.sqrt(variance) + epsilon) if normalize_variance else y, x.dtype)
 
 
-@formula
-@standard.op
+@standard.formula
 def LRN(
     x: Tensor[Float], *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor[Float]:

@@ -8,7 +8,6 @@ from argand import native as xp
 from argand.native import axis_of, require
 from argand.ops.annotations import T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula
 from argand.ops.standard.helpers import scalar, zero_like
 from argand.types import dims
 from argand.types.dims import Dim
@@ -16,8 +15,7 @@ from argand.types.dims import Dim
 Mode: TypeAlias = Literal["constant", "reflect", "edge", "wrap"]
 
 
-@formula
-@standard.op(promoted={"pads": "pads", "value": "value"})
+@standard.formula(promoted={"pads": "pads", "value": "value"})
 def Pad(
     x: Tensor[T],
     pads: Tensor[np.integer],
@@ -41,8 +39,7 @@ def Pad(
     return x
 
 
-@formula
-@standard.op(since=18)
+@standard.formula(since=18)
 def CenterCropPad(x: Tensor[T], shape: Tensor[np.integer], *, axes: list[int] | None = None) -> Tensor[T]:
     """ONNX's function body takes no int32 shape, though its schema does."""
     places = range(x.ndim) if axes is None else [axis_of(axis, x.ndim) for axis in axes]

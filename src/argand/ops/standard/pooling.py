@@ -9,14 +9,13 @@ from argand import native as xp
 from argand.native import require
 from argand.ops.annotations import Float, NodeInfo, Real, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.window import AutoPad, Ints, Window, window_over
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
 
-@formula
-@standard.op
+@standard.formula
 def MaxPool(
     x: Tensor[Real],
     *,
@@ -50,8 +49,7 @@ def _places(x: Data, window: Window, patches: Data, peaks: Data, column_major: b
     return (xp.positions(first.shape, 0) * x.shape[1] + xp.positions(first.shape, 1)) * area + first
 
 
-@formula
-@standard.op
+@standard.formula
 def AveragePool(
     x: Tensor[Float],
     *,
@@ -96,8 +94,7 @@ def _averages(x: Data, window: Window, counted: Sequence[tuple[Dim, Dim]]) -> Da
     return xp.cast(total / divisor, x.dtype)
 
 
-@formula
-@standard.op
+@standard.formula
 def LpPool(
     x: Tensor[Float],
     *,
@@ -148,20 +145,17 @@ def _sums(x: Data, window: Window) -> Data:
     return xp.reduce("add", _patches(x, window), range(-window.rank, 0))
 
 
-@formula
-@standard.op
+@standard.formula
 def GlobalAveragePool(x: Tensor[Float]) -> Tensor[Float]:
     return xp.mean(x, _space(x), keepdims=True)
 
 
-@formula
-@standard.op
+@standard.formula
 def GlobalMaxPool(x: Tensor[Float]) -> Tensor[Float]:
     return xp.cast(xp.reduce("maximum", xp.widen(x), _space(x), keepdims=True), x.dtype)
 
 
-@formula
-@standard.op
+@standard.formula
 def GlobalLpPool(x: Tensor[Float], *, p: float = 2) -> Tensor[Float]:
     total = xp.reduce("add", xp.power(abs(xp.widen(x)), p), _space(x), keepdims=True)
     return xp.cast(root(total, p), x.dtype)
@@ -172,8 +166,7 @@ def _space(x: Data) -> range:
     return range(2, x.ndim)
 
 
-@formula
-@standard.op(since=9)
+@standard.formula(since=9)
 def MaxUnpool(
     x: Tensor[Float],
     indices: Tensor[np.int64],

@@ -6,13 +6,12 @@ from argand import native as xp
 from argand.native import Turn
 from argand.ops.annotations import Float, Number, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.helpers import require_all
 from argand.types import dims, dtypes
 
 
-@formula
-@standard.op
+@standard.formula
 def MatMul(a: Tensor[Number], b: Tensor[Number]) -> Tensor[Number]:
     return xp.cast(product(a, b), a.dtype)
 
@@ -24,8 +23,7 @@ def product(a: Data, b: Data) -> Data:
     return xp.matmul(xp.widen(a), xp.widen(b))
 
 
-@formula
-@standard.op
+@standard.formula
 def Gemm(
     a: Tensor[Number],
     b: Tensor[Number],
@@ -57,8 +55,7 @@ def broadcast_onto(x: Data, shape: dims.Shape, name: str) -> Data:
         raise ValueError(f"{name} does not broadcast to the shape {list(shape)}") from None
 
 
-@formula
-@standard.op(since=29)
+@standard.formula(since=29)
 def GroupedMatMul(
     x: Tensor[Float],
     weights: Tensor[Float],

@@ -9,7 +9,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, NodeInfo, Real, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
@@ -60,8 +60,7 @@ def spread(parameter: Data, shape: Sequence[Dim], axis: int, block_size: int = 0
     return xp.take(parameter, xp.arange(length) // block_size, axis)
 
 
-@formula
-@standard.op(since=10)
+@standard.formula(since=10)
 def QuantizeLinear(
     x: Tensor[Real],
     scale: Tensor[Scale],
@@ -84,8 +83,7 @@ def QuantizeLinear(
     return quantized(steps, zero_point, dtype, saturate)
 
 
-@formula
-@standard.op(since=10)
+@standard.formula(since=10)
 def DequantizeLinear_10(
     x: Tensor[Quantized],
     scale: Tensor[Float],
@@ -97,8 +95,7 @@ def DequantizeLinear_10(
     return DequantizeLinear(x, scale, zero_point, axis=axis, block_size=block_size)
 
 
-@formula
-@standard.op(since=23)
+@standard.formula(since=23)
 def DequantizeLinear(
     x: Tensor[Quantized],
     scale: Tensor[np.floating],
@@ -113,8 +110,7 @@ def DequantizeLinear(
     return xp.cast(dequantized(x, scale, zero_point), dtype)
 
 
-@formula
-@standard.op(since=11)
+@standard.formula(since=11)
 def DynamicQuantizeLinear(
     x: Tensor[np.float32],
 ) -> tuple[Tensor[np.uint8], Tensor[np.float32], Tensor[np.uint8]]:

@@ -5,7 +5,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.convolution import check_groups, per_channel, taps_of
 from argand.ops.standard.helpers import scalar
 from argand.ops.standard.quantization import Quantized, centred, quantized, spread
@@ -17,8 +17,7 @@ _EXACT_DEPTH = (1 << 24) // (255 * 255)
 """A sum of this many 8-bit products is exact in float32."""
 
 
-@formula
-@standard.op(since=10)
+@standard.formula(since=10)
 def ConvInteger(
     x: Tensor[Left],
     w: Tensor[Right],
@@ -55,8 +54,7 @@ def _by_patches(x: Data, w: Data, x_zero: Data, w_zero: Data, window: Window, gr
     return xp.reshape(xp.moveaxis(y, 2, 3), [batch, w.shape[0], *space])
 
 
-@formula
-@standard.op(since=10)
+@standard.formula(since=10)
 def QLinearConv(
     x: Tensor[Left],
     x_scale: Tensor[np.float32],

@@ -7,7 +7,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.quantization import Quantized, centred, quantized
 from argand.types import dims, dtypes
 
@@ -31,8 +31,7 @@ def _along(parameter: Data, matrix: Data, kept: int) -> Data:
     return xp.conform(parameter, [*parameter.shape[:-2], *sizes], message)
 
 
-@formula
-@standard.op(since=10)
+@standard.formula(since=10)
 def MatMulInteger(
     a: Tensor[Left],
     b: Tensor[Right],
@@ -54,8 +53,7 @@ def product_steps(a: Data, a_zero_point: Data, b: Data, b_zero_point: Data) -> D
     return centred(a, _along(a_zero_point, a, -2)) @ centred(b, _along(b_zero_point, b, -1))
 
 
-@formula
-@standard.op(since=10)
+@standard.formula(since=10)
 def QLinearMatMul(
     a: Tensor[AnyLeft],
     a_scale: Tensor[Float],

@@ -13,7 +13,7 @@ from argand import program
 from argand.native import Turn, require
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.helpers import require_all
 from argand.types import dims
 from argand.types.dims import Dim
@@ -198,8 +198,7 @@ def _layer(
     return tuple(xp.cast(xp.moveaxis(y, -2, 0) if batch_first else y, dtype) for y in outputs)
 
 
-@formula
-@standard.op
+@standard.formula
 def RNN(
     x: Tensor[Float],
     w: Tensor[Float],
@@ -221,8 +220,7 @@ def RNN(
     return _layer("rnn", inputs, [initial_h], functions, clip, direction, hidden_size, layout)
 
 
-@formula
-@standard.op
+@standard.formula
 def GRU(
     x: Tensor[Float],
     w: Tensor[Float],
@@ -246,8 +244,7 @@ def GRU(
     return _layer(kind, inputs, [initial_h], functions, clip, direction, hidden_size, layout)
 
 
-@formula
-@standard.op
+@standard.formula
 def LSTM(
     x: Tensor[Float],
     w: Tensor[Float],

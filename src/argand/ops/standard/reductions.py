@@ -9,7 +9,7 @@ from argand import native as xp
 from argand.native import axes_of, axis_of, require
 from argand.ops.annotations import Integer, Number, Real, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.framework.operator import Operator
 from argand.ops.standard.helpers import in_floats, magnitude, one_size
 from argand.program.reductions import Combiner
@@ -23,8 +23,7 @@ def _reduction(element: Any) -> Callable[[Callable[..., Data]], Operator]:
     """Define an operator by a function of `x` and its axes, which leaves those with size 1."""
 
     def define(function: Callable[..., Data]) -> Operator:
-        @formula
-        @standard.op(name=function.__name__, promoted={"axes": "axes"})
+        @standard.formula(name=function.__name__, promoted={"axes": "axes"})
         def reduction(
             x: Tensor[element],
             axes: Tensor[np.integer] | None = None,
@@ -111,8 +110,7 @@ def ReduceLogSumExp(x: Tensor, axes: Axes) -> Tensor:
 
 
 def _search(name: str, function: Literal["minimum", "maximum"]) -> Operator:
-    @formula
-    @standard.op(name=name)
+    @standard.formula(name=name)
     def search(
         x: Tensor[Real], *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False
     ) -> Tensor[np.int64]:
@@ -129,8 +127,7 @@ ArgMin = _search("ArgMin", "minimum")
 
 
 def _running(name: str, function: Combiner, identity: int) -> Operator:
-    @formula
-    @standard.op(name=name)
+    @standard.formula(name=name)
     def running(
         x: Tensor[Number], axis: Tensor[Integer], *, exclusive: bool = False, reverse: bool = False
     ) -> Tensor[Number]:
@@ -149,8 +146,7 @@ CumSum = _running("CumSum", "add", 0)
 CumProd = _running("CumProd", "multiply", 1)
 
 
-@formula
-@standard.op(promoted={"k": "k"})
+@standard.formula(promoted={"k": "k"})
 def TopK(
     x: Tensor[Real],
     k: Tensor[np.int64],

@@ -17,7 +17,7 @@ from argand import native as xp
 from argand.native import Value, require
 from argand.ops.annotations import Float, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard import interpolation
 from argand.ops.standard.helpers import require_all
 from argand.ops.standard.interpolation import Tap, as_index, clamped, zeroed
@@ -274,8 +274,7 @@ def _resize(
     return interpolation.restored(y, x.dtype, rounded=antialias)
 
 
-@formula
-@standard.op(since=11)
+@standard.formula(since=11)
 def Resize(
     x: Tensor[T],
     roi: Tensor[Float] | None = None,
@@ -315,12 +314,11 @@ def Resize(
     return y
 
 
-@formula
-@standard.op(since=7, promoted={"scales": "scales"})
+@standard.formula(since=7, promoted={"scales": "scales"})
 def Upsample(
     x: Tensor[T], scales: Tensor[np.float32], *, mode: Literal["nearest", "linear", "bilinear"] = "nearest"
 ) -> Tensor[T]:
     return _resize(x, _by_scales(x, range(x.ndim), scales), mode, "asymmetric", None)
 
 
-formula(standard.op(name="Resize", since=10)(Upsample.definitions[0]))
+standard.formula(name="Resize", since=10)(Upsample.definitions[0])

@@ -12,7 +12,7 @@ from argand import native as xp
 from argand.native import Value, require
 from argand.ops.annotations import Float, Integer, NodeInfo, Tensor, U
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.framework.prepared import prepared
 from argand.ops.standard.helpers import like_input, scalar
 from argand.types import dtypes
@@ -49,8 +49,7 @@ def _drawn(numbers: Any, offset: float, scale: float, dtype: Any) -> Any:
 
 
 @like_input
-@formula
-@standard.op(pure=False)
+@standard.formula(pure=False)
 def RandomUniformLike(
     x: Tensor,
     *,
@@ -64,8 +63,7 @@ def RandomUniformLike(
 
 
 @like_input
-@formula
-@standard.op(pure=False)
+@standard.formula(pure=False)
 def RandomNormalLike(
     x: Tensor,
     *,
@@ -78,8 +76,7 @@ def RandomNormalLike(
     return _drawn(_Source(x, seed, node).normal(x.shape), mean, scale, dtype or x.dtype)
 
 
-@formula
-@standard.op(pure=False)
+@standard.formula(pure=False)
 def RandomUniform(
     *,
     shape: list[int],
@@ -94,8 +91,7 @@ def RandomUniform(
     )
 
 
-@formula
-@standard.op(pure=False)
+@standard.formula(pure=False)
 def RandomNormal(
     *,
     shape: list[int],
@@ -111,8 +107,7 @@ def RandomNormal(
 
 
 @like_input
-@formula
-@standard.op(pure=False)
+@standard.formula(pure=False)
 def Bernoulli(
     x: Tensor[Float], *, dtype: type[U] | None = None, seed: float | None = None, node: NodeInfo
 ) -> Tensor[U]:
@@ -120,8 +115,7 @@ def Bernoulli(
     return xp.cast(numbers < xp.cast(x, numbers.dtype), dtype or x.dtype)
 
 
-@formula
-@standard.op(pure=False)
+@standard.formula(pure=False)
 def Multinomial(
     logits: Tensor[Float],
     *,
@@ -144,8 +138,7 @@ def Multinomial(
     return xp.cast(chosen, dtype)
 
 
-@formula
-@standard.op(since=10, pure=False, promoted={"ratio": "ratio"})
+@standard.formula(since=10, pure=False, promoted={"ratio": "ratio"})
 def Dropout(
     x: Tensor[Float],
     ratio: Tensor[np.floating] | None = None,
@@ -164,7 +157,6 @@ def Dropout(
     return xp.cast(xp.where(kept, wide / (1 - xp.cast(share, wide.dtype)), 0), x.dtype), kept
 
 
-@formula
-@standard.op
+@standard.formula
 def Dropout_7(x: Tensor[Float], *, ratio: float = 0.5) -> tuple[Tensor[Float], Tensor[Float]]:
     return x, xp.full(x.shape, 1, x.dtype)

@@ -6,14 +6,12 @@ from argand import native as xp
 from argand.native import axis_of, require
 from argand.ops.annotations import T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula
 from argand.types import dims, dtypes
 
 Positions = Tensor[np.int64]
 
 
-@formula
-@standard.op
+@standard.formula
 def NonZero(x: Tensor) -> Positions:
     flat = xp.flatnonzero(x)
     if x.ndim == 0:
@@ -26,8 +24,7 @@ def NonZero(x: Tensor) -> Positions:
     return xp.stack([flat, *reversed(coordinates)], 0)
 
 
-@formula
-@standard.op
+@standard.formula
 def Compress(x: Tensor[T], condition: Tensor[np.bool_], *, axis: int | None = None) -> Tensor[T]:
     require(condition.ndim == 1, "the condition must be a vector")
     if axis is None:

@@ -9,7 +9,7 @@ from argand import native as xp
 from argand.native import Value
 from argand.ops.annotations import Integer, Subgraph, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard.helpers import scalar
 from argand.types import dims, interrupt
 from argand.types.specs import Spec
@@ -29,32 +29,27 @@ def _place(position: Data, length: int, last: int) -> int:
     return place + length if place < 0 else place
 
 
-@formula
-@standard.op(since=11)
+@standard.formula(since=11)
 def SequenceEmpty(*, dtype: type[T] = np.float32) -> list[Tensor[T]]:  # type: ignore[assignment]
     return []
 
 
-@formula
-@standard.op(since=11)
+@standard.formula(since=11)
 def SequenceConstruct(*tensors: Tensor[T]) -> list[Tensor[T]]:
     return list(tensors)
 
 
-@formula
-@standard.op(since=11)
+@standard.formula(since=11)
 def SequenceLength(sequence: list[Any]) -> Tensor[np.int64]:
     return xp.constant(len(sequence), np.int64)
 
 
-@formula
-@standard.op(since=11)
+@standard.formula(since=11)
 def SequenceAt(sequence: list[Tensor[T]], position: Tensor[Integer]) -> Tensor[T]:
     return sequence[_place(position, len(sequence), len(sequence) - 1)]
 
 
-@formula
-@standard.op(since=11)
+@standard.formula(since=11)
 def SequenceInsert(
     sequence: list[Tensor[T]], tensor: Tensor[T], position: Tensor[Integer] | None = None
 ) -> list[Tensor[T]]:
@@ -62,15 +57,13 @@ def SequenceInsert(
     return [*sequence[:place], tensor, *sequence[place:]]
 
 
-@formula
-@standard.op(since=11)
+@standard.formula(since=11)
 def SequenceErase(sequence: list[Tensor[T]], position: Tensor[Integer] | None = None) -> list[Tensor[T]]:
     place = _place(position, len(sequence), len(sequence) - 1)
     return [*sequence[:place], *sequence[place + 1 :]]
 
 
-@formula
-@standard.op(since=11)
+@standard.formula(since=11)
 def SplitToSequence(
     x: Tensor[T], split: Tensor[Integer] | None = None, *, axis: int = 0, keepdims: bool = True
 ) -> list[Tensor[T]]:
@@ -91,16 +84,14 @@ def SplitToSequence(
     return [xp.squeeze(part, axis) for part in parts] if split is None and not keepdims else parts
 
 
-@formula
-@standard.op(since=11)
+@standard.formula(since=11)
 def ConcatFromSequence(sequence: list[Tensor[T]], *, axis: int, new_axis: bool = False) -> Tensor[T]:
     if not sequence:
         raise ValueError("the sequence is empty, so the result has no shape")
     return xp.stack(sequence, axis) if new_axis else xp.concatenate(sequence, axis)
 
 
-@formula
-@standard.op(since=17)
+@standard.formula(since=17)
 def SequenceMap(sequence: list[Tensor], *others: Any, body: Subgraph) -> tuple[list[Tensor], ...]:
     if any(isinstance(other, list) and len(other) != len(sequence) for other in others):
         raise ValueError("the sequences differ in length")
@@ -118,14 +109,12 @@ def Optional(x: Any | None = None, *, type: Spec | None = None) -> Any | None:
     return x
 
 
-@formula
-@standard.op(since=15)
+@standard.formula(since=15)
 def OptionalHasElement(x: Any | None = None) -> Tensor[np.bool_]:
     return xp.constant(x is not None)
 
 
-@formula
-@standard.op(since=15)
+@standard.formula(since=15)
 def OptionalGetElement(x: Any | None) -> Any:
     if x is None:
         raise ValueError("the optional is empty. Test it with OptionalHasElement first")

@@ -8,25 +8,21 @@ from argand import native as xp
 from argand.native import axes_of, require
 from argand.ops.annotations import T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula
 from argand.types import dims
 from argand.types.dims import Dim, Shape
 
 
-@formula
-@standard.op(name="Shape")
+@standard.formula(name="Shape")
 def ShapeOf(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor[np.int64]:
     return xp.constant(x.shape[start:end], np.int64)
 
 
-@formula
-@standard.op
+@standard.formula
 def Size(x: Tensor) -> Tensor[np.int64]:
     return xp.constant(x.size, np.int64)
 
 
-@formula
-@standard.op(promoted={"shape": "shape"})
+@standard.formula(promoted={"shape": "shape"})
 def Reshape(x: Tensor[T], shape: Tensor[np.integer], *, allowzero: bool = False) -> Tensor[T]:
     asked = xp.sizes(shape)
     sizes = [_meaning(asked, axis, x.shape, allowzero) for axis in range(len(asked))]
@@ -79,22 +75,19 @@ def _remaining(shape: Shape, others: Sequence[Dim]) -> Dim:
     return dims.floor_divide(whole, part)
 
 
-@formula
-@standard.op
+@standard.formula
 def Flatten(x: Tensor[T], *, axis: int = 1) -> Tensor[T]:
     require(abs(axis) <= x.ndim, f"axis {axis} is out of range for a tensor of rank {x.ndim}")
     return xp.reshape(x, [dims.product(x.shape[:axis]), dims.product(x.shape[axis:])])
 
 
-@formula
-@standard.op(promoted={"axes": "axes"})
+@standard.formula(promoted={"axes": "axes"})
 def Squeeze(x: Tensor[T], axes: Tensor[np.integer] | None = None) -> Tensor[T]:
     if axes is None or dims.same(axes.size, 0):
         return xp.squeeze(x, tuple(axis for axis, size in enumerate(x.shape) if size == 1))
     return xp.squeeze(x, axes_of(xp.integers(axes), x.ndim))
 
 
-@formula
-@standard.op(promoted={"axes": "axes"})
+@standard.formula(promoted={"axes": "axes"})
 def Unsqueeze(x: Tensor[T], axes: Tensor[np.integer]) -> Tensor[T]:
     return xp.expand_dims(x, xp.integers(axes))

@@ -8,7 +8,6 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import formula
 from argand.ops.own.fourier import FFT, HermitianFFT, RealFFT
 from argand.ops.own.framing import Frames
 from argand.ops.standard.helpers import one_size
@@ -39,8 +38,7 @@ def _transformed(x: Any, length: Any, axis: int, inverse: bool, onesided: bool) 
     return FFT(*components, length, axes=[axis], inverse=inverse)
 
 
-@formula
-@standard.op(since=20)
+@standard.formula(since=20)
 def DFT(
     x: Tensor[Float],
     dft_length: Size | None = None,
@@ -53,8 +51,7 @@ def DFT(
     return DFT_17(x, dft_length, axis=along, inverse=inverse, onesided=onesided)
 
 
-@formula
-@standard.op(since=17)
+@standard.formula(since=17)
 def DFT_17(
     x: Tensor[Float],
     dft_length: Size | None = None,
@@ -90,8 +87,7 @@ def _spectra(frames: Sequence[Any], onesided: bool) -> Sequence[Any]:
     return [part[..., :bins] for part in FFT(*frames, axes=[-1])]
 
 
-@formula
-@standard.op(since=17)
+@standard.formula(since=17)
 def STFT(
     signal: Tensor[Float],
     frame_step: Size,

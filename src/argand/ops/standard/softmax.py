@@ -5,18 +5,16 @@ from collections.abc import Callable
 from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.types import dims
 
 
-@formula
-@standard.op(since=13)
+@standard.formula(since=13)
 def Softmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
     return xp.softmax(x, axis)
 
 
-@formula
-@standard.op(since=13)
+@standard.formula(since=13)
 def LogSoftmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
     shifted = xp.widen(x) - xp.reduce("maximum", xp.widen(x), axis, keepdims=True)
     # The peak's own term of 1 stays out of the sum, where it would round a small logarithm to zero.
@@ -26,8 +24,7 @@ def LogSoftmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
     return xp.cast(shifted - xp.log1p(others + ties), x.dtype)
 
 
-@formula
-@standard.op(since=13)
+@standard.formula(since=13)
 def Hardmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
     axis = xp.axis_of(axis, x.ndim)
     if dims.same(x.shape[axis], 0):
@@ -36,20 +33,17 @@ def Hardmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
     return xp.cast(xp.equal(xp.positions(x.shape, axis), first), x.dtype)
 
 
-@formula
-@standard.op
+@standard.formula
 def Softmax_1(x: Tensor[Float], *, axis: int = 1) -> Tensor[Float]:
     return _over_trailing_axes(Softmax, x, axis)
 
 
-@formula
-@standard.op
+@standard.formula
 def LogSoftmax_1(x: Tensor[Float], *, axis: int = 1) -> Tensor[Float]:
     return _over_trailing_axes(LogSoftmax, x, axis)
 
 
-@formula
-@standard.op
+@standard.formula
 def Hardmax_1(x: Tensor[Float], *, axis: int = 1) -> Tensor[Float]:
     return _over_trailing_axes(Hardmax, x, axis)
 

@@ -9,7 +9,7 @@ from argand import native as xp
 from argand.native import Turn, require
 from argand.ops.annotations import Float, NodeInfo, T, Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard import interpolation
 from argand.ops.standard.convolution import check_groups, per_channel, taps_of
 from argand.ops.standard.helpers import require_all, zero_like
@@ -19,8 +19,7 @@ from argand.types import dims
 from argand.types.dims import Dim
 
 
-@formula
-@standard.op(since=16)
+@standard.formula(since=16)
 def GridSample(
     x: Tensor[T],
     grid: Tensor[Float],
@@ -60,8 +59,7 @@ def _reflected(place: Data, length: Dim, about_centres: bool) -> Data:
     return xp.minimum(place, (period if about_centres else period - 1) - place)
 
 
-@formula
-@standard.op(since=19)
+@standard.formula(since=19)
 def DeformConv(
     x: Tensor[Float],
     w: Tensor[Float],
@@ -110,8 +108,7 @@ def DeformConv(
     return xp.cast(y if bias is None else y + per_channel(bias, y, "the bias"), x.dtype)
 
 
-@formula
-@standard.op(since=10)
+@standard.formula(since=10)
 def RoiAlign(
     x: Tensor[Float],
     rois: Tensor[Float],

@@ -8,7 +8,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import training
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 
 
 def _step(
@@ -28,8 +28,7 @@ def _step(
     return tuple(result for group in zip(*results) for result in group)
 
 
-@formula
-@training.op
+@training.formula
 def Adagrad(
     rate: Tensor[np.floating],
     step: Tensor[np.int64],
@@ -46,8 +45,7 @@ def Adagrad(
     return _step(update, rate, step, inputs, 3, norm_coefficient)
 
 
-@formula
-@training.op
+@training.formula
 def Adam(
     rate: Tensor[np.floating],
     step: Tensor[np.int64],
@@ -71,8 +69,7 @@ def Adam(
     return _step(update, rate, step, inputs, 4, norm_coefficient)
 
 
-@formula
-@training.op
+@training.formula
 def Momentum(
     rate: Tensor[np.floating],
     step: Tensor[np.int64],
