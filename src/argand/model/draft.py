@@ -23,7 +23,7 @@ from argand.types.dtypes import DType
 from argand.types.specs import Spec, TensorSpec
 
 OPSETS = {"": STANDARD_VERSION, own.name: own.newest}
-"""The versions that drafts are written in."""
+"""The versions that drafts are written in, unless they say otherwise."""
 
 _FIXED_DTYPES = {
     **dict.fromkeys(["Equal", "Less", "LessOrEqual"], dtypes.BOOL),
@@ -85,10 +85,12 @@ class Scope:
 
 
 class Draft:
-    """A bound graph being written, whose new names avoid those `taken`."""
+    """A bound graph being written, whose new names begin with `prefix` and avoid those `taken`."""
 
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        self.scope = Scope()
+    def __init__(
+        self, taken: Iterable[str] = (), prefix: str = "", opsets: Mapping[str, int] = OPSETS
+    ) -> None:
+        self.scope, self._prefix, self._opsets = Scope(), prefix, opsets
         self.origin: str | None = ""
         """What new nodes' names begin with, to lead back to the model. With `None` they have no names."""
         self._taken = set(taken)
@@ -115,7 +117,7 @@ class Draft:
 
     def fresh(self, stem: str) -> str:
         """A name that nothing else bears: `stem`, with a number if need be."""
-        name = stem
+        name = stem = self._prefix + stem
         while name in self._taken:
             self._serials[stem] += 1
             name = f"{stem}_{self._serials[stem]}"
@@ -141,7 +143,7 @@ class Draft:
         version: int | None = None,
     ) -> None:
         """Add a node of a built-in operator."""
-        attributes, version = attributes or {}, version or OPSETS[domain]
+        attributes, version = attributes or {}, version or self._opsets[domain]
         operator = self._catalogue.find(domain, op_type, version)
         assert operator, f"{op_type} is not built in"
         name = "" if self.origin is None else self.fresh(f"{self.origin}/{op_type}".removeprefix("/"))

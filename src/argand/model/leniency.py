@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from argand.model.draft import Draft, Term
 from argand.model.graph import Node
 from argand.model.patterns import Nodes
 from argand.program.patterns import Op, Var, refuse_unless, rule
@@ -14,6 +15,8 @@ from argand.types.specs import Spec, dtype_of
 
 NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5}
 """The latest versions that the operators were written against."""
+
+_FIRST_WITH_WHERE = 9
 
 
 def warn_of_later_opsets(opsets: Mapping[str, int]) -> None:
@@ -59,28 +62,19 @@ def _atan2(node: Node, left: Node, above: Node, turned: Node, y: str, angle: str
     malformed = len(node.outputs) != 1 or any(
         len(test.inputs) != 2 or "" in test.inputs for test in (left, above)
     )
-    refuse_unless(not malformed, "it is malformed")
-    nodes: list[Node] = []
+    refuse_unless(not malformed and node.version >= _FIRST_WITH_WHERE, "it is malformed")
+    d = Draft(prefix=f"{node.outputs[0]}#", opsets={"": node.version})
 
-    def add(op_type: str, *inputs: str, **attributes: int) -> str:
-        output = f"{node.outputs[0]}#{len(nodes)}"
-        nodes.append(
-            Node(op_type, inputs, (output,), attributes, version=node.version, name=node.name and output)
-        )
-        return output
+    def terms(*names: str) -> list[Term]:
+        return [Term(d, name, None) for name in names]
 
-    def either_is_nonzero(*values: str) -> str:
-        return add("Or", *(add("Cast", value, to=dtypes.to_onnx(dtypes.BOOL)) for value in values))
-
-    def by_sign(test: Node) -> str:
+    def by_sign(test: Node) -> Term:
         """The same comparison, but against zero it tells +0 from -0, by the infinity that each inverts to."""
-        value, bound = test.inputs
-        return add(
-            test.op_type,
-            add("Where", either_is_nonzero(value, bound), value, add("Reciprocal", value)),
-            bound,
-        )
+        value, bound = terms(*test.inputs)
+        is_away = d.cast(value, dtypes.BOOL) | d.cast(bound, dtypes.BOOL)
+        return d.op(test.op_type, d.where(is_away, value, d.op("Reciprocal", value)), bound)
 
-    spelt = add("Where", by_sign(left), add("Where", by_sign(above), *turned.inputs[1:]), angle)
-    away = either_is_nonzero(left.inputs[0], y)
-    return [*nodes, replace(node, inputs=(away, spelt, y))]
+    spelt = d.where(by_sign(left), d.where(by_sign(above), *terms(*turned.inputs[1:])), *terms(angle))
+    real, imag = (d.cast(part, dtypes.BOOL) for part in terms(left.inputs[0], y))
+    away = real | imag
+    return [*d.scope.nodes, replace(node, inputs=(away.name, spelt.name, y))]

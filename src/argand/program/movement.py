@@ -75,7 +75,7 @@ class Windows(View):
     """Sliding windows over the last axes: `[..., *lengths]` becomes `[..., *positions, *window]`."""
 
     strides: Shape
-    dilations: tuple[int, ...]
+    dilations: Shape
 
 
 @dataclass(frozen=True)
@@ -348,7 +348,7 @@ def flip(x: Value, axis: int) -> Value:
 
 
 def windows(
-    x: Value, sizes: Sequence[Dim], strides: Sequence[Dim], dilations: Sequence[int] | None = None
+    x: Value, sizes: Sequence[Dim], strides: Sequence[Dim], dilations: Sequence[Dim] | None = None
 ) -> Value:
     """Sliding windows over the last `len(sizes)` axes: `[..., *lengths]` to `[..., *positions, *sizes]`."""
     gaps = tuple(dilations or (1,) * len(sizes))
@@ -358,7 +358,7 @@ def windows(
 
 
 def window_counts(
-    lengths: Sequence[Dim], sizes: Sequence[Dim], strides: Sequence[Dim], dilations: Sequence[int]
+    lengths: Sequence[Dim], sizes: Sequence[Dim], strides: Sequence[Dim], dilations: Sequence[Dim]
 ) -> Shape:
     """How many windows fit along each axis."""
     require(len(lengths) == len(sizes) == len(strides) == len(dilations), "the window's ranks disagree")
