@@ -220,3 +220,8 @@ def test_pooling_an_input_shorter_than_the_window_agrees_with_ort(op, attributes
         assert_close(session.run(None, feeds), on_ort(model, feeds))
     with pytest.raises(ValueError, match="longer than the input"):
         session.run(None, {"x0": noise(1, 2, shortest - 1)})
+
+
+def test_an_average_of_no_windows_is_compiled_at_a_fixed_length():
+    model, feeds = one_node("AveragePool", [noise(1, 2, 4)], kernel_shape=[7], strides=[2], pads=[1, 0])
+    assert_close(argand.InferenceSession(model).run(None, feeds), on_ort(model, feeds))

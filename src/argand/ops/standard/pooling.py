@@ -1,6 +1,7 @@
 """Pooling: a reduction of each window, or of all of space."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from argand.ops.annotations import Float, NodeInfo, Real, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import Data
 from argand.ops.standard.window import AutoPad, Ints, Window, window_over
+from argand.program.builder import suspended
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
@@ -84,10 +86,9 @@ def _averages(x: Data, window: Window, counted: Sequence[tuple[Dim, Dim]]) -> Da
         # The divisor is the same sum taken over ones, which is a table where the length is fixed.
         length, at = window.lengths[axis] + before + after, slice(axis, axis + 1)
         line = Window((length,), window.taps[at], window.strides[at], window.dilations[at], (uncounted,))
-        if isinstance(length, int):
-            taps = xp.constant(_sums(np.ones(length, total.dtype), line))
-        else:
+        with suspended() if isinstance(length, int) else nullcontext():
             taps = _sums(xp.full([length], 1, total.dtype), line)
+        taps = xp.constant(taps) if isinstance(length, int) else taps
         divisor = divisor * xp.reshape(
             xp.maximum(taps, 1), [total.shape[2 + axis], *[1] * (x.ndim - 3 - axis)]
         )
