@@ -120,11 +120,15 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """What running a model does not need is imported on first use, and `import *` leaves it out."""
     if name in ("build", "portable"):
-        return getattr(importlib.import_module(f"argand.deploy.{name}"), name)
+        return getattr(_below(f"deploy.{name}"), name)
     if name in ("backend", "ray"):
-        return importlib.import_module(f"argand.{name}")
+        return _below(name)
     if name == "export":
-        return importlib.import_module("argand.pytorch").load_export()
+        return _below("pytorch").load_export()
     if name == "__version__":
         return importlib.metadata.version("argand")
     raise AttributeError(f"module 'argand' has no attribute {name!r}")
+
+
+def _below(module: str) -> Any:
+    return importlib.import_module(f"argand.{module}")  # noqa: TID251  (No layer is above this file.)

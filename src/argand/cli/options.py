@@ -96,7 +96,7 @@ def imported(reference: str) -> Any:
         raise NoSuchFile(f"{source!r} does not exist")
     sys.path.insert(0, str((Path(source).parent if is_file else Path()).absolute()))
     try:
-        module = _module_in(Path(source).absolute()) if is_file else importlib.import_module(source)
+        module = _module_in(Path(source).absolute()) if is_file else importlib.import_module(source)  # noqa: TID251
     except ImportError as error:
         raise InvalidArgument(f"cannot import {source!r}: {error}") from error
     try:

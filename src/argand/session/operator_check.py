@@ -64,7 +64,8 @@ def check_operator(
     for open_sizes in (False, True) if operator.lowering else ():
         session = opened(GraphOptimizationLevel.ORT_ENABLE_ALL, open_sizes)
         actual, sizes = session.run(None, feeds), "open" if open_sizes else "fixed"
-        if "NumPy" in (report := session.explain()):
+        if any(work.reason is not None for work in session.router.work()):
+            report = session.explain()
             raise RuntimeException(f"{operator}: its native form is not used with {sizes} sizes.\n{report}")
         if gap := _difference(actual, expected, tolerance):
             raise RuntimeException(

@@ -324,4 +324,4 @@ class Domain:
 
 
 def _module_variable(module: str, name: str) -> Any:
-    return getattr(importlib.import_module(module), name)
+    return getattr(importlib.import_module(module), name)  # noqa: TID251

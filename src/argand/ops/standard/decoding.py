@@ -17,7 +17,7 @@ _IMAGE_FORMATS = ("BMP", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
 
 def _optional(module: str, extra: str) -> ModuleType:
     try:
-        return importlib.import_module(module)
+        return importlib.import_module(module)  # noqa: TID251
     except ImportError:
         raise NotImplementedError(
             f"it needs the module {module}. Install that with `pip install 'argand[{extra}]'`"
