@@ -9,6 +9,7 @@ from tests.support import one_node
 ROOT_TWO = "root = Constant <value_float = 1.4142135> ()  one = Constant <value_float = 1.0> ()"
 HALF = "half = Constant <value_float = 0.5> ()"
 GATE = f"{ROOT_TWO} s = Div(a, root)  e = Erf(s)  gate = Add(e, one)"
+MEAN_SQUARE = "s = Mul(a, a)  last = Constant <value_ints = [-1]> ()  m = ReduceMean(s, last)"
 SCORES = "k = Transpose <perm = [0, 1, 3, 2]> (b)  s = MatMul(a, k)"
 
 
@@ -30,6 +31,7 @@ SCORES = "k = Transpose <perm = [0, 1, 3, 2]> (b)  s = MatMul(a, k)"
         ("m = MatMul(a, w)  y = Add(m, b)", "linear", "MatMul"),
         (f"{SCORES} {HALF} t = Mul(s, half)  p = Softmax(t)  y = MatMul(p, c)", "attention", "Softmax"),
         (f"{SCORES} p = Softmax <axis = 2> (s)  y = MatMul(p, c)", "Softmax", "attention"),
+        (f"{MEAN_SQUARE} {HALF} v = Add(m, half)  r = Sqrt(v)  y = Div(a, r)", "Normalize", "sqrt"),
         ("y = Attention <is_causal = 1> (a, b, c)", "attention", "Softmax"),
     ],
 )
