@@ -198,7 +198,7 @@ def branches_on_data(x):
 
 
 def fixes_its_length(x):
-    return x * len(x)
+    return torch.stack(x.unbind()[::-1])
 
 
 def multiplies_wrongly(x):
@@ -272,11 +272,6 @@ def test_state_that_the_file_would_forget_is_refused(module, message, path):
     assert module.last is before
 
 
-def test_a_branch_on_a_size_is_a_warning(path):
-    with pytest.warns(UserWarning, match="right only where n > 4"):
-        argand.export(lambda x: x * 2 if x.shape[0] > 4 else x, r(6), path, [{0: "n"}])
-
-
 def spoil_cosine(monkeypatch, wrong):
     monkeypatch.setitem(table._RULES, (torch.ops.aten.cos, False), [wrong])
 
@@ -289,10 +284,15 @@ def test_the_check_blames_an_operator_and_keeps_the_old_file(path, monkeypatch):
     assert path.read_text() == "old"
 
 
-def test_the_check_tries_another_size(path, monkeypatch):
-    spoil_cosine(monkeypatch, lambda out, x: emit("Cos", x * x.shape[0] / 8, like=out))
-    with pytest.warns(UserWarning, match=r"(?s)not right at every size. With x \[6\].*aten.cos"):
-        argand.export(lambda x: x.cos(), r(8), path, [{0: "n"}])
+@pytest.mark.parametrize("size", [12, 21, 5], ids=["smaller", "larger", "odd"])
+def test_the_check_tries_other_sizes(size, path, monkeypatch):
+    def wrong_at_one_size(out, x):
+        return emit("Cos", x + (torch.full((), x.shape[0]) == size), like=out)
+
+    spoil_cosine(monkeypatch, wrong_at_one_size)
+    with pytest.raises(Fail, match=rf"(?s)not right at every size. With x \[{size}\].*aten.cos"):
+        argand.export(lambda x: x.cos(), r(16), path, [{0: "n"}])
+    assert not path.exists()
 
 
 def test_the_complex_network_example(capsys):

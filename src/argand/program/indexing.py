@@ -78,6 +78,11 @@ def take(x: Value, indices: Value, axis: int) -> Value:
     before = (slice(None),) * axis
     if indices.known is not None and indices.known.size == 1:
         return reshape(x[(*before, indices.known.item())], shape)
+    if x.known is not None and dims.same(x.shape[axis], 1) and dims.same(indices.size, 1):
+        # There is nothing to choose, so the result stays known. That is how a model makes an assertion.
+        current().trace.samples.setdefault(indices, np.zeros(1, dtypes.INT64))
+        require(abs(2 * sizes(indices)[0] + 1) == 1, "an index is out of range")
+        return reshape(x, shape)
     if indices.constant is not None and (run := _progression(indices.constant.ravel())):
         require(run[-1] < x.shape[axis], "an index is out of range")
         return reshape(x[(*before, slice(run.start, run.stop, run.step))], shape)

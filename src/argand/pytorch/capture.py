@@ -2,49 +2,44 @@
 
 from __future__ import annotations
 
-import traceback
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
-from torch.overrides import TorchFunctionMode
 
-from argand.model.signature import Constant, Tree, join
+from argand.model.signature import Constant, Tree
 from argand.ops.framework.on_torch import exporter
-from argand.pytorch import custom, dynamic, places
-from argand.pytorch.internals import GuardOnDataDependentSymNode, OpOverload
-from argand.pytorch.rules import factors, fourier, recurrent, reductions
+from argand.pytorch import custom, dynamic, places, progress
+from argand.pytorch.assumptions import Assumptions
+from argand.pytorch.intercept import Interceptor
+from argand.pytorch.internals import (
+    FakeTensorMode,
+    GuardOnDataDependentSymNode,
+    OpOverload,
+    Verifier,
+    detect_fake_mode,
+    tracing,
+)
+from argand.pytorch.keeping import Keeper, kept
+from argand.pytorch.memos import memos_among, parts, tensor_attributes
+from argand.pytorch.redirect import Redirection
 from argand.pytorch.sizes import SYMBOLIC, same_shape, size_oblivious
-from argand.pytorch.structure import Arguments, flatten
+from argand.pytorch.structure import Arguments, flatten, fresh_copy
+from argand.pytorch.symbolic import exact_arithmetic
+from argand.pytorch.values import Origin, Values
 from argand.types.errors import ArgandError, InvalidArgument, Unsupported
 
 RESULT = "output"
 """The path of what the module returns."""
 
-# Functions that PyTorch cannot trace at a dynamic size, or not as one operator.
-_STAND_INS: dict[Any, Callable[..., Any]] = {
-    torch.stft: fourier.stft,
-    torch.istft: fourier.istft,
-    Tensor.stft: fourier.stft,
-    Tensor.istft: fourier.istft,
-    torch.fft.fftfreq: fourier.fftfreq,
-    torch.fft.rfftfreq: fourier.rfftfreq,
-    torch.cov: reductions.covariance,
-    Tensor.cov: reductions.covariance,
-    torch.corrcoef: reductions.correlation,
-    Tensor.corrcoef: reductions.correlation,
-    torch.linalg.lstsq: factors.least_squares,
-    torch.lstm: recurrent.lstm,
-    torch.gru: recurrent.gru,
-    torch.rnn_tanh: recurrent.rnn_tanh,
-    torch.rnn_relu: recurrent.rnn_relu,
-}
 _SCALAR_DTYPES = dict(zip(SYMBOLIC, (torch.int64, torch.float64, torch.bool)))
 
 
@@ -53,61 +48,98 @@ class Captured:
     program: ExportedProgram
     """It takes the arguments' tensors, and returns those of `result`, in order."""
     result: Tree
+    fake_mode: FakeTensorMode
+    assumptions: Assumptions
+    """Translating the program adds to them."""
+    memos: Collection[str]
+    """The buffers that the program updates, and that are not state."""
     oblivious: bool
     """Whether PyTorch was told to assume nothing from a size of 0 or 1."""
 
 
-def capture(module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis]) -> Captured:
-    """PyTorch fixes an axis whose example is of size 0 or 1, so such an axis is traced at a larger size.
+class _Again(BaseException):
+    """The capture has learnt something that it needed from the start. No module catches this."""
 
-    The module may refuse that, if unrelated names hide related sizes. Only then is PyTorch's oblivious mode
-    used, in which it gets some shapes wrong.
+
+class Capturer:
+    """Captures one module, at any sizes. What one attempt learns of the module serves the later ones."""
+
+    def __init__(self, module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis]) -> None:
+        self.module, self.arguments, self.axes = module, arguments, axes
+        self.redirection = Redirection()
+        self.state: set[str] = set()
+        """The tensors that carry something from call to call, and so are no constants."""
+
+    def example(self) -> Captured:
+        """PyTorch fixes an axis whose example is of size 0 or 1, so such an axis is traced at a larger size.
+
+        The module may refuse that, if unrelated names hide related sizes. Only then is PyTorch's oblivious
+        mode used, in which it gets some shapes wrong.
+        """
+        tensors = self.arguments.tensors
+        enlarged = dynamic.resized(self.axes, tensors, lambda size: max(size, 2))
+        if enlarged is None:
+            return self.at(tensors)
+        with suppress(ArgandError):
+            return self.at(enlarged)
+        return self.at(tensors, oblivious=True)
+
+    def at(self, tensors: Mapping[str, Tensor], oblivious: bool = False) -> Captured:
+        progress.begin("capturing")
+        token = exporter.set(custom.export_call)
+        try:
+            while True:
+                with suppress(_Again), torch.no_grad(), size_oblivious(oblivious), _unhindered():
+                    return self._attempt(tensors, oblivious)
+        except ArgandError:
+            raise
+        except Exception as error:
+            place = places.of_error(error)
+            cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10) * 2)[0]}"
+            raise Unsupported(f"PyTorch cannot capture the module.{places.quoted(place)}\n{cause}") from error
+        finally:
+            exporter.reset(token)
+
+    def _attempt(self, tensors: Mapping[str, Tensor], oblivious: bool) -> Captured:
+        axes = [axis for axis in self.axes if oblivious or axis.size(tensors) > 1]
+        shapes = {"tensors": tuple(dynamic.hints(axes, list(tensors)))} if axes else None
+        examples = tuple(map(fresh_copy, tensors.values()))
+        with kept(self.module) as keeper, self.redirection.applied(), exact_arithmetic():
+            for part in parts(self.module).values():
+                part._non_persistent_buffers_set.clear()  # PyTorch would take those for constants.
+            call = _Call(self, tensors, keeper)
+            program = torch.export.export(
+                _Holder(self.module, call), examples, dynamic_shapes=shapes, strict=False
+            )
+        forgotten = _read(program, call.reassigned)
+        if _mutates(program):
+            program = program.run_decompositions({})
+
+        changed = {*forgotten, *map(weight_name, program.graph_signature.buffers_to_mutate.values())}
+        candidates = [name for name in changed - self.state if call.origin_of(name) is not Origin.DATA]
+        memos = memos_among(candidates, changed, self.module, self.arguments)
+        for name in forgotten.keys() - memos:
+            raise forgotten[name]
+        is_news, self.state = not changed - memos <= self.state, self.state | (changed - memos)
+        if is_news and call.values.evaluated:  # What was taken for a constant may have been state.
+            raise _Again
+        return Captured(program, call.result, call.fake_mode, call.assumptions, memos, oblivious)
+
+
+@contextmanager
+def _unhindered() -> Iterator[None]:
+    """Leave out what PyTorch does only for programs that it runs itself.
+
+    It would solve the assumptions for ranges, which can take minutes, and refuse a logarithm of a size.
     """
-    enlarged = dynamic.resized(axes, arguments.tensors, lambda size: max(size, 2))
-    if enlarged is None:
-        return _traced(module, arguments, arguments.tensors, axes)
-    with suppress(ArgandError):
-        return _traced(module, arguments, enlarged, axes)
-    return _traced(module, arguments, arguments.tensors, axes, oblivious=True)
-
-
-def _traced(
-    module: Any,
-    arguments: Arguments,
-    tensors: Mapping[str, Tensor],
-    axes: Sequence[dynamic.Axis],
-    oblivious: bool = False,
-) -> Captured:
-    call = _Call(module, arguments, axes)
-    examples = tuple(map(fresh_copy, tensors.values()))
-    shapes = {"tensors": tuple(dynamic.hints(axes, list(arguments.tensors)))} if axes else None
-    token = exporter.set(custom.export_call)
-    try:
-        with torch.no_grad(), size_oblivious(oblivious), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The tensor attributes? ")
-            warnings.filterwarnings("ignore", category=FutureWarning)
-            with evaluating(module):
-                program = torch.export.export(
-                    _Holder(module, call), examples, dynamic_shapes=shapes, strict=False
-                )
-            _refuse_hidden_state(program, call.reassigned)
-            if _mutates(program):
-                program = program.run_decompositions({})
-    except ArgandError:
-        raise
-    except Exception as error:
-        place = places.of_frames(traceback.extract_tb(error.__traceback__))
-        raise Unsupported(
-            f"PyTorch cannot capture the module.{places.quoted(place)}\n{_cause(error)}"
-        ) from error
-    finally:
-        exporter.reset(token)
-    return Captured(program, call.result, oblivious)
-
-
-def fresh_copy(tensor: Tensor) -> Tensor:
-    """A plain tensor of its own. PyTorch would take one tensor that is given twice for one input."""
-    return tensor.detach().resolve_conj().resolve_neg().clone(memory_format=torch.contiguous_format)
+    with (
+        mock.patch.object(tracing, "produce_guards_and_solve_constraints", lambda **_: None),
+        mock.patch.object(Verifier, "check", lambda *_: None),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "The tensor attributes? ")
+        warnings.filterwarnings("ignore", category=FutureWarning)
+        yield
 
 
 def weight_name(target: str) -> str:
@@ -115,53 +147,74 @@ def weight_name(target: str) -> str:
     return target.removeprefix("module.")
 
 
-@contextmanager
-def evaluating(module: Any) -> Iterator[None]:
-    """Put a module in evaluation mode for a while, and then undo that and whatever it assigned to itself."""
-    tables = [table for part in _parts(module).values() for table in (vars(part), part._buffers)]
-    saved = [dict(table) for table in tables]
-    try:
-        if tables:
-            module.eval()
-        yield
-    finally:
-        for table, entries in zip(tables, saved):
-            table.clear()
-            table.update(entries)
-
-
-def _parts(module: Any) -> dict[str, torch.nn.Module]:
-    return dict(module.named_modules()) if isinstance(module, torch.nn.Module) else {}
-
-
 class _Call:
     """The user's call, as one that takes and returns only tensors."""
 
-    def __init__(self, module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis]) -> None:
-        self._module, self._arguments, self._axes = module, arguments, axes
+    fake_mode: Any
+    assumptions: Assumptions
+
+    def __init__(self, capturer: Capturer, examples: Mapping[str, Tensor], keeper: Keeper) -> None:
+        self._capturer, self._module, self._keeper = capturer, capturer.module, keeper
+        self._examples, self._weights = examples, _weights(self._module)
+        self._after: dict[str, Tensor] = {}
+        self.values = Values()
         self.result: Tree = Constant()
         self.reassigned: set[str] = set()
         """The tensor attributes that the call replaced, and that cannot be state."""
 
+    def origin_of(self, name: str) -> Origin:
+        """Of what an attribute holds after the call."""
+        return self.values.of(self._after[name]).origin if name in self._after else Origin.DATA
+
     def __call__(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        inputs = dict(zip(self._arguments.tensors, tensors))
-        dynamic.relate(self._axes, inputs)
-        args, kwargs = self._arguments.rebuild(tensors)
-        before = _tensor_attributes(self._module)
-        with _Interceptor(self._axes, inputs):
-            result = self._module(*args, **kwargs)
-        dynamic.require_free(self._axes, inputs, None)
+        inputs = dict(zip(self._examples, tensors))
+        self._start(inputs)
+        args, kwargs = self._capturer.arguments.rebuild(tensors)
+        before = tensor_attributes(self._module)
+        try:
+            with (
+                Interceptor(self.values, self.assumptions, self._keeper),
+                self.assumptions.asked_by(module=True),
+                self.assumptions.hearing_comparisons(),
+            ):
+                result = self._module(*args, **kwargs)
+        except Exception as error:
+            self._redirect(places.frames_of(error))
+            if isinstance(error, GuardOnDataDependentSymNode):  # PyTorch would print its graph.
+                raise RuntimeError(str(error)).with_traceback(error.__traceback__) from None
+            raise
+        self.assumptions.require_free()
         found: dict[str, Any] = {}
         self.result = flatten(result, RESULT, found)
-        outputs = tuple(_as_output(path, value) for path, value in found.items())
-        after = _tensor_attributes(self._module)
+        return self._with_assignments(before, tuple(_as_output(path, value) for path, value in found.items()))
+
+    def _start(self, inputs: Mapping[str, Tensor]) -> None:
+        for path, x in inputs.items():
+            self.values.start(x, self._examples[path], Origin.DATA)
+        for name, x in _weights(self._module).items():
+            origin = Origin.DATA if name in self._capturer.state else Origin.CONSTANTS
+            self.values.start(x, self._weights[name], origin)
+        self.fake_mode = detect_fake_mode()
+        environment = self.fake_mode.shape_env
+        self.assumptions = Assumptions(environment, self.values, self._capturer.axes, inputs, self._examples)
+        self.assumptions.before_fixing = lambda: self._redirect(places.frames())
+
+    def _redirect(self, frames: Iterable[FrameType]) -> None:
+        """Start again, if the innermost of the module's frames calls such a function as `int`."""
+        if (frame := places.users_frame(frames)) and self._capturer.redirection.extend(frame):
+            raise _Again
+
+    def _with_assignments(
+        self, before: Mapping[str, Tensor], outputs: tuple[Tensor, ...]
+    ) -> tuple[Tensor, ...]:
+        """PyTorch sees an assignment only to a buffer of the outermost module, so each becomes a write."""
+        after = self._after = tensor_attributes(self._module)
         self.reassigned = {name for name, old in before.items() if after.get(name) is not old}
         assigned = [
             name for name in sorted(self.reassigned) if self._can_hold(name, before[name], after.get(name))
         ]
         if assigned:
-            # PyTorch sees an assignment only to a buffer of the outermost module, so each becomes a write in
-            # place. Whatever may be a view of a buffer's old value is copied first.
+            # Whatever may be a view of a buffer's old value is copied first.
             outputs, news = tuple(x.clone() for x in outputs), [after[name].clone() for name in assigned]
             for name, new in zip(assigned, news):
                 owner, _, key = name.rpartition(".")
@@ -186,21 +239,9 @@ class _Holder(torch.nn.Module):
         return self.call(tensors)
 
 
-class _Interceptor(TorchFunctionMode):
-    """Sees each of the module's calls to PyTorch: notes its line, and puts a stand-in in its place."""
-
-    def __init__(self, axes: Sequence[dynamic.Axis], inputs: Mapping[str, Tensor]) -> None:
-        super().__init__()
-        self._axes, self._inputs = axes, inputs
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if torch.compiler.is_dynamo_compiling():  # It traces this very method, in the body of a torch.cond.
-            return function(*args, **(kwargs or {}))
-        place = places.current()
-        with torch.fx.traceback.preserve_node_meta(), torch.fx.traceback.annotate({places.ANNOTATION: place}):
-            result = _STAND_INS.get(function, function)(*args, **(kwargs or {}))
-        dynamic.require_free(self._axes, self._inputs, place)
-        return result
+def _weights(module: Any) -> dict[str, Tensor]:
+    parameters = module.named_parameters(remove_duplicate=False) if parts(module) else ()
+    return tensor_attributes(module) | dict(parameters)
 
 
 def _as_output(path: str, value: Any) -> Tensor:
@@ -214,16 +255,9 @@ def _as_output(path: str, value: Any) -> Tensor:
     return value
 
 
-def _tensor_attributes(module: Any) -> dict[str, Tensor]:
-    return {
-        join(prefix, name): value
-        for prefix, part in _parts(module).items()
-        for name, value in {**vars(part), **part._buffers}.items()
-        if isinstance(value, Tensor)
-    }
-
-
-def _refuse_hidden_state(program: ExportedProgram, reassigned: set[str]) -> None:
+def _read(program: ExportedProgram, reassigned: set[str]) -> dict[str, Unsupported]:
+    """The attributes that are read before they are replaced, each with the refusal if it is no memo."""
+    found = {}
     placeholders = program.graph.find_nodes(op="placeholder")
     for spec, node in zip(program.graph_signature.input_specs, placeholders):
         name = weight_name(spec.target or "")
@@ -233,10 +267,11 @@ def _refuse_hidden_state(program: ExportedProgram, reassigned: set[str]) -> None
                 if spec.kind is InputKind.BUFFER
                 else "Make it a buffer with register_buffer, and it becomes state"
             )
-            raise Unsupported(
+            found[name] = Unsupported(
                 f"the module reads its attribute {name!r} and then replaces it, which the file would forget."
                 f"{places.quoted(places.of_node(next(iter(node.users))))}\n{cure}"
             )
+    return found
 
 
 def _mutates(program: ExportedProgram) -> bool:
@@ -252,9 +287,3 @@ def _writes(node: torch.fx.Node) -> bool:
     if node.target in (torch.ops.aten.batch_norm.default, torch.ops.aten.instance_norm.default):
         return bool(node.args[5] and node.args[3] is not None)
     return node.target._schema.is_mutable
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, GuardOnDataDependentSymNode):
-        return "It branches on the values in a tensor. Use torch.where or torch.cond"
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10) * 2)[0]}"

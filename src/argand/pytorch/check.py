@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,15 +21,19 @@ from argand.model import Graph, Model, bind, read_model
 from argand.model.signature import Group, Leaf, Tree, entries_of
 from argand.ops import Domain
 from argand.ops.framework.catalogue import Catalogue
-from argand.pytorch import dynamic
+from argand.pytorch import dynamic, progress
 from argand.pytorch.builder import RANDOM
-from argand.pytorch.capture import fresh_copy, weight_name
+from argand.pytorch.capture import weight_name
 from argand.pytorch.convert import Converted
 from argand.pytorch.internals import OpOverload
+from argand.pytorch.keeping import kept
 from argand.pytorch.nodes import DEFERRED
+from argand.pytorch.places import Place
+from argand.pytorch.refusals import REFUSAL
 from argand.pytorch.sizes import expression
 from argand.pytorch.state import next_name
-from argand.pytorch.structure import Arguments
+from argand.pytorch.structure import Arguments, fresh_copy
+from argand.pytorch.variants import chosen
 from argand.pytorch.walk import describe
 from argand.types import dtypes
 from argand.types.arrays import Array, as_pairs
@@ -43,47 +48,101 @@ _NEGLIGIBLE = 1e-6
 """The error allowed in a result that PyTorch gives as all zeros."""
 
 
-_OTHER_SIZES: tuple[Callable[[int], int], ...] = (
-    lambda size: size * 3 // 4 if size > 3 else size + 1,
-    lambda size: size // 2 if size > 3 else size + 2,
-    lambda size: size * 2,
+_OTHER_SIZES: tuple[tuple[Callable[[int], int], ...], ...] = (
+    (lambda size: size * 3 // 4 & ~1, lambda size: size // 2),
+    (lambda size: size + max(size // 4, 1) | 1, lambda size: size * 2),
+    (lambda size: size // 3 | 1,),
 )
-"""Tried in turn, until the module takes one. Cutting comes first: it is cheap, and keeps a matrix regular."""
+"""A smaller even size, a larger odd one and a small odd one, with others for a module that refuses them."""
+
+_NUDGE = 1e-6
+"""By this share the inputs are changed, to see whether the module itself amplifies rounding errors."""
 
 
 @dataclass(frozen=True)
 class Check:
     module: Any
     arguments: Arguments
-    converted: Converted
+    variants: Sequence[Converted]
     domains: Sequence[Domain]
     tolerance: float
 
+    @property
+    def warned(self) -> set[Place | None]:
+        """The branches, of which each that stays one-sided has had its warning."""
+        return {x.place for each in self.variants for x in each.assumptions.made.values() if x.is_branch}
+
     def run(self, path: Path) -> None:
-        """Raise if the file is wrong on the example. Warn if it is wrong at another size."""
+        """Raise if the file is wrong on the example, or at another size that it does not refuse."""
+        progress.begin("checking the example")
         model, example = read_model(path), self.arguments.tensors
-        first, second = self._eager(example), self._eager(example)
-        for name, array in first.items():
-            if _difference(as_pairs(second[name]), as_pairs(array), self.tolerance):
-                raise Unsupported(
-                    f"the module's {name!r} changes from call to call, and the file would not. Keep what it "
-                    "remembers in a buffer that exists before the first call, and it becomes state"
-                )
+        with kept(self.module):
+            first, second = self._eager(example), self._eager(example)
+        if name := self._first_to_differ(second, first):
+            raise Unsupported(
+                f"the module's {name!r} changes from call to call, and the file would not. Keep what it "
+                "remembers in a buffer that exists before the first call, and it becomes state"
+            )
         if fault := self._fault(model, example, first):
             raise Fail(f"no file was written, because on the example {fault}")
-        for change in _OTHER_SIZES:
-            other = dynamic.resized(self.converted.free_axes, example, change)
-            try:
-                expected = other and self._eager(other)
-            except ArgandError:
-                continue
-            if other and expected:
-                if fault := self._fault(model, other, expected):
-                    shapes = ", ".join(f"{name} {list(x.shape)}" for name, x in other.items())
-                    warnings.warn(
-                        f"the file is not right at every size. With {shapes}, {fault}", stacklevel=3
-                    )
-                return
+        for other, expected in self._other_sizes():
+            shapes = ", ".join(f"{name} {list(x.shape)}" for name, x in other.items())
+            progress.begin(f"checking {shapes}")
+            fault = self._fault(model, other, expected)
+            if fault and (refusal := re.search(rf"{REFUSAL} .*, because of [^\s)]+", fault)):
+                if not any(refusal[0].endswith(place.brief) for place in self.warned if place):
+                    warnings.warn(f"the module takes {shapes}, but {refusal[0]}", stacklevel=3)
+            elif fault and not self._is_touchy(other, expected):
+                raise Fail(
+                    f"no file was written, because it is not right at every size. With {shapes}, {fault}"
+                )
+
+    def _other_sizes(self) -> Iterator[tuple[dict[str, Tensor], dict[str, Array]]]:
+        """Inputs that the module takes, with its results."""
+        axes = [axis for axis in self._axes if not all(axis in x.assumptions.fixed for x in self.variants)]
+        tried = [dynamic.sizes(axes, self.arguments.tensors)]
+        for changes in _OTHER_SIZES:
+            for change in changes:
+                other = dynamic.resized(
+                    axes, self.arguments.tensors, lambda size, to=change: to(size) or size
+                )  # type: ignore[misc]
+                if other and (sizes := dynamic.sizes(axes, other)) not in tried:
+                    tried.append(sizes)
+                    try:
+                        with kept(self.module):
+                            expected = self._eager(other)
+                    except ArgandError:
+                        continue
+                    yield other, expected
+                    break
+
+    def _is_touchy(self, tensors: Mapping[str, Tensor], expected: Mapping[str, Array]) -> bool:
+        """Whether these inputs, which are cut from the example or repeat it, have no reliable result."""
+        generator = torch.Generator().manual_seed(0)
+        nudged = {
+            path: x * (1 + _NUDGE * torch.randn(x.shape, generator=generator)).to(x)
+            if x.is_floating_point() or x.is_complex()
+            else x
+            for path, x in tensors.items()
+        }
+        try:
+            with kept(self.module):
+                return self._first_to_differ(self._eager(nudged), expected) is not None
+        except ArgandError:
+            return True
+
+    def _first_to_differ(self, actual: Mapping[str, Array], expected: Mapping[str, Array]) -> str | None:
+        pairs = ((name, as_pairs(actual[name]), as_pairs(array)) for name, array in expected.items())
+        return next((name for name, got, wanted in pairs if _difference(got, wanted, self.tolerance)), None)
+
+    @property
+    def converted(self) -> Converted:
+        """All variants have its inputs and outputs."""
+        return self.variants[0]
+
+    @property
+    def _axes(self) -> list[dynamic.Axis]:
+        return list(self.converted.assumptions.symbols)
 
     @property
     def _buffers(self) -> dict[str, str]:
@@ -115,11 +174,12 @@ class Check:
             actual = _run(model, {name: as_pairs(array) for name, array in feeds.items()}, self.domains)
         except ArgandError as error:
             return f"the exported model fails: {error}"
-        random = _random_values(self.converted.model.graph)
+        variant = chosen(self.variants, dynamic.sizes(self._axes, tensors))
+        random = _random_values(variant.model.graph)
         for name, array in expected.items():
             tolerance = math.inf if name in random else self.tolerance
             if difference := _difference(actual[name], as_pairs(array), tolerance):
-                blame = _blame(self.converted, feeds, self.domains, self.tolerance)
+                blame = _blame(variant, feeds, self.domains, self.tolerance)
                 return f"the exported model's {name!r} {difference}.\n{blame}"
         return None
 

@@ -6,23 +6,26 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import sympy
 import torch
 from torch import Tensor, fx
 from torch.export.graph_signature import InputKind, OutputKind
 
 from argand.model import Graph, Model
 from argand.model.signature import Signature, StatePair, leaves, map_leaves, with_signature
-from argand.pytorch import dynamic
+from argand.pytorch import dynamic, progress
+from argand.pytorch.assumptions import Assumptions
 from argand.pytorch.builder import Builder
 from argand.pytorch.capture import Captured, weight_name
-from argand.pytorch.internals import FakeTensorMode, ShapeEnv, detect_fake_mode, enable_python_dispatcher
+from argand.pytorch.internals import enable_python_dispatcher
 from argand.pytorch.nodes import Export
-from argand.pytorch.sizes import fixed, relabel, size_oblivious
+from argand.pytorch.places import quoted
+from argand.pytorch.refusals import REFUSAL, gated, write_checks
+from argand.pytorch.sizes import relabel, size_oblivious
 from argand.pytorch.state import Pairing, can_feed, next_name, output_names
 from argand.pytorch.structure import Arguments
 from argand.pytorch.translate import Translator
@@ -48,8 +51,9 @@ class Converted:
     """The graph with all of those values as outputs, in which to look for a wrong one."""
     shapes: Mapping[str, Any]
     """Of the values whose sizes are all known, as numbers or as expressions."""
-    free_axes: Sequence[dynamic.Axis]
-    """The axes on which the file should take any size that the module takes."""
+    assumptions: Assumptions
+    selector: Graph
+    """It tells from the inputs' sizes whether the module takes the branches that the model holds."""
 
 
 class Conversion:
@@ -58,16 +62,17 @@ class Conversion:
     ) -> None:
         self._program, self._result = captured.program, captured.result
         self._arguments, self._axes, self._oblivious = arguments, axes, captured.oblivious
+        self._assumptions, self._memos = captured.assumptions, captured.memos
         self._placeholders = self._program.graph.find_nodes(op="placeholder")
-        examples = [node.meta.get("val") for node in self._program.graph.nodes]
-        self._fake_mode = detect_fake_mode(examples) or FakeTensorMode(shape_env=ShapeEnv())
+        self._fake_mode = captured.fake_mode
         self._builder = Builder(arguments.tensors)
         self._translator = export.translator = Translator(self._builder, self._fake_mode)
         self._inputs: dict[str, Tensor] = {}
         self._buffers: dict[str, str] = {}
 
     def run(self, state: Any) -> Converted:
-        walker = Walker(self._translator, partial(dynamic.require_free, self._axes, self._inputs))
+        progress.begin("translating")
+        walker = Walker(self._translator, self._assumptions)
         weights = self._weights()
         initial = {target: weights[target] for target in self._updated_buffers()}
         with self._translating():
@@ -80,17 +85,14 @@ class Conversion:
             }
 
         labels = dynamic.names(self._axes, self._inputs)
-        assert self._fake_mode.shape_env
-        branches = dynamic.warn_of_branches(self._fake_mode.shape_env, labels)
-        free = [axis for axis in self._axes if not branches and fixed(axis.size(self._inputs)) is None]
         pairs = self._pairs(state, outputs, labels)
         inputs = [*self._inputs, *self._buffers.values()]
         names = output_names(self._result, pairs, [*inputs, *map(next_name, self._buffers.values())])
         outputs = {names[path]: value for path, value in outputs.items()}
         outputs |= {next_name(self._buffers[target]): value for target, value in updates.items()}
-        graph = self._builder.finish(inputs, outputs)
+        graph = self._checked(inputs, outputs)
 
-        read = {name for node in graph.nodes for name in node.reads}.union(self._buffers.values())
+        read = _read_by(graph).union(self._buffers.values())
         graph = replace(graph, inputs=tuple(name for name in inputs if name in read))
         carried = [StatePair(source, names[target]) for source, target in pairs.items() if source in read]
         carried += [_buffer_state(name, initial[target]) for target, name in self._buffers.items()]
@@ -101,9 +103,46 @@ class Conversion:
         everything = Graph(tuple(inputs), made, tuple(self._builder.nodes), self._builder.constants)
         specs = self._builder.specs.items()
         shapes = {name: spec.shape for name, spec in specs if None not in (spec.shape or ())}
+        model, selector = with_signature(model, signature), self._selector(inputs)
         return Converted(
-            with_signature(model, signature), signature, self._buffers, traced, everything, shapes, free
+            model, signature, self._buffers, traced, everything, shapes, self._assumptions, selector
         )
+
+    def _checked(self, inputs: Sequence[str], outputs: Mapping[str, str]) -> Graph:
+        """The finished graph, with a check of each assumption."""
+        assumptions, sizes = self._assumptions, self._translator.sizes
+        unread = set(inputs) - _read_by(self._builder.finish(inputs, outputs))
+        for axis, symbol in assumptions.symbols.items():
+            if axis.path not in unread or not sizes.source(symbol):
+                sizes.learn_axis(symbol, axis.path, axis.index)
+        # What PyTorch says of an input that nothing reads cannot matter. A fixed axis is in the file's types.
+        idle = {symbol for symbol in assumptions.symbols.values() if sizes.source(symbol) in unread}
+        idle |= {
+            assumptions.symbols[axis] for axis, cause in assumptions.fixed.items() if not cause.is_branch
+        }
+        early, late = {}, {}
+        for condition, assumption in assumptions.made.items():
+            if assumption.is_modules and not sizes.knows(condition):
+                raise Unsupported(
+                    f"the module branches on a number that the file cannot check.{quoted(assumption.place)}\n"
+                    "Use torch.where or torch.cond"
+                )
+            if sizes.knows(condition) and (assumption.is_modules or not condition.free_symbols <= idle):
+                source = assumption.place.brief if assumption.place else "dynamic_shapes"
+                message = f"{REFUSAL} {assumptions.worded(condition)}, because of {source}"
+                (early if assumptions.nearby.settles(condition) else late)[condition] = message
+        zeros = {self._builder.fresh("checked"): messages for messages in (early, late)}
+        checks = {name: write_checks(self._builder, sizes, each) for name, each in zeros.items() if each}
+        graph = self._builder.finish(inputs, {**outputs, **checks})
+        first, last = (name if name in checks else None for name in zeros)
+        return gated(graph, self._builder.fresh, first, last) if checks else graph
+
+    def _selector(self, inputs: Sequence[str]) -> Graph:
+        made, settles = self._assumptions.made.values(), self._assumptions.nearby.settles
+        branches = sympy.And(*(each.condition for each in made if each.is_branch and settles(each.condition)))
+        holds = self._translator.sizes.truth(branches)
+        graph = self._builder.finish(inputs, {self._builder.fresh("applies"): holds})
+        return replace(graph, inputs=tuple(name for name in inputs if name in _read_by(graph)))
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
@@ -121,7 +160,8 @@ class Conversion:
         return {target: to_array(tensor) for target, tensor in stored.items() if isinstance(tensor, Tensor)}
 
     def _updated_buffers(self) -> list[str]:
-        return list(self._program.graph_signature.buffers_to_mutate.values())
+        written = self._program.graph_signature.buffers_to_mutate.values()
+        return [target for target in written if weight_name(target) not in self._memos]
 
     def _bind_inputs(self, weights: Mapping[str, Any]) -> list[Tensor]:
         paths, tensors, updated = iter(self._arguments.tensors), [], self._updated_buffers()
@@ -156,6 +196,8 @@ class Conversion:
             value, target = self._translator.name_of(tensor), spec.target or ""
             if spec.kind is OutputKind.USER_OUTPUT:
                 outputs[next(paths)] = value
+            elif weight_name(target) in self._memos:
+                continue
             elif spec.kind is OutputKind.BUFFER_MUTATION:
                 updates[target] = value
                 old, new = self._builder.specs[self._buffers[target]], self._builder.specs[value]
@@ -194,6 +236,10 @@ class Conversion:
         positional = {name: trees.pop(name) for name in self._arguments.positional_names()}
         result = map_leaves(self._result, lambda leaf: replace(leaf, name=names[leaf.name]))
         return Signature(positional, trees, result, tuple(state))
+
+
+def _read_by(graph: Graph) -> set[str]:
+    return {name for node in graph.nodes for name in node.reads}
 
 
 def _buffer_state(name: str, first: Array) -> StatePair:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from traceback import FrameSummary
 from typing import Any
 
 import sympy
@@ -15,9 +13,7 @@ from torch.export import Dim
 from torch.export.dynamic_shapes import AdditionalInputs, ShapesCollection
 
 from argand.model.signature import Group, Leaf, Tree, entries_of, join, subtrees
-from argand.pytorch.internals import ShapeEnv
-from argand.pytorch.places import Place, of_frames, quoted
-from argand.pytorch.sizes import expression, fixed, relabel
+from argand.pytorch.sizes import expression
 from argand.pytorch.structure import Arguments
 from argand.types.errors import InvalidArgument
 
@@ -41,6 +37,9 @@ class Axis:
 
     def size(self, tensors: Mapping[str, Tensor]) -> Any:
         return tensors[self.path].shape[self.index]
+
+    def allows(self, size: int) -> bool:
+        return (self.least or 0) <= size <= (self.most or size)
 
 
 def dynamic_axes(shapes: Any, arguments: Arguments) -> list[Axis]:
@@ -127,7 +126,7 @@ def _check_examples(axes: Sequence[Axis], tensors: Mapping[str, Tensor]) -> None
     for axis in axes:
         size = axis.size(tensors)
         value, remainder = divmod(size - axis.offset, axis.scale)
-        if remainder or not (axis.least or 0) <= size <= (axis.most or size):
+        if remainder or not axis.allows(size):
             raise InvalidArgument(f"{axis} is {size} in the example, which its Dim does not allow")
         first, expected = roots.setdefault(axis.root, (axis, value)) if axis.root else (axis, value)
         if value != expected:
@@ -137,22 +136,38 @@ def _check_examples(axes: Sequence[Axis], tensors: Mapping[str, Tensor]) -> None
             )
 
 
+def families(axes: Sequence[Axis]) -> list[list[Axis]]:
+    """The axes that follow one name, and so change together."""
+    found: dict[Any, list[Axis]] = {}
+    for axis in axes:
+        found.setdefault(axis.root or axis, []).append(axis)
+    return list(found.values())
+
+
+def sizes(axes: Sequence[Axis], tensors: Mapping[str, Tensor]) -> dict[Axis, Any]:
+    return {axis: axis.size(tensors) for axis in axes}
+
+
 def resized(
     axes: Sequence[Axis], tensors: Mapping[str, Tensor], change: Callable[[int], int]
 ) -> dict[str, Tensor] | None:
-    """The tensors, cut or repeated on each dynamic axis as far as its Dim allows, or None if none changes."""
-    families: dict[Any, list[Axis]] = {}
-    for axis in axes:
-        families.setdefault(axis.root or axis, []).append(axis)
-    changed: dict[str, Tensor] = {}
-    for family in families.values():
+    """The tensors, with each dynamic axis changed as far as its Dim allows, or None if none changes."""
+    changed: dict[Axis, int] = {}
+    for family in families(axes):
         least = min(family, key=lambda axis: axis.size(tensors))
         steps = (change(least.size(tensors)) - least.size(tensors)) // least.scale
-        sizes = {axis: axis.size(tensors) + steps * axis.scale for axis in family}
-        if steps and all((axis.least or 0) <= size <= (axis.most or size) for axis, size in sizes.items()):
-            for axis, size in sizes.items():
-                changed[axis.path] = _repeated(changed.get(axis.path, tensors[axis.path]), axis.index, size)
-    return {**tensors, **changed} if changed else None
+        wanted = {axis: axis.size(tensors) + steps * axis.scale for axis in family}
+        if steps and all(axis.allows(size) for axis, size in wanted.items()):
+            changed |= wanted
+    return with_sizes(tensors, changed) if changed else None
+
+
+def with_sizes(tensors: Mapping[str, Tensor], wanted: Mapping[Axis, int]) -> dict[str, Tensor]:
+    """The tensors, cut or repeated."""
+    changed = dict(tensors)
+    for axis, size in wanted.items():
+        changed[axis.path] = _repeated(changed[axis.path], axis.index, size)
+    return changed
 
 
 def _repeated(x: Tensor, axis: int, size: int) -> Tensor:
@@ -169,15 +184,6 @@ def hints(axes: Sequence[Axis], paths: Sequence[str]) -> list[dict[int, Any]]:
     ]
 
 
-def relate(axes: Sequence[Axis], tensors: Mapping[str, Tensor]) -> None:
-    """While capturing, tell PyTorch how the axes that follow one name are related."""
-    roots: dict[str, Any] = {}
-    for axis in sorted(axes, key=lambda axis: (axis.scale, abs(axis.offset))):
-        if axis.root:
-            root = roots.setdefault(axis.root, (axis.size(tensors) - axis.offset) // axis.scale)
-            torch._check(axis.size(tensors) == axis.scale * root + axis.offset)
-
-
 def names(axes: Sequence[Axis], tensors: Mapping[str, Tensor]) -> dict[str, str]:
     """For the text of each dynamic axis's expression, what the file calls it."""
     found: dict[str, str] = {}
@@ -187,34 +193,3 @@ def names(axes: Sequence[Axis], tensors: Mapping[str, Tensor]) -> dict[str, str]
             name = str(axis.scale * sympy.Symbol(name) + axis.offset)
         found.setdefault(str(expression(axis.size(tensors))), name)
     return found
-
-
-def require_free(axes: Sequence[Axis], tensors: Mapping[str, Tensor], place: Place | None) -> None:
-    """Raise if an axis has become fixed. `place` is blamed, unless PyTorch saw the user's own code do it."""
-    for axis in axes:
-        size = axis.size(tensors)
-        if axis.required and fixed(size) is not None:
-            if isinstance(size, torch.SymInt):
-                place = _users_line(size.node.shape_env.replacements_slocs.get(size.node._expr)) or place
-            raise InvalidArgument(
-                f"{axis} cannot be dynamic: the module fixes it at {fixed(size)}.{quoted(place)}\n"
-                "Change the module, or take the axis out of dynamic_shapes"
-            )
-
-
-def warn_of_branches(environment: ShapeEnv, labels: Mapping[str, str]) -> list[Place]:
-    """Tell of each `if` on a dynamic size. The file holds one side, and cannot check that it applies."""
-    conditions = {place: guard.expr for guard in environment.guards if (place := _users_line(guard.sloc))}
-    branches = [place for place in conditions if not place.source.startswith(("assert ", "torch._check"))]
-    for place in branches:
-        warnings.warn(
-            f"the file is right only where {relabel(str(conditions[place]), labels)}, as in the example, "
-            f"because the module branches on that:{quoted(place)}\nUse torch.cond to export both branches",
-            stacklevel=4,
-        )
-    return branches
-
-
-def _users_line(location: Any) -> Place | None:
-    frame = getattr(location, "framework_loc", None)
-    return of_frames([frame]) if isinstance(frame, FrameSummary) else None

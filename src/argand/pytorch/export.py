@@ -9,12 +9,15 @@ from typing import Any
 
 from argand.lift import standard_form
 from argand.model.save import staged
-from argand.pytorch.capture import capture, evaluating
+from argand.pytorch.capture import Capturer
 from argand.pytorch.check import Check
 from argand.pytorch.convert import Conversion
 from argand.pytorch.dynamic import dynamic_axes
 from argand.pytorch.nodes import new_export
+from argand.pytorch.progress import begin, showing_progress
 from argand.pytorch.structure import Arguments
+from argand.pytorch.symbolic import real_factors
+from argand.pytorch.variants import merged, variants_of
 from argand.types.errors import InvalidArgument
 from argand.types.files import check_destination
 
@@ -40,7 +43,7 @@ def export(
         state: Which result feeds which argument at the next step, as in `{"h": "output.1"}`. By default
             a dict argument is paired with the returned dict of the same keys and shapes.
         check: Whether to run the file on the example, and keep it only if it agrees with the module.
-            A dynamic file is also run at another size, and a difference there is a warning.
+            A dynamic file is also run at smaller, larger and odd sizes.
         tolerance: The error that the check allows, as a share of each output's largest value.
     """
     if not callable(module):
@@ -49,11 +52,15 @@ def export(
     check_destination(path)
     arguments = Arguments(module, args if type(args) is tuple else (args,), kwargs or {})
     axes = dynamic_axes(dynamic_shapes, arguments)
-    with new_export() as shared:
-        converted = Conversion(capture(module, arguments, axes), arguments, axes, shared).run(state)
+    with new_export() as shared, showing_progress(), real_factors():
+        variants = variants_of(
+            Capturer(module, arguments, axes),
+            lambda captured: Conversion(captured, arguments, axes, shared).run(state),
+        )
         domains = [operator.domain for operator in shared.operators]
-        with staged(standard_form(converted.model, domains, converted.shapes), path) as draft:
+        begin("writing")
+        model, shapes = merged(variants)
+        with staged(standard_form(model, domains, shapes), path) as draft:
             if check:
-                with evaluating(module):
-                    Check(module, arguments, converted, domains, tolerance).run(draft)
+                Check(module, arguments, variants, domains, tolerance).run(draft)
     return path

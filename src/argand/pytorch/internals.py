@@ -9,15 +9,24 @@ TESTED = {"torch": "2.13", "onnxscript": "0.7"}
 """The newest release of each package that export is tested with."""
 
 try:
+    import torch._prims_common as prims_common
     import torch.fx.experimental._config as shape_config
     from onnxscript._framework_apis.torch_2_11 import get_torchlib_ops
     from torch._decomp import decomposition_table
     from torch._dispatch.python import enable_python_dispatcher
+    from torch._export.verifier import Verifier
     from torch._guards import detect_fake_mode
     from torch._ops import OperatorBase, OpOverload
     from torch._prims_common import dtype_to_type
-    from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake_temporarily
-    from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv, optimization_hint
+    from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, is_fake, unset_fake_temporarily
+    from torch.export import _trace as tracing
+    from torch.fx.experimental.symbolic_shapes import (
+        SYMPY_INTERP,
+        GuardOnDataDependentSymNode,
+        ShapeEnv,
+        optimization_hint,
+        statically_known_true,
+    )
     from torch.fx.graph_module import _get_attr as get_attribute
     from torch.onnx._internal.exporter._building import OpRecorder
     from torch.onnx._internal.exporter._tensors import SymbolicTensor
@@ -25,6 +34,8 @@ try:
     from torch.utils._python_dispatch import TorchDispatchMode
     from torch.utils._python_dispatch import _pop_mode_temporarily as pop_mode_temporarily
     from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+    from torch.utils._sympy.functions import Mod
+    from torch.utils._sympy.printers import PythonPrinter
 except ImportError as error:
     installed = " and ".join(f"{name} {version(name)}" for name in TESTED)
     tested = " ".join(f"'{name}=={release}.*'" for name, release in TESTED.items())
@@ -34,25 +45,33 @@ except ImportError as error:
     ) from error
 
 __all__ = [
+    "SYMPY_INTERP",
     "FakeTensor",
     "FakeTensorMode",
     "GuardOnDataDependentSymNode",
+    "Mod",
     "OpOverload",
     "OpRecorder",
     "OperatorBase",
+    "PythonPrinter",
     "ShapeEnv",
     "SymbolicTensor",
     "TorchDispatchMode",
     "TypePromotionTable",
+    "Verifier",
     "decomposition_table",
     "detect_fake_mode",
     "dtype_to_type",
     "enable_python_dispatcher",
     "get_attribute",
     "get_torchlib_ops",
+    "is_fake",
     "optimization_hint",
     "pop_mode_temporarily",
+    "prims_common",
     "shape_config",
+    "statically_known_true",
+    "tracing",
     "tree_leaves",
     "tree_map",
     "tree_map_only",

@@ -29,8 +29,9 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 # By the names of SymPy's and PyTorch's classes.
 _ARITHMETIC = {"Add": "Add", "Mul": "Mul", "Max": "Max", "Min": "Min", "Mod": "Mod", "PythonMod": "Mod"}
-_ARITHMETIC |= {"PowByNatural": "Pow", "CleanDiv": "Div", "And": "And", "Or": "Or"}
-_ON_FLOATS = {"IntTrueDiv": "Div", "FloatTrueDiv": "Div", "FloatPow": "Pow", "Pow": "Pow", "Abs": "Abs"}
+_ARITHMETIC |= {"CleanDiv": "Div", "And": "And", "Or": "Or"}
+_ARITHMETIC |= {f"BitwiseFn_bitwise_{name}": f"Bitwise{name.title()}" for name in ("and", "or", "xor")}
+_ON_FLOATS = {"IntTrueDiv": "Div", "FloatTrueDiv": "Div", "FloatPow": "Pow", "Pow": "Pow"}
 _ON_FLOATS |= {"FloorToInt": "Floor", "floor": "Floor", "CeilToInt": "Ceil", "ceiling": "Ceil"}
 _ON_FLOATS |= {"RoundToInt": "Round", "ToFloat": "Identity", "TruncToInt": "Identity"}
 _ON_FLOATS |= {f"OpaqueUnaryFn_{name}": name.title() for name in ("sqrt", "exp", "log", "sin", "cos", "tanh")}
@@ -39,6 +40,12 @@ _RELATIONS = {"==": "Equal", "<": "Less", "<=": "LessOrEqual", ">": "Greater", "
 
 def expression(number: Any) -> sympy.Basic:
     return number.node.expr if isinstance(number, SYMBOLIC) else sympy.sympify(number)
+
+
+def own_symbol(number: Any) -> sympy.Basic:
+    """What a number was when it was made, before PyTorch learnt that it equals something else."""
+    term = number.node._expr
+    return number.node.shape_env.unbacked_renamings.get(term, term)
 
 
 def same(first: Size, second: Size) -> bool:
@@ -76,13 +83,30 @@ class Sizes:
 
     def learn_shape(self, name: str, shape: Sequence[Size]) -> None:
         """Note a value whose shape tells of symbols not seen before: an input, or the result of `nonzero`."""
-        for axis, size in enumerate(map(expression, shape)):
-            if size.free_symbols and not size.free_symbols <= {*self._axes, *self._scalars}:
-                self._axes.setdefault(size, (name, axis))
+        for axis, size in enumerate(shape):
+            if isinstance(size, torch.SymInt):
+                for term in (expression(size), own_symbol(size)):
+                    is_new = not term.free_symbols <= {*self._axes, *self._scalars}
+                    if is_new and (term.is_Symbol or term == expression(size)):
+                        self._axes.setdefault(term, (name, axis))
+
+    def learn_axis(self, symbol: sympy.Basic, name: str, axis: int) -> None:
+        """Read a symbol from its own axis from now on, and not from one that is assumed to equal it."""
+        self._axes[symbol] = name, axis
+
+    def source(self, symbol: sympy.Basic) -> str | None:
+        """The value from whose shape a symbol is read."""
+        return self._axes[symbol][0] if symbol in self._axes else None
+
+    def knows(self, term: sympy.Basic) -> bool:
+        return term.free_symbols <= {
+            symbol for known in (*self._axes, *self._scalars) for symbol in known.free_symbols
+        }
 
     def learn_scalar(self, name: str, number: Any) -> None:
         """Note a vector of one element that holds a number read from data."""
-        self._scalars[expression(number)] = name
+        for symbol in own_symbol(number).free_symbols:  # A truth is `Eq(symbol, 1)`.
+            self._scalars[self._environment.unbacked_renamings.get(symbol, symbol)] = name
 
     def vector(self, sizes: Sequence[Any]) -> str:
         pieces = []
@@ -93,12 +117,15 @@ class Sizes:
                 pieces += [self._value(size, INT64) for size in run]
         if not pieces:
             return self._builder.constant(np.zeros(0, INT64))
-        return self._node("Concat", pieces, INT64, (len(sizes),), axis=0)
+        return self.node("Concat", pieces, INT64, (len(sizes),), axis=0)
 
     def scalar(self, number: Any, dtype: DType) -> str:
-        return self._node("Squeeze", [self._value(expression(number), dtype)], dtype, ())
+        return self.node("Squeeze", [self._value(expression(number), dtype)], dtype, ())
 
-    def _node(
+    def truth(self, condition: Any) -> str:
+        return self._value(condition, BOOL)
+
+    def node(
         self,
         op_type: str,
         inputs: Sequence[str],
@@ -113,12 +140,12 @@ class Sizes:
         if not term.free_symbols:
             number = bool(term) if term.is_Boolean else int(term) if term.is_Integer else float(term)
             return self._builder.constant(np.array([number]).astype(dtype))
-        return self._node("Cast", [self._compute(term)], dtype, to=dtypes.to_onnx(dtype))
+        return self.node("Cast", [self._compute(term)], dtype, to=dtypes.to_onnx(dtype))
 
     def _compute(self, term: Any) -> str:
         if term in self._axes:
             name, axis = self._axes[term]
-            return self._node("Shape", [name], INT64, start=axis, end=axis + 1)
+            return self.node("Shape", [name], INT64, start=axis, end=axis + 1)
         if term in self._scalars:
             return self._scalars[term]
         if term.is_Symbol:
@@ -128,50 +155,63 @@ class Sizes:
         kind, dtype = type(term).__name__, _dtype(term)
         if kind == "FloorDiv":
             return self._floor_division(*term.args)
+        if kind == "PowByNatural":
+            power = self.node("Pow", [self._value(part, FLOAT64) for part in term.args], FLOAT64)
+            return self.node("Cast", [self.node("Round", [power], FLOAT64)], INT64, to=dtypes.to_onnx(INT64))
+        if kind == "Abs":
+            return self.node("Abs", [self._value(term.args[0], dtype)], dtype)
+        if kind == "TruncToFloat":
+            return self._value(term.args[0], INT64)
         if kind == "Pow" and term.exp.is_Integer and term.exp > 0:
             return self._chain("Mul", [term.base] * int(term.exp), dtype)
         if kind in _ARITHMETIC:
             return self._chain(_ARITHMETIC[kind], term.args, dtype)
         if kind in _ON_FLOATS:
-            result = self._node(_ON_FLOATS[kind], [self._value(part, FLOAT64) for part in term.args], FLOAT64)
-            return self._node("Cast", [result], dtype, to=dtypes.to_onnx(dtype))
+            result = self.node(_ON_FLOATS[kind], [self._value(part, FLOAT64) for part in term.args], FLOAT64)
+            return self.node("Cast", [result], dtype, to=dtypes.to_onnx(dtype))
         if kind == "OpaqueUnaryFn_log2":
-            logarithm = self._node("Log", [self._value(term.args[0], FLOAT64)], FLOAT64)
-            exact = self._node("Div", [logarithm, self._value(sympy.log(2), FLOAT64)], FLOAT64)
-            # Rounding to float32 makes the logarithm of a power of two a whole number, as `ceil` needs.
-            return self._node("Cast", [exact], dtypes.FLOAT32, to=dtypes.to_onnx(dtypes.FLOAT32))
+            logarithm = self.node("Log", [self._value(term.args[0], FLOAT64)], FLOAT64)
+            exact = self.node("Div", [logarithm, self._value(sympy.log(2), FLOAT64)], FLOAT64)
+            return self._rounded(exact, 2**44)  # That of a power of two is then a whole number.
+        if kind == "RoundDecimal":
+            return self._rounded(self._value(term.args[0], FLOAT64), 10 ** int(term.args[1]))
         if kind == "Not":
-            return self._node("Not", [self._value(term.args[0], BOOL)], BOOL)
+            return self.node("Not", [self._value(term.args[0], BOOL)], BOOL)
         if kind == "Piecewise":
             (value, condition), *rest = term.args
             options = [self._value(option, dtype) for option in (value, sympy.Piecewise(*rest))]
-            return self._node("Where", [self._value(condition, BOOL), *options], dtype)
+            return self.node("Where", [self._value(condition, BOOL), *options], dtype)
         raise Unsupported(f"it needs the number {term}, and {kind} of a dynamic size has no translation")
 
     def _chain(self, op_type: str, terms: Sequence[Any], dtype: DType) -> str:
         values = [self._value(term, dtype) for term in terms]
-        return reduce(lambda left, right: self._node(op_type, [left, right], dtype), values)
+        return reduce(lambda left, right: self.node(op_type, [left, right], dtype), values)
+
+    def _rounded(self, value: str, steps: float) -> str:
+        scale = self._builder.constant(np.array([steps], FLOAT64))
+        whole = self.node("Round", [self.node("Mul", [value, scale], FLOAT64)], FLOAT64)
+        return self.node("Div", [whole, scale], FLOAT64)
 
     def _floor_division(self, dividend: Any, divisor: Any) -> str:
         top, bottom = self._value(dividend, INT64), self._value(divisor, INT64)
         if not all(self._environment.bound_sympy(term).lower >= 0 for term in (dividend, divisor)):
             # ONNX's Div rounds towards zero.
-            top = self._node("Sub", [top, self._node("Mod", [top, bottom], INT64)], INT64)
-        return self._node("Div", [top, bottom], INT64)
+            top = self.node("Sub", [top, self.node("Mod", [top, bottom], INT64)], INT64)
+        return self.node("Div", [top, bottom], INT64)
 
     def _relation(self, term: Any) -> str:
         if term.rel_op == "!=":
-            return self._node("Not", [self._relation(sympy.Eq(*term.args, evaluate=False))], BOOL)
+            return self.node("Not", [self._relation(sympy.Eq(*term.args, evaluate=False))], BOOL)
         dtype = FLOAT64 if FLOAT64 in map(_dtype, term.args) else INT64
-        return self._node(_RELATIONS[term.rel_op], [self._value(side, dtype) for side in term.args], BOOL)
+        return self.node(_RELATIONS[term.rel_op], [self._value(side, dtype) for side in term.args], BOOL)
 
     def _solved(self, symbol: sympy.Symbol) -> str:
         """A symbol that shapes hold only in a form such as `2 * half + 1`."""
         for size in self._axes:
             if size.free_symbols == {symbol} and (line := size.as_poly(symbol)) and line.degree() == 1:
                 slope, offset = (self._value(number, INT64) for number in line.all_coeffs())
-                return self._node(
-                    "Div", [self._node("Sub", [self._compute(size), offset], INT64), slope], INT64
+                return self.node(
+                    "Div", [self.node("Sub", [self._compute(size), offset], INT64), slope], INT64
                 )
         raise Unsupported(f"it needs the size {symbol}, which no tensor's shape tells")
 

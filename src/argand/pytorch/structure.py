@@ -32,6 +32,11 @@ def flatten(value: Any, path: str, found: dict[str, Any]) -> Tree:
     return Leaf(path, isinstance(value, Tensor) and value.is_complex())
 
 
+def fresh_copy(tensor: Tensor) -> Tensor:
+    """A plain tensor of its own. PyTorch would take one tensor that is given twice for one input."""
+    return tensor.detach().resolve_conj().resolve_neg().clone(memory_format=torch.contiguous_format)
+
+
 class Arguments:
     """The example call of a module."""
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import fx
 
-from argand.pytorch import places
-from argand.pytorch.internals import OperatorBase, get_attribute, pop_mode_temporarily
+from argand.pytorch import places, progress
+from argand.pytorch.assumptions import Assumptions
+from argand.pytorch.internals import OperatorBase, get_attribute, pop_mode_temporarily, tree_leaves
+from argand.pytorch.sizes import SYMBOLIC, own_symbol
 from argand.pytorch.translate import Translator
 from argand.types.errors import ArgandError, Unsupported
 
@@ -19,13 +21,24 @@ class NodeFailure(Unsupported):
     """An operator cannot be exported. The message already says which, and where."""
 
 
-def live_nodes(graph: fx.Graph) -> list[fx.Node]:
-    """The nodes that an output depends on. That leaves out PyTorch's assertions."""
-    needed = {graph.output_node()}
+def live_nodes(graph: fx.Graph, checked: Collection[Any] = ()) -> list[fx.Node]:
+    """The nodes that an output or a checked symbol depends on. That leaves out PyTorch's assertions."""
+    needed = {graph.output_node(), *_makers(graph, checked)}
     for node in reversed(graph.nodes):
         if node in needed:
             needed.update(node.all_input_nodes)
     return [node for node in graph.nodes if node in needed]
+
+
+def _makers(graph: fx.Graph, symbols: Collection[Any]) -> Iterator[fx.Node]:
+    """The first node to give each symbol. PyTorch forgets which that is, once it knows the symbol's value."""
+    wanted = set(symbols)
+    for node in graph.nodes if wanted else ():
+        numbers = (n for x in tree_leaves(node.meta.get("val")) for n in getattr(x, "shape", [x]))
+        given = wanted & {x for n in numbers if isinstance(n, SYMBOLIC) for x in own_symbol(n).free_symbols}
+        if given:
+            wanted -= given
+            yield node
 
 
 def describe(node: fx.Node) -> str:
@@ -37,14 +50,15 @@ def describe(node: fx.Node) -> str:
 
 
 class Walker:
-    def __init__(self, translator: Translator, after_node: Callable[[places.Place | None], None]) -> None:
-        self._translator, self._after_node = translator, after_node
+    def __init__(self, translator: Translator, assumptions: Assumptions) -> None:
+        self._translator, self._assumptions = translator, assumptions
         self.values: dict[fx.Node, Any] = {}
 
     def run(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
         values = self.values
         values.update(zip(module.graph.find_nodes(op="placeholder"), inputs))
-        for node in live_nodes(module.graph):
+        checked = {symbol for condition in self._assumptions.made for symbol in condition.free_symbols}
+        for node in live_nodes(module.graph, checked):
             if node.op == "get_attr":
                 found = get_attribute(module, str(node.target))
                 values[node] = partial(self._body, found) if isinstance(found, fx.GraphModule) else found
@@ -62,8 +76,10 @@ class Walker:
         if not isinstance(node.target, OperatorBase):  # Indexing a tuple, or arithmetic on sizes.
             return node.target(*args, **kwargs)  # type: ignore[operator]
         builder.hint, builder.place = node.name, place.brief if place else ""
+        progress.advance(place)
         try:
-            result = self._translator.call(node.target, args, kwargs, node.meta.get("val"))
+            with self._assumptions.asked_by(module=False, place=place):
+                result = self._translator.call(node.target, args, kwargs, node.meta.get("val"))
         except NodeFailure:
             raise
         except Exception as error:
@@ -72,5 +88,5 @@ class Walker:
                 f"cannot export {describe(node)}\n{cause}.\n"
                 "Write it with other operators, or define it as one of your own with argand.Domain"
             ) from error
-        self._after_node(place)
+        self._assumptions.require_free()
         return result

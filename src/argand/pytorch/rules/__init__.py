@@ -11,6 +11,7 @@ from argand.pytorch.rules import (  # noqa: F401
     movement,
     products,
     reductions,
+    resizing,
     searching,
 )
 from argand.pytorch.rules.table import decomposed, find

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from argand.pytorch.nodes import Form, Size, emit
+from argand.pytorch.nodes import Form, Size, defer, emit
 from argand.pytorch.promote import operand
 from argand.pytorch.rules.parts import own
 from argand.pytorch.rules.table import aten, prims, rule
-from argand.pytorch.sizes import fixed, same, same_shape
+from argand.pytorch.sizes import SYMBOLIC, fixed, same, same_shape
 
 _END = 2**63 - 1
 
@@ -183,6 +183,21 @@ def pad(
         [] if value is None or (isinstance(value, int | float) and not value) else [operand(value, x.dtype)]
     )
     return emit("Pad", x, pads, *fill, like=out, mode="edge" if mode == "replicate" else mode)
+
+
+def pad_by_sizes(input: Tensor, pad: Sequence[Size], mode: str = "constant", value: Any = None) -> Tensor:
+    """`F.pad` while capturing. PyTorch's own assumes that each symbolic width keeps its sign."""
+    if mode == "circular" or isinstance(value, (Tensor, *SYMBOLIC)) or None not in map(fixed, pad):
+        return NotImplemented
+    shape, widths = list(input.shape), list(pad)
+    for axis, before, after in zip(range(-1, -input.ndim - 1, -1), widths[::2], widths[1::2]):
+        shape[axis] += before + after
+    return defer(lambda outs, x: _pad(outs[0], x, widths, mode, value), [input], [Form(input.dtype, shape)])[
+        0
+    ]
+
+
+_pad = pad  # PyTorch's name for the widths hides it above.
 
 
 def _wrapped(x: Tensor, axis: int, before: Size, after: Size) -> Tensor:

@@ -1,0 +1,152 @@
+"""What happens at each of a module's calls to PyTorch while it is captured."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from argand.pytorch import places, statements
+from argand.pytorch.assumptions import Assumptions, branches_on_data
+from argand.pytorch.keeping import Keeper
+from argand.pytorch.progress import advance
+from argand.pytorch.rules import factories, factors, fourier, indexing, recurrent, reductions
+from argand.pytorch.values import Origin, Values, mapped
+from argand.types.errors import Unsupported
+
+# Functions that PyTorch cannot trace at a dynamic size, or not as one operator. A stand-in may return
+# `NotImplemented`, to leave the call to PyTorch.
+_STAND_INS: dict[Any, Callable[..., Any]] = {
+    torch.stft: fourier.stft,
+    torch.istft: fourier.istft,
+    Tensor.stft: fourier.stft,
+    Tensor.istft: fourier.istft,
+    torch.fft.fftfreq: fourier.fftfreq,
+    torch.fft.rfftfreq: fourier.rfftfreq,
+    torch.cov: reductions.covariance,
+    Tensor.cov: reductions.covariance,
+    torch.corrcoef: reductions.correlation,
+    Tensor.corrcoef: reductions.correlation,
+    torch.linalg.lstsq: factors.least_squares,
+    torch.lstm: recurrent.lstm,
+    torch.gru: recurrent.gru,
+    torch.rnn_tanh: recurrent.rnn_tanh,
+    torch.rnn_relu: recurrent.rnn_relu,
+    F.max_pool1d: reductions.pooled_in_one_dimension,
+    F.pad: indexing.pad_by_sizes,
+    **factories.STAND_INS,
+}
+
+_CONVERSIONS: dict[Any, Callable[[Any], Any]] = {
+    Tensor.__int__: int,
+    Tensor.__index__: operator.index,
+    Tensor.__float__: float,
+    Tensor.__complex__: complex,
+}
+_TRUTHS = {Tensor.__bool__, Tensor.is_nonzero, torch.is_nonzero}
+_COMPARISONS = {torch.equal, Tensor.equal, torch.allclose, Tensor.allclose, Tensor.__contains__}
+_ARRAYS = {Tensor.numpy, Tensor.__array__}
+_READERS = {Tensor.item, Tensor.tolist, *_CONVERSIONS, *_TRUTHS, *_COMPARISONS, *_ARRAYS}
+"""The functions that give Python a tensor's values."""
+
+_TAKE_SIZES = {"__getitem__", "__setitem__", "narrow", "select", "pad", "roll", "split", "topk", "unfold"}
+_TAKE_SIZES |= {"view", "reshape", "expand", "repeat", "new_zeros", "new_ones", "new_empty", "interpolate"}
+_MAKE_FROM_SIZES = {
+    "zeros",
+    "ones",
+    "empty",
+    "eye",
+    "rand",
+    "randn",
+    "linspace",
+    "hann_window",
+    "hamming_window",
+}
+"""Functions to which an integer tensor with no axes is a number: past the first argument, or anywhere."""
+
+
+class Interceptor(TorchFunctionMode):
+    """Notes each call and its line, evaluates what is constant, and puts stand-ins in place."""
+
+    def __init__(self, values: Values, assumptions: Assumptions, keeper: Keeper) -> None:
+        super().__init__()
+        self._values, self._assumptions, self._keeper = values, assumptions, keeper
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if torch.compiler.is_dynamo_compiling():  # It traces this very method, in the body of a torch.cond.
+            return function(*args, **kwargs)
+        if function in _READERS:
+            return self._read(function, args, kwargs)
+        if function is torch._assert and isinstance(args[0], Tensor):
+            return None
+        name = getattr(function, "__name__", "")
+        if name in _TAKE_SIZES | _MAKE_FROM_SIZES:
+            start, stop = int(name in _TAKE_SIZES), 2 if name == "__setitem__" else len(args)
+            args = (*args[:start], *mapped(self._as_number, args[start:stop]), *args[stop:])
+            kwargs = mapped(self._as_number, kwargs)
+        if name in ("squeeze", "squeeze_"):
+            self._note_squeezed(*args, **kwargs)
+        return self._traced(function, args, kwargs)
+
+    def _traced(self, function: Any, args: Any, kwargs: Any) -> Any:
+        if frame := places.users_frame():
+            self._keeper.watch(frame)
+        advance(place := places.of_frame(frame))
+        with (
+            torch.fx.traceback.preserve_node_meta(),
+            torch.fx.traceback.annotate({places.ANNOTATION: place}),
+            self._assumptions.asked_by(module=False, place=place),
+        ):
+            result = _STAND_INS[function](*args, **kwargs) if function in _STAND_INS else NotImplemented
+            if result is NotImplemented:
+                result = function(*args, **kwargs)
+        self._values.note(function, args, kwargs, result)
+        self._assumptions.require_free()
+        return result
+
+    def _read(self, function: Any, args: Any, kwargs: Any) -> Any:
+        """A constant is evaluated. Any other value is a symbol, on which an assertion can only be dropped."""
+        origin, example = self._values.result(function, args, kwargs)
+        if origin is Origin.CONSTANTS:
+            self._values.evaluated = True
+            return example
+        if function in _TRUTHS | _COMPARISONS:
+            if statements.is_asserting():
+                return statements.passing_truth() if example is None else example
+            if origin is Origin.DATA or function in _COMPARISONS:
+                raise branches_on_data()
+            return bool(self._item(args[0]))
+        if function in _ARRAYS:
+            raise Unsupported(
+                "the module gives NumPy a tensor that depends on its input."
+                f"{places.quoted(places.current())}\n"
+                "Write that part in PyTorch, or define it as an operator of your own with argand.Domain"
+            )
+        if function is Tensor.tolist:
+            return self._listed(args[0])
+        return _CONVERSIONS.get(function, lambda number: number)(self._item(args[0]))
+
+    def _item(self, x: Tensor) -> Any:
+        # PyTorch cannot read a view whose place in memory is symbolic.
+        return self._traced(Tensor.item, (self._traced(Tensor.clone, (x,), {}),), {})
+
+    def _listed(self, x: Tensor) -> Any:
+        if not x.ndim:
+            return self._item(x)
+        return [self._listed(self._traced(torch.select, (x, 0, at), {})) for at in range(x.shape[0])]
+
+    def _as_number(self, value: Any) -> Any:
+        is_number = isinstance(value, Tensor) and not value.ndim and value.dtype in (torch.int64, torch.int32)
+        return self._read(Tensor.item, (value,), {}) if is_number else value
+
+    def _note_squeezed(self, input: Tensor, dim: Any = None) -> None:
+        axes = range(input.ndim) if dim is None else [dim] if isinstance(dim, int) else dim
+        for size in (input.shape[axis] for axis in axes if input.ndim):
+            if isinstance(size, torch.SymInt):
+                self._assumptions.note_rank(size)
