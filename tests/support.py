@@ -55,8 +55,13 @@ def compiled(model, feeds, native=True, **session):
     opened = argand.InferenceSession(model, **session)
     outputs = opened.run(None, feeds)
     if native:
-        assert "NumPy" not in opened.explain(), opened.explain()
+        assert not on_numpy(opened), opened.explain()
     return outputs
+
+
+def on_numpy(session):
+    """The nodes of the latest plan that run on their NumPy kernels."""
+    return [node for work in session.router.work() if work.reason is not None for node in work.nodes]
 
 
 def in_a_fork(function):

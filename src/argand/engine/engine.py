@@ -15,6 +15,7 @@ from argand.engine.signatures import Signature
 from argand.interpret import Interpreter, owned
 from argand.lower import Cut
 from argand.model import Graph
+from argand.model.declared import DeclaredShapes
 from argand.program.allocation import return_freed_memory
 from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work
 from argand.program.builder import Decline
@@ -61,6 +62,7 @@ class Engine:
         self._graph, self._backend = graph, backend
         self._shelf = Shelf(backend.cache if isinstance(backend, CpuBackend) else None, identity, mapped)
         self.compiled: Compiled[Plan] = Compiled(Interface.of(graph), [])
+        self._declared = DeclaredShapes(graph)
         self._ready: dict[Plan, Segment] = {}
         self._recent: dict[Any, Step] = {}
         self.latest: Segment | None = None
@@ -121,6 +123,8 @@ class Engine:
             if len(self._recent) >= _REMEMBERED_SHAPES:
                 self._recent.clear()
             self._recent[shapes] = segment.run
+            if not isinstance(outputs, Onward):
+                self._declared.check(outputs)
             if segment.cut.accident:
                 _warn(f"{segment.cut.accident}, so it runs on NumPy; please report this")
             return outputs

@@ -11,7 +11,7 @@ from onnx import helper
 
 import argand
 from argand.ops.standard.resize import Rounding, Transformation
-from tests.support import interpreted, make_model
+from tests.support import interpreted, make_model, on_numpy
 
 HALF = Fraction(1, 2)
 CROP = Fraction(1, 10), Fraction(1)
@@ -91,7 +91,7 @@ def test_in_every_plan(amounts, modes):
         feeds = {"x": np.arange(length, dtype=np.float32), "amounts": given}
         session = session or argand.InferenceSession(resizing(amounts, feeds, modes))
         check(session.run(None, feeds), modes, length, scale)
-        assert "NumPy" not in session.explain()
+        assert not on_numpy(session)
 
 
 def test_a_long_signal_keeps_every_sample():
