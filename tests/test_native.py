@@ -290,3 +290,15 @@ def test_a_native_form_may_compute_a_table_with_another_operator():
 def test_the_guide_names_all_of_native():
     guide = (Path(__file__).parents[1] / "docs/custom-operators.md").read_text()
     assert [name for name in native.__all__ if f"`{name}" not in guide] == []
+
+
+def test_an_operator_may_be_named_after_numpy():
+    @argand.Domain("test").op
+    def NumPyNegate(x: argand.Tensor[np.float32]) -> argand.Tensor[np.float32]:
+        return -x
+
+    NumPyNegate.lower(lambda x: -x)
+    argand.check_operator(NumPyNegate, [X])
+    NumPyNegate.lower(lambda x: x)
+    with pytest.raises(RuntimeException, match="its native form and NumPy body differ"):
+        argand.check_operator(NumPyNegate, [X])

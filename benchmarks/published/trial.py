@@ -93,7 +93,7 @@ def _run(trial: Trial, path: Path, module: torch.nn.Module, calls: list[tuple], 
     with trial.noting_errors("Argand"):
         session = open_session("Argand", path, threads=1)
         trial.differences["Argand"] = difference([session.run(None, each) for each in feeds], expected)
-        trial.native = "NumPy" not in session.explain()
+        trial.native = all(work.reason is None for work in session.router.work())
         if seconds:
             ours, eager = partial(session.run, None, feeds[0]), partial(module, *calls[0])
             trial.seconds = race({"Argand": ours, "PyTorch": eager}, seconds)

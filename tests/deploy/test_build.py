@@ -199,6 +199,12 @@ def test_a_number_written_as_a_name_is_fixed(tmp_path):
     assert argand.build(model, tmp_path).inputs == {"x": "float32[128]"}
 
 
+def test_pools_take_no_plans_for_inputs_shorter_than_their_windows(tmp_path):
+    pool = "MaxPool <kernel_shape = [2, 2], strides = [2, 2]>"
+    model = parsed(f"g (float[1, 2, h, w] x) => (float[1, 2, ?, ?] y) {{ p = {pool} (x)  y = {pool} (p) }}")
+    assert len(argand.build(model, tmp_path).plans) == 1
+
+
 def test_plans_share_their_weights(tmp_path):
     table = noise(1000, 100)
     model = make_model(

@@ -177,7 +177,8 @@ class _Planner:
         """Sizes of 0 and 1 vanish and broadcast, so a plan that is made for them keeps them."""
         fixed = {symbol: sizes[symbol] for symbol in self.sizes_in(feeds) if exactly or sizes[symbol] < 2}
         signature = tuple((code, tuple(fixed.get(n, n) for n in shape)) for code, shape in self.general)
-        program, cut = lowered(self.graph, self.interface, signature, sizes, feeds, least=1)
+        has_open_sizes = bool(self.sizes_in(feeds))
+        program, cut = lowered(self.graph, self.interface, signature, sizes, feeds, 1, has_open_sizes)
         faults = [f"{self.graph.nodes[place]}: {reason}" for place, reason in cut.interpreted]
         later = (self.graph.nodes[place] for place in cut.later)
         faults += [

@@ -67,6 +67,7 @@ def lowered(
     sizes: Mapping[str, Any],
     example: Sequence[Any],
     least: int = LEAST_OPEN,
+    frugal: bool = False,
 ) -> tuple[Program, Cut]:
     """The graph for inputs of a signature, whose open sizes start at `least`.
 
@@ -80,7 +81,7 @@ def lowered(
             values[name] = Value(dtypes.from_onnx(form[0]), shape)
             if x.dtype.kind in "iu" and x.size <= SMALL and x.shape == tuple(map(dims.hint, shape)):
                 samples[name] = on_host(x)
-    return lower(graph, values, samples, sizes)
+    return lower(graph, values, samples, sizes, frugal)
 
 
 class Shelf(NamedTuple):

@@ -48,16 +48,18 @@ def lower(
     inputs: Mapping[str, Value],
     samples: Mapping[str, Array] | None = None,
     observed: Mapping[str, int | None] | None = None,
+    frugal: bool = False,
 ) -> tuple[Program, Cut]:
     """Lower what can be lowered, given a value for each of the graph's inputs that is a tensor of numbers.
 
     `samples` are what the small integer inputs hold now, and `observed` what runs have shown of the
-    sizes that depend on data. Both only give hints.
+    sizes that depend on data. Both only give hints. For `frugal`, see `Trace`.
     """
     pinned: dict[Node, str] = {}
     given = {name: _interleaved(x) if dtypes.is_complex(x.dtype) else x for name, x in inputs.items()}
     while True:
         trace = Trace(observed or {}, {inputs[name]: array for name, array in (samples or {}).items()})
+        trace.is_frugal = frugal
         with building(trace) as program:
             program.inputs = tuple(map(_stored, given.values()))
             scope = _Scope(ChainMap(dict(given)), dict(graph.constants))

@@ -61,6 +61,8 @@ class Trace:
     """What the small inputs hold in the run being planned."""
     origin: str = ""
     serials: Iterator[int] = field(default_factory=itertools.count)
+    is_frugal: bool = False
+    """Whether a few plans, all made beforehand, must serve every size."""
 
     def symbol(self, guess: int = _GUESS, low: int = 0, extent: Dim | None = None) -> Symbol:
         """A new symbol whose value is set while the program runs."""
@@ -167,6 +169,14 @@ def require(condition: bool | Condition, message: str) -> None:
         current().check(condition, message)
     elif not condition:
         raise ValueError(message)
+
+
+def usually(condition: bool | Condition, message: str) -> bool:
+    """Decide a condition that only odd input breaks. Where plans are few, it is required instead."""
+    if (builder := is_building()) and builder.trace.is_frugal:
+        require(condition, message)
+        return True
+    return bool(condition)
 
 
 def assume(condition: bool | Condition) -> None:

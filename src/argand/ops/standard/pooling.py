@@ -12,9 +12,11 @@ from argand.ops.annotations import Float, NodeInfo, Real, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import Data
 from argand.ops.standard.window import AutoPad, Ints, Window, window_over
-from argand.program.builder import suspended
+from argand.program.builder import suspended, usually
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
+
+_TOO_SHORT = "the window is longer than the input"
 
 
 @standard.formula
@@ -125,7 +127,7 @@ def _rounded(window: Window, ceil_mode: bool) -> Window:
     for length, (before, after), stride, span in zip(
         window.lengths, window.pads, window.strides, window.spans
     ):
-        if ceil_mode or (stride > 1 and length + before + after < span):
+        if ceil_mode or (stride > 1 and not usually(length + before + after >= span, _TOO_SHORT)):
             overhang = (span - length - before - after) % stride if isinstance(length, int) else stride - 1
             after = dims.minimum(after + overhang, span - 1)
         pads.append((before, after))
@@ -134,11 +136,11 @@ def _rounded(window: Window, ceil_mode: bool) -> Window:
 
 def _patches(x: Data, window: Window, fill: Data = 0) -> Data:
     x = xp.pad(x, window.pads, fill)
-    axes = zip(x.shape[-window.rank :], window.spans, window.strides)
-    counts = [(length - span) // stride + 1 for length, span, stride in axes]
-    if all(count >= 1 for count in counts):
+    slacks = [length - span for length, span in zip(x.shape[-window.rank :], window.spans)]
+    if all(usually(slack >= 0, _TOO_SHORT) for slack in slacks):
         return xp.windows(x, window.taps, window.strides, window.dilations)
-    require(all(count >= 0 for count in counts), "the window is longer than the input")
+    counts = [slack // stride + 1 for slack, stride in zip(slacks, window.strides)]
+    require(all(count >= 0 for count in counts), _TOO_SHORT)
     return xp.full([*x.shape[: -window.rank], *counts, *window.taps], fill, x.dtype)
 
 

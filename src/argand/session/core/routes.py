@@ -18,6 +18,7 @@ import numpy as np
 from argand.engine import DeviceEngine, Engine
 from argand.interpret import Interpreter, owned
 from argand.model import Graph, Model
+from argand.model.declared import DeclaredShapes
 from argand.model.signature import Signature, flat_signature, signature_of
 from argand.program.backend import Backend, Work
 from argand.rewrite import keep_wide, optimise, prune
@@ -219,7 +220,13 @@ class Router:
     def _interpreter(self, graph: Graph) -> tuple[Compute, Callable[[], list[Work]]]:
         run = self._timer.of_interpreter(graph) if self._timer else Interpreter(graph).run
         work = [Work(f"All {len(graph.nodes)} nodes run on their NumPy kernels, as ORT_DISABLE_ALL asks.")]
-        return lambda values: owned(run(values)), work.copy
+        declared = DeclaredShapes(graph)
+
+        def compute(values: Sequence[Any]) -> list[Any]:
+            declared.check(results := run(values))
+            return owned(results)
+
+        return compute, work.copy
 
     def _identity(self, outputs: tuple[str, ...], opened: frozenset[str]) -> str:
         """What keys the disk cache. A user's operator may change while the file stays the same."""
