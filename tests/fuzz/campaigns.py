@@ -18,7 +18,7 @@ from tests.fuzz.capped import GIGABYTE, Crash, capped
 
 FAULT = "FAULT"
 
-_BATCH = 50
+_BATCH = 250
 
 
 def settings_of(seed):

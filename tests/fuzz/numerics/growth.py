@@ -15,7 +15,7 @@ LAYERS = {
     **{layers.convolution: 6, layers.wide_convolution: 7, layers.transposed_convolution: 4},
     **{layers.pooling: 4, layers.resizing: 3, layers.sampling: 1, layers.overlap_add: 1},
     **{layers.softmax: 3, layers.layer_norm: 5, layers.channel_norm: 3, steps.long_reduction: 9},
-    **{layers.recurrent: 2, layers.fourier: 5, layers.short_time_fourier: 3},
+    **{layers.long_channel: 1.5, layers.recurrent: 2, layers.fourier: 5, layers.short_time_fourier: 3},
     **{quantised.product: 4, quantised.convolution: 4, quantised.on_codes: 3, quantised.packed_product: 1.5},
 }
 """How often each is tried."""
@@ -36,13 +36,7 @@ STEPS = {
     **dict.fromkeys(rarer.STEPS, 0.5),
 }
 
-_LONG_SUMS = {
-    steps.long_reduction: 6,
-    layers.deep_product: 2,
-    layers.softmax: 1,
-    layers.layer_norm: 1,
-    layers.pooling: 1,
-}
+_LONG_SUMS = {steps.long_reduction: 3, layers.deep_product: 1, layers.long_channel: 2}
 _EITHER = STEPS | {layer: often / 4 for layer, often in LAYERS.items()}
 
 

@@ -289,6 +289,19 @@ def channel_norm(d, x):
             d.add("LRN", x, size=d.pick(1, 3, 5), alpha=d.pick(1e-4, 0.1), beta=d.pick(0.75, 0.5))
 
 
+def long_channel(d, x):
+    """What sums over the whole of a long signal."""
+    channels, dtype = d.pick(1, 1, 2, 16), F32 if x.dtype == F64 else float_of(x)
+    x = source(d, [1, channels, d.filling(channels, 1)], dtype)
+    match d.pick("GlobalAveragePool", "InstanceNormalization", "Softmax"):
+        case "InstanceNormalization" as op:
+            d.add(op, x, *(weights(d, [channels], dtype) for _ in range(2)), epsilon=1e-5)
+        case "Softmax":
+            d.add("Softmax", x, axis=2)
+        case op:
+            d.add(op, x)
+
+
 def _attention_mask(d, shape, dtype):
     """Each query keeps its first key, since a row that is all masked has no agreed result."""
 
