@@ -234,9 +234,9 @@ class Draft:
     def concatenate(self, xs: Sequence[Any], axis: int) -> Term:
         return self.op("Concat", *xs, axis=axis)
 
-    def interleave(self, real: Term, imag: Term) -> Term:
-        """Parts as one tensor with a last axis of 2."""
-        return self.concatenate([self.expand_dims(real, -1), self.expand_dims(imag, -1)], -1)
+    def interleave(self, *parts: Term) -> Term:
+        """Parts as one tensor, whose last axis chooses among them."""
+        return self.concatenate([self.expand_dims(part, -1) for part in parts], -1)
 
     def deinterleave(self, pairs: Term) -> tuple[Term, Term]:
         return self.op("Gather", pairs, 0, axis=-1), self.op("Gather", pairs, 1, axis=-1)

@@ -19,6 +19,7 @@ from argand.lift.steps import SPELLINGS
 from argand.model.draft import Draft, Term
 from argand.ops import Operator
 from argand.ops.domains import microsoft, own
+from argand.ops.microsoft.fourier import settings_for
 from argand.ops.own.fourier import FFT, HermitianFFT, RealFFT
 from argand.ops.own.pair import Pair
 from argand.program import Decline
@@ -125,9 +126,8 @@ def _components(site: PortableSite, shape: Sizes) -> list[Term]:
 
 
 def _give_stacked(site: PortableSite, transform: _Transform, parts: Sequence[Term]) -> str:
-    d = site.draft
-    results, how = transform.write(d, parts)
-    site.give([d.concatenate([d.expand_dims(result, -1) for result in results], -1)])
+    results, how = transform.write(site.draft, parts)
+    site.give([site.draft.interleave(*results)])
     return how
 
 
@@ -181,16 +181,10 @@ def _stft(site: PortableSite) -> str:
     return how
 
 
-def _contrib_settings(site: PortableSite) -> dict[str, Any]:
-    attributes = site.attributes
-    return {
-        "axes": list(range(-attributes["signal_ndim"], 0)),
-        "norm": "ortho" if attributes["normalized"] else "backward",
-    }
-
-
 def _rfft(site: PortableSite) -> str:
-    settings = {**_contrib_settings(site), "inverse": False, "onesided": site.attributes["onesided"]}
+    given = site.attributes
+    settings = settings_for(given["signal_ndim"], given["normalized"])
+    settings |= {"inverse": False, "onesided": given["onesided"]}
     return _give_stacked(site, _Transform(RealFFT, settings, site.shape(0)), site.inputs)
 
 
@@ -203,10 +197,8 @@ def _irfft(site: PortableSite) -> str:
         lengths = d.constant([*[-1] * count, *lengths.constant][-count:], dtypes.INT64)
     elif lengths:
         lengths = d.op("Slice", d.concatenate([[-1] * count, lengths], 0), [-count], [2 * count])
-    transform = _Transform(
-        HermitianFFT, {**_contrib_settings(site), "inverse": True}, shape and shape[:-1], lengths
-    )
-    results, how = transform.write(d, parts)
+    settings = {**settings_for(count, site.attributes["normalized"]), "inverse": True}
+    results, how = _Transform(HermitianFFT, settings, shape and shape[:-1], lengths).write(d, parts)
     site.give(results)
     return how
 

@@ -20,7 +20,7 @@ def _unpaired(x: Any) -> tuple[Any, Any]:
     return x[..., 0], x[..., 1]
 
 
-def _settings(signal_ndim: int, normalized: bool) -> dict[str, Any]:
+def settings_for(signal_ndim: int, normalized: bool) -> dict[str, Any]:
     return {"axes": list(range(-signal_ndim, 0)), "norm": "ortho" if normalized else "backward"}
 
 
@@ -28,7 +28,7 @@ def _settings(signal_ndim: int, normalized: bool) -> dict[str, Any]:
 def Rfft(
     x: Tensor[Float], *, signal_ndim: Rank = 1, normalized: bool = False, onesided: bool = True
 ) -> Tensor[Float]:
-    return xp.stack(fourier.RealFFT(x, onesided=onesided, **_settings(signal_ndim, normalized)), -1)
+    return xp.stack(fourier.RealFFT(x, onesided=onesided, **settings_for(signal_ndim, normalized)), -1)
 
 
 def _lengths(spectrum: Any, given: Any, signal_ndim: int, onesided: bool) -> list[Any]:
@@ -50,7 +50,7 @@ def Irfft(
     """m bins give 2(m-1) samples. `length` is Argand's addition, without which no odd signal comes back."""
     real, imag = _unpaired(x)
     lengths = xp.constant(_lengths(real, () if length is None else xp.sizes(length), signal_ndim, onesided))
-    return fourier.HermitianFFT(real, imag, lengths, inverse=True, **_settings(signal_ndim, normalized))
+    return fourier.HermitianFFT(real, imag, lengths, inverse=True, **settings_for(signal_ndim, normalized))
 
 
 @microsoft.op
