@@ -22,7 +22,6 @@ ROUNDINGS = {
     "round_prefer_floor": lambda place: math.ceil(place - HALF),
     "round_prefer_ceil": lambda place: math.floor(place + HALF),
 }
-# In each, float32 misses a tie or a whole number.
 SIZES = [(14, 83), (26, 22), (22, 26), (7, 23), (51, 21), (1333, 31), (6, 1)]
 SCALES = [(11, Fraction(3, 5)), (23, Fraction(17, 10)), (22, Fraction(1, 3)), (1333, Fraction(62, 1333))]
 
