@@ -15,7 +15,16 @@ from argand.pytorch import places, statements
 from argand.pytorch.assumptions import Assumptions, branches_on_data
 from argand.pytorch.keeping import Keeper
 from argand.pytorch.progress import advance
-from argand.pytorch.rules import factories, factors, fourier, indexing, recurrent, reductions
+from argand.pytorch.rules import (
+    composites,
+    factories,
+    factors,
+    fourier,
+    indexing,
+    recurrent,
+    reductions,
+    windows,
+)
 from argand.pytorch.values import Origin, Values, mapped
 from argand.types.errors import Unsupported
 
@@ -37,9 +46,10 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     torch.gru: recurrent.gru,
     torch.rnn_tanh: recurrent.rnn_tanh,
     torch.rnn_relu: recurrent.rnn_relu,
-    F.max_pool1d: reductions.pooled_in_one_dimension,
     F.pad: indexing.pad_by_sizes,
+    **composites.STAND_INS,
     **factories.STAND_INS,
+    **windows.STAND_INS,
 }
 
 _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {

@@ -1,18 +1,27 @@
 """Our own translations: for what PyTorch's lack, above all complex tensors, or say in a roundabout way."""
 
 from argand.pytorch.rules import (  # noqa: F401
+    attention,
     control,
+    doubles,
     elementwise,
     factors,
     fourier,
     indexing,
     linalg,
     linear,
+    losses,
     movement,
+    operands,
     products,
     reductions,
     resizing,
+    sampling,
+    scattering,
     searching,
+    stable,
+    statistics,
+    windows,
 )
 from argand.pytorch.rules.table import decomposed, find
 

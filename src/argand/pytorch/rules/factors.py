@@ -16,7 +16,7 @@ from argand.pytorch.nodes import Size
 from argand.pytorch.rules.control import repeated
 from argand.pytorch.rules.indexing import cut
 from argand.pytorch.rules.parts import imaginary_parts
-from argand.pytorch.rules.table import aten, complex_rule, rule
+from argand.pytorch.rules.table import aten, rule
 
 _TAYLOR_TERMS = {torch.float32: 10, torch.float64: 18}
 """For a matrix of norm 1, the first term of exp's series that is left out is below the dtype's precision."""
@@ -111,7 +111,7 @@ def _signed_pivots(a: Tensor) -> Tensor:
     return torch.where(pivots == _numbers(a)[2] + 1, diagonal, -diagonal)
 
 
-@complex_rule(aten.linalg_det, aten.det)
+@rule(aten.linalg_det, aten.det)
 def determinant(out: Tensor, a: Tensor) -> Tensor:
     return _signed_pivots(a).prod(-1)
 

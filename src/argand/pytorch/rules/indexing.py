@@ -158,7 +158,7 @@ def diagonal_scatter(
 
 
 @rule(aten.unfold, aten.unfold_copy)
-def unfold(out: Tensor, x: Tensor, axis: int, size: int, step: int) -> Tensor:
+def unfold(out: Form | Tensor, x: Tensor, axis: int, size: int, step: int) -> Tensor:
     if not x.ndim:
         return x.reshape(out.shape)
     signal = x.movedim(axis, -1)

@@ -158,6 +158,12 @@ def unbind(outs: Sequence[Tensor], x: Tensor, axis: int = 0) -> list[Tensor]:
     return [x.select(axis, at) for at in range(len(outs))]
 
 
+@rule(aten.repeat_interleave.self_int)
+def repeat_each_alike(out: Tensor, x: Tensor, count: Size, axis: int | None = None, **_: Any) -> Tensor:
+    x, after = (x.flatten(), 1) if axis is None else (x, axis % x.ndim + 1)
+    return reshape(out, x.unsqueeze(after).expand(*x.shape[:after], count, *x.shape[after:]))
+
+
 @rule(aten.repeat)
 def repeat(out: Tensor, x: Tensor, repeats: Sequence[Size]) -> Tensor:
     return emit("Tile", x.reshape([1] * (out.ndim - x.ndim) + list(x.shape)), repeats, like=out)

@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from argand.pytorch.nodes import Form, emit
-from argand.pytorch.rules.table import aten, complex_rule, rule
+from argand.pytorch.rules.table import aten, complex_rule, is_double, rule
+from argand.pytorch.rules.windows import convolve, convolve_transposed, per_axis
+from argand.pytorch.sizes import fixed
 
 
 @complex_rule(aten.matmul, aten.mm, aten.bmm, aten.mv, aten.dot)
@@ -87,7 +89,7 @@ def conv_transpose(
 
 @rule(aten.convolution)
 def convolution(
-    out: Tensor,
+    out: Form | Tensor,
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
@@ -98,27 +100,30 @@ def convolution(
     output_padding: Sequence[int],
     groups: int,
 ) -> Tensor:
-    def per_axis(setting: Sequence[Any]) -> list[Any]:
-        return list(setting) * ((weight.ndim - 2) // len(setting))
-
-    if isinstance(padding, str):
-        spans = [
-            step * (size - 1) * (padding == "same")
-            for step, size in zip(per_axis(dilation), weight.shape[2:])
-        ]
-        pads = [span // 2 for span in spans] + [span - span // 2 for span in spans]
-    else:
-        pads = per_axis(padding) * 2
-    batched = x.ndim == weight.ndim
-    result = emit(
+    if x.ndim < weight.ndim:
+        settings = stride, padding, dilation, transposed, output_padding, groups
+        return convolution(Form(out.dtype, (1, *out.shape)), x[None], weight, bias, *settings).squeeze(0)
+    rank = weight.ndim - 2
+    layout = per_axis(rank, weight.shape[2:], stride, 0 if isinstance(padding, str) else padding, dilation)
+    if padding == "same":
+        layout = [window._replace(padding=(window.span - 1) // 2) for window in layout]
+    ends = [window.span // 2 if padding == "same" else window.padding for window in layout]
+    if is_double(x):
+        y = (convolve_transposed if transposed else convolve)(x, weight, layout, out.shape[2:], groups)
+        return y if bias is None else y + bias.reshape(-1, *[1] * rank)
+    pads = [window.padding for window in layout] + ends
+    if not transposed and None in map(fixed, pads):
+        lengths = [size + before + after for size, before, after in zip(x.shape[2:], pads, ends)]
+        padded = Form(x.dtype, (*x.shape[:2], *lengths))
+        x, pads = emit("Pad", x, [0, 0, *pads[:rank], 0, 0, *ends], like=padded), [0] * len(pads)
+    return emit(
         "ConvTranspose" if transposed else "Conv",
-        x if batched else x.unsqueeze(0),
+        x,
         *([weight] if bias is None else [weight, bias]),
-        like=out if batched else Form(out.dtype, (1, *out.shape)),
-        strides=per_axis(stride),
+        like=out,
+        strides=[window.step for window in layout],
         pads=pads,
-        dilations=per_axis(dilation),
-        output_padding=per_axis(output_padding) if transposed else None,
+        dilations=[window.dilation for window in layout],
+        output_padding=list(output_padding) * (rank // len(output_padding)) if transposed else None,
         group=groups,
     )
-    return result if batched else result.squeeze(0)

@@ -129,18 +129,3 @@ def median(outs: Any, x: Tensor, axis: int, keep: bool = False) -> list[Tensor]:
 def kth_smallest(outs: Any, x: Tensor, k: int, axis: int = -1, keep: bool = False) -> list[Tensor]:
     picked = [y.select(axis, -1) for y in x.topk(k, axis, largest=False)]
     return [y.unsqueeze(axis) for y in picked] if keep else picked
-
-
-def pooled_in_one_dimension(
-    input: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor:
-    """`F.max_pool1d` while capturing. PyTorch's own fixes the length, unless it also gives indices."""
-    if all(isinstance(size, int) for size in input.shape):
-        return NotImplemented
-    return torch.max_pool1d_with_indices(input, kernel_size, stride or (), padding, dilation, ceil_mode)[0]

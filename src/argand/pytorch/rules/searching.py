@@ -42,7 +42,7 @@ def search(
 
     def halve(_: Tensor, found: Tensor, stride: Tensor) -> list[Tensor]:
         tried = torch.minimum(found + stride, size)
-        last = row[tried - 1] if row.ndim == 1 else row.gather(-1, tried - 1)
+        last = row.take(tried - 1) if row.ndim == 1 else row.gather(-1, tried - 1)
         beyond = last > x if right or side == "right" else last >= x
         return [torch.where(beyond, found, tried), (stride + 1) // 2]
 

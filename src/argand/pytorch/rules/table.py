@@ -36,9 +36,20 @@ def if_present(name: str) -> list[Any]:
     return [getattr(aten, name)] if hasattr(aten, name) else []
 
 
+def overloads(names: str) -> list[Any]:
+    """Every overload of the operators that a text names, for rules that need to know which was called."""
+    packets = [getattr(aten, name) for name in names.split()]
+    return [getattr(packet, overload) for packet in packets for overload in packet.overloads()]
+
+
 def complex_rule(*operators: Any) -> Callable[[Rule], Rule]:
     """Like `rule`, for when an argument or a result is complex."""
     return rule(*operators, complex_only=True)
+
+
+def is_double(x: torch.Tensor) -> bool:
+    """Whether a tensor is of a precision in which ORT lacks many kernels."""
+    return x.dtype in (torch.float64, torch.complex128)
 
 
 def prefer_decomposition(*operators: Any) -> None:
