@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from argand.abi.stubs import call, stub
 from argand.abi.table import Address, Handle, slot
 from argand.abi.tensors import Tensor, sizes_at
-from argand.llvm.targets import available_cores
+from argand.cpu.runtime.cores import available_cores
 from argand.types.dtypes import DType
 
 _WORTH_THREADS = 300e-6

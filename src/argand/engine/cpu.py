@@ -6,10 +6,11 @@ from argand.cpu.artifact import Artifact, compile_schedule
 from argand.cpu.cache import Cache, shared
 from argand.cpu.executable import CpuExecutable
 from argand.cpu.guarded import GuardedExecutable, guarded_side
+from argand.cpu.runtime.cores import available_cores
 from argand.cpu.runtime.native import MOST_THREADS
 from argand.cpu.tactics import schedule
 from argand.llvm.jit import Renaming
-from argand.llvm.targets import available_cores, host_target
+from argand.llvm.targets import host_target
 from argand.program.graph import Program
 from argand.program.target import Target
 

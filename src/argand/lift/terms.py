@@ -77,7 +77,7 @@ class Terms:
 
     def _atom(self, atom: dims.Atom) -> Term:
         if atom.dim not in self.sizes:
-            assert isinstance(atom, dims.Call), f"nothing gives {atom} a value"
+            assert isinstance(atom, dims.Compound), f"nothing gives {atom} a value"
             function = {"floordiv": "floor_divide", "min": "minimum", "max": "maximum"}[atom.function]
             left, right = self.size(atom.left), self.size(atom.right)
             if function == "floor_divide" and not dims.nonnegative(atom.right - 1):

@@ -9,7 +9,7 @@ import numpy as np
 from argand.llvm.functions import floor_divide
 from argand.llvm.language import Var, literal, maximum, minimum, select
 from argand.types import dims
-from argand.types.dims import Atom, Call, Dim, Symbol, Symbolic
+from argand.types.dims import Atom, Compound, Dim, Symbol, Symbolic
 from argand.types.dtypes import FLOAT64, INT64
 
 _SAFE = 2.0**62
@@ -43,7 +43,7 @@ def _age(monomial: tuple[Atom, ...]) -> tuple[bool, list[Symbol]]:
 def _atom(atom: Atom, value_of: Callable[[Symbol], Var]) -> Var:
     if isinstance(atom, Symbol):
         return value_of(atom)
-    assert isinstance(atom, Call)
+    assert isinstance(atom, Compound)
     left, right = evaluate(atom.left, value_of), evaluate(atom.right, value_of)
     if atom.function != "floordiv":
         return minimum(left, right) if atom.function == "min" else maximum(left, right)
@@ -54,10 +54,10 @@ def _atom(atom: Atom, value_of: Callable[[Symbol], Var]) -> Var:
     return select(right.equals(0), 0, floor_divide(left, select(right.equals(0), 1, right)))
 
 
-def divisions(dim: Dim) -> Iterator[Call]:
+def divisions(dim: Dim) -> Iterator[Compound]:
     """Those that take a division instruction, which LLVM never lifts out of a loop by itself."""
     for atom in dim.atoms() if isinstance(dim, Symbolic) else ():
-        if isinstance(atom, Call):
+        if isinstance(atom, Compound):
             yield from (*divisions(atom.left), *divisions(atom.right))
             if atom.function == "floordiv" and not isinstance(atom.right, int):
                 yield atom
@@ -84,5 +84,5 @@ def _polynomials(dim: Dim) -> Iterator[Symbolic]:
     if isinstance(dim, Symbolic):
         yield dim
         for atom in dim.atoms():
-            if isinstance(atom, Call):
+            if isinstance(atom, Compound):
                 yield from (*_polynomials(atom.left), *_polynomials(atom.right))

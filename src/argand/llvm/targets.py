@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import math
 import os
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import llvmlite.binding as llvm
 
 from argand.program.target import Target
 from argand.types.errors import InvalidArgument
-
-_SYSTEM = Path("/")
 
 # Bytes in a vector, and vector registers.
 _VECTORS = {"avx512": (64, 32), "avx2": (32, 16), "sse4": (16, 16), "neon": (16, 32)}
@@ -77,25 +72,3 @@ def _cache_bytes() -> int:
         return int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip("K\n")) << 10
     except (OSError, ValueError):
         return Target.cache_bytes
-
-
-def available_cores() -> int:
-    """The cores that this process may use, by its affinity and its cgroup's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min([cores, *_quotas(_SYSTEM)]))
-
-
-def _quotas(system: Path) -> Iterator[int]:
-    """Those of this process's groups and of all above them, in either version of cgroups."""
-    groups = {"": PurePosixPath(), "cpu": PurePosixPath()}
-    with contextlib.suppress(OSError, ValueError):
-        for line in (system / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            groups.update(dict.fromkeys(controllers.split(","), PurePosixPath(path.lstrip("/"))))
-    for controller, names in {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}.items():
-        for group in (groups[controller], *groups[controller].parents):
-            folder = system / "sys/fs/cgroup" / controller / group
-            with contextlib.suppress(OSError, ValueError):  # The file is absent, or says "max".
-                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
-                if quota > 0 and period > 0:
-                    yield math.ceil(quota / period)

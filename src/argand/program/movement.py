@@ -173,7 +173,7 @@ def _broadcast_sizes(left: Dim, right: Dim) -> Dim:
     if isinstance(left, int) and isinstance(right, int):
         raise ValueError(f"sizes {left} and {right} do not broadcast")
     assume(left == right)
-    return min(left, right, key=lambda size: (not isinstance(size, int), len(str(size)), str(size)))
+    return min(left, right, key=lambda size: (dims.size(size), dims.order(size)))
 
 
 def broadcast_to(x: Value, shape: Iterable[Dim]) -> Value:

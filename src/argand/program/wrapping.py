@@ -38,7 +38,7 @@ def _reach(atom: Atom) -> Dim:
         return abs(atom.dim) if atom.extent is None else _magnitude(atom.extent)
     if all(symbol.extent is None for symbol in atom.dim.symbols):
         return abs(atom.dim)
-    assert isinstance(atom, dims.Call)
+    assert isinstance(atom, dims.Compound)
     return _magnitude(atom.left) + (0 if atom.function == "floordiv" else _magnitude(atom.right))
 
 

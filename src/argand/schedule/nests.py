@@ -14,7 +14,7 @@ from argand.schedule.ir import (
 )
 from argand.schedule.layout import Index, typical_stride
 from argand.types import dims
-from argand.types.dims import Call, Dim, Shape, Symbol, Symbolic
+from argand.types.dims import Compound, Dim, Shape, Symbol, Symbolic
 
 Body = TypeVar("Body")
 
@@ -41,9 +41,9 @@ def _dims_in(body: Any) -> list[Symbolic]:
     return [part for part in parts(body) if isinstance(part, Symbolic)]
 
 
-def _divisions(dim: Dim) -> Iterable[Call]:
+def _divisions(dim: Dim) -> Iterable[Compound]:
     for atom in dim.atoms() if isinstance(dim, Symbolic) else ():
-        if isinstance(atom, Call):
+        if isinstance(atom, Compound):
             yield from (*_divisions(atom.left), *_divisions(atom.right))
             if atom.function == "floordiv":
                 yield atom

@@ -29,7 +29,6 @@ LARGEST = 1 << 48
 class Atom:
     """A factor of a term."""
 
-    key: Any
     hint: int
     interval: Interval
     size = 1
@@ -72,14 +71,14 @@ class Symbol(Atom):
         self.interval = (low, LARGEST if extent is None else max(interval(extent)[1] - 1, 0))
 
 
-class Call(Atom):
+class Compound(Atom):
     """A floor division, minimum or maximum that does not simplify."""
 
     def __init__(self, function: Literal["floordiv", "min", "max"], left: Dim, right: Dim) -> None:
         self.function, self.left, self.right = function, left, right
         self.order = function, -1, (order(left), order(right))
         self._hash, self.size = hash((function, left, right)), 1 + size(left) + size(right)
-        self.hint = hint(_CALLS[function](hint(left), hint(right)))
+        self.hint = hint(_FUNCTIONS[function](hint(left), hint(right)))
         (left_low, left_high), (right_low, right_high) = interval(left), interval(right)
         if function != "floordiv":
             pick = min if function == "min" else max
@@ -89,8 +88,6 @@ class Call(Atom):
         else:
             reach = max(-left_low, left_high)
             self.interval = (0 if min(left_low, right_low) >= 0 else -reach, reach)
-
-    key = property(repr)
 
 
 class Symbolic:
@@ -116,7 +113,7 @@ class Symbolic:
         for atom in self.atoms():
             if isinstance(atom, Symbol):
                 found.add(atom)
-            elif isinstance(atom, Call):
+            elif isinstance(atom, Compound):
                 found |= symbols(atom.left, atom.right)
         return frozenset(found)
 
@@ -125,8 +122,6 @@ class Symbolic:
 
     def __repr__(self) -> str:
         return spelt(self)
-
-    key = property(__repr__)
 
     def __hash__(self) -> int:
         return self._hash
@@ -284,7 +279,7 @@ def hint(dim: Dim) -> int:
 
 
 def size(dim: Dim) -> int:
-    """How many numbers, symbols and calls it takes to write `dim` out."""
+    """How many numbers, symbols and compounds it takes to write `dim` out."""
     return len(dim.terms) + sum(atom.size for atom in dim.atoms()) if isinstance(dim, Symbolic) else 1
 
 
@@ -299,7 +294,7 @@ def spelt(dim: Dim, names: Mapping[Any, str] = {}) -> str:
         return str(dim)
 
     def word(atom: Any) -> str:
-        if isinstance(atom, Call):
+        if isinstance(atom, Compound):
             return f"{atom.function}({spelt(atom.left, names)}, {spelt(atom.right, names)})"
         return names.get(atom, atom.key)
 
@@ -322,13 +317,13 @@ def symbols(*dims: Dim) -> frozenset[Symbol]:
 def minimum(left: Dim, right: Dim) -> Dim:
     if nonnegative(right - left):
         return left
-    return right if nonnegative(left - right) else Call("min", *sorted((left, right), key=order)).dim
+    return right if nonnegative(left - right) else Compound("min", *sorted((left, right), key=order)).dim
 
 
 def maximum(left: Dim, right: Dim) -> Dim:
     if nonnegative(left - right):
         return left
-    return right if nonnegative(right - left) else Call("max", *sorted((left, right), key=order)).dim
+    return right if nonnegative(right - left) else Compound("max", *sorted((left, right), key=order)).dim
 
 
 def ceil_divide(left: Dim, right: Dim) -> Dim:
@@ -346,7 +341,7 @@ def floor_divide(left: Dim, right: Dim) -> Dim:
         return quotient
     if isinstance(right, int) and isinstance(rest, Symbolic):
         return quotient + _divide_by_integer(rest, right)
-    return quotient + Call("floordiv", rest, right).dim
+    return quotient + Compound("floordiv", rest, right).dim
 
 
 def _long_division(left: Dim, right: Dim) -> tuple[Dim, Dim]:
@@ -378,9 +373,9 @@ def _divide_by_integer(left: Symbolic, right: int) -> Dim:
     # (a // b + c) // d is (a + b*c) // (b*d).
     for monomial, factor in left.terms.items():
         match monomial, factor:
-            case (Call(function="floordiv", right=int(divisor)) as inner,), 1:
+            case (Compound(function="floordiv", right=int(divisor)) as inner,), 1:
                 return floor_divide(inner.left + (left - inner.dim) * divisor, divisor * right)
-    return Call("floordiv", left, right).dim
+    return Compound("floordiv", left, right).dim
 
 
 def interval(dim: Dim) -> Interval:
@@ -416,17 +411,17 @@ def nonnegative(dim: Dim, effort: int = 5) -> bool:
         match atom:
             case Symbol(extent=extent) if extent is not None:
                 return nonnegative(rest if rising else rest + slope * (extent - 1), effort)
-            case Call(function="floordiv", left=left, right=int(divisor)):
+            case Compound(function="floordiv", left=left, right=int(divisor)):
                 bound = left - (divisor - 1) if rising else left
                 return nonnegative(rest * divisor + slope * bound + divisor - 1, effort - 1)
-            case Call(function="min" | "max" as function, left=left, right=right):
+            case Compound(function="min" | "max" as function, left=left, right=right):
                 needed = all if rising == (function == "min") else any
                 return needed(nonnegative(rest + slope * side, effort - 1) for side in (left, right))
     return False
 
 
 def split(dim: Dim, atom: Atom) -> tuple[Dim, Dim]:
-    """`(slope, rest)` such that `dim` is `slope * atom + rest`. Calls inside either may still use `atom`."""
+    """`(slope, rest)` such that `dim` is `slope * atom + rest`. Compounds in either may still use `atom`."""
     slope: dict[Monomial, int] = {}
     rest: dict[Monomial, int] = {}
     for monomial, factor in (_terms(dim) or {}).items():
@@ -451,8 +446,8 @@ def substitute(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
         return dim
 
     def replace(atom: Atom) -> Dim:
-        if isinstance(atom, Call):
-            return _CALLS[atom.function](substitute(atom.left, values), substitute(atom.right, values))
+        if isinstance(atom, Compound):
+            return _FUNCTIONS[atom.function](substitute(atom.left, values), substitute(atom.right, values))
         assert isinstance(atom, Symbol)
         return values.get(atom, atom.dim)
 
@@ -474,8 +469,8 @@ def evaluate(dim: Dim, values: Mapping[str, int]) -> int:
 def _value_of(atom: Atom, values: Mapping[str, int]) -> int:
     if isinstance(atom, Symbol):
         return values[atom.key]
-    assert isinstance(atom, Call)
-    return hint(_CALLS[atom.function](evaluate(atom.left, values), evaluate(atom.right, values)))
+    assert isinstance(atom, Compound)
+    return hint(_FUNCTIONS[atom.function](evaluate(atom.left, values), evaluate(atom.right, values)))
 
 
 def as_dim(value: Any) -> Dim:
@@ -496,4 +491,4 @@ def _polynomial(terms: dict[Monomial, int]) -> Dim:
     return Symbolic(terms) if any(terms) else terms.get((), 0)
 
 
-_CALLS: dict[str, Callable[[Dim, Dim], Dim]] = {"floordiv": floor_divide, "min": minimum, "max": maximum}
+_FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {"floordiv": floor_divide, "min": minimum, "max": maximum}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from argand.llvm import targets
+from argand.cpu.runtime.cores import available_cores
 
 V2, V1 = "0::/a.slice/b\n", "5:memory:/x\n3:cpu,cpuacct:/a/b\n"
 
@@ -29,6 +29,5 @@ def test_the_tightest_quota_above_the_process_holds(groups, files, cores, tmp_pa
     for name, text in (texts | ({"proc/self/cgroup": groups} if groups else {})).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(targets, "_SYSTEM", tmp_path)
     monkeypatch.setattr("os.sched_getaffinity", lambda process: range(64), raising=False)
-    assert targets.available_cores() == cores
+    assert available_cores(tmp_path) == cores

@@ -24,7 +24,7 @@ from argand.llvm.language import (
 from argand.llvm.language.writer import writer
 from argand.schedule.ir import Apply, Buffer, Expr, Load, Number, Position, Store
 from argand.types import dims, dtypes
-from argand.types.dims import Call, Dim, Symbol
+from argand.types.dims import Compound, Dim, Symbol
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Setting:
     machine: Machine
     name: str
     grain: int = 0
-    divisions: list[Call] = field(default_factory=list)
+    divisions: list[Compound] = field(default_factory=list)
     may_fail: bool = False
     is_random: bool = False
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,19 +89,17 @@ class Sources:
             return "?"
         if isinstance(sizes[0], int):
             return sizes[0] if dims.is_static(sizes) else "?"
-        return formula if len(formula := self._spelt(str(sizes[0]))) <= _LONGEST_FORMULA else "?"
+        return formula if len(formula := self._spelt(sizes[0])) <= _LONGEST_FORMULA else "?"
 
-    def _spelt(self, formula: str) -> str:
+    def _spelt(self, dim: dims.Dim) -> str:
         """With sizes as people call them."""
-        labels = self.api.labels
-        return re.sub(
-            r"\b[nd]\d+\b", lambda symbol: labels.get(symbol[0], f"data_size_{symbol[0][1:]}"), formula
-        )
+        names = {x: self.api.labels.get(x.key, f"data_size_{x.key[1:]}") for x in dims.symbols(dim)}
+        return dims.spelt(dim, names)
 
     def _condition(self, guard: Condition) -> str:
         """With no negative term on either side: `length >= 257`."""
         left = sum(Symbolic({atoms: n}) if atoms else n for atoms, n in guard.dim.terms.items() if n > 0)
-        sides = [self._spelt(str(side)) for side in (left, left - guard.dim)]
+        sides = [self._spelt(side) for side in (left, left - guard.dim)]
         if guard.relation != ">=":
             sides.sort(key=lambda side: (side.isdecimal(), side))
         elif sides[0].isdecimal():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,7 @@ from argand.ops.annotations import NodeInfo
 from argand.ops.framework.kernel import BrokenContract, Choice, spread
 from argand.ops.framework.rules import applied
 from argand.types import dims, dtypes, interrupt
-from argand.types.dims import Condition, Symbol, Symbolic
+from argand.types.dims import Condition, Symbol, Symbolic, spelt
 from argand.types.specs import DeclaredDim, Spec, TensorSpec, dtype_of
 
 _STAND_IN = 960
@@ -116,7 +115,7 @@ class _OpenSizes:
     def _dim(self, size: DeclaredDim) -> Any:
         if isinstance(size, int):
             return size
-        fresh = Symbol(f"<{len(self.symbols)}>", _STAND_IN)
+        fresh = Symbol("d", _STAND_IN, serial=len(self.symbols))
         return self.symbols.setdefault(size or next(self._serials), fresh).dim
 
     def declared(self, spec: Spec | None, sure: bool) -> Spec | None:
@@ -128,7 +127,5 @@ class _OpenSizes:
     def _spelt(self, size: Any) -> DeclaredDim:
         if not isinstance(size, Symbolic):
             return size
-        names = {symbol.key: name for name, symbol in self.symbols.items() if isinstance(name, str)}
-        if any(symbol.key not in names for symbol in size.symbols):
-            return None
-        return re.sub(r"<\d+>", lambda key: names[key[0]], size.key)
+        names = {symbol: name for name, symbol in self.symbols.items() if isinstance(name, str)}
+        return spelt(size, names) if size.symbols <= names.keys() else None
