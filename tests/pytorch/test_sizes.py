@@ -4,6 +4,7 @@ import math
 from math import log2
 
 import numpy as np
+import onnx
 import pytest
 import torch
 import torch.nn.functional as F
@@ -21,7 +22,7 @@ def n(x):
 
 def padded_to_a_multiple(x):
     if n(x) % 4:
-        x = F.pad(x, (0, 4 - n(x) % 4))
+        x = F.pad(x, (0, 4 - x.shape[0] % 4))
     return x.view(-1, 4)
 
 
@@ -30,16 +31,16 @@ def cropped_or_padded(x):
     if n(x) > wanted:  # noqa: SIM108
         x = x[:wanted]
     else:
-        x = F.pad(x, (0, wanted - n(x)), value=1.0)
+        x = F.pad(x, (0, wanted - len(x)), value=1.0)
     return x
 
 
 def padded_and_cut_back(x):
-    extra = 0
-    if n(x) % 3 != 0:
-        extra = 3 - n(x) % 3
-        x = F.pad(x[None], (0, extra), "replicate")[0]
-    return x.view(-1, 3).cumsum(1).flatten()[: n(x) - extra]
+    extra, x = 0, x[None]
+    if x.shape[1] % 3 != 0:
+        extra = 3 - x.size(-1) % 3
+        x = F.pad(x, (0, extra), "replicate")
+    return x.view(-1, 3).cumsum(1).flatten()[: x.shape[1] - extra]
 
 
 def matched_to_a_skip(x):
@@ -63,6 +64,14 @@ def three_ways(x):
     return x * 2 if n(x) % 3 == 1 else -x
 
 
+def counted_by_an_expression(x):
+    extra = 0 if not n(x) % 5 else 5 - x.shape[-1] % 5
+    return F.pad(x, (extra, 0)).view(5, -1)
+
+
+MERGED = [padded_to_a_multiple, cropped_or_padded, padded_and_cut_back, matched_to_a_skip]
+MERGED += [counted_by_an_expression]
+
 KINDS = {
     "tensor": lambda x: x * torch.tensor([[n(x), 2], [1.5, n(x) / 3]]).sum(),
     "as_tensor": lambda x: x[: torch.ceil(torch.as_tensor(2 * n(x) / 3)).long()],
@@ -81,6 +90,8 @@ KINDS = {
     "bit_masks": lambda x: F.pad(x, (n(x) & 3, ((n(x) - 1) | 7) + 1 - (n(x) & ~1))),
     "numpy": lambda x: x[: int(np.ceil(n(x) / 3))] / np.sqrt(np.prod(x.shape)),
     "complex_and_a_size": lambda x: torch.fft.fft(x) / n(x) + (x * 1j).mean(0) * n(x) ** 0.5,
+    "range_of_floats": lambda x: x + torch.arange(0.0, n(x)),
+    "orthonormal_transform_in_place": lambda x: torch.fft.ifftn(x.clone().mul_(2)[None], norm="ortho"),
     "divmod": lambda x: x[: sum(divmod(n(x), 3))],
     "linspace": lambda x: x * torch.linspace(-1, 1, n(x)) + torch.linspace(0, n(x), 5).sum(),
     "logspace": lambda x: x * torch.logspace(0, 2, n(x), base=3),
@@ -93,13 +104,8 @@ KINDS = {
     "nearest": lambda x: F.interpolate(x[None, None], size=64),
     "nearest_to_a_dynamic_size": lambda x: F.interpolate(x[None, None, :6], size=n(x), mode="nearest-exact"),
     "conditional_expression": lambda x: x * 2 if n(x) > 20 else x,
-    **{
-        function.__name__: function
-        for function in (
-            *(padded_to_a_multiple, cropped_or_padded, padded_and_cut_back, matched_to_a_skip),
-            *(returns_early, three_ways),
-        )
-    },
+    "returns_early": returns_early,
+    "three_ways": three_ways,
 }
 
 
@@ -107,6 +113,13 @@ KINDS = {
 def test_a_length_stays_free(name, tmp_path):
     path = argand.export(KINDS[name], r(16), tmp_path / "model.onnx", [{0: "n"}])
     assert_agrees(path, KINDS[name], *((r(length),) for length in (9, 26, 100)))
+
+
+@pytest.mark.parametrize("function", MERGED)
+def test_a_branch_that_only_pads_or_crops_needs_no_variant(function, tmp_path):
+    path = argand.export(function, r(17), tmp_path / "model.onnx", [{0: "n"}])
+    assert "If" not in {node.op_type for node in onnx.load(path).graph.node}
+    assert_agrees(path, function, *((r(length),) for length in (9, 20, 100)))
 
 
 def test_code_without_source_is_redirected_and_put_back(tmp_path):

@@ -23,13 +23,14 @@ import sympy
 import torch
 import torch.nn.functional as F
 from torch import SymBool, SymInt, Tensor
+from torch.overrides import TorchFunctionMode
 
 from argand.pytorch.internals import statically_known_true
 from argand.pytorch.sizes import expression, same
 from argand.pytorch.statements import callee, running
 from argand.pytorch.symbolic import PLAIN_FUNCTIONS
 
-_PURE = {"pad", "size", "dim", "min", "max", "abs", "int", "round", "ceil", "floor", "list", "tuple", "slice"}
+_PURE = {"pad", "size", "len", "min", "max", "abs", "int", "round", "ceil", "floor", "list", "tuple", "slice"}
 """The only functions that an arm may call, since both arms are run."""
 
 
@@ -50,7 +51,8 @@ def merge_arms(frame: FrameType, truth: SymBool, may_select: bool) -> bool:
         test, condition = test.operand, torch.sym_not(condition)
     scope = {name: _Padded(x) if isinstance(x, Tensor) else x for name, x in frame.f_locals.items()}
     try:
-        merged = _Arms(frame, may_select).fork(statement, condition, scope, ())
+        with _OnlyPadding():
+            merged = _Arms(frame, may_select).fork(statement, condition, scope, ())
     except Exception:  # Whatever the stand-ins cannot do is left to a variant.
         return False
     _assign_after(frame, statement, {name: merged[name] for name in _assigned(statement) if name in merged})
@@ -161,13 +163,7 @@ class _Padded:
     def size(self, axis: int | None = None) -> Any:
         return self.shape if axis is None else self.shape[axis]
 
-    @classmethod
-    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> _Padded:
-        if function is not F.pad:
-            raise _Unmergeable
-        return cls._padded(*args, **(kwargs or {}))
-
-    def _padded(self, pad: Sequence[Any], mode: str = "constant", value: Any = None) -> _Padded:
+    def padded(self, pad: Sequence[Any], mode: str = "constant", value: Any = None) -> _Padded:
         if self.widths:
             raise _Unmergeable
         widths = dict(zip(reversed(range(self.ndim)), zip(pad[::2], pad[1::2])))
@@ -202,10 +198,17 @@ class _Padded:
         return statically_known_true(number >= 0) or any(x.is_Integer and x >= 0 for x in margins)
 
 
+class _OnlyPadding(TorchFunctionMode):
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is F.pad and isinstance(args[0], _Padded):
+            return _Padded.padded(*args, **(kwargs or {}))
+        return function(*args, **(kwargs or {}))
+
+
 class _Arms:
     def __init__(self, frame: FrameType, may_select: bool) -> None:
         self._file, self._may_select = frame.f_code.co_filename, may_select
-        self._globals = {"int": PLAIN_FUNCTIONS["int"], **frame.f_globals}
+        self._globals = {"int": PLAIN_FUNCTIONS["int"], "len": _length, **frame.f_globals}
 
     def fork(
         self, branch: ast.If, condition: SymBool, scope: dict[str, Any], known: Sequence[Any]
@@ -272,6 +275,10 @@ class _Arms:
             raise _Unmergeable
         taken = torch.sym_ite(condition, 1, 0)
         return second + (first - second) * (taken if term == expression(condition) else 1 - taken)
+
+
+def _length(value: Any) -> Any:
+    return value.shape[0] if isinstance(value, _Padded) else len(value)
 
 
 def _item_targets(step: ast.stmt) -> list[ast.Subscript]:

@@ -277,7 +277,7 @@ class Assumptions:
         return not self._is_known(condition) and self.nearby.breaking(condition) is not None
 
     def _require(self, condition: Any, message: str = "", fx_node: Any = None) -> Any:
-        """As `ShapeEnv.guard_or_defer_runtime_assert`, which is how `torch._check` ends."""
+        """As `ShapeEnv.guard_or_defer_runtime_assert`. PyTorch learns it, and it is kept if it is news."""
         environment = self._environment
         before = len(environment.guards), environment.num_deferred_runtime_asserts
         vars(environment).update(evaluate_expr=self._evaluate)
@@ -307,8 +307,11 @@ def _is_immaterial(condition: Any, askers: Sequence[str]) -> bool:
             and isinstance(rest, Mod)
             and sympy.cancel(rest.args[0] / rest.args[1]).is_integer
         )
-    is_above_one = hasattr(condition, "lts") and condition.lts == (1 if condition.rel_op in "<>" else 2)
-    return is_above_one and "slice_forward" not in askers
+    if not hasattr(condition, "lts") or "slice_forward" in askers:
+        return False
+    # That a size is above 1, which may be asked of strides, as `16 < 16 * n`.
+    less, more = condition.lts, condition.gts
+    return bool(less != 0 and sympy.cancel(more / less).is_integer) if condition.rel_op in "<>" else less == 2
 
 
 def _needs_a_number() -> Unsupported:

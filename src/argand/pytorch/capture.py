@@ -113,6 +113,7 @@ class Capturer:
             )
         forgotten = _read(program, call.reassigned)
         if _mutates(program):
+            program.example_inputs = None  # With them, it would ask its own assumptions over again.
             program = program.run_decompositions({})
 
         changed = {*forgotten, *map(weight_name, program.graph_signature.buffers_to_mutate.values())}

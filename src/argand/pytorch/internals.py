@@ -10,6 +10,7 @@ TESTED = {"torch": "2.13", "onnxscript": "0.7"}
 
 try:
     import torch._prims_common as prims_common
+    import torch._refs.fft as fft_references
     import torch.fx.experimental._config as shape_config
     from onnxscript._framework_apis.torch_2_11 import get_torchlib_ops
     from torch._decomp import decomposition_table
@@ -63,6 +64,7 @@ __all__ = [
     "detect_fake_mode",
     "dtype_to_type",
     "enable_python_dispatcher",
+    "fft_references",
     "get_attribute",
     "get_torchlib_ops",
     "is_fake",

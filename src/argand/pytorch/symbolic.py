@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -16,7 +17,7 @@ import numpy as np
 import torch
 from torch import SymBool, SymFloat, SymInt, Tensor
 
-from argand.pytorch.internals import prims_common, statically_known_true
+from argand.pytorch.internals import fft_references, prims_common, statically_known_true
 from argand.pytorch.sizes import SYMBOLIC
 
 _DIGITS = 12
@@ -158,7 +159,7 @@ def exact_arithmetic() -> Iterator[None]:
         (SymInt, "__and__"): masked,
         (SymInt, "bit_length"): lambda n: math.ceil(_log2(abs(n) + 1)),
         (SymFloat, "__floor__"): rounded(floats.__floor__, lambda top, bottom: top // bottom),
-        (SymFloat, "__ceil__"): rounded(floats.__ceil__, lambda top, bottom: (top + bottom - 1) // bottom),
+        (SymFloat, "__ceil__"): rounded(floats.__ceil__, _ceiling),
         (SymFloat, "__trunc__"): rounded(trunc, truncated),
     }
     with ExitStack() as stack:
@@ -169,14 +170,23 @@ def exact_arithmetic() -> Iterator[None]:
 
 @contextmanager
 def real_factors() -> Iterator[None]:
-    """Keep a size symbolic where it meets a complex tensor. PyTorch would call `complex` on it."""
+    """Keep a size symbolic where PyTorch scales a complex tensor by it, with `complex` or `math.sqrt`."""
     converter = prims_common.dtype_to_type_ctor
 
     def for_dtype(dtype: torch.dtype) -> Any:
         return _either(converter(dtype), torch.sym_float) if dtype.is_complex else converter(dtype)
 
-    with mock.patch.object(prims_common, "dtype_to_type_ctor", for_dtype):
+    maths = SimpleNamespace(**{**vars(math), "sqrt": PLAIN_FUNCTIONS["math.sqrt"]})
+    with (
+        mock.patch.object(prims_common, "dtype_to_type_ctor", for_dtype),
+        mock.patch.object(fft_references, "math", maths),
+    ):
         yield
+
+
+def _ceiling(top: Any, bottom: int) -> Any:
+    """In this form, the two halves of a padding add up to the whole."""
+    return top - top // 2 if bottom == 2 else (top + bottom - 1) // bottom
 
 
 def _is_low_bits(mask: Any) -> bool:

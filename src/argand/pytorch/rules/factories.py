@@ -47,6 +47,21 @@ def _dtype_of(item: Any) -> torch.dtype:
     return torch.tensor(item.node.pytype() if isinstance(item, SYMBOLIC) else item).dtype
 
 
+def arange(*ends: Any, dtype: torch.dtype | None = None, **options: Any) -> Tensor:
+    """For whole floats, as in `arange(0.0, n)`, whose length PyTorch would work out in floats."""
+    floats = [end for end in ends if not isinstance(end, int | torch.SymInt)]
+    is_whole = all(isinstance(end, float) and end.is_integer() for end in floats)
+    if (
+        not floats
+        or not is_whole
+        or {"start", "end", "step"} & options.keys()
+        or not any(isinstance(end, torch.SymInt) for end in ends)
+    ):
+        return NotImplemented
+    whole = (int(end) if isinstance(end, float) else end for end in ends)
+    return torch.arange(*whole, **options).to(dtype or torch.get_default_dtype())
+
+
 def linspace(
     start: Any, end: Any, steps: Size, *, dtype: torch.dtype | None = None, device: Any = None, **_: Any
 ) -> Tensor:
@@ -109,6 +124,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     torch.as_tensor: from_data,
     torch.asarray: from_data,
     Tensor.new_tensor: new_tensor,
+    torch.arange: arange,
     torch.linspace: linspace,
     torch.logspace: logspace,
     torch.hann_window: partial(_window, lambda x: _cosines(x, (0.5, -0.5))),
