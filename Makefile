@@ -48,5 +48,6 @@ test-gpu: $(VENV)/.dev
 bench-gpu: $(VENV)/.dev
 	ARGAND_BENCH_DEVICE=$(DEVICE) $(BIN)/python -m benchmarks gpu --quick $(BENCH_FLAGS)
 
-docs: $(VENV)/.core
+docs: $(VENV)/.dev
+	$(BIN)/python scripts/api_page.py
 	$(BIN)/python scripts/operators_page.py

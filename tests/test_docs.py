@@ -1,5 +1,6 @@
 """Every Python and shell block of the README and the manual runs as it stands."""
 
+import dataclasses
 import os
 import re
 import shutil
@@ -8,6 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import argand
+from scripts import api_page
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -87,3 +91,17 @@ def test_links_and_make_targets_exist(page):
         *re.findall(r"^make ([a-z][a-z-]*)", code, re.MULTILINE),
     }
     assert named <= set(re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
+
+
+def test_the_api_reference_is_current():
+    assert api_page.PAGE.read_text() == api_page.page(), "run `make docs`"
+
+
+def test_every_setting_is_listed():
+    sources = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
+    variables = set(re.findall(r"environ(?:\.get\(|\[)\"(ARGAND_\w+)", sources))
+    options = {field.name for field in dataclasses.fields(argand.SessionOptions) if field.init}
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/settings.md").read_text()))
+    inert = (ROOT / "docs/from-onnxruntime.md").read_text().partition("## Accepted, with no effect")[2]
+    assert variables <= listed
+    assert options - set(re.findall(r"`(\w+)`", inert)) == options & listed

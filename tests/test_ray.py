@@ -112,9 +112,8 @@ def test_two_workers_give_the_results_of_one_process(ray, killed, tmp_path):
     assert os.getpid() not in workers
 
 
-@pytest.mark.filterwarnings("ignore:provider .CUDA")
 def test_the_manuals_script_runs_with_its_own_operators(ray, monkeypatch):
-    page = (Path(__file__).parents[1] / "docs/gpu-and-clusters.md").read_text("utf-8")
+    page = (Path(__file__).parents[1] / "docs/ray.md").read_text("utf-8")
     monkeypatch.setitem(sys.modules, "__main__", script := types.ModuleType("__main__"))
     exec("".join(re.findall(r"^```py(?:thon)?\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)), vars(script))
     assert script.scored.count() == 8

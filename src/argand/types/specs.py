@@ -14,7 +14,7 @@ DeclaredDim: TypeAlias = int | str | None
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """A NumPy array."""
+    """The type of a NumPy array. A dtype or a shape that is not known is `None`."""
 
     dtype: DType | None = None
     shape: tuple[DeclaredDim, ...] | None = None

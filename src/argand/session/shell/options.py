@@ -48,6 +48,8 @@ class SessionOptions:
     log_severity_level: int = -1
     """0 and 1 report progress, 2 warns, and 3 and 4 are silent. -1 follows `set_default_logger_severity`."""
     logid: str = ""
+    use_deterministic_compute: bool = False
+    """Makes every convolution the direct sum."""
 
     # These have no meaning for compiled code.
     inter_op_num_threads: int = 0
@@ -56,7 +58,6 @@ class SessionOptions:
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
-    use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
     log_verbosity_level: int = 0
 
