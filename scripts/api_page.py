@@ -13,8 +13,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 INTRODUCTION = """# API reference
 
 Public are the names on this page, `argand.native` ([its functions](custom-operators.md#a-native-form)),
-`argand.ray.map_model` ([its arguments](ray.md)) and `argand.backend`. Programs that use only these keep working
-in later releases. Options are in [the list of settings](settings.md)."""
+`argand.ray.map_model` ([its arguments](ray.md)) and `argand.backend`. Programs that use only these keep
+working in later releases. Options are in [the list of settings](settings.md)."""
 
 # For each section: the page that teaches it, and its names.
 SECTIONS = {
