@@ -1,6 +1,7 @@
 """Integers wrap alike in every plan, also where planning holds them as sizes or positions."""
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.numerics.support import every_way, session_of
@@ -39,3 +40,16 @@ def test_wrapping(name, way):
             np.testing.assert_array_equal(
                 session(np.zeros(n, np.float32)), formula(np.int64(n), np.arange(n))
             )
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.uint32, np.int32, np.uint64, np.int64])
+def test_a_cast_gives_the_same_at_any_length(dtype):
+    """Even out of range, where ONNX allows any value."""
+    x = np.float32([1.5, 100, -1.5, 300, 3e9, -3e9, 1e19, 1e30, np.nan, -np.inf])
+    to = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    session = session_of(f"g (float[n] x) => (y) {{ y = Cast <to = {to}> (x) }}")
+    alone = np.concatenate([session(each[None]) for each in x])
+    fits = (x >= np.iinfo(dtype).min) & (x < np.iinfo(dtype).max)
+    np.testing.assert_array_equal(alone[fits], x[fits].astype(dtype))
+    for copies in (4, 5, 7):
+        np.testing.assert_array_equal(session(np.tile(x, copies)), np.tile(alone, copies))

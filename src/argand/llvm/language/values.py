@@ -137,9 +137,13 @@ class Var:
             return self.differs(0)
         if own.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4:
             return self.to(INT32).to(dtype)
+        if own.kind == "f" and dtype.kind == "u":
+            # Out of range, x86's unsigned conversions give one thing for a vector and another for a number.
+            high = (self - 2.0**63).to(INT64) ^ -(2**63)
+            return select(self >= 2.0**63, high, self.to(INT64)).to(dtype)
         if own.kind == "f":
             resize = "fpext" if dtype.itemsize > own.itemsize else "fptrunc"
-            how = {"i": "fptosi", "u": "fptoui"}.get(dtype.kind, resize)
+            how = "fptosi" if dtype.kind == "i" else resize
         elif dtype.kind == "f":
             how = "sitofp" if own.kind == "i" else "uitofp"
         elif own == BOOL or dtype.itemsize > own.itemsize:
@@ -147,7 +151,7 @@ class Var:
         else:
             how = "trunc" if dtype.itemsize < own.itemsize else "bitcast"
         result = self._made(f"{how} {self} to {type_of(dtype, self.lanes)}", dtype)
-        return result._made(f"freeze {result}") if how.startswith("fpto") else result
+        return result._made(f"freeze {result}") if how == "fptosi" else result
 
     def bits(self, like: Any) -> Var:
         """The same bits, read as another dtype."""
