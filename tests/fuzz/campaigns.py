@@ -10,7 +10,7 @@ import os
 import traceback
 import warnings
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from unittest.mock import patch
 
 from argand.engine import CompilerWarning
@@ -75,17 +75,18 @@ def command_line(module, description, count):
 
 
 def tallied(cases, campaign, first, count, **options):
-    """Print a campaign's reports and counts, and give the exit status."""
+    """Print a campaign's reports and counts, and give the exit status. Ctrl-C ends it early."""
     tally, met = Counter(), Counter()
-    for outcome, report, counts in campaign(range(first, first + count), **options):
-        tally[outcome] += 1
-        met.update(counts)
-        if report:
-            print(report, flush=True)
-        if tally.total() % 250 == 0 or tally.total() == count:
-            print(f"{tally.total()} {cases}: {dict(sorted(tally.items()))}", flush=True)
+    with suppress(KeyboardInterrupt):
+        for outcome, report, counts in campaign(range(first, first + count), **options):
+            tally[outcome] += 1
+            met.update(counts)
+            if report:
+                print(report, flush=True)
+            if tally.total() % 250 == 0 or tally.total() == count:
+                print(f"{tally.total()} {cases}: {dict(sorted(tally.items()))}", flush=True)
     for topic, group in itertools.groupby(sorted(met.items()), lambda item: item[0][0]):
         print(f"{topic}: {'; '.join(f'{label} ({number})' for (_, label), number in group)}")
     if never := [f"{topic}={label}" for (topic, label), number in met.items() if not number]:
         print("offered but never taken:", *never)
-    return int(FAULT in tally)
+    return int(FAULT in tally or tally.total() < count)

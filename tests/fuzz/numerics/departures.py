@@ -83,7 +83,7 @@ def _(case):
     return case.is_within(2.0**-23 * case.size.shape[1] * loudest * case.size)
 
 
-@departure("float16 is rounded inside the node", "Gelu FastGelu QuickGelu Attention")
+@departure("float16 is rounded inside the node", "Gelu FastGelu QuickGelu HardSwish Attention")
 def _(case):
     return case.actual.dtype == F16 and case.is_within(2.0**-24, unit=2.0**-10)
 

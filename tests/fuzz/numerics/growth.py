@@ -16,7 +16,13 @@ LAYERS = {
     **{layers.pooling: 4, layers.resizing: 3, layers.sampling: 1, layers.overlap_add: 1},
     **{layers.softmax: 3, layers.layer_norm: 5, layers.channel_norm: 3, steps.long_reduction: 9},
     **{layers.long_channel: 1.5, layers.recurrent: 2, layers.fourier: 5, layers.short_time_fourier: 3},
-    **{quantised.product: 4, quantised.convolution: 4, quantised.on_codes: 3, quantised.packed_product: 1.5},
+    **{
+        quantised.product: 4,
+        quantised.convolution: 3,
+        quantised.wide_convolution: 2,
+        quantised.on_codes: 3,
+        quantised.packed_product: 1.5,
+    },
 }
 """How often each is tried."""
 
@@ -47,6 +53,7 @@ def random_draft(seed):
         if d.chance(0.65)
         else d.pick(F16, F16, F16, F16, F64, F64, BF16, I32, I64, d.pick(*INTEGERS, BOOL))
     )
+    dtype = F16 if dtype == BF16 and d.opset < 13 else dtype  # No operator took it then.
     longest, modest = d.budget == max(BUDGETS), d.budget == min(BUDGETS)
     while not d.nodes:
         with contextlib.suppress(Unfit):

@@ -134,16 +134,20 @@ def convolution(d, x):
     _convolve(d, x, *filters_of(d, x, width), window_of(d, x))
 
 
-def wide_convolution(d, x):
-    """Of the kind that Winograd's form suits: many channels, a stride of 1, and square or long filters."""
+def wide_layer(d, x, dtype):
+    """An image, a number of filters and a window that suit Winograd's form."""
     rank, width, gap = d.pick(1, 2, 2), d.up_to(72, 16), d.pick(1, 1, 1, 2, 3)
     taps = d.pick(7, 7, 9, 11, 15) if rank == 1 else d.pick(3, 3, 3, 3, 5)
-    x = image_of(d, x, F32, d.up_to(72, 16), width, taps**rank // 2, rank)
-    half = taps // 2 * gap
-    pads = d.pick(
-        *[[half] * 2 * rank] * 3, [0] * 2 * rank, [2 * half] + [half] * (rank - 1) + [0] + [half] * (rank - 1)
-    )
-    _convolve(d, x, 1, width, {"kernel_shape": [taps] * rank, "dilations": [gap] * rank, "pads": pads})
+    x = image_of(d, x, dtype, d.up_to(72, 16), width, taps**rank // 2, rank)
+    centred = [taps // 2 * gap] * 2 * rank
+    causal = [2 * centred[0], *centred[1:rank], 0, *centred[1:rank]]
+    pads = d.pick(centred, centred, centred, causal, [0] * 2 * rank)
+    return x, width, {"kernel_shape": [taps] * rank, "dilations": [gap] * rank, "pads": pads}
+
+
+def wide_convolution(d, x):
+    x, width, window = wide_layer(d, x, F32)
+    _convolve(d, x, 1, width, window)
 
 
 def _convolve(d, x, groups, filters, window):

@@ -8,7 +8,16 @@ from tests.fuzz.draft import F32, FLOATS, I32, least, need
 from tests.fuzz.layers import BYTES, some_window
 from tests.fuzz.numerics import signals
 from tests.fuzz.numerics.draft import MICROSOFT
-from tests.fuzz.numerics.layers import affordable, filters_of, image_of, perhaps, rows_of, weights, window_of
+from tests.fuzz.numerics.layers import (
+    affordable,
+    filters_of,
+    image_of,
+    perhaps,
+    rows_of,
+    weights,
+    wide_layer,
+    window_of,
+)
 from tests.fuzz.steps import any_axis, broadcasting, replaced
 
 U8, I8 = BYTES
@@ -90,7 +99,15 @@ def product(d, x):
 def convolution(d, x):
     width = d.up_to(64)
     x = image_of(d, x, _byte_of(d, x), d.pick(None, d.up_to(256, 16)), width, taps=9)
-    (groups, filters), window = filters_of(d, x, width), window_of(d, x)
+    _convolve(d, x, *filters_of(d, x, width), window_of(d, x))
+
+
+def wide_convolution(d, x):
+    x, width, window = wide_layer(d, x, _byte_of(d, x))
+    _convolve(d, x, 1, width, window)
+
+
+def _convolve(d, x, groups, filters, window):
     shape = [groups * filters, x.shape[1] // groups, *window["kernel_shape"]]
     affordable(d, x, filters * math.prod(shape[2:]))
     w = _codes(d, shape, I8 if x.dtype == I8 else d.pick(U8, I8))
