@@ -198,7 +198,7 @@ def branches_on_data(x):
 
 
 def fixes_its_length(x):
-    return torch.stack(x.unbind()[::-1])
+    return torch.stack(list(x)[::-1])
 
 
 def multiplies_wrongly(x):

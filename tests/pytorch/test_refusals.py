@@ -35,7 +35,7 @@ def counted(x):
 
 
 def chunked(x):
-    return x.split(10)[1].flip(0)
+    return list(x.split(10))[1].flip(0)
 
 
 def reads_only_the_shape(x):
@@ -153,8 +153,8 @@ def on_state(m, x):
     return x if m.calls > 3 else -x
 
 
-def counts_by_data(m, x):
-    return sum(x for _ in range(x.argmax()))
+def picks_by_data(m, x):
+    return ([x, -x] * 9)[x.argmax()]
 
 
 def leaves_for_numpy(m, x):
@@ -181,7 +181,7 @@ class Busy(nn.Module):
     [
         *((body, "branches on the values") for body in (on_a_value, on_an_item, on_a_count, on_equality)),
         *((body, "branches on the values") for body in (on_chance, on_state)),
-        (counts_by_data, "needs a plain Python number"),
+        (picks_by_data, "needs a plain Python number"),
         (leaves_for_numpy, "gives NumPy a tensor"),
     ],
 )

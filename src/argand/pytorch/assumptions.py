@@ -24,6 +24,7 @@ from argand.pytorch import dynamic, places, statements
 from argand.pytorch.arms import merge_arms
 from argand.pytorch.dynamic import Axis
 from argand.pytorch.internals import Mod, PythonPrinter
+from argand.pytorch.loops.indices import Indices
 from argand.pytorch.nearby import Nearby
 from argand.pytorch.places import Place
 from argand.pytorch.sizes import expression, fixed, own_symbol, relabel
@@ -80,6 +81,7 @@ class Assumptions:
             for at, (axis, size) in enumerate(self._sizes.items())
         }
         self.nearby = Nearby(self.symbols, dynamic.sizes(axes, examples))
+        self.indices = Indices(environment, self)
         self.made: dict[sympy.Basic, Assumption] = {}
         self.fixed: dict[Axis, Assumption] = {}
         """The axes that have only one size left, each with the assumption that did it."""
@@ -179,6 +181,8 @@ class Assumptions:
         term = expression(truth)
         if not self._is_modules or not term.free_symbols or not (frame := places.users_frame()):
             return False
+        if any(symbol in self.indices for symbol in term.free_symbols):
+            return False
         condition = term if self.on_example(term) else sympy.Not(term)
         if self._is_certain(condition):
             return False
@@ -189,6 +193,8 @@ class Assumptions:
     def note_rank(self, size: SymInt) -> None:
         """For `squeeze`, whose result has an axis the fewer where a size is 1."""
         term = expression(size)
+        if self.indices.answer(sympy.Eq(term, 1), is_needed=True) is not None:
+            return
         condition = sympy.Eq(term, 1) if self.on_example(term) == 1 else sympy.Ne(term, 1)
         if not self._is_certain(condition):
             self._note(condition, is_branch=self.nearby.settles(condition))
@@ -226,6 +232,8 @@ class Assumptions:
         **options: Any,
     ) -> Any:
         """As `ShapeEnv.evaluate_expr`. With a fallback, the asker has a way that suits both answers."""
+        if (answer := self.indices.answer(term, is_needed=fallback_value is None)) is not None:
+            return answer
         askers = [frame.f_code.co_name for frame, _ in islice(traceback.walk_stack(sys._getframe()), 12)]
         is_optional = hint is None and fallback_value is not None and not self._is_sign_of_bound(term, askers)
         if is_optional or not term.free_symbols:
@@ -259,6 +267,21 @@ class Assumptions:
         self._require(condition)
         return answer
 
+    def assume(self, condition: sympy.Basic) -> None:
+        """Take what holds in the example to hold always."""
+        self._answer(condition)
+
+    def insist_on_one(self, count: sympy.Basic) -> None:
+        """Have the file refuse a count of 0, which PyTorch has ruled out unasked."""
+        self._note(sympy.Ge(count, 1, evaluate=False))
+
+    def steady_answer(self, condition: sympy.Basic) -> Any:
+        """Its truth, if that is the same at all the sizes near the example's. Otherwise `None`."""
+        if not condition.free_symbols or not self.nearby.settles(condition):
+            return self._environment._maybe_evaluate_static(condition)
+        answer = self.on_example(condition)
+        return None if self._is_unsteady(condition if answer else sympy.Not(condition)) else answer
+
     def _is_sign_of_bound(self, term: Any, askers: Sequence[str]) -> bool:
         """For a slice by a tensor made of sizes. With its sign assumed, its length has a formula."""
         is_sign = isinstance(term, sympy.Ge) and _is_sign(term) and term.lhs.is_Symbol
@@ -278,6 +301,8 @@ class Assumptions:
 
     def _require(self, condition: Any, message: str = "", fx_node: Any = None) -> Any:
         """As `ShapeEnv.guard_or_defer_runtime_assert`. PyTorch learns it, and it is kept if it is news."""
+        if (answer := self.indices.answer(condition, is_needed=True)) is not None:
+            return bool(answer)
         environment = self._environment
         before = len(environment.guards), environment.num_deferred_runtime_asserts
         vars(environment).update(evaluate_expr=self._evaluate)
@@ -318,5 +343,5 @@ def _needs_a_number() -> Unsupported:
     return Unsupported(
         f"the module needs a plain Python number, where it has one that depends on the values of its input."
         f"{places.quoted(places.current())}\n"
-        "Such a number can size, slice and index tensors, but cannot count a loop or pick from a list"
+        "Such a number can size, slice and index tensors and count a loop, but cannot pick from a list"
     )

@@ -79,6 +79,11 @@ class Builder:
     def foldable(self, name: str) -> bool:
         return name in self.constants and name not in self.pinned
 
+    def is_zero(self, name: str) -> bool:
+        while before := _REARRANGED.find(self._so_far, name):
+            name = before["x"]
+        return name in self.constants and not self.constants[name].any()
+
     def add(self, node: Node, specs: Sequence[TensorSpec]) -> tuple[str, ...]:
         """The names of values equal to a node's outputs. The node's own `outputs` are not looked at."""
         node = self._merged(node)
@@ -194,6 +199,9 @@ class Builder:
 
 _X = Var("x")
 _RESHAPED = Op("Reshape", _X, ...) | Op("Squeeze", _X, ...) | Op("Unsqueeze", _X, ...)
+_REARRANGED = (
+    _RESHAPED | Op("Expand", _X, ...) | Op("Slice", _X, ...) | Op("Gather", _X, ...) | Op("Transpose", _X)
+)
 _REAL, _IMAG, _COMPLEX = (f"{OWN_DOMAIN}::{name}" for name in ("Real", "Imag", "Complex"))
 
 

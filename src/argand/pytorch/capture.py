@@ -29,8 +29,11 @@ from argand.pytorch.internals import (
     tracing,
 )
 from argand.pytorch.keeping import Keeper, kept
+from argand.pytorch.loops.rolling import Rolling
 from argand.pytorch.memos import memos_among, parts, tensor_attributes
 from argand.pytorch.redirect import Redirection
+from argand.pytorch.rules.packed import packed_unchecked
+from argand.pytorch.scripted import interpreted
 from argand.pytorch.sizes import SYMBOLIC, same_shape, size_oblivious
 from argand.pytorch.structure import Arguments, flatten, fresh_copy
 from argand.pytorch.symbolic import exact_arithmetic
@@ -66,7 +69,7 @@ class Capturer:
 
     def __init__(self, module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis]) -> None:
         self.module, self.arguments, self.axes = module, arguments, axes
-        self.redirection = Redirection()
+        self.redirection, self.rolling = Redirection(), Rolling()
         self.state: set[str] = set()
         """The tensors that carry something from call to call, and so are no constants."""
 
@@ -104,7 +107,13 @@ class Capturer:
         axes = [axis for axis in self.axes if oblivious or axis.size(tensors) > 1]
         shapes = {"tensors": tuple(dynamic.hints(axes, list(tensors)))} if axes else None
         examples = tuple(map(fresh_copy, tensors.values()))
-        with kept(self.module) as keeper, self.redirection.applied(), exact_arithmetic():
+        with (
+            kept(self.module) as keeper,
+            self.redirection.applied(),
+            exact_arithmetic(),
+            interpreted(),
+            packed_unchecked(),
+        ):
             for part in parts(self.module).values():
                 part._non_persistent_buffers_set.clear()  # PyTorch would take those for constants.
             call = _Call(self, tensors, keeper)
@@ -172,21 +181,21 @@ class _Call:
         self._start(inputs)
         args, kwargs = self._capturer.arguments.rebuild(tensors)
         before = tensor_attributes(self._module)
+        found: dict[str, Any] = {}
         try:
             with (
                 Interceptor(self.values, self.assumptions, self._keeper),
                 self.assumptions.asked_by(module=True),
                 self.assumptions.hearing_comparisons(),
+                self._capturer.rolling.applied(self.assumptions.indices, self._redirect),
             ):
-                result = self._module(*args, **kwargs)
+                self.result = flatten(self._module(*args, **kwargs), RESULT, found)
         except Exception as error:
             self._redirect(places.frames_of(error))
             if isinstance(error, GuardOnDataDependentSymNode):  # PyTorch would print its graph.
                 raise RuntimeError(str(error)).with_traceback(error.__traceback__) from None
             raise
         self.assumptions.require_free()
-        found: dict[str, Any] = {}
-        self.result = flatten(result, RESULT, found)
         return self._with_assignments(before, tuple(_as_output(path, value) for path, value in found.items()))
 
     def _start(self, inputs: Mapping[str, Tensor]) -> None:

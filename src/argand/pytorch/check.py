@@ -91,7 +91,7 @@ class Check:
             fault = self._fault(model, other, expected)
             if fault and (refusal := re.search(rf"{REFUSAL} .*, because of [^\s)]+", fault)):
                 if not any(refusal[0].endswith(place.brief) for place in self.warned if place):
-                    warnings.warn(f"the module takes {shapes}, but {refusal[0]}", stacklevel=3)
+                    warnings.warn(f"the module takes {shapes}, but {refusal[0]}", stacklevel=5)
             elif fault and not self._is_touchy(other, expected):
                 raise Fail(
                     f"no file was written, because it is not right at every size. With {shapes}, {fault}"

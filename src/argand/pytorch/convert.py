@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -22,6 +23,8 @@ from argand.pytorch.assumptions import Assumptions
 from argand.pytorch.builder import Builder
 from argand.pytorch.capture import Captured, weight_name
 from argand.pytorch.internals import enable_python_dispatcher
+from argand.pytorch.loops.extract import extract_loops
+from argand.pytorch.loops.write import Rolled
 from argand.pytorch.nodes import Export
 from argand.pytorch.places import quoted
 from argand.pytorch.refusals import REFUSAL, gated, write_checks
@@ -67,6 +70,7 @@ class Conversion:
         self._fake_mode = captured.fake_mode
         self._builder = Builder(arguments.tensors)
         self._translator = export.translator = Translator(self._builder, self._fake_mode)
+        self._deferred = export.deferred
         self._inputs: dict[str, Tensor] = {}
         self._buffers: dict[str, str] = {}
 
@@ -76,6 +80,9 @@ class Conversion:
         weights = self._weights()
         initial = {target: weights[target] for target in self._updated_buffers()}
         with self._translating():
+            extract_loops(
+                self._program.graph_module, self._deferred, partial(Rolled, walker.body), walker.roots
+            )
             results = walker.run(self._program.graph_module, self._bind_inputs(weights))
             outputs, updates = self._sorted(results)
             traced = {
@@ -128,6 +135,7 @@ class Conversion:
                     "Use torch.where or torch.cond"
                 )
             if sizes.knows(condition) and (assumption.is_modules or not condition.free_symbols <= idle):
+                assumptions.indices.require_outside(condition, assumption.place)
                 source = assumption.place.brief if assumption.place else "dynamic_shapes"
                 message = f"{REFUSAL} {assumptions.worded(condition)}, because of {source}"
                 (early if assumptions.nearby.settles(condition) else late)[condition] = message
@@ -215,7 +223,7 @@ class Conversion:
             warnings.warn(
                 f"the module writes to its argument {path!r}. "
                 "The file will not: return it, if the caller needs it",
-                stacklevel=4,
+                stacklevel=8,
             )
         if not outputs and not updates:
             raise InvalidArgument("the module returns no tensor, so there is nothing to export")

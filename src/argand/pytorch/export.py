@@ -52,15 +52,19 @@ def export(
     check_destination(path)
     arguments = Arguments(module, args if type(args) is tuple else (args,), kwargs or {})
     axes = dynamic_axes(dynamic_shapes, arguments)
-    with new_export() as shared, showing_progress(), real_factors():
-        variants = variants_of(
-            Capturer(module, arguments, axes),
-            lambda captured: Conversion(captured, arguments, axes, shared).run(state),
-        )
-        domains = [operator.domain for operator in shared.operators]
-        begin("writing")
-        model, shapes = merged(variants)
-        with staged(standard_form(model, domains, shapes), path) as draft:
-            if check:
-                Check(module, arguments, variants, domains, tolerance).run(draft)
+    capturer = Capturer(module, arguments, axes)
+
+    def attempt() -> None:
+        with new_export() as shared, showing_progress(), real_factors():
+            variants = variants_of(
+                capturer, lambda captured: Conversion(captured, arguments, axes, shared).run(state)
+            )
+            domains = [operator.domain for operator in shared.operators]
+            begin("writing")
+            model, shapes = merged(variants)
+            with staged(standard_form(model, domains, shapes), path) as draft:
+                if check:
+                    Check(module, arguments, variants, domains, tolerance).run(draft)
+
+    capturer.rolling.retreating(attempt)
     return path

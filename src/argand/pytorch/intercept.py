@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from argand.pytorch import places, statements
 from argand.pytorch.assumptions import Assumptions, branches_on_data
 from argand.pytorch.keeping import Keeper
+from argand.pytorch.loops import collected, sequences
 from argand.pytorch.progress import advance
 from argand.pytorch.rules import (
     composites,
@@ -21,8 +24,11 @@ from argand.pytorch.rules import (
     factors,
     fourier,
     indexing,
+    packed,
+    quantised,
     recurrent,
     reductions,
+    strides,
     windows,
 )
 from argand.pytorch.values import Origin, Values, mapped
@@ -48,9 +54,18 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     torch.rnn_relu: recurrent.rnn_relu,
     F.pad: indexing.pad_by_sizes,
     **composites.STAND_INS,
+    Tensor.__getitem__: partial(indexing.subscripted, operator.getitem),
+    Tensor.__setitem__: partial(indexing.subscripted, operator.setitem),
+    torch.as_strided: strides.of_memory,
+    Tensor.as_strided: strides.of_memory,
+    torch._pack_padded_sequence: packed.pack,
+    torch._pad_packed_sequence: packed.unpack,
     **factories.STAND_INS,
     **windows.STAND_INS,
 }
+
+# Stand-ins whose own calls are intercepted in turn, as if the module made them.
+_SPELT_OUT: dict[Any, Callable[..., Any]] = quantised.STAND_INS | collected.STAND_INS
 
 _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {
     Tensor.__int__: int,
@@ -86,6 +101,7 @@ class Interceptor(TorchFunctionMode):
     def __init__(self, values: Values, assumptions: Assumptions, keeper: Keeper) -> None:
         super().__init__()
         self._values, self._assumptions, self._keeper = values, assumptions, keeper
+        self._calls: Counter[places.Place | None] = Counter()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -93,6 +109,10 @@ class Interceptor(TorchFunctionMode):
             return function(*args, **kwargs)
         if function in _READERS:
             return self._read(function, args, kwargs)
+        if function in _SPELT_OUT:
+            with self:
+                if (result := _SPELT_OUT[function](*args, **kwargs)) is not NotImplemented:
+                    return result
         if function is torch._assert and isinstance(args[0], Tensor):
             return None
         name = getattr(function, "__name__", "")
@@ -108,6 +128,9 @@ class Interceptor(TorchFunctionMode):
         if frame := places.users_frame():
             self._keeper.watch(frame)
         advance(place := places.of_frame(frame))
+        self._calls[place] += 1
+        if self._calls[place] % sequences.LONG == 0:
+            sequences.redirect_long_loops()
         with (
             torch.fx.traceback.preserve_node_meta(),
             torch.fx.traceback.annotate({places.ANNOTATION: place}),

@@ -21,10 +21,14 @@ try:
     from torch._prims_common import dtype_to_type
     from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, is_fake, unset_fake_temporarily
     from torch.export import _trace as tracing
+    from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
     from torch.fx.experimental.symbolic_shapes import (
         SYMPY_INTERP,
         GuardOnDataDependentSymNode,
         ShapeEnv,
+        constrain_range,
+        free_unbacked_symbols,
+        guard_or_false,
         optimization_hint,
         statically_known_true,
     )
@@ -60,13 +64,17 @@ __all__ = [
     "TorchDispatchMode",
     "TypePromotionTable",
     "Verifier",
+    "constrain_range",
     "decomposition_table",
     "detect_fake_mode",
+    "disable_proxy_modes_tracing",
     "dtype_to_type",
     "enable_python_dispatcher",
     "fft_references",
+    "free_unbacked_symbols",
     "get_attribute",
     "get_torchlib_ops",
+    "guard_or_false",
     "is_fake",
     "optimization_hint",
     "pop_mode_temporarily",

@@ -58,6 +58,9 @@ class Emitter(Protocol):
     def scalar(self, number: Any, dtype: torch.dtype) -> Tensor:
         """A number, symbolic or not, as a tensor with no axes."""
 
+    def is_zero(self, x: Tensor) -> bool:
+        """Whether a tensor is known to hold only zeros."""
+
     def learn_number(self, number: Any, holder: Tensor) -> None:
         """Note that a symbolic number is the one element of a vector."""
 
@@ -120,7 +123,7 @@ def emit_custom(
         return translator().emit(operator.name, inputs, outputs, attributes, domain, version, opaque=True)
 
     _EXPORT.get().operators.append(operator)
-    forms = [Form(dtype, [_UNKNOWN if size is None else size for size in shape]) for dtype, shape in outputs]
+    forms = [Form(dtype, [UNKNOWN if size is None else size for size in shape]) for dtype, shape in outputs]
     return defer(write, inputs, forms)
 
 
@@ -138,7 +141,9 @@ def run_deferred(outputs: Sequence[Tensor], inputs: Sequence[Tensor | None], tic
     return _EXPORT.get().deferred[ticket](outputs, *inputs)
 
 
-_UNKNOWN = -1
+UNKNOWN = -1
+"""In a form that is given to `defer`, a size that depends on data."""
+
 _DTYPES = [dtype for dtype in vars(torch).values() if isinstance(dtype, torch.dtype)]
 _LIBRARY = torch.library.Library("argand_export", "DEF")
 _LIBRARY.define(
@@ -153,7 +158,7 @@ DEFERRED = torch.ops.argand_export.deferred.default
 def _outputs(inputs: Any, ticket: int, codes: list[int], ranks: list[int], sizes: list[Size]) -> list[Tensor]:
     device = next((tensor.device for tensor in inputs if tensor is not None), None)
     remaining = (
-        torch.library.get_ctx().new_dynamic_size() if isinstance(size, int) and size == _UNKNOWN else size
+        torch.library.get_ctx().new_dynamic_size() if isinstance(size, int) and size == UNKNOWN else size
         for size in sizes
     )
     return [

@@ -53,7 +53,7 @@ def frames() -> Iterator[FrameType]:
 def users_frame(among: Iterable[FrameType] | None = None) -> FrameType | None:
     for frame in among or frames():
         # Code that PyTorch makes with `eval` belongs to no module.
-        if _is_users(frame.f_code.co_filename) and "__name__" in frame.f_globals:
+        if is_users(frame.f_code.co_filename) and "__name__" in frame.f_globals:
             return frame
     return None
 
@@ -70,7 +70,7 @@ def current() -> Place | None:
 def of_node(node: torch.fx.Node) -> Place | None:
     """The line that `current` gave for a node, or else the last that PyTorch recorded."""
     recorded = [Place(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
-    users = (place for place in reversed(recorded) if _is_users(place.file) and place.file != "<string>")
+    users = (place for place in reversed(recorded) if is_users(place.file) and place.file != "<string>")
     return node.meta.get("custom", {}).get(ANNOTATION) or next(users, None)
 
 
@@ -86,7 +86,7 @@ def frames_of(error: BaseException) -> list[FrameType]:
 
 
 @cache
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
     path = Path(file)
     standard = path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
     generated = file.startswith(("<eval_with_key>", "<frozen"))

@@ -45,7 +45,7 @@ class Pairing:
                 warnings.warn(
                     f"{path!r} may be state, but more than one pairing fits. "
                     f"Choose with state={{{path!r}: {names[0]!r}}}, or pass state={{}} for none",
-                    stacklevel=5,
+                    stacklevel=9,
                 )
             else:
                 pairs |= self._paired(self._arguments[path], self._results[names[0]])

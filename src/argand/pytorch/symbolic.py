@@ -18,6 +18,7 @@ import torch
 from torch import SymBool, SymFloat, SymInt, Tensor
 
 from argand.pytorch.internals import fft_references, prims_common, statically_known_true
+from argand.pytorch.loops import collected, sequences
 from argand.pytorch.sizes import SYMBOLIC
 
 _DIGITS = 12
@@ -41,6 +42,8 @@ def _kept(kind: type, convert: Callable[..., Any], value: Any, *args: Any, **kwa
 
 
 def _len(value: Any) -> Any:
+    if isinstance(value, sequences.Sequence):
+        return value.length
     return value.shape[0] if isinstance(value, Tensor) and value.ndim else len(value)
 
 
@@ -116,6 +119,8 @@ PLAIN_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "len": _len,
     "isinstance": _isinstance,
     "divmod": _divmod,
+    "sum": collected.total,
+    **sequences.BUILTINS,
     **{f"math.{name}": _either(getattr(math, name), form) for name, form in _OF_MATH.items()},
     **{f"numpy.{name}": _either(getattr(np, name), form) for name, form in _OF_NUMPY.items()},
     **{f"torch.{name}": _either(getattr(torch, name), partial(_legacy, x)) for name, x in _LEGACY.items()},

@@ -118,6 +118,9 @@ class Translator(TorchDispatchMode):
                 array = to_array(torch.tensor(number, dtype=exact).to(dtype))
             return self.tensor(self.builder.constant(array), Form(dtype, ()))
 
+    def is_zero(self, x: Tensor) -> bool:
+        return self.builder.is_zero(self.name_of(x))
+
     def learn_number(self, number: Any, holder: Tensor) -> None:
         self.sizes.learn_scalar(self.name_of(holder), number)
 

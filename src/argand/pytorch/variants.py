@@ -51,7 +51,7 @@ def variants_of(capturer: Capturer, convert: Callable[[Captured], Converted]) ->
         warnings.warn(
             f"the file takes only sizes at which {condition}, and refuses the others, because the module "
             f"branches on that:{places.quoted(place)}\nUse torch.cond to export both sides",
-            stacklevel=3,
+            stacklevel=5,
         )
     return found
 

@@ -21,9 +21,9 @@ class NodeFailure(Unsupported):
     """An operator cannot be exported. The message already says which, and where."""
 
 
-def live_nodes(graph: fx.Graph, checked: Collection[Any] = ()) -> list[fx.Node]:
-    """The nodes that an output or a checked symbol depends on. That leaves out PyTorch's assertions."""
-    needed = {graph.output_node(), *_makers(graph, checked)}
+def live_nodes(graph: fx.Graph, roots: Collection[fx.Node] = ()) -> list[fx.Node]:
+    """The nodes that an output or a root depends on. That leaves out PyTorch's assertions."""
+    needed = {graph.output_node(), *roots}
     for node in reversed(graph.nodes):
         if node in needed:
             needed.update(node.all_input_nodes)
@@ -57,16 +57,20 @@ class Walker:
     def run(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
         values = self.values
         values.update(zip(module.graph.find_nodes(op="placeholder"), inputs))
-        checked = {symbol for condition in self._assumptions.made for symbol in condition.free_symbols}
-        for node in live_nodes(module.graph, checked):
+        for node in live_nodes(module.graph, self.roots(module.graph)):
             if node.op == "get_attr":
                 found = get_attribute(module, str(node.target))
-                values[node] = partial(self._body, found) if isinstance(found, fx.GraphModule) else found
+                values[node] = partial(self.body, found) if isinstance(found, fx.GraphModule) else found
             elif node.op == "call_function":
                 values[node] = self._call(node, *fx.map_arg((node.args, node.kwargs), values.__getitem__))
         return fx.map_arg(module.graph.output_node().args[0], values.__getitem__)
 
-    def _body(self, module: fx.GraphModule, *inputs: Any) -> Any:
+    def roots(self, graph: fx.Graph) -> list[fx.Node]:
+        """The output, and the nodes that make a symbol which the file checks."""
+        checked = {symbol for condition in self._assumptions.made for symbol in condition.free_symbols}
+        return [graph.output_node(), *_makers(graph, checked)]
+
+    def body(self, module: fx.GraphModule, *inputs: Any) -> Any:
         """A subgraph, as the rule of a branch or a loop calls it."""
         with pop_mode_temporarily():
             return self.run(module, inputs)

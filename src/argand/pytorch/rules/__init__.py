@@ -19,8 +19,10 @@ from argand.pytorch.rules import (  # noqa: F401
     sampling,
     scattering,
     searching,
+    special,
     stable,
     statistics,
+    strides,
     windows,
 )
 from argand.pytorch.rules.table import decomposed, find

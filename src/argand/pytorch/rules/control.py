@@ -65,12 +65,21 @@ def running(step: Body, starts: Sequence[Tensor], xs: Sequence[Tensor]) -> list[
 
 def repeated(count: Any, step: Body, *starts: Tensor) -> list[Tensor]:
     """The state after `state = step(index, *state)`, for each index below `count`."""
+    return stacking(count, step, starts, ())
+
+
+def stacking(
+    count: Any, step: Body, starts: Sequence[Tensor], stacks: Sequence[Form | Tensor]
+) -> list[Tensor]:
+    """The same, and then stacks of what `step` gives after the state."""
 
     def body(index: Tensor, condition: Tensor, *state: Tensor) -> list[Tensor]:
         return [condition, *step(index, *state)]
 
     graph = Subgraph(body, [Form(torch.int64, ()), Form(torch.bool, ()), *starts])
-    return emit_all("Loop", operand(count, torch.int64), _truth(True), *starts, like=starts, body=graph)
+    return emit_all(
+        "Loop", operand(count, torch.int64), _truth(True), *starts, like=[*starts, *stacks], body=graph
+    )
 
 
 @rule(higher_order.wrap_with_set_grad_enabled)

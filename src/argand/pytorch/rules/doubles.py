@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
-import numpy as np
-import scipy.special
 import torch
 from torch import Tensor
 
 from argand.pytorch.decompose import decomposition
+from argand.pytorch.rules.special import polynomial
 from argand.pytorch.rules.table import aten, overloads, prims, rule
 
 
@@ -42,34 +41,10 @@ def _cosine(sine: Tensor) -> Tensor:
     return ((1 - sine) * (1 + sine)).sqrt()
 
 
-@cache
-def _erfc_series() -> list[float]:
-    """log(erfcx(x) / t) is smooth in t = 2 / (2 + x), for x from 0 up. This is its polynomial in 2t - 1."""
-
-    def exponent(u: Any) -> Any:
-        t = (u + 1) / 2
-        return np.log(scipy.special.erfcx(2 / t - 2) / t)
-
-    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(exponent, 26)).tolist()
-
-
-def _polynomial(x: Tensor, coefficients: list[float]) -> Tensor:
-    total = torch.full_like(x, coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
-    return total
-
-
-def _erfc(x: Tensor) -> Tensor:
-    t = 2 / (2 + x.abs())
-    tail = t * (_polynomial(2 * t - 1, _erfc_series()) - x * x).exp()
-    return torch.where(x < 0, 2 - tail, tail)
-
-
 def _erf(x: Tensor) -> Tensor:
     """Near 0, where 1 - erfc would cancel, by Taylor's series."""
     taylor = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(12)]
-    return torch.where(x.abs() < 0.5, x * _polynomial(x * x, taylor), 1 - _erfc(x))
+    return torch.where(x.abs() < 0.5, x * polynomial(taylor, x * x), 1 - x.erfc())
 
 
 _FORMULAS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -83,12 +58,10 @@ _FORMULAS: dict[str, Callable[[Tensor], Tensor]] = {
     "acosh": _acosh,
     "atanh": lambda x: x.sign() * torch.log1p(2 * x.abs() / (1 - x.abs())) / 2,
     "erf": _erf,
-    "erfc": _erfc,
 }
 for _name, _formula in _FORMULAS.items():
     rule(getattr(aten, _name), getattr(prims, _name))(partial(_if_real_double, _formula))
 rule(aten.special_erf)(partial(_if_real_double, _erf))
-rule(aten.special_erfc)(partial(_if_real_double, _erfc))
 rule(aten.nonzero)(partial(_if_real_double, lambda x: (x != 0).nonzero()))
 
 _DECOMPOSED = """

@@ -146,3 +146,13 @@ def normal_noise(out: Tensor, *_: Any, **__: Any) -> Tensor:
 def uniform_noise(out: Tensor, *_: Any, **__: Any) -> Tensor:
     dtype, shape = part_of(out)
     return torch.complex(torch.rand(shape, dtype=dtype), torch.rand(shape, dtype=dtype))
+
+
+@rule(aten.clamp.default)
+def clamp(out: Tensor, x: Tensor, low: Any = None, high: Any = None) -> Tensor:
+    """PyTorch's translation rounds the bounds to float32."""
+    if out.dtype != torch.float64:
+        return NotImplemented
+    return aten.clamp.Tensor(
+        x, *(None if bound is None else operand(bound, out.dtype) for bound in (low, high))
+    )

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from argand.pytorch.internals import free_unbacked_symbols
 from argand.pytorch.nodes import Form, Size, defer, emit
 from argand.pytorch.promote import operand
 from argand.pytorch.rules.parts import own
 from argand.pytorch.rules.table import aten, prims, rule
-from argand.pytorch.sizes import SYMBOLIC, fixed, same, same_shape
+from argand.pytorch.sizes import SYMBOLIC, expression, fixed, same, same_shape
 
 _END = 2**63 - 1
 
@@ -43,7 +44,16 @@ def slice_(
     start, end = 0 if start is None else start, _END if end is None else end
     if same(start, 0) and same(step, 1) and (same(end, _END) or same(end, x.shape[axis])):
         return x
+    if _wanders(start, out.shape[axis]):
+        return emit("Gather", x, torch.arange(out.shape[axis]) * step + start, like=out, axis=axis)
     return emit("Slice", x, [start], [end], [axis], *([] if same(step, 1) else [[step]]), like=out)
+
+
+def _wanders(start: Size, size: Size) -> bool:
+    """Whether a slice has one size wherever data or a loop puts it. A Slice clamps, and would hide that."""
+    return bool(free_unbacked_symbols(start)) and free_unbacked_symbols(start).isdisjoint(
+        expression(size).free_symbols
+    )
 
 
 @rule(aten.narrow.default)
@@ -72,6 +82,9 @@ def slice_scatter(
         return NotImplemented
     if same_shape(new.shape, x.shape):
         return new
+    if start is not None and _wanders(start, size := new.shape[axis]):
+        places = (torch.arange(size) + start).reshape(size, *[1] * (x.ndim - axis % x.ndim - 1))
+        return emit("ScatterElements", x, places.expand(new.shape), new.to(x.dtype), like=out, axis=axis)
     before = aten.slice(x, axis, 0, 0 if start is None else start)
     stop = before.shape[axis] + new.shape[axis]
     return emit_concat(out, [before, new.to(x.dtype), cut(x, axis, stop, x.shape[axis] - stop)], axis)
@@ -215,3 +228,24 @@ def constant_pad(out: Tensor, x: Tensor, widths: Sequence[Size], value: Any = 0)
 
 rule(aten.reflection_pad1d, aten.reflection_pad2d, aten.reflection_pad3d)(partial(pad, mode="reflect"))
 rule(aten.replication_pad1d, aten.replication_pad2d, aten.replication_pad3d)(partial(pad, mode="replicate"))
+
+
+def subscripted(access: Callable[..., Any], x: Tensor, key: Any, *value: Any) -> Any:
+    """`x[key]`, or an assignment to it, while capturing. PyTorch's own would fix a symbolic index."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    if not any(isinstance(item, torch.SymInt) for item in items):
+        return NotImplemented
+    ranks = list(map(_axes_taken, items))
+    ranks = [x.ndim - sum(ranks) if item is ... else rank for item, rank in zip(items, ranks)]
+    for at in reversed(range(len(items))):
+        if isinstance(items[at], torch.SymInt):
+            x = x.select(sum(ranks[:at]), items.pop(at))
+    while items and isinstance(items[-1], slice) and items[-1] == slice(None):
+        items.pop()
+    return access(x, tuple(items), *value) if items or value else x
+
+
+def _axes_taken(item: Any) -> int:
+    if item is None or item is ... or isinstance(item, bool):
+        return 0
+    return item.ndim if isinstance(item, Tensor) and item.dtype in (torch.bool, torch.uint8) else 1

@@ -13,7 +13,7 @@ from argand.pytorch.internals import OpOverload, tree_map
 from argand.pytorch.rules.table import aten, complex_rule, prims
 
 _SELECTING = """
-    where masked_fill masked_scatter tril triu flip as_strided repeat_interleave embedding
+    where masked_fill masked_scatter tril triu flip repeat_interleave embedding
     index _unsafe_index index_select gather take index_put _unsafe_index_put index_add index_copy index_fill
     scatter scatter_add slice_scatter im2col col2im pixel_shuffle pixel_unshuffle channel_shuffle
 """

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from argand.pytorch.nodes import Form, Size, emit, emit_all, translator
+from argand.pytorch.nodes import Form, Size, defer, emit, emit_all, translator
 from argand.pytorch.promote import operand
 from argand.pytorch.rules.table import aten, prefer_decomposition, prims, rule
 from argand.pytorch.sizes import fixed, same, same_shape
@@ -80,7 +80,7 @@ def expand(out: Tensor, x: Tensor, *_: Any, **__: Any) -> Tensor:
 @rule(aten.view.default, aten._unsafe_view, aten.view_as, aten.view_copy.default, aten._reshape_alias)
 @rule(aten.reshape, aten.reshape_as, aten.flatten, aten.unflatten, aten.ravel, aten.squeeze, aten.unsqueeze)
 @rule(prims.reshape, prims.squeeze, prims.split_dim, prims.collapse, prims.collapse_view)
-def reshape(out: Tensor, x: Tensor, *_: Any) -> Tensor:
+def reshape(out: Form | Tensor, x: Tensor, *_: Any) -> Tensor:
     if same_shape(x.shape, out.shape):
         return x
     if axes := _added_ones(x.shape, out.shape):
@@ -167,3 +167,22 @@ def repeat_each_alike(out: Tensor, x: Tensor, count: Size, axis: int | None = No
 @rule(aten.repeat)
 def repeat(out: Tensor, x: Tensor, repeats: Sequence[Size]) -> Tensor:
     return emit("Tile", x.reshape([1] * (out.ndim - x.ndim) + list(x.shape)), repeats, like=out)
+
+
+def end_to_end(rows: Tensor, axis: int) -> Tensor:
+    """The rows of a tensor, of which there may be none, concatenated along one of their own axes."""
+    form, moved = _end_to_end(rows, axis), rows.movedim(0, axis % (rows.ndim - 1))
+    if same(rows.shape[1:][axis], 1):
+        return reshape(form, moved)
+    return emit("Reshape", moved, form.shape, like=form, allowzero=1)
+
+
+def chained(rows: Tensor, axis: int) -> Tensor:
+    """The same while capturing. PyTorch's own reshape would assume that there is a row."""
+    return defer(lambda _, x: [end_to_end(x, axis)], [rows], [_end_to_end(rows, axis)])[0]
+
+
+def _end_to_end(rows: Tensor, axis: int) -> Form:
+    shape = list(rows.shape[1:])
+    shape[axis] *= rows.shape[0]
+    return Form(rows.dtype, shape)

@@ -11,7 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from argand.pytorch.nodes import Form, defer, emit_all
+from argand.pytorch.rules import packed
 from argand.pytorch.rules.control import running
+from argand.types.errors import Unsupported
 
 
 @dataclass(frozen=True)
@@ -25,35 +27,53 @@ class Layers:
 
     def __call__(self, x: Tensor, initial: Any, weights: Any, *settings: Any) -> tuple[Tensor, ...]:
         if len(settings) != 6 or isinstance(settings[0], list | tuple):
-            raise NotImplementedError("a packed sequence has no translation. Pass the padded tensor")
+            return self._packed(x, initial, weights, *settings)
+        return self._padded(x, initial, weights, settings)
+
+    def _packed(
+        self, data: Tensor, batch_sizes: Tensor, initial: Any, weights: Any, *settings: Any
+    ) -> tuple[Tensor, ...]:
+        batch = packed.batch_of(batch_sizes)
+        torch._check((initial if isinstance(initial, Tensor) else initial[0]).shape[1] == batch)
+        x, present = packed.unpacked(data, batch_sizes, batch)
+        y, *final = self._padded(x, initial, weights, (*settings, False), present.sum(0, dtype=torch.int32))
+        return packed.packed(y, present, data.shape[0]), *final
+
+    def _padded(
+        self, x: Tensor, initial: Any, weights: Any, settings: Any, lengths: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         has_bias, count, _dropout, _training, bidirectional, batch_first = settings
         initial = [initial] if isinstance(initial, Tensor) else list(initial)
         directions = 1 + bidirectional
 
-        def write(outs: Sequence[Tensor], x: Tensor, *rest: Tensor) -> list[Tensor]:
+        def write(outs: Sequence[Tensor], x: Tensor, lengths: Tensor | None, *rest: Tensor) -> list[Tensor]:
             starts = [state.chunk(count) for state in rest[: len(initial)]]
             cells = _grouped(rest[len(initial) :], count * directions)
             finals = []
             for at, layer in enumerate(_grouped(cells, count)):
-                x, *final = self._layer(x, [state[at] for state in starts], layer, has_bias)
+                x, *final = self._layer(x, lengths, [state[at] for state in starts], layer, has_bias)
                 finals.append(final)
             return [x, *map(torch.cat, zip(*finals))]
 
         x = x.transpose(0, 1) if batch_first else x
         outputs = [Form(x.dtype, (*x.shape[:2], directions * initial[0].shape[-1]))]
         outputs += [Form(x.dtype, state.shape) for state in initial]
-        y, *final = defer(write, [x, *initial, *weights], outputs)
+        y, *final = defer(write, [x, lengths, *initial, *weights], outputs)
         return y.transpose(0, 1) if batch_first else y, *final
 
-    def _layer(self, x: Tensor, starts: list[Tensor], cells: Sequence[Any], has_bias: bool) -> list[Tensor]:
+    def _layer(
+        self, x: Tensor, lengths: Tensor | None, starts: list[Tensor], cells: Sequence[Any], has_bias: bool
+    ) -> list[Tensor]:
         """One layer, with a cell's weights for each direction."""
         if len(cells[0]) % 2 or x.is_complex():
+            if lengths is not None:
+                raise Unsupported("a packed sequence cannot pass through a complex or projected layer")
             return self._spelt_out(x, starts, cells, has_bias)
         w, r, *biases = (torch.stack([self._reordered(part) for part in parts]) for parts in zip(*cells))
         hidden = r.shape[-1]
         y, *finals = emit_all(
             self.op_type,
-            *(x, w, r, torch.cat(biases, dim=1) if has_bias else None, None, *starts),
+            *(x, w, r, torch.cat(biases, dim=1) if has_bias else None, lengths, *starts),
             like=[Form(x.dtype, (x.shape[0], len(cells), x.shape[1], hidden)), *starts],
             hidden_size=hidden,
             direction="bidirectional" if cells[1:] else "forward",

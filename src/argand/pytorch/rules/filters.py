@@ -1,0 +1,13 @@
+"""Recursive filters, as Argand's `Filter`."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+from argand.pytorch.nodes import OWN_DOMAIN, emit
+
+
+def recursive_filter(x: Tensor, a: Tensor, state: Tensor | None) -> Tensor:
+    """`x` of `[..., time]` through the poles `a` of `[..., taps]`."""
+    states = [] if state is None else [state.unsqueeze(-2)]
+    return emit("Filter", x, a.new_ones(1, 1), a.unsqueeze(-2), *states, like=x, domain=OWN_DOMAIN)
