@@ -1,17 +1,12 @@
-"""An ONNX graph under construction. Each node is simplified, folded or shared as it is added."""
+"""The exporter's way into a draft. It knows each value's shape, so it simplifies and folds new nodes."""
 
 from __future__ import annotations
 
-import hashlib
-from collections import ChainMap, Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from argand.model import Graph, Model, Node, bind
+from argand.model.draft import RANDOM, Draft, identity
 from argand.model.patterns import Nodes
 from argand.ops.framework.catalogue import Catalogue
 from argand.program.patterns import Op, Var, refuse_unless, rule
@@ -23,11 +18,6 @@ from argand.types.arrays import Array
 from argand.types.errors import ArgandError
 from argand.types.specs import TensorSpec
 
-RANDOM = frozenset(
-    {"Bernoulli", "Dropout", "Multinomial"}
-    | {f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")}
-)
-
 
 def worth_folding(input_bytes: int, output_bytes: int) -> bool:
     """Whether a constant is better stored than computed. The spectrum of a padded filter just is."""
@@ -36,8 +26,9 @@ def worth_folding(input_bytes: int, output_bytes: int) -> bool:
 
 class Builder:
     def __init__(self, reserved: Iterable[str]) -> None:
-        self.nodes: list[Node] = []
-        self.constants: dict[str, Array] = {}
+        self.draft = Draft(reserved)
+        self.nodes, self.constants = self.draft.scope.nodes, self.draft.scope.constants
+        """Of the main graph, which holds the constants of its subgraphs too."""
         self.specs: dict[str, TensorSpec] = {}
         """What is known of each value. Two sizes are equal if their labels are."""
         self.opsets = {"": OPSET}
@@ -48,20 +39,12 @@ class Builder:
         self.place = ""
         """The source line that the next nodes come from."""
         self._so_far = Nodes()
-        self._made: ChainMap[Hashable, tuple[str, ...]] = ChainMap()
         self._by_content: dict[Hashable, str] = {}
         self._declared: set[str] = set()
-        self._taken = set(reserved)
-        self._counts: Counter[str] = Counter()
         self._catalogue = Catalogue()
 
     def fresh(self, stem: str | None = None) -> str:
-        name = stem = stem or self.hint
-        while name in self._taken:
-            self._counts[stem] += 1
-            name = f"{stem}_{self._counts[stem]}"
-        self._taken.add(name)
-        return name
+        return self.draft.fresh(stem or self.hint)
 
     def weight(self, array: Array, stem: str | None = None) -> str:
         name = self.fresh(stem)
@@ -71,8 +54,7 @@ class Builder:
 
     def constant(self, array: Array) -> str:
         """Like `weight`, but equal arrays are stored once."""
-        key = _identity(array)
-        if key not in self._by_content:
+        if (key := identity(array)) not in self._by_content:
             self._by_content[key] = self.weight(array, f"{self.hint}.constant")
         return self._by_content[key]
 
@@ -89,13 +71,9 @@ class Builder:
         node = self._merged(node)
         if same := self._bypass(node, specs[0]):
             return (same,)
-        if node.subgraphs or node.op_type in RANDOM:
-            return self.append(node, specs)
-        attributes = tuple((name, _identity(value)) for name, value in sorted(node.attributes.items()))
-        key = (node.domain, node.op_type, node.inputs, attributes, len(specs))
-        if key not in self._made:
-            self._made[key] = self._folded(node, len(specs)) or self.append(node, specs)
-        return self._made[key]
+        return self.draft.once(
+            node, len(specs), lambda: self._folded(node, len(specs)) or self.append(node, specs)
+        )
 
     def append(self, node: Node, specs: Sequence[TensorSpec], declare: bool = False) -> tuple[str, ...]:
         """Add a node just as it is. With `declare`, the file will state its outputs' types."""
@@ -103,23 +81,13 @@ class Builder:
         version = self.opsets.setdefault(node.domain, node.version)
         name = f"{outputs[0]} ({self.place})" if self.place else outputs[0]
         node = replace(node, outputs=outputs, name=name, version=version)
-        self.nodes.append(node)
+        self.draft.scope.nodes.append(node)
         self.specs.update(zip(outputs, specs))
         if declare:
             self._declared.update(outputs)
         else:
             self._so_far.makers.update(dict.fromkeys(outputs[:1], node))
         return outputs
-
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        """Gather the nodes of a subgraph, which may read the values made so far."""
-        outer = self.nodes, self._made
-        self.nodes, self._made = [], self._made.new_child()
-        try:
-            yield
-        finally:
-            self.nodes, self._made = outer
 
     def subgraph(self, inputs: Sequence[str], outputs: Sequence[str]) -> Graph:
         return self._graph(inputs, {self.fresh(f"{self.hint}.result"): name for name in outputs})
@@ -129,24 +97,20 @@ class Builder:
         return prune(replace(self._graph(inputs, outputs), constants=self.constants, name="main"))
 
     def _graph(self, inputs: Sequence[str], outputs: Mapping[str, str]) -> Graph:
-        made = {name for node in self.nodes for name in node.outputs}
-        made -= {name for node in self.nodes for graph in node.subgraphs.values() for name in graph.captures}
+        written = self.draft.scope.nodes
+        made = {name for node in written for name in node.outputs}
+        made -= {name for node in written for graph in node.subgraphs.values() for name in graph.captures}
         renamed = {value: name for name, value in reversed(list(outputs.items())) if value in made}
 
-        def rename(names: Sequence[str]) -> tuple[str, ...]:
-            return tuple(renamed.get(name, name) for name in names)
-
-        nodes = [
-            replace(node, inputs=rename(node.inputs), outputs=rename(node.outputs)) for node in self.nodes
-        ]
-        nodes += [
-            Node("Identity", rename([value]), (name,), version=OPSET)
+        graph = Graph((), (), tuple(written)).renamed(lambda name: renamed.get(name, name))
+        copies = (
+            Node("Identity", (renamed.get(value, value),), (name,), version=OPSET)
             for name, value in outputs.items()
             if renamed.get(value) != name
-        ]
+        )
         specs = {name: self.specs[name] for name in (*inputs, *sorted(self._declared & made))}
         specs |= {name: self.specs[value] for name, value in outputs.items()}
-        return Graph(tuple(inputs), tuple(outputs), tuple(nodes), {}, specs, self.hint)
+        return Graph(tuple(inputs), tuple(outputs), (*graph.nodes, *copies), {}, specs, self.hint)
 
     def _merged(self, node: Node) -> Node:
         """A node that does the work of this one and the one before it, or does the same more plainly."""
@@ -183,7 +147,7 @@ class Builder:
         return next((name for name in sources if known and self.specs[name] == result), None)
 
     def _folded(self, node: Node, count: int) -> tuple[str, ...] | None:
-        if not all(map(self.foldable, node.reads)):
+        if node.subgraphs or node.op_type in RANDOM or not all(map(self.foldable, node.reads)):
             return None
         known = {name: self.constants[name].view() for name in node.reads}
         node = replace(node, outputs=tuple(f"#{at}" for at in range(count)))
@@ -219,10 +183,3 @@ def _transposed_twice(x: str, before: Node, after: Node) -> Node:
 
 def _bytes(arrays: Mapping[str, Array]) -> int:
     return sum(array.nbytes for array in arrays.values())
-
-
-def _identity(value: Any) -> Hashable:
-    """A key that two attributes or constants share only if they are equal bit for bit."""
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
-    return repr(value)

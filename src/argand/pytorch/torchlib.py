@@ -104,7 +104,7 @@ class Torchlib:
     def _subgraph(self, graph: Graph, names: MutableMapping[str, str]) -> Graph:
         inputs = {name: self._builder.fresh() for name in graph.inputs}
         self._builder.specs.update({new: _tensor(graph.specs.get(old)) for old, new in inputs.items()})
-        with self._builder.scope():
+        with self._builder.draft.nested(sharing=True):
             outputs = self._inline(graph, ChainMap(dict(inputs), names))
             return self._builder.subgraph(list(inputs.values()), outputs)
 

@@ -141,7 +141,7 @@ class Translator(TorchDispatchMode):
     def _subgraph(self, subgraph: Subgraph) -> Graph:
         inputs = [self.tensor(self.builder.fresh(), like) for like in subgraph.inputs]
         names = [self.name_of(tensor) for tensor in inputs]
-        with self.builder.scope():
+        with self.builder.draft.nested(sharing=True):
             with self:
                 outputs = subgraph.body(*inputs)
             return self.builder.subgraph(names, [self.name_of(tensor) for tensor in outputs])
