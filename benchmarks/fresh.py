@@ -1,6 +1,5 @@
 """Measurements that need a process of their own: the time to a first result, and memory."""
 
-import importlib
 import multiprocessing
 import os
 import resource
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.models import Feeds
-from benchmarks.runtimes import MODULES, open_model
+from benchmarks.runtimes import open_model
 
 Result = TypeVar("Result")
 
@@ -20,7 +19,7 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Start:
     seconds: float
-    """From opening the file to the first result, imports apart."""
+    """From importing the runtime to the first result."""
     peak: int
     """Bytes of the whole process, imports included, after a second run."""
 
@@ -36,7 +35,6 @@ def start(runtime: str, path: Path, feeds: Feeds, threads: int, code_cache: str)
 
 def _start(runtime: str, path: Path, feeds: Feeds, threads: int, code_cache: str) -> Start:
     os.environ["ARGAND_CACHE_DIR"] = code_cache
-    importlib.import_module(MODULES[runtime])
     started = time.perf_counter()
     run = open_model(runtime, path, threads)
     run(feeds)

@@ -11,8 +11,8 @@ def measure(report: Report) -> None:
     threads = report.threads[0]
     report.table(
         "First result and peak memory",
-        f"Each figure is from a fresh process, with threads: {threads}. Time runs from opening the file to "
-        "the first result, imports apart. Memory is the peak of the whole process. Cold and warm are Argand "
+        f"Each figure is from a fresh process, with threads: {threads}. Time runs from importing the runtime "
+        "to the first result. Memory is the peak of the whole process. Cold and warm are Argand "
         "with an empty code cache, and with the one that the cold run left.",
         ["Model", "Cold", "Warm", "ORT", "Cold memory", "Warm memory", "ORT memory"],
     )
