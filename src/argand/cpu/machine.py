@@ -42,6 +42,7 @@ class Machine(Target):
     folding_lanes: int = _estimate(8)  # From a vector of sums to one number.
     transposing: int = _estimate(6)  # For each vector of a square.
     least_square: int = _estimate(4)  # The side from which transposing is quicker than gathering.
+    cheap_term: int = _estimate(8)  # One that takes more keeps the adders waiting, so its sum goes alone.
     unrolled: int = _estimate(36)  # The most instructions that the terms of one sum are written out to.
 
     grain: int = _estimate(8000)  # Handing out work and collecting its cache lines takes a few thousand.
@@ -73,6 +74,7 @@ class Machine(Target):
     bluestein: float = _estimate(2.5)  # As a factor: two transforms, and three multiplications.
     far_apart: float = _estimate(1.25)  # As a factor, for transforms abreast that are not neighbours.
     longest_alone: int = _estimate(1 << 17)  # From this length, threads divide one transform.
+    fft_piece: int = _estimate(1 << 13)  # The places of such a transform that make one task.
     longest_tabulated: int = _estimate(1 << 22)  # The tables of a longer one are made by each run.
 
     def cycles(self, expressions: Any) -> int:

@@ -17,7 +17,7 @@ from argand.gpu.kernels.products import product, shared_matrix
 from argand.gpu.kernels.table import kernel
 from argand.gpu.run import Run
 from argand.gpu.tensors import unrepeated
-from argand.program.builder import compact, emit
+from argand.program.builder import compact, emit_for
 from argand.program.elementwise import Map
 from argand.program.graph import Primitive, Program, Step, Value
 from argand.program.layers import Softmax
@@ -45,9 +45,8 @@ def fuse(program: Program) -> Program:
 
 
 def _call(name: str, function: Callable[..., Tensor], step: Step, *inputs: Value) -> Value:
-    (result,) = step.outputs
-    refuse_unless(dtypes.is_float(result.dtype), "it is not of floats")
-    return emit(Fused(name, function), inputs, result.dtype, result.shape)
+    refuse_unless(dtypes.is_float(step.outputs[0].dtype), "it is not of floats")
+    return emit_for(step, Fused(name, function), inputs)[0]
 
 
 def _scaled(x: Pattern) -> Pattern:
@@ -83,9 +82,7 @@ def _linear(step: Step, a: Value, b: Value, bias: Value) -> Value:
 
 @rule(*(Op(kind, _X, Var("product", _A * _B), name="step") for kind in ("add", "subtract")), exclusive=True)
 def _multiply_add(step: Step, x: Value, a: Value, b: Value, product: Value) -> Value:
-    refuse_unless(
-        not (product.step and isinstance(product.step.primitive, Fused)), "the product is an activation"
-    )
+    refuse_unless(not (product.step and isinstance(product.step.primitive, Fused)), "it is an activation")
     sign = 1 if step.primitive == Map("add") else -1
     return _call("multiply-add", partial(torch.addcmul, value=sign), step, x, a, b)
 
@@ -94,17 +91,9 @@ def _multiply_add(step: Step, x: Value, a: Value, b: Value, product: Value) -> V
     Op("MatMul", Op("Softmax", _SCORES | _SCORES + Var("mask"), name="softmax"), Var("v"), name="step"),
     exclusive=True,
 )
-def _attention(
-    step: Step,
-    softmax: Step,
-    a: Value,
-    b: Value,
-    v: Value,
-    factor: float = 1,
-    divisor: float = 1,
-    **mask: Value,
-) -> Value:
+def _attention(step: Step, softmax: Step, factor: float = 1, divisor: float = 1, **inputs: Value) -> Value:
     assert isinstance(softmax.primitive, Softmax)
+    (a, b, v), mask = map(inputs.pop, "abv"), inputs
     refuse_unless(v.ndim == 4 and softmax.primitive.axis == 3, "it is not over the last of four axes")
     refuse_unless(softmax.primitive.zero_if_masked or not mask, "PyTorch gives zeros for a wholly masked row")
     refuse_unless(factor * divisor > 0, "the scale is not positive")
@@ -113,7 +102,7 @@ def _attention(
 
 @rule(Op("MatMul", _A, _B, name="step"), optional=False)
 def _packed_weights(step: Step, a: Value, b: Value) -> Value:
-    return emit(step.primitive, [_packed(a), _packed(b)], step.outputs[0].dtype, step.outputs[0].shape)
+    return emit_for(step, step.primitive, [_packed(a), _packed(b)])[0]
 
 
 def _packed(operand: Value) -> Value:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from argand.gpu.kernels.table import kernel
 from argand.gpu.run import Run
-from argand.program.builder import constant, emit_many
+from argand.program.builder import constant, emit_for
 from argand.program.graph import Primitive, Program, Step, Value
 from argand.program.layers import Recurrent
 from argand.program.movement import Broadcast, Slice, flip
@@ -31,26 +31,17 @@ class RecurrentLayer(Primitive):
 
 
 def with_whole_layers(program: Program) -> Program:
-    recurs = any(isinstance(step.primitive, Recurrent) for step in program.walk())
-    return rewrite(program, _recurrent_layer) if recurs else program
+    return rewrite(program, _recurrent_layer) if program.holds(Recurrent) else program
 
 
 _PROJECTED = Op("MatMul", Var("x"), Var("projection")) + Var("offset")
 _EITHER_WAY = _PROJECTED | Op("Slice", _PROJECTED, name="flipped")
 _OPERANDS = _EITHER_WAY, Var("weights"), Var("bias"), Var("h")
+_PARAMETERS = {"projection": 2, "weights": 2, "offset": 1, "bias": 1}
 
 
 @rule(Op("Recurrent", *_OPERANDS, name="step"), Op("Recurrent", *_OPERANDS, Var("c"), name="step"))
-def _recurrent_layer(
-    step: Step,
-    x: Value,
-    projection: Value,
-    offset: Value,
-    weights: Value,
-    bias: Value,
-    flipped: Step | None = None,
-    **states: Value,
-) -> Sequence[Value]:
+def _recurrent_layer(step: Step, x: Value, flipped: Step | None = None, **given: Value) -> Sequence[Value]:
     assert isinstance(step.primitive, Recurrent)
     refuse_unless(step.primitive.cell in _GATES, "cuDNN has no such cell")
     refuse_unless(dims.same_shape(x.shape[:-1], step.inputs[0].shape[:-1]), "its input is broadcast")
@@ -58,16 +49,13 @@ def _recurrent_layer(
         assert isinstance(flipped.primitive, Slice)
         region, whole = flipped.primitive.region, flipped.inputs[0].shape
         refuse_unless(region.steps == (-1, 1, 1) and dims.same_shape(region.shape, whole), "it takes a part")
-    found = [_shared(projection, 2), _shared(weights, 2), _shared(offset, 1), _shared(bias, 1)]
+    found = [_shared(given.pop(name), rank) for name, rank in _PARAMETERS.items()]
     parameters = [array.T for array in found if array is not None and array.size]
     refuse_unless(len(parameters) == len(found), "its weights are not constant")
     order = _GATES[step.primitive.cell]
     flat = np.concatenate([array.reshape(len(order), -1)[order].ravel() for array in parameters])
-    return emit_many(
-        RecurrentLayer(step.primitive.cell),
-        [flip(x, 0) if flipped else x, constant(flat), *states.values()],
-        [(value.dtype, value.shape) for value in step.outputs],
-    )
+    inputs = [flip(x, 0) if flipped else x, constant(flat), *given.values()]  # The states are left.
+    return emit_for(step, RecurrentLayer(step.primitive.cell), inputs)
 
 
 def _shared(value: Value, rank: int) -> Array | None:

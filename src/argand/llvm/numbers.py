@@ -54,15 +54,6 @@ def _atom(atom: Atom, value_of: Callable[[Symbol], Var]) -> Var:
     return select(right.equals(0), 0, floor_divide(left, select(right.equals(0), 1, right)))
 
 
-def divisions(dim: Dim) -> Iterator[Compound]:
-    """Those that take a division instruction, which LLVM never lifts out of a loop by itself."""
-    for atom in dim.atoms() if isinstance(dim, Symbolic) else ():
-        if isinstance(atom, Compound):
-            yield from (*divisions(atom.left), *divisions(atom.right))
-            if atom.function == "floordiv" and not isinstance(atom.right, int):
-                yield atom
-
-
 def overflows(dim: Dim, value_of: Callable[[Symbol], Var]) -> Var | None:
     """Whether some step in evaluating `dim` leaves the range of int64, or `None` if none can."""
     tests = []

@@ -238,6 +238,17 @@ def emit_many(
     return outputs
 
 
+def emit_for(step: Step, primitive: Primitive, inputs: Sequence[Value]) -> tuple[Value, ...]:
+    """Add a step whose results are like those of one in another program."""
+    return emit_many(primitive, inputs, [(value.dtype, value.shape) for value in step.outputs])
+
+
+def sized_at(block: Block) -> dict[Symbol, int]:
+    """The place of the step that sets each symbol."""
+    primitives = enumerate(step.primitive for step in block.steps)
+    return {symbol: at for at, each in primitives if isinstance(each, Sizing) for symbol in each.symbols}
+
+
 def _checked(shape: Shape, dtype: DType) -> Shape:
     shape = tuple(map(dims.as_dim, shape))
     if len(shape) > limits.RANK:

@@ -187,6 +187,9 @@ class Block:
         """How often each value is read, as an input of a step or as an output."""
         return Counter([*self.outputs, *(value for step in self.steps for value in step.reads())])
 
+    def holds(self, *kinds: type) -> bool:
+        return any(isinstance(step.primitive, kinds) for step in self.walk())
+
     def walk(self) -> Iterator[Step]:
         """Every step, with those of the blocks inside."""
         for step in self.steps:

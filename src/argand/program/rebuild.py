@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from argand.program.builder import Check, Sizing, Trace, building, current, emit_many, prune
+from argand.program.builder import Check, Sizing, Trace, building, current, emit_for, prune
 from argand.program.control import If, Loop
 from argand.program.graph import Block, Composite, Primitive, Program, Step, Value
 from argand.program.movement import restate
@@ -70,10 +70,9 @@ def _rebuild(block: Block, rule: Rule, renamed: dict[Value, Value], trace: Trace
             working_on(step.origin)
             outputs = rule(step, inputs)
             if outputs is None:
-                outputs = emit_many(primitive, inputs, [(value.dtype, value.shape) for value in step.outputs])
-            for old, value in zip(
-                step.outputs, [outputs] if isinstance(outputs, Value) else outputs, strict=True
-            ):
+                outputs = emit_for(step, primitive, inputs)
+            outputs = [outputs] if isinstance(outputs, Value) else outputs
+            for old, value in zip(step.outputs, outputs, strict=True):
                 renamed[old] = restate(value, old.shape)
         new.outputs = tuple(renamed.get(value, value) for value in block.outputs)
     return new

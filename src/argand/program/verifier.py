@@ -62,15 +62,12 @@ def _is_well_typed(step: Step) -> bool:
         case Transpose(order), (x,), (y,):
             return sorted(order) == [*range(x.ndim)] and same_shape(tuple(x.shape[n] for n in order), y.shape)
         case Broadcast(), (x,), (y,):
-            return x.ndim == y.ndim and all(
-                dims.same(a, 1) or dims.same(a, b) for a, b in zip(x.shape, y.shape)
-            )
+            repeated = tuple(b if dims.same(a, 1) else a for a, b in zip(x.shape, y.shape))
+            return x.ndim == y.ndim and same_shape(repeated, y.shape)
         case Slice(region), (x,), (y,):
             return _fits(region, y, x.shape)
         case Assemble(regions), _, (y,):
-            return len(regions) == len(xs) and all(
-                _fits(region, x, y.shape) for region, x in zip(regions, xs)
-            )
+            return len(regions) == len(xs) and all(_fits(at, x, y.shape) for at, x in zip(regions, xs))
         case Reduce(_, axes), (x,), (y,):
             return same_shape(tuple(1 if axis in axes else n for axis, n in enumerate(x.shape)), y.shape)
         case Scan() | Softmax() | Normalize(), (x,), (y,):
@@ -85,9 +82,8 @@ def _is_well_typed(step: Step) -> bool:
             return _is(condition, dtypes.BOOL, ()) and all(len(arm.outputs) in (0, len(ys)) for arm in arms)
         case Loop(_, body, conditional), _, _:
             carried = (pair for values in (body.inputs, body.outputs, ys) for pair in zip(values, xs))
-            return len(body.outputs) == len(ys) + conditional and all(
-                _is(a, x.dtype, x.shape) for a, x in carried
-            )
+            steady = all(_is(a, x.dtype, x.shape) for a, x in carried)
+            return steady and len(body.outputs) == len(ys) + conditional
     return True
 
 

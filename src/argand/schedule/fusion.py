@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from argand.program.builder import Sizing, footprint
+from argand.program.builder import Sizing, footprint, sized_at
 from argand.program.elementwise import Map
 from argand.program.graph import Block, Primitive, Step, Value
 from argand.program.indexing import Gather
@@ -226,12 +226,7 @@ def _positional(block: Block) -> set[Value]:
 def _destinations(block: Block, placed_outputs: Iterable[int]) -> dict[Value, Destination]:
     reads = block.readers()
     places = {step: place for place, step in enumerate(block.steps)}
-    last_sized = {
-        symbol: place
-        for step, place in places.items()
-        if isinstance(step.primitive, Sizing)
-        for symbol in step.primitive.symbols
-    }
+    last_sized = sized_at(block)
     found = {}
 
     def offer(part: Value, whole: Value | int, region: Region | None, sizes: dims.Shape) -> None:

@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from argand.schedule.ir import (
-    Axes,
-    extent_of,
-    parts,
-    transform,
-)
+from argand.schedule.ir import Axes, extent_of, parts, transform
 from argand.schedule.layout import Index, typical_stride
 from argand.types import dims
-from argand.types.dims import Compound, Dim, Shape, Symbol, Symbolic
+from argand.types.dims import Dim, Shape, Symbol, Symbolic
 
 Body = TypeVar("Body")
 
@@ -41,16 +35,8 @@ def _dims_in(body: Any) -> list[Symbolic]:
     return [part for part in parts(body) if isinstance(part, Symbolic)]
 
 
-def _divisions(dim: Dim) -> Iterable[Compound]:
-    for atom in dim.atoms() if isinstance(dim, Symbolic) else ():
-        if isinstance(atom, Compound):
-            yield from (*_divisions(atom.left), *_divisions(atom.right))
-            if atom.function == "floordiv":
-                yield atom
-
-
 def _split_point(axes: Axes, body: Any) -> tuple[Symbol, Dim] | None:
-    for division in (division for dim in _dims_in(body) for division in _divisions(dim)):
+    for division in (division for dim in _dims_in(body) for division in dims.divisions(dim)):
         for axis in axes:
             step = dims.stride(division.left, axis)
             if step is None or dims.same(step, 0):

@@ -100,9 +100,8 @@ def _operands(owners: Sequence[Any]) -> Iterator[ir.Expr]:
 
 def show(schedule: ir.Schedule) -> str:
     printer = Printer()
-    inputs, outputs = (
-        ", ".join(printer.legend(end.buffer) for end in ends) for ends in (schedule.inputs, schedule.outputs)
-    )
+    sides = schedule.inputs, schedule.outputs
+    inputs, outputs = (", ".join(printer.legend(end.buffer) for end in side) for side in sides)
     ends = len(printer.buffers)
     lines = [f"schedule({inputs}) -> {outputs}", *printer.actions(schedule.actions, "  ")]
     for buffer in list(printer.buffers)[ends:]:

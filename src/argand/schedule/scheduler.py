@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from argand.program.builder import Check, Decline, Sizing
+from argand.program.builder import Check, Decline, Sizing, sized_at
 from argand.program.control import If, Loop
 from argand.program.elementwise import Map
 from argand.program.graph import Block, Program, Step, Value
@@ -56,7 +56,7 @@ class Scheduler:
         self.storage.outputs = outputs
         self.storage.fusion = fusion = fuse(block, outputs, self._tactics)
         absorbed = {step for step, _ in fusion.epilogues.values()}
-        for step in _checks_first(block.steps):
+        for step in _checks_first(block):
             working_on(step.origin)
             match step.primitive:
                 case Check() as check:
@@ -146,15 +146,10 @@ class Scheduler:
             self.storage.copy(value, state)
 
 
-def _checks_first(steps: Sequence[Step]) -> list[Step]:
+def _checks_first(block: Block) -> list[Step]:
     """The steps, with each check as early as its symbols allow, so that no kernel runs on unchecked sizes."""
+    steps, sized = block.steps, sized_at(block)
     places = {step: float(place) for place, step in enumerate(steps)}
-    sized = {
-        s: places[step]
-        for step in steps
-        if isinstance(step.primitive, Sizing)
-        for s in step.primitive.symbols
-    }
     for step in steps:
         if isinstance(step.primitive, Check):
             condition = step.primitive.condition

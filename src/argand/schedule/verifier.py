@@ -55,7 +55,8 @@ def _kernel_faults(
         if buffer.contents is None and dims.nonnegative(buffer.size - 1):
             yield "reads a buffer that nothing has written"
     written.update(part for part in pieces if isinstance(part, ir.Buffer))
-    runs = all(dims.nonnegative(ir.extent_of(axis) - 1) for axis in axes)
+    loops = [symbol for symbol in axes | known if symbol.extent is not None]  # Those around it too.
+    runs = all(dims.nonnegative(ir.extent_of(loop) - 1) for loop in loops)
     accesses: list[ir.Load | ir.Store] = [*loads, *stores] if runs else []
     for access in accesses:
         for offset in _corners(access.offset):

@@ -314,6 +314,15 @@ def symbols(*dims: Dim) -> frozenset[Symbol]:
     return frozenset().union(*(dim.symbols for dim in dims if isinstance(dim, Symbolic)))
 
 
+def divisions(dim: Dim) -> Iterator[Compound]:
+    """The floor divisions in `dim`, the inner ones first."""
+    for atom in dim.atoms() if isinstance(dim, Symbolic) else ():
+        if isinstance(atom, Compound):
+            yield from (*divisions(atom.left), *divisions(atom.right))
+            if atom.function == "floordiv":
+                yield atom
+
+
 def minimum(left: Dim, right: Dim) -> Dim:
     if nonnegative(right - left):
         return left

@@ -25,19 +25,14 @@ _RUN = 384
 
 def contraction(kernel: Contraction, root: Point) -> None:
     (height, width), dtype = kernel.tile, _lane_type(kernel)
-    lanes, panels = kernel.lanes, extent_of(kernel.panel)
+    lanes, panels, per_block = kernel.lanes, extent_of(kernel.panel), kernel.block
     depth = dims.product(map(extent_of, kernel.depth))
     tile = Symbol("tile", extent=dims.ceil_divide(extent_of(kernel.row), height))
-    per_block = kernel.block
     block = Symbol("block", extent=dims.ceil_divide(panels, per_block))
     # With few rows, the time goes to reading the panel.
-    cycles = (
-        per_block
-        * (width // lanes)
-        * (depth * max(height // 2, 2) + height * root.machine.cycles(kernel.store))
-    )
+    column = depth * max(height // root.machine.issue, 2) + height * root.machine.cycles(kernel.store)
 
-    with parallel(root, [*kernel.batch, block, tile], cycles) as point:
+    with parallel(root, [*kernel.batch, block, tile], per_block * (width // lanes) * column) as point:
         top, rows = point.number(tile.dim * height), point.extent(kernel.row)
         if dims.nonnegative(extent_of(kernel.row) - height):
             first = minimum(top, rows - height)  # The last tile moves up to be whole.
@@ -52,10 +47,8 @@ def contraction(kernel: Contraction, root: Point) -> None:
         stop = 1 if dims.same(panels, 1) else minimum(leftmost + per_block, point.number(panels))
         with loop(0 if dims.same(panels, 1) else leftmost, stop) as panel:
             point = point.at(kernel.panel, panel)
-            sums = _multiply(
-                kernel, point, starts, _Prefetcher(kernel, point, tile) if kernel.prefetches else None
-            )
-            for place, total in enumerate(sums):
+            prefetcher = _Prefetcher(kernel, point, tile) if kernel.prefetches else None
+            for place, total in enumerate(_multiply(kernel, point, starts, prefetcher)):
                 (results + place * lanes).store(total)
             with loop(top, minimum(top + height, rows)) as row:
                 # A strip is read at its column in the whole result, which counts `width` for each earlier

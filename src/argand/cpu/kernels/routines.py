@@ -10,12 +10,11 @@ from argand.cpu.kernels.point import Point, Setting
 from argand.cpu.machine import Machine
 from argand.cpu.runtime.native import WORDS
 from argand.llvm.language import Module, PointerTo
-from argand.llvm.numbers import divisions
 from argand.schedule.ir import Buffer, Launch, extent_of, parts
 from argand.schedule.printer import Printer
 from argand.types import dims
 from argand.types.dims import Symbol, Symbolic
-from argand.types.dtypes import INT64
+from argand.types.dtypes import INT64, DType
 
 
 @dataclass(frozen=True)
@@ -42,13 +41,13 @@ class Routines:
         numbers = [part for part in pieces if isinstance(part, Symbolic)]
         symbols = sorted(dims.symbols(*numbers, *map(extent_of, axes)).difference(axes))
         if (setting := self._written.get(key := fingerprint(launch, symbols))) is None:
-            slow = list(dict.fromkeys(division for dim in numbers for division in divisions(dim)))
+            # LLVM never lifts a division instruction out of a loop by itself.
+            divisions = dict.fromkeys(each for dim in numbers for each in dims.divisions(dim))
+            slow = [each for each in divisions if not isinstance(each.right, int)]
             setting = Setting(self._module, self._machine, f"kernel{len(self._written)}", launch.grain, slow)
             pointers = [PointerTo(buffer.dtype) for buffer in buffers]
-            with self._module.function(setting.name, [WORDS, *pointers, *[INT64] * len(symbols)]) as (
-                workspace,
-                *values,
-            ):
+            parameters: list[DType | PointerTo] = [WORDS, *pointers, *[INT64] * len(symbols)]
+            with self._module.function(setting.name, parameters) as (workspace, *values):
                 given = dict(zip(symbols, values[len(buffers) :]))
                 GENERATORS[type(kernel)](kernel, Point(setting, workspace, dict(zip(buffers, values)), given))
             self._written[key] = setting

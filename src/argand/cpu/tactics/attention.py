@@ -22,7 +22,7 @@ _MOST_STEPS = 16
 
 
 def attend_by_parts(program: Program, machine: Machine) -> Program:
-    if not any(isinstance(step.primitive, Softmax) for step in program.walk()):
+    if not program.holds(Softmax):
         return program
     readers, found = program.readers(), set()
     for step in program.walk():

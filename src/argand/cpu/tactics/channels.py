@@ -16,12 +16,12 @@ from argand.types import dims
 
 _FURTHEST = 32
 """How many steps back a convolution is looked for."""
+_PASSED = Map, Slice, Assemble
 
 
 def normalize_by_channel(program: Program) -> Program:
-    normalizes = any(isinstance(step.primitive, Normalize) for step in program.walk())
-    convolves = any(isinstance(step.primitive, Conv | ConvTranspose) for step in program.walk())
-    return rewrite(program, _channel_norm) if normalizes and convolves else program
+    suits = program.holds(Normalize) and program.holds(Conv, ConvTranspose)
+    return rewrite(program, _channel_norm) if suits else program
 
 
 def _follows_convolution(value: Value) -> bool:
@@ -29,11 +29,7 @@ def _follows_convolution(value: Value) -> bool:
     for value in pending:
         if value.step and isinstance(value.step.primitive, Conv | ConvTranspose):
             return True
-        if (
-            value.step
-            and isinstance(value.step.primitive, Map | Slice | Assemble)
-            and len(pending) < _FURTHEST
-        ):
+        if len(pending) < _FURTHEST and value.step and isinstance(value.step.primitive, _PASSED):
             pending += value.step.inputs
     return False
 

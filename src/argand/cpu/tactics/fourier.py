@@ -64,11 +64,8 @@ def plan_transform(site: Site, machine: Machine) -> None:
     recipe = _recipe(site, fft, costs.lanes, way.abreast is not None, machine)
     results = tuple(site.given[output] for output in outputs)
     buffers = [part for part in parts((sources, stores)) if isinstance(part, Buffer) and way.abreast]
-    prefetched = tuple(
-        x
-        for x in buffers
-        if pays("prefetch", dims.hint(x.size) * x.dtype.itemsize > machine.cache_bytes // 2)
-    )
+    cached = machine.cache_bytes // 2
+    prefetched = tuple(x for x in buffers if pays("prefetch", dims.hint(x.size) * x.dtype.itemsize > cached))
     divided = not axes and pays("fft_threads", costs.length >= machine.longest_alone)
     choices = way.reads_across, way.writes_across, way.turned, prefetched, divided
     site.launch(Transform(fft.kind, axes, sample, bin_, sources, results, stores, recipe, *choices))
@@ -142,10 +139,8 @@ class _Costs:
             rest = reading["across"] - self._moving(axis, sample, turned)
             reading["both"] = by_squares(sample, turned) + rest + 2 / self.lanes
         writing = {"squares": by_squares(self.bin, stores), "across": self._moving(axis, self.bin, stores)}
-        read, write = (
-            decide("fft_read", [*reading], reading.get),
-            decide("fft_write", [*writing], writing.get),
-        )
+        read = decide("fft_read", [*reading], reading.get)
+        write = decide("fft_write", [*writing], writing.get)
         cycles = reading[read] + writing[write] + idle * self._passes(1)
         cycles *= 1 if nearest else self.machine.far_apart
         return _Way(cycles, axis, read != "squares", write == "across", turned if read == "both" else ())

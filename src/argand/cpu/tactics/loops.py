@@ -46,9 +46,8 @@ def with_best_last(axes: Axes, body: Any, lanes: int, machine: Machine) -> Axes:
     """`axes`, with the one that suits vectors best moved to the end. Options count from there."""
     if len(axes) < 2:
         return axes
-    best = axes[
-        ~choose("vector_axis", range(len(axes)), lambda n: vector_cost(axes[~n], body, lanes, machine))
-    ]
+    place = choose("vector_axis", range(len(axes)), lambda n: vector_cost(axes[~n], body, lanes, machine))
+    best = axes[~place]
     rest = [axis for axis in axes if axis is not best]
     # A transposing copy reads one element of each line, so the loop outside should read the others.
     for load in _loads(body):

@@ -14,9 +14,6 @@ from argand.schedule.site import Site
 from argand.types import dims
 from argand.types.dims import Dim
 
-_CHEAP = 8
-"""Cycles. A term that takes more keeps the adders waiting anyway, so its sums need no company."""
-
 
 def plan_reduction(site: Site, machine: Machine) -> None:
     primitive, (x,), (result,) = site.step.primitive, site.step.inputs, site.step.outputs
@@ -56,7 +53,8 @@ def plan_reduction(site: Site, machine: Machine) -> None:
 def _within(axes: Axes, inner: Axes, source: Expr, machine: Machine) -> tuple[int, tuple[int, ...], int]:
     """Results go together along each of the last axes where some operand stays the same."""
     reads = [symbols_in(part) for part in parts(source) if isinstance(part, Load)]
-    cheap, block, room = machine.cycles(source) < _CHEAP, dict.fromkeys(axes, 1), machine.registers // 2 + 1
+    cheap = machine.cycles(source) < machine.cheap_term
+    block, room = dict.fromkeys(axes, 1), machine.registers // 2 + 1
     for axis in reversed(axes[-2:]):
         fitting = [n for n in (1, 2, 3, 4) if n <= room and dims.same(extent_of(axis) % n, 0)]
         shared = any(inner[-1] in symbols and axis not in symbols for symbols in reads)
@@ -74,18 +72,16 @@ def _across(axes: Axes, inner: Axes, source: Expr, machine: Machine) -> tuple[in
     """A few rows go together, each a few vectors wide."""
     cycles, lanes, block = machine.cycles(source), machine.lanes(source.dtype), [1] * len(axes)
     if len(axes) > 1:
-        rows = _rows_together(extent_of(axes[-2]), machine) if cycles <= _CHEAP else 1
+        rows = _rows_together(extent_of(axes[-2]), machine) if cycles <= machine.cheap_term else 1
         block[-2] = prefer("reduction_block", (1, 2, 3, 4), rows)
     vectors, width = 1, extent_of(axes[-1])
-    if cycles <= _CHEAP and dims.hint(dims.product(map(extent_of, inner))) > machine.unrolled:
+    if cycles <= machine.cheap_term and dims.hint(dims.product(map(extent_of, inner))) > machine.unrolled:
         while max(block) * vectors < machine.issue * machine.latency and (
             dims.same(width % (2 * vectors * lanes), 0) or dims.hint(width) >= 16 * vectors * lanes
         ):
             vectors *= 2
     tails = (dims.product(map(extent_of, inner[-count:])) for count in range(1, len(inner) + 1))
-    short = [
-        count for count, n in enumerate(tails, 1) if isinstance(n, int) and n <= machine.unrolled // cycles
-    ]
+    short = [at for at, n in enumerate(tails, 1) if isinstance(n, int) and n * cycles <= machine.unrolled]
     unrolled = prefer("reduction_unroll", (0, *short), max(short, default=0))
     return lanes * prefer("reduction_vectors", (1, 2), vectors), tuple(block), unrolled
 

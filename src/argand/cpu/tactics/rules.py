@@ -23,25 +23,9 @@ from argand.program.products import MatMul
 from argand.program.random import Random
 from argand.program.reductions import ArgSort, Reduce, Scan
 from argand.program.steering import pays
-from argand.schedule.ir import (
-    Apply,
-    Assign,
-    Buffer,
-    Expr,
-    Load,
-    Position,
-    Store,
-    parts,
-    symbols_in,
-)
+from argand.schedule.ir import Apply, Assign, Buffer, Expr, Load, Position, Store, parts, symbols_in
 from argand.schedule.layout import Index, dense, following, in_region, regroup
-from argand.schedule.nests import (
-    axes_in,
-    merge,
-    new_axis,
-    new_index,
-    split,
-)
+from argand.schedule.nests import axes_in, merge, new_axis, new_index, split
 from argand.schedule.site import Site
 from argand.schedule.storage import fresh
 from argand.schedule.tactics import Tactics

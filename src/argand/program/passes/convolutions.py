@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from argand.program.builder import compact, emit
+from argand.program.builder import compact, emit_for
 from argand.program.elementwise import Map
 from argand.program.graph import Array, Program, Step, Value
 from argand.program.layers import Normalize
@@ -49,9 +49,7 @@ def mark_forgiving(program: Program) -> Program:
     def rule(step: Step, inputs: Sequence[Value]) -> Value | None:
         if not isinstance(step.primitive, Conv) or step not in found:
             return None
-        return emit(
-            replace(step.primitive, forgiving=True), inputs, step.outputs[0].dtype, step.outputs[0].shape
-        )
+        return emit_for(step, replace(step.primitive, forgiving=True), inputs)[0]
 
     return rebuild(program, rule) if found else program
 

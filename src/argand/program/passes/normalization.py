@@ -13,8 +13,7 @@ from argand.types import dims, dtypes
 
 
 def recognise(program: Program) -> Program:
-    reduces = any(isinstance(step.primitive, Reduce) for step in program.walk())
-    return rewrite(program, _normalization) if reduces else program
+    return rewrite(program, _normalization) if program.holds(Reduce) else program
 
 
 def _mean(x: Pattern, total: str) -> Pattern:
@@ -39,7 +38,6 @@ def _normalization(
     refuse_unless(isinstance(terms, int) and terms == count, "the sum is not divided by the number of terms")
     if y is None or total is None:
         return normalize(x, axes, epsilon, centered=False)
-    refuse_unless(
-        total.primitive == squares.primitive and dims.same_shape(y.shape, x.shape), "the means differ"
-    )
+    alike = total.primitive == squares.primitive and dims.same_shape(y.shape, x.shape)
+    refuse_unless(alike, "the means differ")
     return normalize(y, axes, epsilon)

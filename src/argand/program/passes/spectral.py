@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from argand import program as p
-from argand.program.builder import emit_many
+from argand.program.builder import emit_for
 from argand.program.fourier import FFT
 from argand.program.graph import Program, Step, Value
 from argand.program.movement import Assemble, Slice, filling, view
@@ -22,8 +22,7 @@ def spare_copies(program: Program, lanes: Callable[[DType], int]) -> Program:
     def fftshift(x: Value, late: Step, early: Step, joined: Step) -> Value:
         return _swapped_halves(x, late, early, joined, lanes(x.dtype))
 
-    transforms = any(isinstance(step.primitive, FFT) for step in program.walk())
-    return rewrite(program, _zero_padding, fftshift) if transforms else program
+    return rewrite(program, _zero_padding, fftshift) if program.holds(FFT) else program
 
 
 @rule(Op("FFT", Var("real"), name="step"), Op("FFT", Var("real"), Var("imag"), name="step"))
@@ -34,7 +33,7 @@ def _zero_padding(step: Step, **padded: Value) -> tuple[Value, ...] | None:
     if parts == list(padded.values()):
         return None
     refuse_unless(dims.same_shape(parts[0].shape, parts[-1].shape), "the parts are padded differently")
-    return emit_many(step.primitive, parts, [(y.dtype, y.shape) for y in step.outputs])
+    return emit_for(step, step.primitive, parts)
 
 
 def _unpadded(x: Value, axis: int) -> Value:
@@ -62,9 +61,8 @@ def _swapped_halves(x: Value, late: Step, early: Step, joined: Step, lanes: int)
     alike = all(dims.same_shape(region.shape, place.shape) for region in (first, second))
     halves = alike and dims.same(2 * half, shape[axis]) and dims.same(half, place.shape[axis])
     refuse_unless(halves, "the slices are not halves")
-    refuse_unless(
-        first.steps == second.steps and dims.same_shape(first.starts, tuple(starts)), "they are apart"
-    )
+    adjoin = first.steps == second.steps and dims.same_shape(first.starts, tuple(starts))
+    refuse_unless(adjoin, "they are apart")
     refuse_unless(dims.same(half % lanes, 0), "a half is not of whole vectors")
     split = p.reshape(view(x, replace(second, shape=shape)), [*shape[:axis], 2, half, *shape[axis + 1 :]])
     return p.reshape(p.flip(split, axis), shape)

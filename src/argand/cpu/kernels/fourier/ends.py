@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from argand.cpu.kernels.elementwise import store_all
 from argand.cpu.kernels.fourier.butterflies import Complex
 from argand.cpu.kernels.fourier.scratch import Row, Scratch, either, scratch_size
-from argand.cpu.kernels.fourier.shared import PIECE, SharedScratch
+from argand.cpu.kernels.fourier.shared import SharedScratch
 from argand.cpu.kernels.nests import parallel, serial, strips, thread_memory
 from argand.cpu.kernels.point import Point
 from argand.cpu.kernels.transpose import Band, in_square
@@ -37,13 +38,8 @@ def transform(kernel: Transform, root: Point) -> None:
 class _Ends(ABC):
     def __init__(self, kernel: Transform, scratch: Scratch, begin: Var | None = None) -> None:
         """With `begin`, only one piece of each axis is covered."""
-        self.begin = begin
-        self.kernel, self.scratch, self.point, self.lanes = (
-            kernel,
-            scratch,
-            scratch.point,
-            kernel.recipe.lanes,
-        )
+        self.kernel, self.scratch, self.begin = kernel, scratch, begin
+        self.point, self.lanes = scratch.point, kernel.recipe.lanes
         self.source, self.result = scratch.rows(kernel.function)
 
     def run(self) -> None:
@@ -59,7 +55,7 @@ class _Ends(ABC):
     def write(self) -> None: ...
 
     def along(self, axis: Symbol, overlap: bool) -> Iterator[Point]:
-        span = None if self.begin is None else (self.begin, PIECE)
+        span = None if self.begin is None else (self.begin, self.scratch.piece)
         if span or not (both := in_vectors(axis, self.lanes)):
             yield from strips(self.point, axis, self.lanes, span, overlap)
             return
@@ -140,12 +136,15 @@ class _Shared(_Ends):
 
     scratch: SharedScratch
 
+    def _pieces(self, axis: Symbol) -> Any:
+        return self.scratch.pieces(self.point.extent(axis), self.scratch.piece)
+
     def read(self) -> None:
-        with self.scratch.pieces(self.point.extent(self.kernel.sample), PIECE) as (scratch, begin, *_):
+        with self._pieces(self.kernel.sample) as (scratch, begin, *_):
             _Alone(self.kernel, scratch, begin).read()
 
     def write(self) -> None:
-        with self.scratch.pieces(self.point.extent(self.kernel.bin), PIECE) as (scratch, begin, *_):
+        with self._pieces(self.kernel.bin) as (scratch, begin, *_):
             _Alone(self.kernel, scratch, begin).write()
 
 

@@ -20,15 +20,13 @@ from argand.llvm.language import (
 )
 from argand.types.dtypes import INT64, DType
 
-_IN_FIRST_CACHE = 1 << 14
-"""Bytes. A longer span is finished a part at a time."""
-
 
 class Passes:
     """Writes functions as they are first needed, and gives their names. A place holds one whole vector."""
 
-    def __init__(self, module: Module, dtype: DType, lanes: int) -> None:
+    def __init__(self, module: Module, dtype: DType, lanes: int, cache_bytes: int) -> None:
         self.module, self.dtype, self.lanes = module, dtype, lanes
+        self._cached = cache_bytes // 2  # A span of more bytes is finished a part at a time.
         self.numbers: DType | PointerTo = PointerTo(dtype)
 
     def _name(self, *words: object) -> str:
@@ -50,7 +48,7 @@ class Passes:
                 )
                 used.value += 2 * (radix - 1) * gap
                 done.value += 1
-                with when(span.value * (2 * self.lanes * self.dtype.itemsize) > _IN_FIRST_CACHE):
+                with when(span.value * (2 * self.lanes * self.dtype.itemsize) > self._cached):
                     with loop(0, span.value * self.lanes, gap * self.lanes) as part:
                         call(name, real + part, imag + part, twiddles + used.value, factors + done.value, gap)
                     leave()

@@ -71,7 +71,10 @@ def scratch_size(recipe: Recipe) -> Dim:
 class Scratch:
     def __init__(self, recipe: Recipe, point: Point, memory: Pointer) -> None:
         self.recipe, self.point, self.memory, self.width = recipe, point, memory, recipe.width
-        self.passes = Passes(point.setting.module, memory.dtype, recipe.lanes)
+        self.passes = Passes(
+            point.setting.module, memory.dtype, recipe.lanes, point.machine.first_cache_bytes
+        )
+        self.piece = point.machine.fft_piece
         length = point.number(recipe.length)
         self.length: Any = literal(length) if recipe.factors.contents is None else length
         self.halved = 1 - (self.length & 1) if recipe.halves else 0

@@ -13,9 +13,6 @@ from argand.schedule.ir import Buffer
 from argand.types import dims
 from argand.types.dims import Symbol
 
-PIECE = 1 << 13
-"""How many places make one task."""
-
 
 class SharedScratch(Scratch):
     @contextmanager
@@ -27,10 +24,8 @@ class SharedScratch(Scratch):
         piece = Symbol("piece", extent=dims.ceil_divide(total.dim, size))
         root = replace(self.point.at(total, count), buffers={**self.point.buffers, memory: self.memory})
         with parallel(root, [piece], root.machine.grain // 2) as point:
-            scratch, begin = (
-                Scratch(self.recipe, point, point.buffers[memory]),
-                point.number(piece.dim * size),
-            )
+            scratch = Scratch(self.recipe, point, point.buffers[memory])
+            begin = point.number(piece.dim * size)
             planes = dict(zip(self.planes, scratch.planes))
             own = [replace(row, real=planes[row.real], imag=planes[row.imag]) for row in rows]
             yield scratch, begin, minimum(begin + size, point.symbols[total]), own
@@ -38,24 +33,22 @@ class SharedScratch(Scratch):
     @contextmanager
     def each(self, count: Var | int, *rows: Row) -> Iterator[tuple[Scratch, Var, Sequence[Row]]]:
         with (
-            self.pieces(count, PIECE // self.width, *rows) as (scratch, begin, end, own),
+            self.pieces(count, self.piece // self.width, *rows) as (scratch, begin, end, own),
             loop(begin, end, self.width) as index,
         ):
             yield scratch, index, own
 
     def run_passes(self, row: Row) -> None:
         """The first pass is divided by butterflies. It leaves as many separate transforms as its radix."""
-        recipe, lanes = self.recipe, self.recipe.lanes
+        recipe, lanes, each = self.recipe, self.recipe.lanes, self.piece // self.recipe.lanes
         with when(literal(self.size) > lanes):
-            with self.pieces(_first_pass(self)[1], PIECE // lanes, row) as (scratch, begin, end, (own,)):
+            with self.pieces(_first_pass(self)[1], each, row) as (scratch, begin, end, (own,)):
                 arguments = own.real, own.imag, scratch.table(recipe.twiddles), *_first_pass(scratch)
                 call(self.passes.one_of(recipe.radices), *arguments, begin, end, 1)
             with self.pieces(_first_pass(self)[0], 1, row) as (scratch, part, _, (own,)):
                 radix, gap = _first_pass(scratch)
-                tables = (
-                    scratch.table(recipe.twiddles) + 2 * (radix - 1) * gap,
-                    scratch.table(recipe.factors) + 2,
-                )
+                twiddles = scratch.table(recipe.twiddles) + 2 * (radix - 1) * gap
+                tables = twiddles, scratch.table(recipe.factors) + 2
                 start = part * gap * lanes
                 call(self.passes.all_of(recipe.radices), own.real + start, own.imag + start, *tables, gap)
 

@@ -51,12 +51,8 @@ def tabulation(kernel: Tabulation, root: Point) -> None:
         count = maximum(size, lanes * lanes)
         fill(scratch.table(recipe.crossing), count, lambda n: (n >> shift) * (n & lanes - 1), size)
     if recipe.halves:
-        fill(
-            scratch.table(recipe.halves),
-            scratch.length // 4 + 1,
-            lambda n: 4 * n + scratch.length,
-            4 * scratch.length,
-        )
+        length = scratch.length
+        fill(scratch.table(recipe.halves), length // 4 + 1, lambda n: 4 * n + length, 4 * length)
     with when(size > points):
         fill(scratch.table(recipe.chirp), points, lambda n: n * n, 2 * points)
         _tabulate_filter(scratch)
