@@ -163,9 +163,14 @@ def power(f, xs):
 
 @bounds("Celu Mish Swish QuickGelu HardSigmoid HardSwish")
 def composed(f, xs):
-    """Their first roundings are as if the input had been a little off."""
+    """Their first roundings are as if the input had been a little off.
+
+    Where the input multiplies a gate, the gate may be too small to be normal while the product is not.
+    """
     _need_finite(xs)
-    return elementary(f, [_loosened(xs[0], 4 * f.unit)])
+    (y,) = elementary(f, [_loosened(xs[0], 4 * f.unit)])
+    flushed = np.abs(y.value) < f.tiny * xs[0].ceiling
+    return [Truth(y.value, y.error + flushed * np.abs(y.value))]
 
 
 @bounds("Gelu BiasGelu FastGelu")
