@@ -129,12 +129,17 @@ def emit_custom(
 
 def defer(rule: Callable[..., Any], inputs: Sequence[Tensor | None], outputs: Sequence[Form]) -> list[Tensor]:
     """Stand for a call while capturing. It is translated as `rule(outputs, *inputs)`."""
-    deferred = _EXPORT.get().deferred
-    deferred.append(rule)
     sizes = [size for output in outputs for size in output.shape]
     ranks = [len(output.shape) for output in outputs]
     codes = [_DTYPES.index(output.dtype) for output in outputs]
-    return DEFERRED(list(inputs), len(deferred) - 1, codes, ranks, sizes)
+    return DEFERRED(list(inputs), ticket(rule), codes, ranks, sizes)
+
+
+def ticket(rule: Callable[..., Any]) -> int:
+    """The number by which a captured graph names a deferred rule."""
+    deferred = _EXPORT.get().deferred
+    deferred.append(rule)
+    return len(deferred) - 1
 
 
 def run_deferred(outputs: Sequence[Tensor], inputs: Sequence[Tensor | None], ticket: int, *_: Any) -> Any:

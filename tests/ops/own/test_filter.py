@@ -8,7 +8,7 @@ import scipy.signal
 
 import argand
 from argand.types.errors import ArgandError
-from tests.complex_support import Sheet, plain_on_ort, real
+from tests.complex_support import Sheet, plain, plain_on_ort, real
 from tests.support import assert_close, compiled, interpreted
 
 TOLERANCES = {np.float16: 2e-3, np.float32: 1e-5, np.float64: 1e-13}
@@ -132,3 +132,10 @@ def test_bad_operands_are_named(inputs, message):
     sheet = Sheet().case("own.Filter", *inputs)
     with pytest.raises(ArgandError, match=f"Filter.*{message}"):
         compiled(sheet.model(), sheet.feeds)
+
+
+def test_a_file_states_the_oldest_version_that_has_its_operators():
+    old = Sheet().case("own.Hypot", real(3), real(3))
+    new = Sheet().case("own.Hypot", real(3), real(3)).case("own.Filter", real(3), *designed())
+    versions = [{x.domain: x.version for x in plain(sheet.model()).opset_import} for sheet in (old, new)]
+    assert [each["ai.argand"] for each in versions] == [1, 2]

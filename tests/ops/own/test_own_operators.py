@@ -227,7 +227,8 @@ def test_a_later_version_of_the_domain_runs_by_its_bodies():
     assert_close(interpreted(model, sheet.feeds), interpreted(sheet.model(), sheet.feeds))
 
 
-def test_a_file_of_version_1_keeps_its_meaning():
-    """The file applies every operator that has a body to constants. ORT runs the bodies stored with it."""
-    path = str(Path(__file__).with_name("version_1.onnx"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_version_keeps_its_meaning(version):
+    """A file applies its version's new operators to constants. ORT runs the bodies stored with it."""
+    path = str(Path(__file__).with_name(f"version_{version}.onnx"))
     assert_close(interpreted(path, {}), on_ort(path, {}))

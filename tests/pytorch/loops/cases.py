@@ -144,6 +144,22 @@ def long_echo(x):
 
 
 @case(LOOPS)
+def echo_in_one_channel(x):
+    y = torch.cat([x.new_zeros(x.shape[0], 50, 3), x], 1)
+    for t in range(x.shape[1]):
+        y[0, t + 50, 1:] += 0.5 * y[0, t, :2] - 0.2 * y[0, t + 49, :2]
+    return y
+
+
+@case(LOOPS)
+def counted_by_data(x):
+    h = x[:, 0]
+    for t in range(x[0, :, 0].argmax()):
+        h = (h + x[:, t]).tanh()
+    return h
+
+
+@case(LOOPS)
 def overlap_add(x):
     y, start = x.new_zeros(x.shape[0], 2 * x.shape[1] + 1), 0
     for frame in x.unbind(1):

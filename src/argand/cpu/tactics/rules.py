@@ -13,6 +13,7 @@ from argand.cpu.tactics.filters import plan_cascade
 from argand.cpu.tactics.fourier import plan_transform
 from argand.cpu.tactics.loops import plan_loops
 from argand.cpu.tactics.reduction import plan_reduction
+from argand.cpu.tactics.updates import SetAside, Update, plan_set_aside, taken_over
 from argand.cpu.tactics.winograd import Evaluate, Interpolate
 from argand.program.filters import Cascade
 from argand.program.fourier import FFT
@@ -141,7 +142,8 @@ def _assemble(site: Site, machine: Machine) -> None:
 def _scatter(site: Site, machine: Machine) -> None:
     primitive, (x, updates, *indices) = site.step.primitive, site.step.inputs
     assert isinstance(primitive, Scatter)
-    site.storage.placed[site.final] = home = site.storage.materialise(x)
+    home = taken_over(site) if isinstance(primitive, Update) else site.storage.materialise(x)
+    site.storage.placed[site.final] = home
     index = new_index(updates.shape)
     target = site.pick(x, [site.at(at, index) for at in indices], home)
     value = site.at(updates, index)
@@ -184,6 +186,8 @@ _PLANS: dict[type, Callable[..., None]] = {
     Assemble: _assemble,
     Padding: _assemble,
     Scatter: _scatter,
+    Update: _scatter,
+    SetAside: plan_set_aside,
     NonZero: _nonzero,
     Random: _random,
 }

@@ -16,7 +16,7 @@ from torch import fx
 from argand.pytorch import places
 from argand.pytorch.internals import tree_leaves
 from argand.pytorch.loops.markers import LEAK, Begin, End, Unrollable
-from argand.pytorch.nodes import DEFERRED, Size
+from argand.pytorch.nodes import DEFERRED, Size, ticket
 from argand.pytorch.sizes import SYMBOLIC, expression
 
 aten = torch.ops.aten
@@ -158,8 +158,8 @@ def _extract(
             copy.args, copy.kwargs, copy.meta = args, kwargs, dict(node.meta)
     body.output([copied(results[at]) for at in outputs])
 
-    deferred.append(writer(body, marker, [at in kept for at in carried]))
-    end.args = ([count, *(starts[at] for at in carried), *captured], len(deferred) - 1)
+    rule = writer(body, marker, [at in kept for at in carried])
+    end.args = ([count, *(starts[at] for at in carried), *captured], ticket(rule))
     end.meta["val"] = [end.meta["val"][at] for at in outputs]
     for place, at in enumerate(outputs):
         for user in taken.get(at, ()):

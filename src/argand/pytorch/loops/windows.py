@@ -24,7 +24,7 @@ aten = torch.ops.aten
 _NARROW = 32
 """A window of more columns is worth its copying only if a turn uses half of them."""
 
-_VIEW_OF = {aten.select_scatter.default: aten.select.int, aten.slice_scatter.default: aten.slice.Tensor}
+VIEW_OF = {aten.select_scatter.default: aten.select.int, aten.slice_scatter.default: aten.slice.Tensor}
 _SAME = (aten.alias.default, aten.detach.default, aten.clone.default)
 
 
@@ -40,9 +40,9 @@ class Access(NamedTuple):
 
 def access_of(node: fx.Node, index: Size) -> Access | None:
     """For a node that selects or slices, or writes back what was, at a place that moves steadily."""
-    target, (x, axis, *place) = _as_view(node)
+    target, (x, axis, *place) = as_view(node)
     if (
-        target not in _VIEW_OF.values()
+        target not in VIEW_OF.values()
         or not place
         or not isinstance(first := _number(place[0]), torch.SymInt)
     ):
@@ -72,11 +72,11 @@ def access_of(node: fx.Node, index: Size) -> Access | None:
     )
 
 
-def _as_view(node: fx.Node) -> tuple[Any, list[Any]]:
+def as_view(node: fx.Node) -> tuple[Any, list[Any]]:
     """The view that a node takes or writes back, and its arguments, with at least an axis."""
     target, args = node.target, list(node.args)
-    if target in _VIEW_OF:
-        target, args = _VIEW_OF[target], [args[0], *args[2:]]
+    if target in VIEW_OF:
+        target, args = VIEW_OF[target], [args[0], *args[2:]]
     return target, [*args, *[0, 0][len(args) :]]
 
 
@@ -140,9 +140,9 @@ def windowed(variable: fx.Node, place: int, index: Size) -> Window | None:
                     array.shape[axis] - window.first - window.width if window.is_backward else window.first
                 )
                 for access in accesses:
-                    at, start = 2 + (access.node.target in _VIEW_OF), fixed(access.start - lowest)
+                    at, start = 2 + (access.node.target in VIEW_OF), fixed(access.start - lowest)
                     access.node.update_arg(at, start)
-                    if _as_view(access.node)[0] is aten.slice.Tensor:
+                    if as_view(access.node)[0] is aten.slice.Tensor:
                         access.node.update_arg(at + 1, start + access.width)  # type: ignore[operator]
                 for node in views:
                     del node.meta["val"]  # The translator works out their new shapes.
@@ -160,7 +160,7 @@ def _window(accesses: list[Access], axis: int, size: Size) -> Window | None:
         return None
     low = min(offsets)
     spans = [range(at - low, at - low + each.width) for at, each in zip(offsets, accesses)]
-    writes = [span for span, each in zip(spans, accesses) if each.node.target in _VIEW_OF]
+    writes = [span for span, each in zip(spans, accesses) if each.node.target in VIEW_OF]
     width = max(span.stop for span in spans)
     if not writes or width > max(_NARROW, 2 * sum(map(len, spans))):
         return None
@@ -183,16 +183,16 @@ def _accesses(
         source, *others = node.all_input_nodes
         if (view := views.get(source)) is None or source is not node.args[0]:
             return None
-        part = views.get(node.args[1]) if node.target in _VIEW_OF else None
+        part = views.get(node.args[1]) if node.target in VIEW_OF else None
         access = access_of(node, index)
         if access and view.axes[access.axis] == axis and views.keys().isdisjoint(others):
             accesses.append(access)
-            if node.target in _VIEW_OF:
+            if node.target in VIEW_OF:
                 views[node] = view
-        elif (seen := _viewed(view, node, axis)) is None or (node.target in _VIEW_OF and part != seen):
+        elif (seen := _viewed(view, node, axis)) is None or (node.target in VIEW_OF and part != seen):
             return None
         else:
-            views[node] = view if node.target in _VIEW_OF else seen
+            views[node] = view if node.target in VIEW_OF else seen
     results = [views.get(result) for result in output.args[0]]
     is_alone = results[place] == whole and results.count(None) == len(results) - 1
     return (list(views), accesses) if is_alone and accesses else None
@@ -200,7 +200,7 @@ def _accesses(
 
 def _viewed(view: _View, node: fx.Node, axis: int) -> _View | None:
     """What a node makes of a view, if that still spans the axis."""
-    target, (_, first, *rest) = _as_view(node)
+    target, (_, first, *rest) = as_view(node)
     axes = list(view.axes)
     if target is aten.permute.default:
         axes = [axes[at] for at in first]
@@ -213,7 +213,7 @@ def _viewed(view: _View, node: fx.Node, axis: int) -> _View | None:
         del axes[first]
     elif target is aten.slice.Tensor and _is_everything(*rest):
         pass
-    elif target in _VIEW_OF.values() and axes[first] not in (axis, None):
+    elif target in VIEW_OF.values() and axes[first] not in (axis, None):
         pick = (axes.pop(first) if target is aten.select.int else axes[first], *(_key(x) for x in rest))
         return _View(tuple(axes), (*view.picks, pick))
     elif target not in _SAME:

@@ -13,6 +13,7 @@ from argand.pytorch.loops.filters import as_filter
 from argand.pytorch.loops.loop import Feed, Loop
 from argand.pytorch.loops.markers import End
 from argand.pytorch.loops.windows import windowed
+from argand.pytorch.loops.writes import join_writes
 from argand.pytorch.nodes import OPSET, Form, translator
 from argand.pytorch.rules.control import stacking
 from argand.pytorch.rules.indexing import resized
@@ -29,6 +30,7 @@ class Rolled:
         variables = body.find_nodes(op="placeholder")[1 : 1 + len(is_read)]
         found = {at: windowed(variable, at, self._index) for at, variable in enumerate(variables)}
         self._windows = {at: window for at, window in found.items() if window}
+        join_writes(body)
 
     def __call__(self, outs: Sequence[Tensor], count: Tensor, *inputs: Any) -> list[Tensor | None]:
         carried = len(self._is_read)
