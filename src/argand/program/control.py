@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from argand.program.builder import Decline, Sizing, building, current, emit_many, require
 from argand.program.graph import Block, Primitive, Value
-from argand.program.movement import reshape
+from argand.program.movement import full, reshape
 from argand.types import dims, dtypes, interrupt
 from argand.types.dims import Dim, Symbol
 
@@ -105,7 +105,9 @@ def loop(count: Dim, initial: Sequence[Value], body: Callable[..., Turn]) -> tup
         turn = body(0, *initial)
         return (*turn.carried, *(x[None] for x in turn.stacked))
     count = dims.maximum(count, 0)
-    index = current().trace.symbol(0, extent=count)
+    # With no turns, the body gives only its shapes, and an index with no range is never out of one.
+    is_idle = dims.same(count, 0)
+    index = current().trace.symbol(0, low=-dims.LARGEST * is_idle, extent=None if is_idle else count)
     with building() as block:
         block.inputs = tuple(Value(x.dtype, x.shape) for x in initial)
         turn = body(index.dim, *block.inputs)
@@ -120,6 +122,8 @@ def loop(count: Dim, initial: Sequence[Value], body: Callable[..., Turn]) -> tup
     if any(not varying.isdisjoint(dims.symbols(*x.shape)) for x in turn.stacked):
         raise Decline("a stacked result may change its shape between turns")
     results = [(x.dtype, x.shape) for x in initial] + [(x.dtype, (count, *x.shape)) for x in turn.stacked]
+    if is_idle:
+        return (*initial, *(full(shape, 0, dtype) for dtype, shape in results[len(initial) :]))
     return emit_many(Loop(index, block, proceed is not None), initial, results)
 
 

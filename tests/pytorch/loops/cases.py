@@ -66,6 +66,14 @@ def zipped_and_backwards(x):
 
 
 @case(LOOPS)
+def collected_backwards(x):
+    outputs, h = [], x[:, -1]
+    for t in range(x.shape[1] - 4, -1, -1):
+        outputs.insert(0, h := (h + x[:, t]).tanh())
+    return torch.stack(outputs + [h], 1)  # noqa: RUF005
+
+
+@case(LOOPS)
 def written_backwards(x):
     y = x.clone()
     for t in reversed(range(x.shape[1] - 1)):

@@ -49,6 +49,14 @@ class Appending:
     def added(self) -> list[Tensor]:
         """What this turn adds to each of the stacks."""
         start, found = len(self.before) + 1, entries(self.current) if isinstance(self.current, list) else []
+        self._is_at_front = (
+            not self.before and bool(found) and found[-1] is self.earlier
+        )  # By `insert(0, ...)`.
+        found = (
+            found[::-1]
+            if self._is_at_front and len(found) == 2 and not isinstance(found[0], Stretch)
+            else found
+        )
         kept = all(old is new for old, new in zip([*self.before, self.earlier], found))
         if not kept or len(found) <= start or not bool(Collected(found[start:]).length == self.per_turn):
             raise Unrollable("its turns do not all append alike to a list")
@@ -62,7 +70,8 @@ class Appending:
 
     def end(self, count: Size, stacks: list[Tensor]) -> None:
         rows = stacks if self._is_single else [chained(stack, 0) for stack in stacks]
-        self._put([Stacked(count * self.per_turn, self._outline, rows)])
+        stacked = Stacked(count * self.per_turn, self._outline, rows)
+        self._put([stacked.cut(slice(None, None, -1)) if self._is_at_front else stacked])
 
     def undo(self) -> None:
         replace_entries(self.items, self.before)

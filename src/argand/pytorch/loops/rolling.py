@@ -55,7 +55,7 @@ class Rolling:
                     blame = blame or self._obstacle or error
             else:
                 if cause := blame or self._obstacle:
-                    warnings.warn(f"the file has a fixed number of turns, as {cause}", stacklevel=3)
+                    warnings.warn(f"the file refuses some lengths, as {cause}", stacklevel=3)
                 return result
 
     @contextmanager
