@@ -14,7 +14,7 @@ from argand.pytorch.nodes import Form, Size, defer, emit
 from argand.pytorch.promote import operand
 from argand.pytorch.rules.parts import own
 from argand.pytorch.rules.table import aten, prims, rule
-from argand.pytorch.sizes import SYMBOLIC, expression, fixed, same, same_shape
+from argand.pytorch.sizes import SYMBOLIC, fixed, own_symbol, same, same_shape
 
 _END = 2**63 - 1
 
@@ -51,9 +51,8 @@ def slice_(
 
 def _wanders(start: Size, size: Size) -> bool:
     """Whether a slice has one size wherever data or a loop puts it. A Slice clamps, and would hide that."""
-    return bool(free_unbacked_symbols(start)) and free_unbacked_symbols(start).isdisjoint(
-        expression(size).free_symbols
-    )
+    is_from_data = isinstance(size, torch.SymInt) and free_unbacked_symbols(own_symbol(size))
+    return bool(free_unbacked_symbols(start)) and not is_from_data
 
 
 @rule(aten.narrow.default)
