@@ -140,7 +140,7 @@ def lazily(items: Any) -> Lazy | None:
 
 
 def _range(*args: Any) -> Any:
-    numbers = [x.item() if isinstance(x, Tensor) else x for x in args]
+    numbers: list[Any] = [x.item() if isinstance(x, Tensor) else x for x in args]
     if any(isinstance(x, SymInt) and fixed(x) is None and is_long(x) for x in numbers):
         start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
         return Lazy(_steps(start, stop, step), lambda index: start + step * index)

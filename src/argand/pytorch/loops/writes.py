@@ -18,7 +18,7 @@ from argand.pytorch.nodes import DEFERRED, emit, ticket
 
 def join_writes(body: fx.Graph) -> None:
     for node in reversed(body.nodes):
-        views, new = [], node
+        views, new = list[fx.Node](), node
         while new.target in VIEW_OF and "val" in new.meta and (not views or _is_view(new.args[0], views[-1])):
             views.append(new)
             new = new.args[1]
