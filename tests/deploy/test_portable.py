@@ -157,6 +157,19 @@ def test_a_function_that_disagrees_with_its_operator_is_caught(path):
     assert list(path.parent.iterdir()) == []
 
 
+def test_integers_must_be_equal_however_large(path, monkeypatch):
+    def off_by_one(site):
+        if site.node.op_type != "Abs":
+            return ""
+        site.give([site.inputs[0] + 1])
+        return "added one"
+
+    monkeypatch.setattr(rules, "apply", off_by_one)
+    model = parse("g (int64[1] x) => (int64[1] y) { y = Abs(x) }")
+    with pytest.raises(argand.Fail, match=r"output 'y' .* 1000001 and not 1000000"):
+        argand.portable(model, path, inputs={"x": np.array([1_000_000])})
+
+
 def test_a_wrong_rule_is_caught_and_an_older_file_kept(path, monkeypatch):
     def wrong(site):
         site.give([site.inputs[0]])

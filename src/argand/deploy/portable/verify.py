@@ -15,7 +15,7 @@ from argand.model.definitions import schema_of
 from argand.session.core.ports import Port
 from argand.types import dtypes
 from argand.types.arrays import as_pairs
-from argand.types.compare import difference
+from argand.types.compare import difference, disagreement
 from argand.types.errors import ArgandError, Fail, InvalidArgument
 
 _HALF_TOLERANCE = 2e-2
@@ -55,13 +55,19 @@ class Example:
                 f"the rewritten model fails where the original runs, so nothing was written: {error}"
             ) from error
         gaps = list(map(difference, results, self.outputs))
-        for name, gap, expected in zip(graph.outputs, gaps, self.outputs):
+        for name, gap, result, expected in zip(graph.outputs, gaps, results, self.outputs):
             is_half = getattr(expected, "dtype", None) in dtypes.HALVES
             if gap > max(tolerance, _HALF_TOLERANCE * is_half):
                 raise Fail(
                     f"output {name!r} of the rewritten model is off by {gap:.1e} of its largest value, "
                     f"past the tolerance of {tolerance:g}, so nothing was written. "
                     "If the inputs were made up, give real ones"
+                )
+            is_integer = isinstance(expected, np.ndarray) and dtypes.is_integer(expected.dtype)
+            if is_integer and (how := disagreement(result, expected, tolerance)):
+                raise Fail(
+                    f"output {name!r} of the rewritten model differs {how}, so nothing was written. "
+                    "Integers must be equal. If the inputs were made up, give real ones"
                 )
         return max(gaps, default=0.0)
 
