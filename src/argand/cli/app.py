@@ -6,7 +6,6 @@ import importlib.metadata
 import os
 import sys
 import warnings
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -22,17 +21,6 @@ from argand.cli.portable import portable
 from argand.cli.run import run
 from argand.types.errors import ArgandError
 
-COMMANDS: list[Callable[..., None]] = [
-    demo,
-    run,
-    bench,
-    inspect,
-    check,
-    export,
-    portable,
-    build,
-]
-
 app = typer.Typer(
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
@@ -40,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in COMMANDS:
+for command in (demo, run, bench, inspect, check, export, portable, build):
     app.command()(command)
 
 
