@@ -13,26 +13,13 @@ from argand.model import Graph, Node
 from argand.model.draft import Draft, Term
 from argand.ops.framework.call import Call
 from argand.ops.framework.kernel import Mismatch
+from argand.rewrite.movers import MOVERS
 from argand.rewrite.prune import prune
 from argand.types import dtypes
 from argand.types.dtypes import DType
 from argand.types.specs import Spec, TensorSpec, dtype_of
 
-_MOVERS = frozenset(
-    {
-        "Identity",
-        "Reshape",
-        "Flatten",
-        "Squeeze",
-        "Unsqueeze",
-        "Transpose",
-        "Expand",
-        "Tile",
-        "Concat",
-        "Split",
-    }
-    | {"Slice", "Gather", "GatherElements", "GatherND", "Pad", "Where", "Shape", "Size", "Cast"}
-)
+_EXACT = frozenset({*MOVERS, "Concat", "Pad", "Where", "Shape", "Size", "Cast"})
 """They round nothing, so a table of weights that they read can stay narrow."""
 
 _TYPED_BY_AN_INPUT = frozenset({"CastLike", "BitCast", "QuantizeLinear", "DequantizeLinear"})
@@ -63,7 +50,7 @@ class _Widener:
         with draft.nested() as scope:
             for node in graph.nodes:
                 draft.origin = node.name
-                only_moves = node.operator_name in _MOVERS and computed.keys().isdisjoint(node.inputs)
+                only_moves = node.operator_name in _EXACT and computed.keys().isdisjoint(node.inputs)
                 if (
                     only_moves
                     or terms.keys().isdisjoint(node.inputs)

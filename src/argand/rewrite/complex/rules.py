@@ -14,6 +14,7 @@ from argand.ops.domains import own
 from argand.ops.own.pair import Pair
 from argand.rewrite.complex import functions, products
 from argand.rewrite.complex.site import NoRule, Operand, SplitSite, Zeros, dense
+from argand.rewrite.movers import MOVERS
 from argand.types import dtypes
 
 Rule: TypeAlias = Callable[[SplitSite], Operand | Sequence[Operand]]
@@ -172,9 +173,8 @@ def real_transform(site: SplitSite) -> Sequence[Term]:
 
 
 _FIRST_IS_DATA = (
-    *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"),
-    *("Slice", "Split"),
-    *("Gather", "GatherElements", "GatherND", "Compress", "Trilu", "ReverseSequence", "CenterCropPad"),
+    *MOVERS,
+    *("Compress", "Trilu", "ReverseSequence", "CenterCropPad"),
     *("DepthToSpace", "SpaceToDepth", "Col2Im", "Resize"),
     *("Neg", "ReduceSum", "ReduceMean", "CumSum"),
 )
