@@ -18,7 +18,7 @@ from argand.session.shell.options import SessionOptions
 from argand.session.shell.providers import Request
 from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
-from argand.types.specs import TensorSpec
+from argand.types.specs import shape_of
 
 try:
     import ray.cloudpickle
@@ -87,10 +87,7 @@ class _Worker:
         if providers:
             self._session.set_providers(providers)
         self._feeding, self._outputs = feeding, outputs
-        specs = {each.name: each.spec for each in self._session.get_inputs()}
-        self._shapes = {
-            name: spec.shape if isinstance(spec, TensorSpec) else None for name, spec in specs.items()
-        }
+        self._shapes = {each.name: shape_of(each.spec) for each in self._session.get_inputs()}
 
     def __call__(self, batch: Batch) -> Batch:
         if missing := [column for column in self._feeding.values() if column not in batch]:

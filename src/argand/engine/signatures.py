@@ -9,7 +9,7 @@ import numpy as np
 
 from argand.program.backend import Resident
 from argand.types import dtypes
-from argand.types.specs import Spec, TensorSpec
+from argand.types.specs import Spec, shape_of
 
 Form: TypeAlias = tuple[int, tuple[int | str, ...]] | None
 """A native or complex tensor's dtype, by its ONNX number, and its sizes, each fixed or named. Else `None`."""
@@ -68,9 +68,9 @@ def generalised(given: Signature, earlier: Sequence[Signature], specs: Sequence[
 
 
 def _left_open(spec: Spec | None, rank: int) -> list[bool]:
-    if not isinstance(spec, TensorSpec) or spec.shape is None or len(spec.shape) != rank:
+    if (shape := shape_of(spec)) is None or len(shape) != rank:
         return [False] * rank
-    return [not isinstance(size, int) for size in spec.shape]
+    return [not isinstance(size, int) for size in shape]
 
 
 def open_sizes(signature: Signature, inputs: Sequence[Any]) -> dict[str, int]:

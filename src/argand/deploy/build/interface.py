@@ -27,11 +27,6 @@ MAX_RANK = 8
 
 Feeds: TypeAlias = Mapping[str, Array]
 
-_COMPLEX: dict[DType, DType] = {
-    dtypes.FLOAT32: np.dtype(np.complex64),
-    dtypes.FLOAT64: np.dtype(np.complex128),
-}
-
 
 @dataclass(frozen=True)
 class LibraryPort:
@@ -143,8 +138,9 @@ def describe(
         made = []
         for name, identifier in identifiers(arrays, side).items():
             array = arrays[name]
-            dtype = _COMPLEX[array.dtype] if name in paired and array.dtype in _COMPLEX else array.dtype
-            rank = array.ndim - (dtype != array.dtype)
+            holds_pairs = name in paired and array.dtype in (dtypes.FLOAT32, dtypes.FLOAT64)
+            dtype = np.result_type(array.dtype, np.complex64) if holds_pairs else array.dtype
+            rank = array.ndim - holds_pairs
             if rank > MAX_RANK:
                 raise Unsupported(f"{side} {name!r} has rank {rank}, and a library's limit is {MAX_RANK}")
             made.append(LibraryPort(name, identifier, dtype, known.get(name, ("",) * rank)[:rank]))

@@ -54,13 +54,8 @@ class Sources:
     """For each output."""
 
     def write(self, template: str, path: Path) -> None:
-        text = (
-            _environment()
-            .get_template(template)
-            .render(library=self, name=self.name, NAME=self.name.upper(), **vars(self.api))
-        )
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(text, "ascii")
+        values = {"library": self, "name": self.name, "NAME": self.name.upper(), **vars(self.api)}
+        path.write_text(_environment().get_template(template).render(values), "ascii")
 
     @property
     def features(self) -> list[str]:
