@@ -32,6 +32,12 @@ def cannot_express(release: Release, reasons: Sequence[str]) -> Unsupported:
     return Unsupported(f"this cannot be expressed for {release}, so nothing was written:{itemised(reasons)}")
 
 
+def bound_quietly(model: Model, catalogue: Catalogue) -> Graph:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They are of faults that are about to be mended.
+        return bind(model, catalogue).graph
+
+
 @dataclass
 class Conversion:
     release: Release
@@ -62,9 +68,7 @@ class Conversion:
         return graph
 
     def _round(self, graph: Graph) -> Graph:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They are of faults that are about to be mended.
-            graph = bind(Model(_without_stale_shapes(prune(graph)), {}), self.catalogue).graph
+        graph = bound_quietly(Model(_without_stale_shapes(prune(graph)), {}), self.catalogue)
         graph, typed = infer(graph, self.release)
         # An inlined body's names begin with a stem of their own, which is taken too.
         draft = Draft({stem for name in graph.names() for stem in (name, name.partition("/")[0])})

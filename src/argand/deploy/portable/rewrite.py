@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -15,12 +14,12 @@ import onnx
 
 from argand.deploy.check import Finding, described, findings_for
 from argand.deploy.portable import interface
-from argand.deploy.portable.convert import Conversion, cannot_express
+from argand.deploy.portable.convert import Conversion, bound_quietly, cannot_express
 from argand.deploy.portable.tidy import tidied
 from argand.deploy.portable.verify import Example, seeded
 from argand.deploy.releases import OLDEST, Release, release_of
 from argand.interpret.interpreter import describe
-from argand.model import Graph, Model, Source, bind, read_model
+from argand.model import Graph, Model, Source, read_model
 from argand.model.definitions import schema_of
 from argand.model.graph import FIRST_IR_WITH_DEFAULTS
 from argand.model.inline import Inliner, has_kernel
@@ -86,7 +85,7 @@ def portable(
     _check_original_is_spared(model, path)
     changes: Counter[str] = Counter()
     result = _converted(original, release, catalogue, changes)
-    example = Example.of(_bound(original, catalogue, seed=True), inputs) if verify else None
+    example = Example.of(bound_quietly(seeded(original), catalogue), inputs) if verify else None
     if example:
         result = replace(result, graph=interface.as_observed(result.graph, example.outputs, changes))
     if names or state is not None:
@@ -96,7 +95,7 @@ def portable(
         findings = findings_for(written, release)
         if faults := [finding for finding in findings if finding.effect != "warning"]:
             raise cannot_express(release, [f"{fault.place}: {fault.cause}" for fault in faults])
-        gap = example.gap(_bound(written, Catalogue(), seed=True), tolerance) if example else None
+        gap = example.gap(bound_quietly(seeded(written), Catalogue()), tolerance) if example else None
     lines = tuple(change + f" ({count} times)" * (count > 1) for change, count in changes.items())
     shown = ", ".join(map(describe, example.inputs)) if example else ""
     return Report(path, str(release), lines, tuple(findings), gap, shown)
@@ -116,15 +115,6 @@ def _check_original_is_spared(source: Source, path: Path) -> None:
             raise InvalidArgument(f"writing {str(path)!r} would overwrite the original. Name another file")
 
 
-def _bound(model: Model, catalogue: Catalogue, seed: bool = False) -> Graph:
-    if seed:
-        functions = tuple(replace(function, body=seeded(function.body)) for function in model.functions)
-        model = replace(model, graph=seeded(model.graph), functions=functions)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They are of faults that are about to be mended.
-        return bind(model, catalogue).graph
-
-
 def _converted(model: Model, release: Release, catalogue: Catalogue, changes: Counter[str]) -> Model:
     inliner = Inliner(model, keep=partial(has_kernel, Catalogue()))
     graph = inliner.flat(model.graph)
@@ -132,7 +122,7 @@ def _converted(model: Model, release: Release, catalogue: Catalogue, changes: Co
     if model.ir_version < FIRST_IR_WITH_DEFAULTS:
         graph = replace(graph, inputs=graph.required)
     _check_known(graph, release, catalogue)
-    whole = prune(_bound(replace(model, graph=graph), catalogue))
+    whole = prune(bound_quietly(replace(model, graph=graph), catalogue))
     real = split_complex(whole, portable=True)
     if real is not whole:
         changes["split complex values into real and imaginary parts"] += 1

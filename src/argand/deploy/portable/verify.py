@@ -10,7 +10,7 @@ import numpy as np
 
 from argand.deploy.examples import first_that_runs
 from argand.interpret import Interpreter
-from argand.model import Graph
+from argand.model import Graph, Model
 from argand.model.definitions import schema_of
 from argand.session.core.ports import Port
 from argand.types import dtypes
@@ -81,12 +81,17 @@ def _as_pairs(value: Any) -> Any:
     return as_pairs(value) if isinstance(value, np.ndarray) else value
 
 
-def seeded(graph: Graph) -> Graph:
-    """An unbound graph whose random operators draw the same numbers in every session."""
+def seeded(model: Model) -> Model:
+    """An unbound model whose random operators draw the same numbers in every session."""
+    functions = tuple(replace(function, body=_seeded(function.body)) for function in model.functions)
+    return replace(model, graph=_seeded(model.graph), functions=functions)
+
+
+def _seeded(graph: Graph) -> Graph:
     nodes = []
     for node in graph.nodes:
         if (schema := schema_of(node)) and "seed" in schema.attributes:
             seed = 1 if node.op_type == "Dropout" else 1.0
             node = replace(node, attributes={"seed": seed, **node.attributes})
-        nodes.append(node.with_subgraphs(seeded))
+        nodes.append(node.with_subgraphs(_seeded))
     return replace(graph, nodes=tuple(nodes))
