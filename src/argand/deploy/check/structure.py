@@ -36,18 +36,15 @@ def versions(model: Model, release: Release) -> Iterator[Finding]:
             yield Finding("refuses", "the file", cause, f"{MEND} converts it.{newer}")
 
 
-def _label(function: Function) -> str:
-    return f"function {function.domain}::{function.name}"
-
-
 def functions(model: Model, release: Release) -> Iterator[Finding]:
     """The runtime makes a schema of every function, whether or not it is called."""
 
     def finding(quirk: str, function: Function, cause: str) -> Iterator[Finding]:
         if quirk in release.quirks:
             newer = _or_upgrade(r for r in releases() if r.series > release.series and quirk not in r.quirks)
+            place = f"function {function.domain}::{function.name}"
             cure = f"{MEND} inlines the function.{newer}"
-            yield Finding(effect_of(release.quirks[quirk]), _label(function), cause, cure)
+            yield Finding(effect_of(release.quirks[quirk]), place, cause, cure)
 
     namesakes = Counter((function.domain, function.name) for function in model.functions)
     for function in model.functions:

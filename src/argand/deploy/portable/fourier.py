@@ -67,16 +67,13 @@ class _Transform:
                 return []
             if length == -1:
                 length = 2 * (size - 1) if is_last and self.operator is HermitianFFT else size
-            if not 1 <= max(size, length) <= _longest_matrix(length):
+            longest = _LONGEST_POWER_OF_TWO if is_power_of_two(length) else _LONGEST_OTHER
+            if not 1 <= max(size, length) <= longest:
                 return []
             kernel, keywords = (self.operator, self.attributes) if is_last else (FFT, settings)
             function = functools.partial(kernel, lengths=np.array([length]), **{**keywords, "axes": [-1]})
             steps.append((axis % len(shape), function, size))
         return steps if self.operator is HermitianFFT else steps[::-1]
-
-
-def _longest_matrix(length: int) -> int:
-    return _LONGEST_POWER_OF_TWO if is_power_of_two(length) else _LONGEST_OTHER
 
 
 def _product(
