@@ -14,7 +14,7 @@ import numpy as np
 from argand.model import Source
 from argand.ops import Domain, Operator
 from argand.session.session import InferenceSession
-from argand.session.shell.options import SessionOptions
+from argand.session.shell.options import SessionOptions, providers_of
 from argand.session.shell.providers import Request
 from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
@@ -62,17 +62,13 @@ def map_model(
     names = outputs or [each.name for each in session.get_outputs()]
     for name in names:
         session.io_binding().bind_output(name)  # It refuses a name that the model lacks.
-    if gpus and not (providers or options.has_providers()):
+    providers = providers or providers_of(options)
+    if gpus and not providers:
         providers = ["CUDAExecutionProvider"]
     feeding = {name: (columns or {}).get(name, name) for name in inputs}
     return dataset.map_batches(
         _Worker,
-        fn_constructor_args=(
-            ray.put(_pickled(session)),
-            providers or options._providers,
-            feeding,
-            list(names),
-        ),
+        fn_constructor_args=(ray.put(_pickled(session)), providers, feeding, list(names)),
         compute=ray.data.ActorPoolStrategy(size=workers),
         num_cpus=cpus,
         num_gpus=gpus,

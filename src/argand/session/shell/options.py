@@ -198,6 +198,11 @@ class RunOptions:
         return _entry(self._config, key)
 
 
+def providers_of(options: SessionOptions) -> list[tuple[str, Mapping[str, Any]]]:
+    """Those that `add_provider` was given. ORT's class has no method that tells them."""
+    return options._providers
+
+
 def control_of(options: RunOptions | None) -> tuple[ctypes.c_int32 | None, bool]:
     """A run's options as the core takes them: the flag that stops it, and whether to compute only fetches."""
     if isinstance(options, RunOptions):
