@@ -1,7 +1,7 @@
 """Conversions between dtypes."""
 
 import contextlib
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +10,7 @@ from argand import native as xp
 from argand.native import Value
 from argand.ops.annotations import T, Tensor, U
 from argand.ops.domains import standard
+from argand.ops.formula import Data
 from argand.types import dtypes
 from argand.types.dtypes import DType
 
@@ -18,26 +19,16 @@ RoundMode: TypeAlias = Literal["up", "down", "nearest"]
 _POWERS_OF_TWO = np.dtype(ml_dtypes.float8_e8m0fnu)
 
 
-@standard.op
+@standard.formula
 def Cast(x: Tensor[T], *, to: type[U], saturate: bool = True, round_mode: RoundMode = "up") -> Tensor[U]:
     return convert(x, dtypes.as_dtype(to), saturate, round_mode)
 
 
-@Cast.lower
-def _cast(x: Value, *, to: type, **float8: Any) -> Value:
-    return _native(x, dtypes.as_dtype(to))
-
-
-@standard.op
+@standard.formula
 def CastLike(
     x: Tensor[T], like: Tensor[U], *, saturate: bool = True, round_mode: RoundMode = "up"
 ) -> Tensor[U]:
     return convert(x, like.dtype, saturate, round_mode)
-
-
-@CastLike.lower
-def _cast_like(x: Value, like: Value, **float8: Any) -> Value:
-    return _native(x, like.dtype)
 
 
 def _native(x: Value, dtype: DType) -> Value:
@@ -63,8 +54,10 @@ def _bits(dtype: DType) -> int:
     return (ml_dtypes.finfo(dtype) if dtypes.is_float(dtype) else ml_dtypes.iinfo(dtype)).bits
 
 
-def convert(x: Tensor, dtype: DType, saturate: bool = True, round_mode: RoundMode = "up") -> Tensor:
+def convert(x: Data, dtype: DType, saturate: bool = True, round_mode: RoundMode = "up") -> Data:
     """`x` in another dtype, by ONNX's rules."""
+    if isinstance(x, Value):
+        return _native(x, dtype)
     if x.dtype == dtype:
         return x
     x = _parsed(x, dtype) if x.dtype == dtypes.STRING else _in_numpy_dtype(x)

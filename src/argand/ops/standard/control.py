@@ -1,7 +1,7 @@
 """Operators that pass values on or run subgraphs."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -131,23 +131,24 @@ def _walk_values(body: Subgraph, states: Sequence[Value], sequences: Sequence[Va
     return xp.loop(sequences[0].shape[0], states, turn)
 
 
-def _scan(
-    walk: Callable[..., Sequence[Any]],
-    inputs: Sequence[Any],
+@standard.formula(since=9)
+def Scan(
+    *inputs: Tensor,
     body: Subgraph,
     num_scan_inputs: int,
     scan_input_axes: Sequence[int] | None = None,
     scan_input_directions: Sequence[int] | None = None,
     scan_output_axes: Sequence[int] | None = None,
     scan_output_directions: Sequence[int] | None = None,
-) -> tuple[Any, ...]:
-    """Turn every sequence to run forwards along its first axis, `walk` them, and turn the results back."""
+) -> tuple[Tensor, ...]:
+    """Turn every sequence to run forwards along its first axis, walk them, and turn the results back."""
     states, given = _split(inputs, num_scan_inputs)
     given = [xp.moveaxis(x, axis, 0) for x, axis in zip(given, _each(scan_input_axes, len(given), "axes"))]
     sequences = []
     for x, backwards in zip(given, _each(scan_input_directions, len(given), "directions")):
         x = xp.conform(x, (given[0].shape[0], *x.shape[1:]), "the scan inputs differ in length")
         sequences.append(xp.flip(x, 0) if backwards else x)
+    walk: Any = _walk_values if isinstance(sequences[0], Value) else _walk_arrays
     results = walk(body, states, sequences)
     stacks = results[len(states) :]
     axes = _each(scan_output_axes, len(stacks), "scan_output_axes")
@@ -159,25 +160,6 @@ def _scan(
             for y, axis, back in zip(stacks, axes, directions)
         ),
     )
-
-
-@standard.op(since=9)
-def Scan(
-    *inputs: Tensor,
-    body: Subgraph,
-    num_scan_inputs: int,
-    scan_input_axes: Sequence[int] | None = None,
-    scan_input_directions: Sequence[int] | None = None,
-    scan_output_axes: Sequence[int] | None = None,
-    scan_output_directions: Sequence[int] | None = None,
-) -> tuple[Tensor, ...]:
-    layout = scan_input_axes, scan_input_directions, scan_output_axes, scan_output_directions
-    return _scan(_walk_arrays, inputs, body, num_scan_inputs, *layout)
-
-
-@Scan.lower
-def _scan_values(*inputs: Value, **attributes: Any) -> tuple[Value, ...]:
-    return _scan(_walk_values, inputs, **attributes)
 
 
 @standard.op(since=8)
@@ -197,7 +179,7 @@ def Scan_8(
     rows = []
     for row, length in enumerate(lengths):
         items = [*(x[row, ...] for x in states), *(x[row, :length] for x in sequences)]
-        results = _scan(_walk_arrays, items, body, num_scan_inputs, scan_input_directions=directions)
+        results = Scan(*items, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions)
         padded = [
             np.pad(y, [(0, longest - length)] + [(0, 0)] * (y.ndim - 1)) for y in results[len(states) :]
         ]
