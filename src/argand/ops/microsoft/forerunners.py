@@ -30,9 +30,7 @@ def GridSample(
     return warping.GridSample(x, grid, align_corners=align_corners, mode=mode, padding_mode=padding_mode)
 
 
-@microsoft.formula
-def Trilu(x: Tensor[T], k: Tensor[np.int64] | None = None, *, upper: bool = True) -> Tensor[T]:
-    return movement.Trilu(x, k, upper=upper)
+Trilu = microsoft.formula(movement.Trilu.definitions[0])
 
 
 @microsoft.formula

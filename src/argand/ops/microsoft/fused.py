@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from argand import native as xp
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard import activations, elementary, experimental
 from argand.ops.standard.convolution import Conv
 from argand.ops.standard.products import Gemm, product
@@ -38,9 +38,8 @@ def _activated(x: Data, name: str, **parameters: float | None) -> Data:
     if name not in _ACTIVATIONS:
         raise ValueError(f"the activation is {name!r}, and should be one of {', '.join(_ACTIVATIONS)}")
     operator = _ACTIVATIONS[name]
-    taken = (
-        parameters.keys() & operator.kernels[0].attributes.keys()
-    )  # As in ORT, the others are passed over.
+    # As in ORT, the parameters that it does not take are passed over.
+    taken = parameters.keys() & operator.kernels[0].attributes.keys()
     return operator(x, **{key: parameters[key] for key in taken if parameters[key] is not None})
 
 
@@ -85,7 +84,7 @@ def FusedMatMul(
     return xp.cast(y if alpha == 1 else y * alpha, a.dtype)
 
 
-TransposeMatMul = formula(microsoft.op(name="TransposeMatMul")(FusedMatMul.definitions[0]))
+TransposeMatMul = microsoft.formula(name="TransposeMatMul")(FusedMatMul.definitions[0])
 
 
 @microsoft.formula

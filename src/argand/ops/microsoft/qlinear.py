@@ -9,7 +9,7 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Tensor
 from argand.ops.domains import microsoft
-from argand.ops.formula import Data, formula
+from argand.ops.formula import Data
 from argand.ops.standard import quantization, quantized_convolution
 from argand.ops.standard.activations import LeakyRelu
 from argand.ops.standard.helpers import scalar
@@ -20,12 +20,9 @@ from argand.ops.standard.window import AutoPad, Ints, window_over
 Byte = TypeVar("Byte", np.int8, np.uint8)
 Step: TypeAlias = Tensor[np.float32]
 
-for _same in (
-    quantization.QuantizeLinear,
-    quantization.DequantizeLinear_10,
-    quantized_convolution.QLinearConv,
-):
-    formula(microsoft.op(_same.definitions[0]))
+microsoft.formula(quantization.QuantizeLinear.definitions[0])
+microsoft.formula(quantization.DequantizeLinear_10.definitions[0])
+microsoft.formula(quantized_convolution.QLinearConv.definitions[0])
 
 
 def _real(x: Data, scale: Data, zero_point: Data) -> Data:
@@ -156,9 +153,8 @@ def NhwcMaxPool(
     strides: Ints = None,
 ) -> Tensor[Byte]:
     window = {"kernel_shape": kernel_shape, "auto_pad": auto_pad, "pads": pads, "strides": strides}
-    return _channels_first(
-        lambda x: MaxPool(x, ceil_mode=ceil_mode, dilations=dilations, **window)[0], x, True
-    )
+    y, _ = MaxPool(xp.moveaxis(x, -1, 1), ceil_mode=ceil_mode, dilations=dilations, **window)
+    return xp.moveaxis(y, 1, -1)
 
 
 @microsoft.formula

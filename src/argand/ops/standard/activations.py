@@ -98,18 +98,14 @@ def Softsign(x: Tensor[Float]) -> Tensor[Float]:
 @standard.formula
 @in_floats
 def Softplus(x: Tensor[Float]) -> Tensor[Float]:
-    return _softplus(x)
+    """`log(1 + exp(x))`, in a form that cannot overflow."""
+    return xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x)))
 
 
 @standard.formula
 @in_floats
 def Mish(x: Tensor[Float]) -> Tensor[Float]:
-    return x * xp.tanh(_softplus(x))
-
-
-def _softplus(x: Tensor) -> Tensor:
-    """`log(1 + exp(x))`, in a form that cannot overflow."""
-    return xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x)))
+    return x * xp.tanh(Softplus(x))
 
 
 @standard.formula

@@ -12,6 +12,7 @@ from argand.ops.domains import standard
 from argand.ops.formula import Data
 from argand.ops.framework.operator import Operator
 from argand.ops.standard.helpers import in_floats, magnitude, one_size
+from argand.ops.standard.indexing import GatherElements
 from argand.program.reductions import Combiner
 from argand.types import dims
 
@@ -157,5 +158,4 @@ def TopK(
 ) -> tuple[Tensor[Real], Tensor[np.int64]]:
     axis = axis_of(axis, x.ndim)
     order = xp.argsort(x, axis, largest, one_size(k, "K"))
-    indices = [order if at == axis else xp.positions(order.shape, at) for at in range(x.ndim)]
-    return xp.gather(x, indices), order
+    return GatherElements(x, order, axis=axis), order
