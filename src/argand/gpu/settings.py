@@ -52,8 +52,6 @@ def _libraries() -> list[Any]:
 precision = _Precision()
 
 
-def is_out_of_memory(error: BaseException) -> bool:
+def is_out_of_memory(error: RuntimeError) -> bool:
     """PyTorch's CUDA allocator has an exception of its own. The libraries and the CPU have only words."""
-    return isinstance(error, torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and any(words in str(error) for words in _EXHAUSTED)
-    )
+    return isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in _EXHAUSTED)

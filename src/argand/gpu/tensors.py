@@ -9,7 +9,7 @@ import torch
 
 from argand.program.backend import Resident
 from argand.program.builder import compact
-from argand.types import dtypes
+from argand.types import dtypes, tensors
 from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import InvalidArgument
@@ -34,9 +34,7 @@ class DeviceArray(Resident):
         self.tensor, self.dtype, self.shape = tensor, NUMPY[tensor.dtype], tuple(tensor.shape)
 
     def to_host(self) -> Array:
-        if self.dtype == dtypes.BFLOAT16:
-            return self.tensor.view(torch.int16).numpy(force=True).view(dtypes.BFLOAT16)
-        return self.tensor.numpy(force=True)
+        return tensors.as_array(self.tensor)
 
     def viewed(self, view: Callable[[torch.Tensor], torch.Tensor]) -> DeviceArray:
         return DeviceArray(view(self.tensor))
@@ -50,8 +48,15 @@ def copied(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def on_device(value: Array | DeviceArray, device: torch.device) -> torch.Tensor:
-    """The value's tensor, which is a copy only if the value lies elsewhere."""
-    return value.tensor.to(device) if isinstance(value, DeviceArray) else from_array(value, device)
+    """The value's tensor, which is a copy only if it lies elsewhere. An array is shared where it can be."""
+    if isinstance(value, DeviceArray):
+        return value.tensor.to(device)
+    source = compact(value)
+    if not source.flags.aligned or any(stride < 0 or stride % source.itemsize for stride in source.strides):
+        source = source.copy()
+    # Unlike `from_numpy`, DLPack takes a read-only array without a warning. Neither takes NumPy's bfloat16.
+    bits = source.view(np.int16) if source.dtype == dtypes.BFLOAT16 else source
+    return torch.from_dlpack(bits).view(TORCH[value.dtype]).to(device).expand(value.shape)
 
 
 def working_dtype(dtype: DType) -> torch.dtype:
@@ -84,13 +89,3 @@ def unrepeated(x: torch.Tensor) -> torch.Tensor:
     return x.as_strided(
         [size if stride else min(size, 1) for size, stride in zip(x.shape, x.stride())], x.stride()
     )
-
-
-def from_array(array: Array, device: torch.device) -> torch.Tensor:
-    """The array on a device. On the CPU it shares the array's memory where it can."""
-    source = compact(array)
-    if not source.flags.aligned or any(stride < 0 or stride % source.itemsize for stride in source.strides):
-        source = source.copy()
-    # Unlike `from_numpy`, DLPack takes a read-only array without a warning. Neither takes NumPy's bfloat16.
-    bits = source.view(np.int16) if source.dtype == dtypes.BFLOAT16 else source
-    return torch.from_dlpack(bits).view(TORCH[array.dtype]).to(device).expand(array.shape)

@@ -42,7 +42,7 @@ def _map(primitive: Map, step: Step, run: Run, *inputs: Tensor) -> Tensor:
 def _apply(name: str, step: Step, run: Run, *inputs: Tensor) -> Tensor:
     dtype = step.inputs[-1].dtype
     if name == "cast":
-        return _cast(inputs[0], dtype, step.outputs[0].dtype)
+        return working(inputs[0].view(TORCH[dtype]).to(TORCH[step.outputs[0].dtype]))
     if dtype.kind not in "iu":
         return _mod(*inputs) if name == "mod" else _function(name)(*inputs)
     if name in _DIVISIONS:
@@ -58,10 +58,6 @@ def _apply(name: str, step: Step, run: Run, *inputs: Tensor) -> Tensor:
         result = _function(name)(*(ordered(x, dtype) for x in inputs))
         return result if result.dtype == torch.bool else ordered(result, dtype)
     return inputs[0] if name == "absolute" and dtype.kind == "u" else _function(name)(*inputs)
-
-
-def _cast(x: Tensor, source: DType, target: DType) -> Tensor:
-    return working(x.view(TORCH[source]).to(TORCH[target]))
 
 
 def _mod(dividend: Tensor, divisor: Tensor) -> Tensor:

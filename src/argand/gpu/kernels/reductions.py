@@ -9,10 +9,10 @@ from torch import Tensor
 
 from argand.gpu.kernels.table import kernel
 from argand.gpu.run import Run
-from argand.gpu.tensors import ordered, widened
+from argand.gpu.tensors import NUMPY, ordered, widened
 from argand.program.graph import Step
 from argand.program.reductions import ArgReduce, ArgSort, Reduce, Scan
-from argand.types.dtypes import DType
+from argand.types.dtypes import DType, extremes
 
 _SHORT_SUM = 384
 """PyTorch adds some layouts one term after another. So many stay within 1e-5 even then."""
@@ -32,16 +32,8 @@ def _reduce(primitive: Reduce, step: Step, run: Run, x: Tensor) -> Tensor:
     if x.numel():
         extreme = (torch.amax if largest else torch.amin)(ordered(x, dtype), primitive.axes, keepdim=True)
     else:
-        extreme = x.new_full(run.sizes(step.outputs[0].shape), _ends(x.dtype)[not largest])
+        extreme = x.new_full(run.sizes(step.outputs[0].shape), extremes(NUMPY[x.dtype])[not largest])
     return ordered(extreme, dtype)
-
-
-def _ends(dtype: torch.dtype) -> tuple[float, float]:
-    if dtype == torch.bool:
-        return False, True
-    return (
-        (-math.inf, math.inf) if dtype.is_floating_point else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
-    )
 
 
 @kernel(ArgReduce)
