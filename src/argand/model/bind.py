@@ -78,11 +78,8 @@ class _Binder:
         self.catalogue = catalogue
         self.inliner = Inliner(model, keep=functools.partial(has_kernel, catalogue))
         self._built_in = Catalogue()
-        self._found = functools.cache(Catalogue.find)
+        self._find = functools.cache(Catalogue.find)
         self._settled: dict[Hashable, list[Spec | None]] = {}
-
-    def _find(self, domain: str, name: str, version: int) -> Operator | None:
-        return self._found(self.catalogue, domain, name, version)
 
     def _general(self, node: Node) -> Node:
         """For a call of a function that was kept for its operator's kernel, a node of that operator."""
@@ -106,7 +103,7 @@ class _Binder:
         for node in map(self._general, in_order(mended(graph.nodes), scope.types.reaches)):
             if taken := [name for name in node.outputs if name and name in scope.types]:
                 raise InvalidGraph(f"{node} makes {taken[0]!r}, which is already defined. Rename one")
-            if operator := self._find(node.domain, node.op_type, node.version):
+            if operator := self._find(self.catalogue, node.domain, node.op_type, node.version):
                 self._operator(node, operator, scope, depth)
             elif (node.domain, node.op_type) == ("", "Constant"):
                 array = constant_of(node)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from argand.model.graph import Graph, Node
 from argand.types.errors import InvalidArgument
-from argand.types.specs import DeclaredDim, OptionalSpec, Spec, contradicts, shape_of
+from argand.types.specs import DeclaredDim, OptionalSpec, contradicts, shape_of
 
 _BEFORE = {"prev", "previous", "past", "old", "init", "initial", "cur", "current"}
 _AFTER = {"next", "new", "present", "updated", "final", "n"}
@@ -182,11 +182,8 @@ def _named_after(before: list[str], after: list[str], is_first: bool) -> bool:
 
 def _fits(graph: Graph, name: str, output: str) -> bool:
     """Whether nothing that is declared keeps the output from feeding the input."""
-    return _compatible(graph.specs.get(name), graph.specs.get(output))
-
-
-def _compatible(taken: Spec | None, given: Spec | None) -> bool:
-    taken, given = (spec.element if isinstance(spec, OptionalSpec) else spec for spec in (taken, given))
+    specs = graph.specs.get(name), graph.specs.get(output)
+    taken, given = (spec.element if isinstance(spec, OptionalSpec) else spec for spec in specs)
     return taken is None or given is None or not contradicts(taken, given)
 
 

@@ -304,10 +304,7 @@ def spelt(dim: Dim, names: Mapping[Any, str] = {}) -> str:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    total: Dim = 1
-    for dim in dims:
-        total = total * dim
-    return total
+    return math.prod(dims)
 
 
 def symbols(*dims: Dim) -> frozenset[Symbol]:

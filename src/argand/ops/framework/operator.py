@@ -300,13 +300,11 @@ class Domain:
         """
 
         def define(definition: Callable[..., Any]) -> Operator:
-            title = name or re.sub(self._ending(since), "", name_of(definition))
+            ending = r"_\d+$" if self.built_in else rf"_{since}$"
+            title = name or re.sub(ending, "", name_of(definition))
             return self.add(Operator(self, title, since, pure, promoted or {}).overload(definition))
 
         return define if definition is None else define(definition)
-
-    def _ending(self, since: int) -> str:
-        return r"_\d+$" if self.built_in else rf"_{since}$"
 
     def add(self, operator: Operator) -> Operator:
         if not 1 <= operator.since <= (self.version or operator.since):

@@ -133,9 +133,7 @@ class MapPattern(Pattern):
 
 def alternatives(annotation: Any) -> tuple[Any, ...]:
     """The members of a union, or the annotation alone."""
-    if (
-        type(annotation).__name__ == "TypeAliasType"
-    ):  # As a variable's bound, which is kept as it was written.
+    if type(annotation).__name__ == "TypeAliasType":  # A variable's bound is kept as it was written.
         return alternatives(annotation.__value__)
     is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
     return typing.get_args(annotation) if is_union else (annotation,)

@@ -6,7 +6,6 @@ default is a weight like any other, and is folded and packed.
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -33,7 +32,7 @@ Selection: TypeAlias = tuple[tuple[str, ...], Sequence[int] | None]
 """The outputs to compute, and where each name that was asked for is among them; `None` if all, in order."""
 
 Compute: TypeAlias = Callable[[Sequence[Any]], list[Any]]
-Stop: TypeAlias = ctypes.c_int32 | None
+Stop: TypeAlias = interrupt.Flag | None
 """A flag that another thread may set, to end a run."""
 
 _KEPT_ROUTES = 8
