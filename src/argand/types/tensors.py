@@ -48,14 +48,15 @@ def in_place(value: Any) -> Any:
 def dtype_of(tensor: Any) -> DType:
     if not is_torch(tensor):
         return dtypes.as_dtype(tensor.dtype)
-    return _from_torch(tensor.dtype)
+    if (dtype := from_torch(tensor.dtype)) is None:
+        raise InvalidArgument(f"ONNX has no element type for {tensor.dtype}")
+    return dtype
 
 
 @functools.cache
-def _from_torch(theirs: Any) -> DType:
-    if (dtype := _BY_NAME.get(str(theirs).removeprefix("torch."))) is None:
-        raise InvalidArgument(f"ONNX has no element type for {theirs}")
-    return dtype
+def from_torch(theirs: Any) -> DType | None:
+    """The two libraries name their dtypes alike."""
+    return _BY_NAME.get(str(theirs).removeprefix("torch."))
 
 
 def spec_of(tensor: Any) -> TensorSpec:

@@ -10,18 +10,11 @@ from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import Unsupported
 
-# The two libraries name their dtypes alike.
-_NUMPY = {
-    theirs: dtype
-    for dtype in dtypes.ALL
-    if isinstance(theirs := getattr(torch, dtype.name, None), torch.dtype)
-}
-
 
 def numpy_dtype(dtype: torch.dtype) -> DType:
-    if dtype not in _NUMPY:
+    if (found := tensors.from_torch(dtype)) is None:
         raise Unsupported(f"ONNX has no dtype for {dtype}. Convert the tensor to another")
-    return _NUMPY[dtype]
+    return found
 
 
 def onnx_dtype(dtype: torch.dtype) -> int:

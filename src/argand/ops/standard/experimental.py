@@ -10,7 +10,8 @@ from argand.ops.domains import standard
 from argand.ops.standard.activations import Softplus
 from argand.ops.standard.convolution import per_channel
 from argand.ops.standard.helpers import in_floats
-from argand.ops.standard.movement import Indices, Slice
+from argand.ops.standard.indexing import Indices
+from argand.ops.standard.movement import Slice
 from argand.ops.standard.normalization import RMSNormalization, Scale
 
 

@@ -12,10 +12,9 @@ from argand.ops.annotations import NodeInfo, T, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import Data
 from argand.ops.standard.helpers import scalar, zero_like
+from argand.ops.standard.indexing import Indices
 from argand.types import dims
 from argand.types.dims import Dim
-
-Indices = Tensor[np.integer]
 
 _TO_THE_END = (2**31 - 1, 2**63 - 1)
 """Exporters end a slice with the largest integer. ORT reads that as "to the end" in either direction."""
