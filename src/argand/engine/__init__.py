@@ -3,5 +3,3 @@
 from argand.engine.cpu import CpuBackend
 from argand.engine.device import DeviceEngine
 from argand.engine.engine import CompilerWarning, Engine
-
-__all__ = ["CompilerWarning", "CpuBackend", "DeviceEngine", "Engine"]

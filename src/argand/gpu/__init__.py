@@ -3,5 +3,3 @@
 from argand.gpu.backend import TorchBackend
 from argand.gpu.device import Device
 from argand.gpu.tensors import DeviceArray
-
-__all__ = ["Device", "DeviceArray", "TorchBackend"]

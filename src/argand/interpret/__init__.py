@@ -1,5 +1,3 @@
 """Running a graph on the NumPy kernels: the definition of what every back end must compute."""
 
 from argand.interpret.interpreter import Interpreter, NodeRunner, Runner, owned
-
-__all__ = ["Interpreter", "NodeRunner", "Runner", "owned"]

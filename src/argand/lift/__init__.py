@@ -3,5 +3,3 @@
 from argand.lift.bodies import has_body, write_body
 from argand.lift.standard import standard_form
 from argand.lift.steps import lift, native_form
-
-__all__ = ["has_body", "lift", "native_form", "standard_form", "write_body"]

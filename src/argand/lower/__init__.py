@@ -1,5 +1,3 @@
 """From ONNX to a program."""
 
 from argand.lower.graph import Cut, lower
-
-__all__ = ["Cut", "lower"]

@@ -4,5 +4,3 @@ from argand.model.bind import bind
 from argand.model.graph import Function, Graph, Model, Node
 from argand.model.read import Source, read_model
 from argand.model.write import write_model
-
-__all__ = ["Function", "Graph", "Model", "Node", "Source", "bind", "read_model", "write_model"]

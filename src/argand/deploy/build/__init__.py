@@ -1,5 +1,3 @@
 """Compiling a model into a C library that needs no Python."""
 
 from argand.deploy.build.library import Report, build
-
-__all__ = ["Report", "build"]

@@ -1,5 +1,3 @@
 """Rewriting a model for a release of ONNX Runtime."""
 
 from argand.deploy.portable.rewrite import Report, portable
-
-__all__ = ["Report", "portable"]

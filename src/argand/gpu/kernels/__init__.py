@@ -6,5 +6,3 @@ index that may be out of range. So any run of them can be captured as a CUDA gra
 
 from argand.gpu.kernels import elementwise, fourier, indexing, layers, movement, products, reductions
 from argand.gpu.kernels.table import KERNELS
-
-__all__ = ["KERNELS", "elementwise", "fourier", "indexing", "layers", "movement", "products", "reductions"]

@@ -24,28 +24,3 @@ from argand.llvm.language.values import (
     select,
     shuffle,
 )
-
-__all__ = [
-    "Module",
-    "Number",
-    "Pointer",
-    "PointerTo",
-    "Var",
-    "Variable",
-    "call",
-    "fma",
-    "intrinsic",
-    "join",
-    "lane_numbers",
-    "leave",
-    "literal",
-    "local_array",
-    "loop",
-    "maximum",
-    "minimum",
-    "otherwise",
-    "repeat",
-    "select",
-    "shuffle",
-    "when",
-]

@@ -1,6 +1,6 @@
 """Our own translations: for what PyTorch's lack, above all complex tensors, or say in a roundabout way."""
 
-from argand.pytorch.rules import (  # noqa: F401
+from argand.pytorch.rules import (
     attention,
     control,
     doubles,
@@ -26,5 +26,3 @@ from argand.pytorch.rules import (  # noqa: F401
     windows,
 )
 from argand.pytorch.rules.table import decomposed, find
-
-__all__ = ["decomposed", "find"]

@@ -2,5 +2,3 @@
 
 from argand.cpu.kernels.fourier.ends import transform
 from argand.cpu.kernels.fourier.tables import tabulation
-
-__all__ = ["tabulation", "transform"]
