@@ -28,7 +28,7 @@ class Case:
     def truth(self, **arithmetic):
         """With another `unit` or `long_sum`, the bounds of coarser arithmetic."""
         f = copy.copy(self.f)
-        vars(f).update(arithmetic)
+        vars(f).update(arithmetic, runners={})
         return truths_of(f, [None if x is None else exactly(x) for x in self.xs])[self.place]
 
     @property
@@ -85,7 +85,14 @@ def _(case):
 
 @departure("float16 is rounded inside the node", "Gelu FastGelu QuickGelu HardSwish Attention")
 def _(case):
-    return case.actual.dtype == F16 and case.is_within(2.0**-24, unit=2.0**-10)
+    return case.actual.dtype == F16 and case.is_within(2.0**-24, unit=2.0**-10, long_sum=2.0**-10)
+
+
+@departure("the greatest of a window that holds only padding is the least float, not -inf", "MaxPool")
+def _(case):
+    truth = case.truth()
+    wrong = truth.strays(case.actual)
+    return (truth.value[wrong] == -np.inf).all() and (case.actual[wrong] < -3.4e38).all()
 
 
 @departure("a lone query is not causal, even among several new keys", "Attention")
@@ -152,6 +159,6 @@ _SECOND_FACTOR = {
 @departure("without VNNI, a pair of uint8 by int8 products saturates at 16 bits", " ".join(_SECOND_FACTOR))
 def _(case):
     a, b = case.xs[0], case.xs[_SECOND_FACTOR[case.f.op]]
-    return (a.dtype, b.dtype) == (np.uint8, np.int8) and 2 * int(a.max()) * np.abs(
-        b.astype(int)
-    ).max() >= 2**15
+    padding = case.xs[2].item() if case.f.op == "QLinearConv" else 0
+    largest = max(int(a.max()), padding) * np.abs(b.astype(int)).max()
+    return (a.dtype, b.dtype) == (np.uint8, np.int8) and 2 * largest >= 2**15

@@ -73,7 +73,7 @@ class Formula:
         self.unit = 2.0**-47 if self.is_double else 2.0**-23
         self.tiny = 1e-300 if self.is_double else 2 * float(np.finfo(F32).tiny)
         self.long_sum = LONG_SUM
-        self._runners = {}
+        self.runners = {}
 
     def share(self, terms):
         """The error of a sum in any order, as a share of its terms' magnitudes."""
@@ -83,11 +83,9 @@ class Formula:
     def __call__(self, arrays, op=None, **changes):
         """Its results for these arrays, or those of a like node. An attribute of `None` is left out."""
         key = (op, str(changes), *(x is not None and x.dtype for x in arrays))
-        if key not in self._runners:
-            self._runners[key] = self._runner(arrays, op, changes)
-        return [
-            exactly(np.asarray(y)).value for y in self._runners[key]([x for x in arrays if x is not None])
-        ]
+        if key not in self.runners:
+            self.runners[key] = self._runner(arrays, op, changes)
+        return [exactly(np.asarray(y)).value for y in self.runners[key]([x for x in arrays if x is not None])]
 
     def _runner(self, arrays, op, changes):
         names = ["" if x is None else f"x{place}" for place, x in enumerate(arrays)]
