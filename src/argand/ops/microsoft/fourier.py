@@ -5,9 +5,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import microsoft
 from argand.ops.own import fourier
+from argand.ops.own.complex import join, parts
 from argand.ops.own.pair import Pair
 
 Rank: TypeAlias = Literal[1, 2, 3]
@@ -51,17 +53,21 @@ def Irfft(
     return fourier.HermitianFFT(real, imag, lengths, inverse=True, **settings_for(signal_ndim, normalized))
 
 
-def _product(a: Any, b: Any, conjugate: bool) -> Any:
+@microsoft.op
+def ComplexMul(a: Tensor[Float], b: Tensor[Float]) -> Tensor[Float]:
+    return np.stack(parts(join(*_unpaired(a)) * join(*_unpaired(b)), a.dtype), axis=-1)
+
+
+@microsoft.op
+def ComplexMulConj(a: Tensor[Float], b: Tensor[Float]) -> Tensor[Float]:
+    return np.stack(parts(join(*_unpaired(a)) * join(*_unpaired(b)).conj(), a.dtype), axis=-1)
+
+
+def _product(a: Value, b: Value, conjugate: bool) -> Value:
     left, right = (Pair(*_unpaired(x)).map(xp.widen) for x in (a, b))
     product = left * (right.conj() if conjugate else right)
     return xp.stack([xp.cast(part, a.dtype) for part in product.parts], -1)
 
 
-@microsoft.formula
-def ComplexMul(a: Tensor[Float], b: Tensor[Float]) -> Tensor[Float]:
-    return _product(a, b, conjugate=False)
-
-
-@microsoft.formula
-def ComplexMulConj(a: Tensor[Float], b: Tensor[Float]) -> Tensor[Float]:
-    return _product(a, b, conjugate=True)
+ComplexMul.lower(lambda a, b: _product(a, b, conjugate=False))
+ComplexMulConj.lower(lambda a, b: _product(a, b, conjugate=True))
