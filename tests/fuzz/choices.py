@@ -63,9 +63,8 @@ def transform(d, _):
     if d.chance(0.5):
         x = d.add("Mul", x, d.add("Transpose", d.among([-1, 1], [length, rows], F32, constant=False)))
     x = d.add("Unsqueeze", x, d.constant([-1]))
-    if d.chance(0.4):
-        x = d.add("Pad", x, d.constant([0, 0, 0, 0, least(length), 0]))
-    y = d.add("DFT", x, None, d.constant(1), rounds=16)
+    padded = d.constant(2 * least(length) + 2) if d.chance(0.4) else None
+    y = d.add("DFT", x, padded, d.constant(1), rounds=16)
     if d.chance(0.5):
         need(isinstance(y.shape[1], int) and y.shape[1] > 1)
         d.add("Concat", *d.add("Split", y, axis=1, num_outputs=2, outputs=2)[::-1], axis=1)
