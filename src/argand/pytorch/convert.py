@@ -122,11 +122,8 @@ class Conversion:
         for axis, symbol in assumptions.symbols.items():
             if axis.path not in unread or not sizes.source(symbol):
                 sizes.learn_axis(symbol, axis.path, axis.index)
-        # What PyTorch says of an input that nothing reads cannot matter. A fixed axis is in the file's types.
+        # What PyTorch says of an input that nothing reads cannot matter.
         idle = {symbol for symbol in assumptions.symbols.values() if sizes.source(symbol) in unread}
-        idle |= {
-            assumptions.symbols[axis] for axis, cause in assumptions.fixed.items() if not cause.is_branch
-        }
         early, late = {}, {}
         for condition, assumption in assumptions.made.items():
             if assumption.is_modules and not sizes.knows(condition):
