@@ -19,6 +19,7 @@ from argand.model.signature import Constant, Tree
 from argand.ops.framework.on_torch import exporter
 from argand.pytorch import custom, dynamic, places, progress
 from argand.pytorch.assumptions import Assumptions
+from argand.pytorch.haste import remembering_arithmetic
 from argand.pytorch.intercept import Interceptor
 from argand.pytorch.internals import (
     FakeTensorMode,
@@ -123,7 +124,8 @@ class Capturer:
         forgotten = _read(program, call.reassigned)
         if _mutates(program):
             program.example_inputs = None  # With them, it would ask its own assumptions over again.
-            program = program.run_decompositions({})
+            with remembering_arithmetic():
+                program = program.run_decompositions({})
 
         changed = {*forgotten, *map(weight_name, program.graph_signature.buffers_to_mutate.values())}
         candidates = [name for name in changed - self.state if call.origin_of(name) is not Origin.DATA]

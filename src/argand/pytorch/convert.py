@@ -22,6 +22,7 @@ from argand.pytorch import dynamic, progress
 from argand.pytorch.assumptions import Assumptions
 from argand.pytorch.builder import Builder
 from argand.pytorch.capture import Captured, weight_name
+from argand.pytorch.haste import remembering_arithmetic
 from argand.pytorch.internals import enable_python_dispatcher
 from argand.pytorch.loops.extract import extract_loops
 from argand.pytorch.loops.write import Rolled
@@ -157,6 +158,7 @@ class Conversion:
             enable_python_dispatcher(),
             size_oblivious(self._oblivious),
             self._fake_mode,
+            remembering_arithmetic(),
         ):
             yield
 

@@ -21,7 +21,8 @@ try:
     from torch._prims_common import dtype_to_type
     from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, is_fake, unset_fake_temporarily
     from torch.export import _trace as tracing
-    from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+    from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, get_proxy_mode
+    from torch.fx.experimental.sym_node import SymNode
     from torch.fx.experimental.symbolic_shapes import (
         SYMPY_INTERP,
         GuardOnDataDependentSymNode,
@@ -60,6 +61,7 @@ __all__ = [
     "OperatorBase",
     "PythonPrinter",
     "ShapeEnv",
+    "SymNode",
     "SymbolicTensor",
     "TorchDispatchMode",
     "TypePromotionTable",
@@ -73,6 +75,7 @@ __all__ = [
     "fft_references",
     "free_unbacked_symbols",
     "get_attribute",
+    "get_proxy_mode",
     "get_torchlib_ops",
     "guard_or_false",
     "is_fake",

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import groupby
 from typing import Any
 
@@ -78,7 +78,7 @@ class Sizes:
     def label(self, size: Size) -> int | str:
         if (value := fixed(size)) is not None:
             return value
-        self.labels[text := str(expression(size))] = expression(size)
+        self.labels[text := _text(expression(size))] = expression(size)
         return text
 
     def learn_shape(self, name: str, shape: Sequence[Size]) -> None:
@@ -214,6 +214,11 @@ class Sizes:
                     "Div", [self.node("Sub", [self._compute(size), offset], INT64), slope], INT64
                 )
         raise Unsupported(f"it needs the size {symbol}, which no tensor's shape tells")
+
+
+@lru_cache(1024)
+def _text(term: sympy.Basic) -> str:
+    return str(term)
 
 
 def _dtype(term: Any) -> DType:
