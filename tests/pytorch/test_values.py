@@ -95,6 +95,7 @@ class Memo(nn.Module):
         super().__init__()
         self.register_buffer("table", torch.zeros(256), persistent=False)
         self.register_buffer("ready", torch.tensor(False))
+        self.spare = torch.zeros(256)
         self.body, self.filled, self.plain, self.cache = body, 0, torch.zeros(0), {}
 
     def forward(self, x):
@@ -105,6 +106,12 @@ def filled_in_place(m, n):
     if n > m.filled:
         m.table[:n], m.filled = torch.arange(n).cos(), n
     return m.table[:n]
+
+
+def plain_and_filled_in_place(m, n):
+    if n > m.filled:
+        m.spare[:n], m.filled = torch.arange(n).cos(), n
+    return m.spare[:n]
 
 
 def flagged(m, n):
@@ -138,6 +145,7 @@ def ramp(n):
 
 
 MEMOS = {function.__name__: function for function in (filled_in_place, flagged, grown, kept_for_one_size)}
+MEMOS |= {"plain_and_filled_in_place": plain_and_filled_in_place}
 MEMOS |= {"keyed_by_length": keyed_by_length, "cached_function": lambda _, n: ramp(256)[:n] + ramp(n)}
 
 
@@ -153,7 +161,10 @@ def test_a_memo_is_not_state(name, warm, tmp_path):
     assert [port.name for port in argand.InferenceSession(path).get_inputs()] == ["x"]
     assert (module.filled, list(module.cache)) == (before.filled, list(before.cache))
     assert list(module.state_dict()) == ["ready"]
-    assert all(torch.equal(getattr(module, key), getattr(before, key)) for key in ("table", "ready", "plain"))
+    assert all(
+        torch.equal(getattr(module, key), getattr(before, key))
+        for key in ("table", "spare", "ready", "plain")
+    )
     assert_agrees(path, module, (r(9),), (r(16),), (r(40),))
 
 

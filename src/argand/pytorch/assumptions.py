@@ -234,7 +234,8 @@ class Assumptions:
         """As `ShapeEnv.evaluate_expr`. With a fallback, the asker has a way that suits both answers."""
         if (answer := self.indices.answer(term, is_needed=fallback_value is None)) is not None:
             return answer
-        askers = [frame.f_code.co_name for frame, _ in islice(traceback.walk_stack(sys._getframe()), 12)]
+        frames = (frame for frame, _ in islice(traceback.walk_stack(sys._getframe()), 12))
+        askers = [x.f_code.co_name for x in frames if x.f_globals.get("__name__", "").startswith("torch.")]
         is_optional = hint is None and fallback_value is not None and not self._is_sign_of_bound(term, askers)
         if is_optional or not term.free_symbols:
             return self._evaluate(term, hint, fx_node, size_oblivious, fallback_value, **options)
@@ -247,9 +248,8 @@ class Assumptions:
             return answer
         if fallback_value is not None and "slice_forward" in askers and self._is_unsteady(condition):
             if not (_is_sign(term) and "_compute_slice_index" in askers):
-                return sympy.sympify(
-                    fallback_value
-                )  # The slice's length is then written with `min` and `max`.
+                # The slice's length is then written with `min` and `max`.
+                return sympy.sympify(fallback_value)
             self._note(condition, is_branch=True)
         self._require(condition)
         return answer

@@ -71,6 +71,8 @@ class Capturer:
     def __init__(self, module: Any, arguments: Arguments, axes: Sequence[dynamic.Axis]) -> None:
         self.module, self.arguments, self.axes = module, arguments, axes
         self.redirection, self.rolling = Redirection(), Rolling()
+        self._promoted: set[str] = set()
+        """The plain attributes that a call writes to, which PyTorch allows only of buffers."""
         self.state: set[str] = set()
         """The tensors that carry something from call to call, and so are no constants."""
 
@@ -117,11 +119,17 @@ class Capturer:
         ):
             for part in parts(self.module).values():
                 part._non_persistent_buffers_set.clear()  # PyTorch would take those for constants.
+            for owner, _, name in (path.rpartition(".") for path in self._promoted):
+                part = self.module.get_submodule(owner)
+                part._buffers[name] = vars(part).pop(name)
             call = _Call(self, tensors, keeper)
             program = torch.export.export(
                 _Holder(self.module, call), examples, dynamic_shapes=shapes, strict=False
             )
-        forgotten = _read(program, call.reassigned)
+        if written := _written_constants(program) & tensor_attributes(self.module).keys():
+            self._promoted |= written
+            raise _Again
+        forgotten = _read(program, call.reassigned | self._promoted, self._promoted)
         if _mutates(program):
             program.example_inputs = None  # With them, it would ask its own assumptions over again.
             with remembering_arithmetic():
@@ -267,8 +275,8 @@ def _as_output(path: str, value: Any) -> Tensor:
     return value
 
 
-def _read(program: ExportedProgram, reassigned: set[str]) -> dict[str, Unsupported]:
-    """The attributes that are read before they are replaced, each with the refusal if it is no memo."""
+def _read(program: ExportedProgram, reassigned: set[str], promoted: set[str]) -> dict[str, Unsupported]:
+    """The attributes that are read before they are changed, each with the refusal if it is no memo."""
     found = {}
     placeholders = program.graph.find_nodes(op="placeholder")
     for spec, node in zip(program.graph_signature.input_specs, placeholders):
@@ -276,14 +284,31 @@ def _read(program: ExportedProgram, reassigned: set[str]) -> dict[str, Unsupport
         if name in reassigned and node.users:
             cure = (
                 "A buffer must keep its shape and dtype. Pass state that grows as an argument, and return it"
-                if spec.kind is InputKind.BUFFER
+                if spec.kind is InputKind.BUFFER and name not in promoted
                 else "Make it a buffer with register_buffer, and it becomes state"
             )
             found[name] = Unsupported(
-                f"the module reads its attribute {name!r} and then replaces it, which the file would forget."
+                f"the module reads its attribute {name!r} and then changes it, which the file would forget."
                 f"{places.quoted(places.of_node(next(iter(node.users))))}\n{cure}"
             )
     return found
+
+
+def _written_constants(program: ExportedProgram) -> set[str]:
+    """The tensors that are no buffers, and that the graph writes to, directly or through a view."""
+    bases = {
+        node: weight_name(spec.target or "")
+        for spec, node in zip(program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"))
+        if spec.kind is InputKind.CONSTANT_TENSOR
+    }
+    written = set()
+    for node in program.graph.nodes:
+        if node.args and isinstance(source := node.args[0], torch.fx.Node) and source in bases:
+            if getattr(node.target, "is_view", False):
+                bases[node] = bases[source]
+            elif _writes(node):
+                written.add(bases[source])
+    return written
 
 
 def _mutates(program: ExportedProgram) -> bool:
