@@ -35,7 +35,7 @@ def test_further_operator(name, tmp_path):
 
 
 @pytest.mark.filterwarnings("error:the file")
-@pytest.mark.parametrize("name", ["std_mean", "diag_embed", "adaptive_avg_pool", "cov", "det", "qr_tall"])
+@pytest.mark.parametrize("name", ["std_mean", "diag_embed", "adaptive_avg_pool", "det", "qr_tall"])
 def test_an_operator_that_computes_with_its_sizes_leaves_them_free(name, tmp_path):
     """Export's own check runs the file at another size."""
     function, args = further_ops.CASES[name]

@@ -206,3 +206,12 @@ def test_a_long_export_shows_progress_on_a_terminal(is_terminal, tmp_path, monke
     stages = set(re.findall(r"s: (\w+)", screen.getvalue()))
     assert stages == ({"capturing", "translating", "writing", "checking"} if is_terminal else set())
     assert screen.getvalue().rpartition("\x1b[K")[2] == ""
+
+
+def test_a_covariance_refuses_the_one_variable_for_which_it_is_a_scalar(tmp_path):
+    with pytest.warns(UserWarning, match="takes only sizes at which rows != 1"):
+        path = argand.export(lambda x: x.cov(), r(4, 6), tmp_path / "model.onnx", [{0: "rows", 1: "n"}])
+    session, x = argand.InferenceSession(path), r(3, 9)
+    assert_close(session(x), torch.cov(x).numpy())
+    with pytest.raises(argand.InvalidArgument, match="this file needs rows != 1"):
+        session(r(1, 9))

@@ -98,7 +98,7 @@ KINDS = {
     "hann": lambda x: x * torch.hann_window(n(x)) + torch.hann_window(n(x), periodic=False),
     "hamming": lambda x: x * torch.hamming_window(n(x)) + torch.hamming_window(n(x), False, 0.6, 0.4),
     "blackman_and_bartlett": lambda x: x * torch.blackman_window(n(x)) + torch.bartlett_window(n(x)),
-    "kaiser": lambda x: x * torch.kaiser_window(n(x), beta=5.0),
+    "kaiser": lambda x: x * torch.kaiser_window(n(x), True, 5.0),
     "signal_windows": lambda x: x * torch.signal.windows.gaussian(n(x), std=3.0),
     "a_slice_that_may_be_cut_short": lambda x: x[:20] / n(x[:20]) + n(x[-12:]),
     "a_width_of_either_sign": lambda x: F.pad(x, (0, 20 - n(x))),

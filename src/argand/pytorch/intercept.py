@@ -120,6 +120,8 @@ class Interceptor(TorchFunctionMode):
             start, stop = int(name in _TAKE_SIZES), 2 if name == "__setitem__" else len(args)
             args = (*args[:start], *mapped(self._as_number, args[start:stop]), *args[stop:])
             kwargs = mapped(self._as_number, kwargs)
+        if name in ("cov", "corrcoef") and args and args[0].ndim == 2:  # Of one variable, it is a scalar.
+            self._note_squeezed(args[0], 0)
         if name in ("squeeze", "squeeze_"):
             self._note_squeezed(*args, **kwargs)
         return self._traced(function, args, kwargs)
