@@ -15,6 +15,8 @@ from tests.fuzz.numerics.truth import Formula, Truth, exactly
 
 DEPARTURES = {}
 
+_IN_HALVES = {"more": 2.0**-24, "unit": 2.0**-10, "long_sum": 2.0**-10}
+
 
 @dataclass
 class Case:
@@ -85,7 +87,7 @@ def _(case):
 
 @departure("float16 is rounded inside the node", "Gelu FastGelu QuickGelu HardSwish Attention")
 def _(case):
-    return case.actual.dtype == F16 and case.is_within(2.0**-24, unit=2.0**-10, long_sum=2.0**-10)
+    return case.actual.dtype == F16 and case.is_within(**_IN_HALVES)
 
 
 @departure("the greatest of a window that holds only padding is the least float, not -inf", "MaxPool")
@@ -98,7 +100,10 @@ def _(case):
 @departure("a lone query is not causal, even among several new keys", "Attention")
 def _(case):
     (q, k, *_), attributes = case.xs, case.f.attributes
-    return q.shape[-2] == 1 < k.shape[-2] and case.is_within(attributes=attributes | {"is_causal": 0})
+    halves = _IN_HALVES if q.dtype == F16 else {}
+    return q.shape[-2] == 1 < k.shape[-2] and case.is_within(
+        attributes=attributes | {"is_causal": 0}, **halves
+    )
 
 
 @departure("a position at a tie is worked out in float32, and so falls either way", "Resize")
