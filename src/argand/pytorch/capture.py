@@ -32,6 +32,7 @@ from argand.pytorch.internals import (
 from argand.pytorch.keeping import Keeper, kept
 from argand.pytorch.loops.rolling import Rolling
 from argand.pytorch.memos import memos_among, parts, tensor_attributes
+from argand.pytorch.numbers import complex_arithmetic
 from argand.pytorch.redirect import Redirection
 from argand.pytorch.rules.packed import packed_unchecked
 from argand.pytorch.scripted import interpreted
@@ -39,6 +40,7 @@ from argand.pytorch.sizes import SYMBOLIC, same_shape, size_oblivious
 from argand.pytorch.structure import Arguments, flatten, fresh_copy
 from argand.pytorch.symbolic import exact_arithmetic
 from argand.pytorch.values import Origin, Values
+from argand.pytorch.weights import movable, untie_buffers
 from argand.types.errors import ArgandError, InvalidArgument, Unsupported
 
 RESULT = "output"
@@ -131,6 +133,7 @@ class Capturer:
             raise _Again
         forgotten = _read(program, call.reassigned | self._promoted, self._promoted)
         if _mutates(program):
+            untie_buffers(program)
             program.example_inputs = None  # With them, it would ask its own assumptions over again.
             with remembering_arithmetic():
                 program = program.run_decompositions({})
@@ -194,6 +197,8 @@ class _Call:
         found: dict[str, Any] = {}
         try:
             with (
+                movable(),
+                complex_arithmetic(),
                 Interceptor(self.values, self.assumptions, self._keeper),
                 self.assumptions.asked_by(module=True),
                 self.assumptions.hearing_comparisons(),

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -157,6 +158,8 @@ class Check:
         with (
             torch.no_grad(),
             torch.random.fork_rng(devices=[]),
+            # A transformer's fast path, which was not captured, zeroes the positions that are padding.
+            mock.patch.object(torch.backends.mha, "_is_fastpath_enabled", False),
             _on_copies(self.module, self._buffers.values()),
         ):
             try:

@@ -15,8 +15,10 @@ from torch.overrides import TorchFunctionMode
 
 from argand.pytorch import places, statements
 from argand.pytorch.assumptions import Assumptions, branches_on_data
+from argand.pytorch.internals import get_interpreter_stack
 from argand.pytorch.keeping import Keeper
 from argand.pytorch.loops import collected, sequences
+from argand.pytorch.numbers import number_parameters
 from argand.pytorch.progress import advance
 from argand.pytorch.rules import (
     composites,
@@ -120,6 +122,14 @@ class Interceptor(TorchFunctionMode):
             start, stop = int(name in _TAKE_SIZES), 2 if name == "__setitem__" else len(args)
             args = (*args[:start], *mapped(self._as_number, args[start:stop]), *args[stop:])
             kwargs = mapped(self._as_number, kwargs)
+        elif numbers := number_parameters(function):
+            args = tuple(mapped(self._as_number, x) if at in numbers else x for at, x in enumerate(args))
+            kwargs = {key: mapped(self._as_number, x) if key in numbers else x for key, x in kwargs.items()}
+        if _is_differentiating():
+            raise Unsupported(
+                f"the module takes a derivative as it runs, which export cannot follow."
+                f"{places.quoted(places.current())}\nWrite the derivative in forward operations"
+            )
         if name in ("cov", "corrcoef") and args and args[0].ndim == 2:  # Of one variable, it is a scalar.
             self._note_squeezed(args[0], 0)
         if name in ("squeeze", "squeeze_"):
@@ -185,3 +195,9 @@ class Interceptor(TorchFunctionMode):
         for size in (input.shape[axis] for axis in axes if input.ndim):
             if isinstance(size, torch.SymInt):
                 self._assumptions.note_rank(size)
+
+
+def _is_differentiating() -> bool:
+    """Whether the call is within `torch.func.grad`, `vjp`, `jvp` or their like."""
+    transforms = get_interpreter_stack() or ()
+    return any(transform.key().name in ("Grad", "Jvp") for transform in transforms)

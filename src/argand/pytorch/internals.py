@@ -13,6 +13,7 @@ try:
     import torch._refs.fft as fft_references
     import torch.fx.experimental._config as shape_config
     from onnxscript._framework_apis.torch_2_11 import get_torchlib_ops
+    from torch._C._functorch import get_interpreter_stack
     from torch._decomp import decomposition_table
     from torch._dispatch.python import enable_python_dispatcher
     from torch._export.verifier import Verifier
@@ -75,6 +76,7 @@ __all__ = [
     "fft_references",
     "free_unbacked_symbols",
     "get_attribute",
+    "get_interpreter_stack",
     "get_proxy_mode",
     "get_torchlib_ops",
     "guard_or_false",

@@ -18,7 +18,7 @@ from argand.pytorch.structure import Arguments, flatten, fresh_copy
 
 
 def parts(module: Any) -> dict[str, torch.nn.Module]:
-    return dict(module.named_modules()) if isinstance(module, torch.nn.Module) else {}
+    return dict(module.named_modules(remove_duplicate=False)) if isinstance(module, torch.nn.Module) else {}
 
 
 def tensor_attributes(module: Any) -> dict[str, Tensor]:

@@ -1,0 +1,37 @@
+"""Ways of holding weights that PyTorch's capture trips over."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+from unittest import mock
+
+from torch import Tensor, nn
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
+
+
+def movable() -> AbstractContextManager[Any]:
+    """Let a module call `to` or `float` on its parts. A file has no devices, so only a dtype matters."""
+
+    def convert(module: nn.Module, function: Callable[[Tensor], Tensor], recurse: bool = True) -> nn.Module:
+        for part in module.modules() if recurse else [module]:
+            tables: tuple[dict[str, Any], ...] = part._parameters, part._buffers
+            for table in tables:
+                for name, old in table.items():
+                    if old is not None and (new := function(old)).dtype != old.dtype:
+                        table[name] = new
+        return module
+
+    return mock.patch.object(nn.Module, "_apply", convert)
+
+
+def untie_buffers(program: ExportedProgram) -> None:
+    """A shared part's buffer has several names, of which the graph uses one.
+
+    PyTorch cannot remove a write to it while the other names hold the same tensor.
+    """
+    for spec, node in zip(program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder")):
+        if spec.kind is InputKind.BUFFER and not node.users and spec.target in program.state_dict:
+            program.state_dict[spec.target] = program.state_dict[spec.target].clone()
