@@ -7,7 +7,7 @@ import numpy as np
 
 from argand.interpret import Interpreter
 from argand.model import bind, read_model
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.rewrite.wide import keep_wide
 from argand.types import dtypes
 from argand.types.compare import difference

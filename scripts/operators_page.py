@@ -8,7 +8,7 @@ import onnx
 from onnx.defs import OpSchema
 
 from argand.ops import Operator
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.ops.framework.patterns import SequencePattern, TensorPattern
 from argand.types import dtypes
 

@@ -18,7 +18,7 @@ from onnx import helper, numpy_helper
 
 from argand.interpret import Interpreter
 from argand.model import bind, read_model
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.types.errors import ArgandError
 
 F32, F64, F16, BF16 = map(np.dtype, (np.float32, np.float64, np.float16, ml_dtypes.bfloat16))

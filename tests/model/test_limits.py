@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 
 import argand
 from argand.model import bind, read_model
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.rewrite import optimise
 from argand.types import limits
 from argand.types.errors import ArgandError

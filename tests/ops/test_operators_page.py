@@ -5,7 +5,7 @@ import re
 import pytest
 from onnx import defs
 
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from scripts import operators_page
 
 DOMAINS = [("", 7, defs.onnx_opset_version()), ("ai.onnx.ml", 1, defs.onnx_ml_opset_version())]

@@ -14,7 +14,7 @@ from typing_extensions import TypeAliasType
 
 import argand
 from argand import NodeInfo, State, Tensor
-from argand.ops.framework.catalogue import built_in_domains
+from argand.ops.catalogue import built_in_domains
 from argand.types.errors import InvalidArgument
 
 MODULE_OPS = argand.Domain("test")

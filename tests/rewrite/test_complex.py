@@ -9,7 +9,7 @@ from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 from argand.interpret import Interpreter
 from argand.model import bind, read_model
 from argand.ops import Domain, Tensor
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.rewrite import optimise, split_complex
 from argand.types.errors import Unsupported
 from tests.complex_support import Sheet, cplx, paired, plain, plain_on_ort, real

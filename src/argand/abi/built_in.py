@@ -9,8 +9,8 @@ from argand.abi.nodes import ATTRIBUTE_TYPES, Attribute
 from argand.abi.table import Address, Enum, Handle, items_at, slot
 from argand.abi.tensors import Tensor
 from argand.ops.annotations import NodeInfo
+from argand.ops.catalogue import Catalogue
 from argand.ops.framework.call import Call
-from argand.ops.framework.catalogue import Catalogue
 
 _C_TYPES = {int: ctypes.c_int64, float: ctypes.c_float, bytes: ctypes.c_char_p}
 

@@ -18,7 +18,7 @@ from argand.model.inline import Inliner, has_kernel
 from argand.model.signature import Constant, Group, Leaf, Signature, Tree, flat_signature, signature_of
 from argand.model.state import find_pairs, suggest_pairs
 from argand.ops import Domain
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.rewrite import optimise
 from argand.session.core.ports import Port
 from argand.types.errors import ArgandError, InvalidArgument

@@ -11,8 +11,8 @@ from argand.lift.bodies import has_body, write_body
 from argand.model import Function, Graph, Model, Node, bind
 from argand.model.draft import OPSETS, Draft, distinctly_named
 from argand.ops import Domain
+from argand.ops.catalogue import Catalogue
 from argand.ops.domains import own
-from argand.ops.framework.catalogue import Catalogue
 from argand.rewrite.complex import split_complex
 from argand.rewrite.prune import prune
 from argand.types.errors import Unsupported

@@ -15,8 +15,8 @@ from argand.model.inline import Inliner, general_name, has_kernel, standard_func
 from argand.model.leniency import mended, warn_of_faults, warn_of_later_opsets
 from argand.model.order import in_order
 from argand.ops.annotations import NodeInfo
+from argand.ops.catalogue import Catalogue
 from argand.ops.framework.call import Call
-from argand.ops.framework.catalogue import Catalogue
 from argand.ops.framework.kernel import BrokenContract, Mismatch, OtherTypes
 from argand.ops.framework.operator import Operator
 from argand.types.arrays import Array

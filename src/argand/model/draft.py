@@ -13,9 +13,9 @@ import numpy as np
 
 from argand.model.graph import Graph, Node
 from argand.ops.annotations import NodeInfo
+from argand.ops.catalogue import Catalogue
 from argand.ops.domains import own
 from argand.ops.framework.call import Call
-from argand.ops.framework.catalogue import Catalogue
 from argand.ops.framework.operator import STANDARD_VERSION
 from argand.types import dtypes
 from argand.types.arrays import Array

@@ -13,8 +13,8 @@ from argand.model.graph import Function, Graph, Model, Node, Reference
 from argand.model.read import read_function
 from argand.model.tensors import TensorReader
 from argand.model.write import write_node, write_spec
+from argand.ops.catalogue import Catalogue
 from argand.ops.domains import own
-from argand.ops.framework.catalogue import Catalogue
 from argand.types import interrupt, limits
 from argand.types.errors import InvalidGraph
 from argand.types.specs import Spec

@@ -8,7 +8,7 @@ from dataclasses import replace
 from argand.model import Graph, Model, Node, bind
 from argand.model.draft import RANDOM, Draft, identity
 from argand.model.patterns import Nodes
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.program.patterns import Op, Var, refuse_unless, rule
 from argand.pytorch.nodes import OPSET, OWN_DOMAIN
 from argand.rewrite.fold import evaluate

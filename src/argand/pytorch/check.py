@@ -19,11 +19,11 @@ from torch import Tensor, fx
 
 from argand.interpret import Interpreter
 from argand.model import Graph, Model, bind, read_model
+from argand.model.draft import RANDOM
 from argand.model.signature import Group, Leaf, Tree, entries_of
 from argand.ops import Domain
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.pytorch import dynamic, progress
-from argand.pytorch.builder import RANDOM
 from argand.pytorch.capture import weight_name
 from argand.pytorch.convert import Converted
 from argand.pytorch.internals import OpOverload
@@ -38,8 +38,8 @@ from argand.pytorch.variants import chosen
 from argand.pytorch.walk import describe
 from argand.types import dtypes
 from argand.types.arrays import Array, as_pairs
+from argand.types.compare import disagreement
 from argand.types.errors import ArgandError, Fail, InvalidArgument, Unsupported
-from argand.types.specs import TensorSpec
 from argand.types.torch_arrays import to_array, to_tensor
 
 _NARROW_TOLERANCE = {dtypes.FLOAT16: 1e-2, dtypes.BFLOAT16: 8e-2}
@@ -230,25 +230,10 @@ def _random_values(graph: Graph) -> set[str]:
 
 def _difference(actual: Array, expected: Array, tolerance: float) -> str | None:
     """How a result is wrong, as the rest of a sentence."""
-    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
-        given, wanted = (TensorSpec(array.dtype, array.shape) for array in (actual, expected))
-        return f"is a {given}, where PyTorch gives a {wanted}"
-    if tolerance == math.inf:
-        return None
-    if not dtypes.is_float(expected.dtype):
-        wrong = np.count_nonzero(actual != expected)
-        return f"differs from PyTorch's in {wrong} of {expected.size} elements" if wrong else None
-    tolerance = max(tolerance, _NARROW_TOLERANCE.get(expected.dtype, 0))
-    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-    finite = np.isfinite(expected)
-    if not np.isfinite(actual[finite]).all() or not np.array_equal(actual[~finite], expected[~finite], True):
-        return "has other NaNs or infinities than PyTorch's"
-    error, largest = (
-        np.abs(array).max(initial=0) for array in (actual[finite] - expected[finite], expected[finite])
+    how = disagreement(
+        actual, expected, max(tolerance, _NARROW_TOLERANCE.get(expected.dtype, 0)), _NEGLIGIBLE
     )
-    if error > max(tolerance * largest, _NEGLIGIBLE * (largest == 0)):
-        return f"differs from PyTorch's by {error:.3g}, where its largest value is {largest:.3g}"
-    return None
+    return how and f"differs from PyTorch's {how}"
 
 
 def _blame(

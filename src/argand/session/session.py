@@ -12,7 +12,7 @@ from typing import Any
 
 from argand.model import Model, Source, bind
 from argand.ops import Domain
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.session.core.calling import Caller
 from argand.session.core.routes import Router
 from argand.session.shell import background, loading, log

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import argand
 from argand.model import bind, read_model
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.types.errors import ArgandError
 from tests.complex_support import Sheet, cplx, plain, plain_on_ort, real
 from tests.support import assert_close, compiled, interpreted, on_ort

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.types import dtypes
 from tests.ops.standard.tensor_cases import Case, case, cases, floats
 from tests.support import assert_close, interpreted

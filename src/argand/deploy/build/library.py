@@ -24,7 +24,7 @@ from argand.engine.ahead import WholePlan, compile_ahead, untried_sizes
 from argand.llvm.targets import named_target
 from argand.model import Graph, Source, bind
 from argand.ops import Domain
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.rewrite import keep_wide, optimise, prune, split_complex
 from argand.rewrite.fold import fold_constants
 from argand.session.core.routes import Router

@@ -11,7 +11,7 @@ from argand.deploy.releases import OLDEST, Release, release_of
 from argand.model import Model, Source, read_model
 from argand.model.inline import Inliner
 from argand.ops import Domain
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.types.errors import InvalidGraph
 
 __all__ = ["Finding", "check", "described", "findings_for"]

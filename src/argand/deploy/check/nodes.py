@@ -12,8 +12,8 @@ from argand.deploy.releases import Release, releases
 from argand.model import Graph, Node
 from argand.model.definitions import schema_of
 from argand.model.inline import instantiate, standard_function
+from argand.ops.catalogue import Catalogue
 from argand.ops.domains import microsoft
-from argand.ops.framework.catalogue import Catalogue
 from argand.types.errors import InvalidGraph
 from argand.types.specs import Spec, is_complex, shape_of, without_shape
 

@@ -10,7 +10,7 @@ from argand.deploy.check.findings import MEND, Finding, effect_of
 from argand.deploy.inference import Typed, depends_on
 from argand.deploy.releases import Release, releases
 from argand.model import Function, Graph, Model
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.types.specs import is_complex
 
 _EMPTY_NAME = 'It then says "failed validating the check: !(it.GetName().empty())", though no name is empty'

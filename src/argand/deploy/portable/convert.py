@@ -16,7 +16,7 @@ from argand.deploy.quirks import quirks_of
 from argand.deploy.releases import Release
 from argand.model import Graph, Model, bind
 from argand.model.draft import OPSETS, Draft
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.program import Decline
 from argand.rewrite import prune
 from argand.types.errors import Unsupported, itemised

@@ -25,7 +25,7 @@ from argand.model.graph import FIRST_IR_WITH_DEFAULTS
 from argand.model.inline import Inliner, has_kernel
 from argand.model.save import staged
 from argand.ops import Domain
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.rewrite import prune, split_complex
 from argand.types.errors import InvalidArgument
 from argand.types.files import check_destination

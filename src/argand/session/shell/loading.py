@@ -16,7 +16,7 @@ from argand.model import Graph, Model, Source, read_model
 from argand.model.external import Supplied
 from argand.model.graph import FIRST_IR_WITH_DEFAULTS
 from argand.model.save import save_model
-from argand.ops.framework.catalogue import Catalogue
+from argand.ops.catalogue import Catalogue
 from argand.rewrite.simplify import simplify
 from argand.session.core.ports import Port
 from argand.session.shell.options import GraphOptimizationLevel, SessionOptions

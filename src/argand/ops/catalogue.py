@@ -23,8 +23,8 @@ from argand.types.specs import Spec, dtype_of
 @functools.cache
 def built_in_domains() -> tuple[Domain, ...]:
     """The built-in domains, filled by importing every module of every family."""
-    for family in pkgutil.iter_modules([str(Path(__file__).parents[1])], "argand.ops."):
-        if family.ispkg and family.name != __package__:
+    for family in pkgutil.iter_modules([str(Path(__file__).parent)], "argand.ops."):
+        if family.ispkg and family.name != "argand.ops.framework":
             for module in pkgutil.iter_modules(importlib.import_module(family.name).__path__):  # noqa: TID251
                 importlib.import_module(f"{family.name}.{module.name}")  # noqa: TID251
     return BUILT_IN
