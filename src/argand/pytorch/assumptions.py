@@ -88,7 +88,8 @@ class Assumptions:
         self.before_fixing: Callable[[], None] = lambda: None
         """Called when the module asks for a symbolic number as a plain one."""
         self._births: dict[sympy.Basic, Place | None] = {}
-        self._is_modules, self._place = False, None
+        self._is_modules = False
+        self._place: Place | None = None
         self._take_declarations()
 
     def _take_declarations(self) -> None:
@@ -142,7 +143,7 @@ class Assumptions:
         names = {x: f"<number from {at.brief}>" for x, at in self._births.items() if at}
         for axis, symbol in self.symbols.items():
             is_named = axis.root and (axis.scale, axis.offset) == (1, 0)
-            names[symbol] = axis.root if is_named else f"{axis.path}.shape[{axis.index}]"
+            names[symbol] = str(axis.root) if is_named else f"{axis.path}.shape[{axis.index}]"
         text = relabel(PythonPrinter().doprint(condition), {str(x): name for x, name in names.items()})
         return textwrap.shorten(text, _LONGEST_CONDITION, placeholder=" ...")
 
@@ -165,7 +166,7 @@ class Assumptions:
             return bool(self.on_example(expression(truth))) if self._merges(truth) else plain_decide(truth)
 
         plain_decide = SymBool.__bool__
-        methods = {name: compare(name, relation) for name, relation in _COMPARISONS.items()}
+        methods: dict[str, Any] = {name: compare(name, relation) for name, relation in _COMPARISONS.items()}
         with mock.patch.multiple(SymInt, **methods), mock.patch.object(SymBool, "__bool__", decide):
             yield
 

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -104,9 +105,7 @@ class Check:
         tried = [dynamic.sizes(axes, self.arguments.tensors)]
         for changes in _OTHER_SIZES:
             for change in changes:
-                other = dynamic.resized(
-                    axes, self.arguments.tensors, lambda size, to=change: to(size) or size
-                )  # type: ignore[misc]
+                other = dynamic.resized(axes, self.arguments.tensors, partial(_unless_empty, change))
                 if other and (sizes := dynamic.sizes(axes, other)) not in tried:
                     tried.append(sizes)
                     try:
@@ -185,6 +184,10 @@ class Check:
                 blame = _blame(variant, feeds, self.domains, self.tolerance)
                 return f"the exported model's {name!r} {difference}.\n{blame}"
         return None
+
+
+def _unless_empty(change: Callable[[int], int], size: int) -> int:
+    return change(size) or size
 
 
 def _outputs(tree: Tree, value: Any) -> Iterator[tuple[str, Array]]:

@@ -125,7 +125,8 @@ class Conversion:
                 sizes.learn_axis(symbol, axis.path, axis.index)
         # What PyTorch says of an input that nothing reads cannot matter.
         idle = {symbol for symbol in assumptions.symbols.values() if sizes.source(symbol) in unread}
-        early, late = {}, {}
+        early: dict[object, str] = {}
+        late: dict[object, str] = {}
         for condition, assumption in assumptions.made.items():
             if assumption.is_modules and not sizes.knows(condition):
                 raise Unsupported(

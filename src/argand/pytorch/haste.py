@@ -41,11 +41,12 @@ def remembering_arithmetic() -> Iterator[None]:
 
         return method
 
+    methods: dict[str, Any] = {name: remembered(name) for name in _OPERATIONS}
     thresholds = gc.get_threshold()
     gc.set_threshold(_YOUNG_OBJECTS)
     try:
         with (
-            mock.patch.multiple(SymNode, **{name: remembered(name) for name in _OPERATIONS}),
+            mock.patch.multiple(SymNode, **methods),
             mock.patch.object(sympy.Expr, "is_number", property(cache(vars(sympy.Expr)["is_number"].fget))),
         ):
             yield

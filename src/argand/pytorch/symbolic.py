@@ -98,7 +98,7 @@ _OF_REALS: dict[str, Callable[..., Any]] = {
 }
 _OF_REALS |= {"log": _logarithm, "log10": partial(_logarithm, base=10), "exp": lambda x: math.e**x}
 _ROUNDINGS: dict[str, Callable[..., Any]] = {"ceil": math.ceil, "floor": math.floor, "trunc": math.trunc}
-_OF_NUMPY = _OF_REALS | {name: _as_float(rounding) for name, rounding in _ROUNDINGS.items()}
+_OF_NUMPY: dict[str, Any] = _OF_REALS | {name: _as_float(rounding) for name, rounding in _ROUNDINGS.items()}
 _OF_NUMPY |= {"round": _as_float(round), "rint": _as_float(round), "prod": math.prod, "abs": abs}
 _OF_NUMPY |= {"maximum": torch.sym_max, "minimum": torch.sym_min, "power": pow}
 _OF_NUMPY |= {"max": partial(reduce, torch.sym_max), "min": partial(reduce, torch.sym_min)}

@@ -47,7 +47,7 @@ _UNKNOWN = Value(Origin.DATA)
 
 class Values:
     def __init__(self) -> None:
-        self._calls: deque[tuple[Any, Any, Any, Any]] = deque()
+        self._calls: deque[tuple[Any, ...]] = deque()
         self._sources: Any = WeakIdKeyDictionary()
         self._tensors: Any = WeakIdKeyDictionary()
         self._numbers: dict[sympy.Basic, Value] = {}

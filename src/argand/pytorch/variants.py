@@ -61,7 +61,8 @@ def _other_sides(
 ) -> Iterator[tuple[Converted, Assumption, Mapping[dynamic.Axis, int] | None]]:
     """Each branch that can go another way, with sizes that no variant yet takes, if some can be found."""
     for variant in found:  # The list grows meanwhile.
-        nearby, earlier = Nearby(variant.assumptions.symbols, example), []
+        nearby = Nearby(variant.assumptions.symbols, example)
+        earlier: list[Any] = []
         for assumption in variant.assumptions.made.values():
             if assumption.is_branch and not nearby.settles(assumption.condition):
                 yield variant, assumption, None

@@ -100,7 +100,7 @@ def _window(
     **named: Any,
 ) -> Tensor:
     """`shape` gives the window's height at places from 0 to 1."""
-    if not isinstance(window_length, torch.SymInt):
+    if isinstance(window_length, int):
         return NotImplemented
     length = _wide(window_length, device)
     places = torch.arange(window_length, device=device) / (length if periodic else (length - 1).clamp(min=1))
