@@ -14,6 +14,8 @@ from tests.fuzz.numerics.judging import complaint
 
 def second_opinion(draft, model, inputs, outputs):
     """What ORT made of it, as pairs of a topic and a label. Raises if it differs for no listed reason."""
+    if any(_traps(draft, formula.node) for formula in draft.formulas):
+        return {("ORT refuses", "the lowest integer over -1, of which it dies")}
     results = _on_ort(model, inputs, draft.runs)
     refused = None in results
     if not refused and not any(
@@ -29,6 +31,13 @@ def second_opinion(draft, model, inputs, outputs):
         return {("ORT departs", "float16 is rounded between nodes, on each of which it agrees")}
     assert labels, "ORT agrees on each node, but not on the graph"
     return labels
+
+
+def _traps(draft, node):
+    if node.op_type not in ("Div", "Mod") or draft.known[node.input[0]].dtype not in (np.int32, np.int64):
+        return False
+    operands = zip(*(draft.known[name].arrays for name in node.input))
+    return any(((a == np.iinfo(a.dtype).min) & (b == -1)).any() for a, b in operands)
 
 
 def _on_ort(model, inputs, runs):
