@@ -15,7 +15,7 @@ from tests.fuzz.numerics.judging import complaint
 def second_opinion(draft, model, inputs, outputs):
     """What ORT made of it, as pairs of a topic and a label. Raises if it differs for no listed reason."""
     if any(_traps(draft, formula.node) for formula in draft.formulas):
-        return {("ORT refuses", "the lowest integer over -1, of which it dies")}
+        return {("ORT refuses", "an Einsum or a Scan of empty tensors, of which it may die")}
     results = _on_ort(model, inputs, draft.runs)
     refused = None in results
     if not refused and not any(
@@ -34,10 +34,9 @@ def second_opinion(draft, model, inputs, outputs):
 
 
 def _traps(draft, node):
-    if node.op_type not in ("Div", "Mod") or draft.known[node.input[0]].dtype not in (np.int32, np.int64):
-        return False
-    operands = zip(*(draft.known[name].arrays for name in node.input))
-    return any(((a == np.iinfo(a.dtype).min) & (b == -1)).any() for a, b in operands)
+    return node.op_type in ("Einsum", "Scan") and any(
+        not a.size for x in draft.read_by(node) for a in x.arrays
+    )
 
 
 def _on_ort(model, inputs, runs):
