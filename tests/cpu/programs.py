@@ -7,9 +7,9 @@ from argand.types.dims import Symbol
 from tests.program.support import built
 
 
-def native(function, shapes, dtype=np.float32, isa=None, threads=1):
+def native(function, shapes, dtype=np.float32, isa=None, threads=1, valid=True):
     """The executable for a function of values with these shapes."""
-    return CpuBackend(threads, isa).compile(built(function, *shapes, dtype=dtype))
+    return CpuBackend(threads, isa).compile(built(function, *shapes, dtype=dtype, valid=valid))
 
 
 def open_size(name, hint):

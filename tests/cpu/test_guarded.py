@@ -30,7 +30,7 @@ PROGRAMS = {
 def run(name, by, side):
     os.environ["ARGAND_GUARD_PAGES"] = side
     Slice.fold = lambda *_: None
-    return native(lambda x: [PROGRAMS[name](x, by)], [X.shape]).run([X])[0]
+    return native(lambda x: [PROGRAMS[name](x, by)], [X.shape], valid=not by).run([X])[0]
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -35,8 +35,8 @@ def rows(count, seed=0):
 
 
 def through_layers(x, weights=WEIGHTS):
-    """Exact, as the numbers are small and whole."""
-    return np.maximum(x @ weights, 0) @ weights
+    """Exact, as the numbers are small and whole. It avoids BLAS, whose threads the tests would count."""
+    return np.einsum("ij,jk", np.maximum(np.einsum("ij,jk", x, weights), 0), weights)
 
 
 def turning():

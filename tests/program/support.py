@@ -9,13 +9,14 @@ from argand.program.builder import Trace, building, prune
 from argand.program.graph import Value
 
 
-def built(function, *shapes, dtype=np.float32):
+def built(function, *shapes, dtype=np.float32, valid=True):
     """The program for a function of values with these shapes."""
     with building(Trace()) as program:
         program.inputs = tuple(Value(np.dtype(dtype), shape) for shape in shapes)
         results = function(*program.inputs)
         program.outputs = (results,) if isinstance(results, Value) else tuple(results)
-    assert not list(verifier.faults(prune(program)))
+    faults = list(verifier.faults(prune(program)))
+    assert not (valid and faults), faults
     return program
 
 

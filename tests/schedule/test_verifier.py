@@ -58,7 +58,7 @@ def test_the_text_of_control_flow():
 
 def test_a_loop_of_no_turns_reaches_nothing():
     schedule = scheduled(lambda x: p.loop(0, [x], lambda turn, state: p.Turn([state + x[turn]])), (12,))
-    assert "for d0 < 0:" in printer.show(schedule) and not list(verifier.faults(schedule))
+    assert "for " not in printer.show(schedule) and not list(verifier.faults(schedule))
 
 
 def first_store(change):

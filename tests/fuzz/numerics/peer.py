@@ -14,7 +14,7 @@ from tests.fuzz.numerics.judging import complaint
 
 def second_opinion(draft, model, inputs, outputs):
     """What ORT made of it, as pairs of a topic and a label. Raises if it differs for no listed reason."""
-    if any(_traps(draft, formula.node) for formula in draft.formulas):
+    if any(_traps(draft, node) for node in model.graph.node):
         return {("ORT refuses", "an Einsum or a Scan of empty tensors, of which it may die")}
     results = _on_ort(model, inputs, draft.runs)
     refused = None in results
