@@ -97,6 +97,13 @@ def _(case):
     return (truth.value[wrong] == -np.inf).all() and (case.actual[wrong] < -3.4e38).all()
 
 
+@departure("SAME padding goes negative where the stride passes the window, and so skips the start", "LpPool")
+def _(case):
+    attributes = case.f.attributes
+    axes = zip(case.xs[0].shape[2:], attributes["kernel_shape"], attributes.get("strides", ()))
+    return b"SAME" in attributes.get("auto_pad", b"") and any((n - 1) % step > taps for n, taps, step in axes)
+
+
 @departure("a lone query is not causal, even among several new keys", "Attention")
 def _(case):
     (q, k, *_), attributes = case.xs, case.f.attributes
