@@ -10,6 +10,7 @@ import onnx.parser
 import pytest
 from onnx import numpy_helper
 
+from benchmarks.agreement import CLOSE
 from benchmarks.models import MODELS
 from tests.complex_support import Sheet, cplx, paired, plain, plain_on_ort, real
 from tests.support import assert_close, compiled, on_ort, one_node
@@ -181,4 +182,4 @@ def test_a_function_may_return_its_own_input():
 
 def test_whisper_mel_is_wholly_native_and_agrees_with_ort(model_path):
     path, whisper = str(model_path("whisper_mel")), MODELS["whisper_mel"]
-    assert_close(compiled(path, whisper.feeds()), on_ort(path, whisper.feeds()), whisper.tolerance)
+    assert_close(compiled(path, whisper.feeds()), on_ort(path, whisper.feeds()), CLOSE)

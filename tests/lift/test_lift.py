@@ -17,6 +17,7 @@ from argand.program.builder import Trace, building
 from argand.program.graph import Composite, Primitive
 from argand.program.movement import Region, overwrite
 from argand.rewrite import optimise
+from benchmarks.agreement import CLOSE
 from benchmarks.models import MODELS
 from tests.complex_support import real
 from tests.fuzz.draft import bound
@@ -170,4 +171,4 @@ def test_a_published_model_comes_back_the_same(name, model_path):
     program, cut = lower(optimise(replace(graph, inputs=graph.required)), inputs, feeds)
     assert cut.outputs == list(graph.outputs)
     results = ort_session(lifted(program)).run(None, feeds_of([feeds[key] for key in inputs]))
-    assert_close(results, interpreted(model_path(name), feeds), MODELS[name].tolerance)
+    assert_close(results, interpreted(model_path(name), feeds), CLOSE)
