@@ -9,24 +9,18 @@ from __future__ import annotations
 import ctypes
 import dataclasses
 import functools
-import math
-import mmap
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from argand.codegen.guards import guarded_array
 from argand.cpu.artifact import Artifact
 from argand.cpu.executable import CpuExecutable
 from argand.cpu.runtime.workspace import Regions, Status, Word
 from argand.program.graph import Array
-from argand.types import limits
-from argand.types.dtypes import DType
 from argand.types.errors import Fail, InvalidArgument
-
-_MOAT = 1 << 20
-"""So wide that a stray row of a large tensor does not reach another mapping."""
 
 _WORDS = ctypes.POINTER(ctypes.c_int64)
 _RESERVE = ctypes.CFUNCTYPE(ctypes.c_int64, _WORDS, _WORDS, ctypes.c_int64)
@@ -38,38 +32,6 @@ def guarded_side() -> str:
     if side not in ("", "end", "start"):
         raise InvalidArgument(f"ARGAND_GUARD_PAGES is {side!r}; set it to 'end' or 'start', or unset it")
     return side
-
-
-@functools.cache
-def _mprotect() -> Any:
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(
-        ("mprotect", ctypes.CDLL(None))
-    )
-
-
-def _allow(address: int, size: int, access: int) -> None:
-    if _mprotect()(address, size, access):
-        raise MemoryError(f"the system refuses {size} guarded bytes")
-
-
-def guarded_array(side: str, shape: tuple[int, ...], dtype: DType, contents: Array | None = None) -> Array:
-    """An array with no byte to spare at one side. It is poisoned, or else has `contents` and is read-only."""
-    limits.check_tensor(shape, dtype.itemsize)
-    size = math.prod(shape) * dtype.itemsize
-    room = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
-    try:
-        whole = np.frombuffer(mmap.mmap(-1, room + 2 * _MOAT, mmap.MAP_PRIVATE), np.uint8)
-    except OSError as error:
-        raise MemoryError(error) from None
-    first = whole.ctypes.data
-    _allow(first, _MOAT, 0)
-    _allow(first + _MOAT + room, _MOAT, 0)
-    whole[_MOAT : _MOAT + room] = 0xFF
-    array = np.ndarray(shape, dtype, whole, _MOAT + (room - size if side == "end" else 0))
-    if contents is not None:
-        array[...] = contents
-        _allow(first + _MOAT, room, mmap.PROT_READ)
-    return array
 
 
 class GuardedExecutable(CpuExecutable):

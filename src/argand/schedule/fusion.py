@@ -165,7 +165,8 @@ class _Fuser:
         uses, depth = self._uses[value], self._depths[value] + 1
         needs_memory = value in self._fusion.destinations or any(use.kernel is None for use in uses)
         most = _MOST_COPIES if _is_cheap_to_repeat(step, self._readers) else 1
-        cheap = value in self._positional or (len(uses) <= most and not any(use.repeats for use in uses))
+        free = value in self._positional or isinstance(step.primitive, self._tactics.repeatable)
+        cheap = free or (len(uses) <= most and not any(use.repeats for use in uses))
         if not needs_memory and depth <= _DEEPEST and self._pays(step, "inline", cheap):
             return uses, depth
         working_on(step.origin)

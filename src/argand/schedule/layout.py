@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from argand.program.graph import Step
-from argand.program.movement import Broadcast, Region, Reshape, Slice, Transpose, Windows
+from argand.program.movement import Broadcast, Region, Reshape, Slice, Transpose, View, Windows
 from argand.program.steering import pays
 from argand.schedule.ir import Buffer, Load, parts
 from argand.types import dims
@@ -26,6 +26,15 @@ class Placement:
     def row(self, first: Dim) -> Placement:
         """That of the part whose first index is `first`."""
         return Placement(self.buffer, lambda rest: self.layout((first, *rest)))
+
+
+@dataclass(frozen=True)
+class Remap(View):
+    """A back end's own kind of view."""
+
+    def source(self, index: Index, shape: Shape) -> Index:
+        """The index of an element in the input, which has this shape."""
+        raise NotImplementedError
 
 
 def dense(shape: Shape, order: Iterable[int] | None = None) -> Layout:
@@ -61,6 +70,8 @@ def before_view(view: Step, index: Index) -> Index:
             kept = len(shape) - len(strides)
             moves = zip(index[kept : len(shape)], strides, index[len(shape) :], dilations)
             return (*index[:kept], *(at * stride + tap * dilation for at, stride, tap, dilation in moves))
+        case Remap() as remap:
+            return remap.source(index, shape)
     raise AssertionError(view.primitive)
 
 

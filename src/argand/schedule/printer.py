@@ -42,6 +42,9 @@ class Printer:
                 return self.buffers.setdefault(item, f"b{len(self.buffers)}")
             case ir.Store(buffer, offset, value):
                 return f"{self.text(buffer)}[{self.text(offset)}] = {self.text(value)}"
+            case ir.Kernel():
+                fields = (f"{name}: {self.text(x)}" for name, x in vars(item).items())
+                return f"{type(item).__name__}({', '.join(fields)})"
             case ir.Expr() if item not in self._names:
                 text = self._expression(item)
                 if self._reads[item] < 2 or isinstance(item, ir.Number | ir.Position):

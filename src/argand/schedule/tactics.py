@@ -23,3 +23,5 @@ class Tactics:
     """Those that read each element of their inputs many times, and so want them stored."""
     in_c_order: tuple[type, ...] = ()
     """Those whose results do not follow the layout of their operands."""
+    repeatable: tuple[type, ...] = ()
+    """The kinds of map that cost so little that every reader works them out anew."""

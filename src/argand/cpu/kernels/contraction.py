@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from argand.codegen.sums import Runs
 from argand.cpu.ir import Contraction
 from argand.cpu.kernels.nests import parallel, serial, strips
 from argand.cpu.kernels.point import Point
-from argand.cpu.kernels.sums import Runs
 from argand.llvm.language import Pointer, Var, Variable, call, fma, literal, local_array, loop, minimum
 from argand.schedule.ir import extent_of
 from argand.types import dims

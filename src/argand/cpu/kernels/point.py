@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from argand.codegen.evaluator import Evaluator, Failure
 from argand.cpu.machine import Machine
 from argand.cpu.runtime.workspace import Status, Word
 from argand.llvm import access, functions, numbers
@@ -17,12 +18,11 @@ from argand.llvm.language import (
     leave,
     literal,
     minimum,
-    select,
     shuffle,
     when,
 )
 from argand.llvm.language.writer import writer
-from argand.schedule.ir import Apply, Buffer, Expr, Load, Number, Position, Store
+from argand.schedule.ir import Buffer, Expr, Load, Store
 from argand.types import dims, dtypes
 from argand.types.dims import Compound, Dim, Symbol
 
@@ -41,7 +41,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Point:
+class Point(Evaluator):
     """Where a kernel is. Points are never changed: entering a loop makes a new one."""
 
     setting: Setting
@@ -56,7 +56,6 @@ class Point:
     count: Var | None = None
     """How many lanes are inside the axis, if only the run can tell."""
     result: Var | None = None
-    """What stands for `Result`."""
     _values: dict[Expr, Var] = field(default_factory=dict, init=False)
 
     @property
@@ -107,56 +106,23 @@ class Point:
         """That of the element in the first lane."""
         return self.buffers[buffer] + self.number(offset)
 
-    def fail_if(self, condition: Var, status: Status) -> None:
+    def fail_if(self, condition: Var, failure: Failure) -> None:
         self.setting.may_fail = True
         with when((condition if (mask := self.mask) is None else condition & mask).any()):
-            self.workspace[Word.STATUS] = status
+            self.workspace[Word.STATUS] = Status.BAD_INDEX if failure == "index" else Status.DIVISION_BY_ZERO
             leave()
-
-    def value(self, expression: Expr) -> Var:
-        """The expression here: a vector, or one number if all lanes agree."""
-        if expression not in self._values:
-            self._values[expression] = self._compute(expression)
-        return self._values[expression]
-
-    def assume(self, values: Mapping[Expr, Var]) -> None:
-        """Give the results of a kernel that has more than one."""
-        self._values.update(values)
 
     def vector(self, expression: Expr) -> Var:
         return self.value(expression).repeated(self.lanes)
 
-    def _compute(self, expression: Expr) -> Var:
-        match expression:
-            case Number(number, dtype):
-                return literal(number, dtypes.widened(dtype))
-            case Position(dim):
-                return self._vector(dims.substitute(dim, self.moves))
-            case Load():
-                return self._load(expression)
-            case Apply(function, operands, dtype):
-                values = [self.value(operand) for operand in operands]
-                lanes = max(value.lanes for value in values)
-                return self._apply(function, dtype, *(value.repeated(lanes) for value in values))
-        assert self.result is not None
-        return self.result
+    def position(self, dim: Dim) -> Var:
+        return self._vector(dims.substitute(dim, self.moves))
 
-    def _apply(self, function: str, dtype: dtypes.DType, *values: Var) -> Var:
-        if function == "cast":
-            return functions.cast(values[0], dtype)
-        if function == "noise":
-            self.setting.is_random = True
-            return functions.noise(values[0], self.workspace[Word.SEED])
-        if function == "index":
-            index, size = values
-            index = select(index < 0, index + size, index)
-            self.fail_if((index < 0) | (index >= size), Status.BAD_INDEX)
-            return index
-        if function in functions.DIVISIONS and dtype.kind in "iu":
-            zero = values[1].equals(0)
-            self.fail_if(zero, Status.DIVISION_BY_ZERO)
-            values = values[0], select(zero, 1, values[1])  # For the lanes that are masked.
-        return functions.FUNCTIONS[function](*values)
+    def apply(self, function: str, dtype: dtypes.DType, *values: Var) -> Var:
+        if function != "noise":
+            return super().apply(function, dtype, *values)
+        self.setting.is_random = True
+        return functions.noise(values[0], self.workspace[Word.SEED])
 
     def _locate(self, buffer: Buffer, offset: Dim, shift: Expr | None) -> tuple[Pointer, Any]:
         """The first lane's address and a stride, or else a base and a vector of offsets."""
@@ -167,7 +133,7 @@ class Point:
             return base, self._vector(offset) + extra
         return base + self._scalar(offset) + extra, self._scalar(stride)
 
-    def _load(self, load: Load) -> Var:
+    def load(self, load: Load) -> Var:
         if self._is_paired(load):
             # Loading the pairs whole lets their other halves, such as imaginary parts, share the loads.
             half = load.offset % 2

@@ -7,10 +7,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from argand.codegen.sums import Runs
 from argand.cpu.ir import Reduction
 from argand.cpu.kernels.nests import parallel, parallel_vectors, serial, strips
 from argand.cpu.kernels.point import Point
-from argand.cpu.kernels.sums import Runs
 from argand.llvm.functions import FUNCTIONS, across_lanes, identity
 from argand.llvm.language import Var, Variable, loop, minimum, select, shuffle
 from argand.schedule.ir import Axes, extent_of

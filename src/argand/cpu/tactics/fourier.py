@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from argand.codegen.factors import points_of
 from argand.cpu.machine import Machine
 from argand.cpu.tactics import recipes
 from argand.cpu.tactics.loops import turned_parts, vector_cost
@@ -102,7 +103,7 @@ class _Costs:
     def __init__(self, fft: FFT, sample: Symbol, bin_: Symbol, lanes: int, machine: Machine) -> None:
         self.sample, self.bin, self.lanes, self.machine = sample, bin_, lanes, machine
         self.length = max(dims.hint(fft.length), 1)
-        self.points = recipes.points_of(self.length, _is_real(fft))
+        self.points = points_of(self.length, _is_real(fft))
         self.is_long = 2 * self.points * machine.vector_bytes >= machine.cache_bytes
         """Whether transforms abreast would not fit in the core's cache."""
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from argand.codegen.factors import points_of, radices_of, roots
 from argand.cpu.transforms import MOST_PASSES, ODD_PARTS, RUN_TIME_RADICES, Recipe
 from argand.program.graph import Array
 from argand.schedule.ir import Buffer
@@ -14,38 +15,19 @@ from argand.types import dtypes
 from argand.types.dims import Dim
 from argand.types.dtypes import DType
 
-_ODD_RADICES = (3, 5, 7, 11, 13, 17, 19, 23)
-"""A butterfly's code grows with the square of a prime radix, so larger ones are left to Bluestein."""
-
-
-def points_of(length: int, real: bool) -> int:
-    return length // 2 if real and length % 2 == 0 else length
-
 
 def size_of(points: int, width: int) -> int:
     """`points` if passes can transform that many, or else the size of the convolution that does."""
-    if points % width == 0 and math.prod(_radices(points // width)) == points // width:
+    if points % width == 0 and math.prod(radices_of(points // width)) == points // width:
         return points
     least = -(-(2 * points - 1) // width)
     return width * min(odd << ((least - 1) // odd).bit_length() for odd in ODD_PARTS)
 
 
-def _radices(count: int) -> list[int]:
-    """Small factors of `count`. The last pass has no twiddles, so the largest goes there."""
-    twos = (count & -count).bit_length() - 1
-    fours = -twos % 3
-    found = [2] if twos == 1 else [4] * fours + [8] * ((twos - 2 * fours) // 3)
-    for prime in _ODD_RADICES:
-        while count % prime == 0:
-            found.append(prime)
-            count //= prime
-    return sorted(found)
-
-
 def fixed_recipe(length: int, real: bool, dtype: DType, lanes: int, abreast: bool) -> Recipe:
     width, points = 1 if abreast else lanes, points_of(length, real)
     size = size_of(points, width)
-    radices, count = _radices(size // width), size // width
+    radices, count = radices_of(size // width), size // width
 
     def table(numbers: Array, width: int = width) -> Buffer:
         blocks = np.pad(numbers, (0, -len(numbers) % width + width)).reshape(-1, 1, width)
@@ -53,14 +35,14 @@ def fixed_recipe(length: int, real: bool, dtype: DType, lanes: int, abreast: boo
 
     order = np.arange(count).reshape(radices).T.ravel()
     spans = [math.prod(radices[place:]) for place in range(len(radices))]
-    twiddles = [_roots(np.outer(range(n // r), range(1, r)), n) for r, n in zip(radices[:-1], spans)]
+    twiddles = [roots(np.outer(range(n // r), range(1, r)), n) for r, n in zip(radices[:-1], spans)]
     crossing = halves = chirp = spectrum = None
     if not abreast:
-        crossing = table(_roots(np.outer(np.arange(max(count, lanes)), range(lanes)), size))
+        crossing = table(roots(np.outer(np.arange(max(count, lanes)), range(lanes)), size))
     if points != length:
-        halves = table(-1j * _roots(np.arange(points // 2 + width), length))
+        halves = table(-1j * roots(np.arange(points // 2 + width), length))
     if size != points:
-        wave = _roots(np.arange(points) ** 2, 2 * points)
+        wave = roots(np.arange(points) ** 2, 2 * points)
         wrapped = np.concatenate([wave, np.zeros(size - 2 * points + 1), wave[:0:-1]]).conj()
         chirp, spectrum = table(wave), table(np.fft.fft(wrapped) / size)
     return Recipe(
@@ -93,13 +75,6 @@ def open_recipe(length: Dim, real: bool, dtype: DType, lanes: int, abreast: bool
         chirp=table(length),
         filter=table(room),
     )
-
-
-def _roots(numerators: Array, denominator: int) -> Array:
-    """`exp(-2 pi i numerator / denominator)`, exact at each quarter turn."""
-    quarters, rest = np.divmod(4 * (numerators.ravel() % denominator) + denominator // 2, denominator)
-    angles = (rest - denominator // 2) * (-np.pi / 2 / denominator)
-    return np.exp(1j * angles) * np.array([1, -1j, -1, 1j, 1])[quarters]
 
 
 def _constant(numbers: Any, dtype: DType) -> Buffer:

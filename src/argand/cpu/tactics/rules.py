@@ -19,22 +19,20 @@ from argand.program.filters import Cascade
 from argand.program.fourier import FFT
 from argand.program.indexing import NonZero, Scatter
 from argand.program.layers import Normalize, Softmax
-from argand.program.movement import Assemble, apart
+from argand.program.movement import Assemble
 from argand.program.products import MatMul
 from argand.program.random import Random
 from argand.program.reductions import ArgSort, Reduce, Scan
 from argand.program.steering import pays
 from argand.schedule.ir import Apply, Assign, Buffer, Expr, Load, Position, Store, parts, symbols_in
-from argand.schedule.layout import Index, dense, following, in_region, regroup
+from argand.schedule.layout import dense, regroup
 from argand.schedule.nests import axes_in, merge, new_axis, new_index, split
+from argand.schedule.plans import line, plan_assembly
 from argand.schedule.site import Site
 from argand.schedule.storage import fresh
 from argand.schedule.tactics import Tactics
 from argand.types import dims, dtypes
-from argand.types.dims import Dim, Symbol
-
-_MOST_SHARING = 8
-"""How many parts of an assembly may share one loop."""
+from argand.types.dims import Symbol
 
 
 def _rows(site: Site, machine: Machine) -> None:
@@ -54,23 +52,10 @@ def _rows(site: Site, machine: Machine) -> None:
         site.launch(ir.Rows(function, axes, column, source, store, primitive.epsilon))  # type: ignore[arg-type]
 
 
-def _line(site: Site, axis: int) -> tuple[Index, Symbol, Expr, Callable[[Dim], Store]]:
-    """For a step along one axis: the other indices, the axis, its source, and the store at a place on it."""
-    (x,), (result,) = site.step.inputs, site.step.outputs
-    outer, column = new_index(x.shape[:axis] + x.shape[axis + 1 :]), new_axis(x.shape[axis])
-    source = site.at(x, (*outer[:axis], column.dim, *outer[axis:]))
-    return (
-        outer,
-        column,
-        source,
-        lambda at: site.finish((*outer[:axis], at, *outer[axis:]), dense(result.shape)),
-    )
-
-
 def _scan(site: Site, machine: Machine) -> None:
     primitive = site.step.primitive
     assert isinstance(primitive, Scan)
-    outer, column, source, store = _line(site, primitive.axis)
+    outer, column, source, store = line(site, primitive.axis)
     axes = axes_in(outer)
     vectors = bool(axes) and pays("scan_vectors", _lie_side_by_side(source, axes[-1]))
     site.launch(ir.Scan(primitive.function, axes, column, source, store(column.dim), vectors))
@@ -84,7 +69,7 @@ def _lie_side_by_side(expression: Expr, axis: Symbol) -> bool:
 def _sort(site: Site, machine: Machine) -> None:
     primitive = site.step.primitive
     assert isinstance(primitive, ArgSort)
-    outer, column, source, store = _line(site, primitive.axis)
+    outer, column, source, store = line(site, primitive.axis)
     rank = new_axis(site.step.outputs[0].shape[primitive.axis])
     site.launch(ir.Sort(axes_in(outer), column, rank, source, store(rank.dim), primitive.descending))
 
@@ -112,31 +97,6 @@ def _interpolate(site: Site, machine: Machine) -> None:
     source = site.at(x, (*(tap.dim for tap in taps), *rest))
     store = site.finish((batch, *pixel, channel), dense(result.shape))
     site.launch(ir.Winograd(primitive.matrix, axes_in(rest), taps, tuple(places), source, store))
-
-
-def _assemble(site: Site, machine: Machine) -> None:
-    primitive, whole, storage = site.step.primitive, site.final, site.storage
-    assert isinstance(primitive, Assemble)
-    largest = max(site.step.inputs, key=lambda part: dims.hint(part.size))
-    probe = new_index(largest.shape)
-    home = storage.home(whole, following(site.at(largest, probe), probe, whole.shape))
-    pending = list(zip(primitive.regions, site.step.inputs))
-    while pending:
-        # Neighbours of one shape, such as real and imaginary parts, share a loop and so their operands.
-        group = [pending.pop(0)]
-        shape = group[0][0].shape
-        while pending and len(group) < _MOST_SHARING and dims.same_shape(pending[0][0].shape, shape):
-            if not all(apart(pending[0][0], region) for region, _ in group) or not pays("share_loop"):
-                break
-            group.append(pending.pop(0))
-        index = new_index(shape)
-        stores = [
-            Store(home.buffer, home.layout(in_region(region, index)), site.at(part, index))
-            for region, part in group
-        ]
-        if stores := [store for store in stores if not store.changes_nothing]:
-            storage.loops(index, stores, site.origins)
-    storage.placed[whole] = home
 
 
 def _scatter(site: Site, machine: Machine) -> None:
@@ -183,8 +143,6 @@ _PLANS: dict[type, Callable[..., None]] = {
     Normalize: _rows,
     Scan: _scan,
     ArgSort: _sort,
-    Assemble: _assemble,
-    Padding: _assemble,
     Scatter: _scatter,
     Update: _scatter,
     SetAside: plan_set_aside,
@@ -196,7 +154,8 @@ _PLANS: dict[type, Callable[..., None]] = {
 def tactics(machine: Machine) -> Tactics:
     return Tactics(
         partial(plan_loops, machine=machine),
-        {kind: partial(plan, machine=machine) for kind, plan in _PLANS.items()},
+        {kind: partial(plan, machine=machine) for kind, plan in _PLANS.items()}
+        | dict.fromkeys([Assemble, Padding], plan_assembly),
         with_epilogue=(MatMul, Interpolate, Reduce, Softmax, Normalize, Scan, ArgSort),
         with_epilogues=(FFT,),
         from_memory=(MatMul,),

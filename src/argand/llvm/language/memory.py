@@ -123,6 +123,10 @@ class Pointer:
         text = writer().get(f"atomicrmw add {self}, {literal(value, self.dtype)} {self._ordering}")
         return Var(text, self.dtype)
 
+    def combine_atomically(self, operation: str, value: Var) -> None:
+        """One of LLVM's `atomicrmw` operations, in no order with accesses to other places."""
+        writer().get(f"atomicrmw {operation} {self}, {value} monotonic, align {self.dtype.itemsize}")
+
     def swap_if(self, expected: Number, new: Number) -> Var:
         """Atomically store `new` if `expected` is there, and say whether it was."""
         old, replacement = alike(literal(expected, self.dtype), new)

@@ -16,7 +16,9 @@ _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm
 
 
 class Module:
-    def __init__(self) -> None:
+    def __init__(self, attributes: str = _ATTRIBUTES) -> None:
+        """Every function has these attributes. By default they suit a CPU."""
+        self._attributes = attributes
         self._definitions: dict[str, str] = {}
         self._declarations: dict[str, str] = {}
 
@@ -24,8 +26,12 @@ class Module:
         return name in self._definitions
 
     def __str__(self) -> str:
-        foreign = [text for name, text in self._declarations.items() if name not in self]
-        return "\n".join([*self._definitions.values(), *foreign])
+        return "\n".join([*self._definitions.values(), *map(self._declarations.__getitem__, self.undefined)])
+
+    @property
+    def undefined(self) -> list[str]:
+        """The functions that it calls, and leaves to others."""
+        return [name for name in self._declarations if name not in self]
 
     @contextmanager
     def function(
@@ -48,7 +54,7 @@ class Module:
             yield values
         finally:
             current.reset(token)
-        attributes = _ATTRIBUTES if optimised else f"{_ATTRIBUTES} optnone noinline"
+        attributes = self._attributes if optimised else f"{self._attributes} optnone noinline"
         head = f"define {'' if exported else 'internal '}{_spell(returns)} @{name}({listed}) {attributes} {{"
         last = "ret void" if returns is None else "unreachable"
         self._definitions[name] = "\n".join([head, *out.entry, *out.lines, last, "}"])

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from argand.codegen.butterflies import Complex
 from argand.cpu.kernels.elementwise import store_all
-from argand.cpu.kernels.fourier.butterflies import Complex
 from argand.cpu.kernels.fourier.scratch import Row, Scratch, either, scratch_size
 from argand.cpu.kernels.fourier.shared import SharedScratch
 from argand.cpu.kernels.nests import parallel, serial, strips, thread_memory

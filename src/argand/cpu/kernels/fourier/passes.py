@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argand.cpu.kernels.fourier.butterflies import Complex, butterfly
+from argand.codegen.butterflies import Complex, butterfly
 from argand.cpu.runtime.native import WORDS
 from argand.llvm.access import transposed
 from argand.llvm.language import (

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from argand.cpu.kernels.fourier.butterflies import Complex
+from argand.codegen.butterflies import Complex
 from argand.cpu.kernels.fourier.passes import Passes
 from argand.cpu.kernels.point import Point
 from argand.cpu.transforms import Recipe

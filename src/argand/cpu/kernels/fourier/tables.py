@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from argand.cpu.kernels.fourier.butterflies import Complex
+from argand.codegen.butterflies import Complex
 from argand.cpu.kernels.fourier.scratch import Scratch, scratch_size
 from argand.cpu.kernels.nests import thread_memory
 from argand.cpu.kernels.point import Point

@@ -1,0 +1,1 @@
+"""What the generators of the CPU and the GPU share."""
