@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from argand.gpu.kernels import KERNELS
+from argand.gpu.library import KERNELS
 from argand.gpu.run import Run
 from argand.gpu.tensors import working_dtype
 from argand.program.backend import Fault, GuardFailed

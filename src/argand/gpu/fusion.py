@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from argand.gpu.kernels.products import product, shared_matrix
-from argand.gpu.kernels.table import kernel
+from argand.gpu.library.products import product, shared_matrix
+from argand.gpu.library.table import kernel
 from argand.gpu.run import Run
 from argand.gpu.tensors import unrepeated
 from argand.program.builder import compact, emit_for

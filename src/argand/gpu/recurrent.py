@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from argand.gpu.kernels.table import kernel
+from argand.gpu.library.table import kernel
 from argand.gpu.run import Run
 from argand.program.builder import constant, emit_for
 from argand.program.graph import Primitive, Program, Step, Value

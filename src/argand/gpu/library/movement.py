@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from argand.gpu.kernels.table import kernel
+from argand.gpu.library.table import kernel
 from argand.gpu.run import Run
 from argand.program.graph import Step
 from argand.program.movement import Assemble, Broadcast, Iota, Region, Reshape, Slice, Transpose, Windows

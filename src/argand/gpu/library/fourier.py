@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from argand.gpu.kernels.movement import interleaved
-from argand.gpu.kernels.table import kernel
+from argand.gpu.library.movement import interleaved
+from argand.gpu.library.table import kernel
 from argand.gpu.run import Run
 from argand.program.fourier import FFT
 from argand.program.graph import Step

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from argand.gpu.kernels.table import kernel
+from argand.gpu.library.table import kernel
 from argand.gpu.run import Run
 from argand.gpu.tensors import ordered, unrepeated
 from argand.program.backend import Fault

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from argand.gpu.kernels.table import kernel
+from argand.gpu.library.table import kernel
 from argand.gpu.run import Run
 from argand.gpu.tensors import TORCH, is_disguised, ordered, unrepeated, working
 from argand.program.builder import compact

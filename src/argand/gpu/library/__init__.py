@@ -4,5 +4,5 @@ A kernel never writes to its inputs, never reads a tensor on the host, and never
 index that may be out of range. So any run of them can be captured as a CUDA graph.
 """
 
-from argand.gpu.kernels import elementwise, fourier, indexing, layers, movement, products, reductions
-from argand.gpu.kernels.table import KERNELS
+from argand.gpu.library import elementwise, fourier, indexing, layers, movement, products, reductions
+from argand.gpu.library.table import KERNELS

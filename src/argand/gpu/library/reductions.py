@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from argand.gpu.kernels.table import kernel
+from argand.gpu.library.table import kernel
 from argand.gpu.run import Run
 from argand.gpu.tensors import NUMPY, ordered, widened
 from argand.program.graph import Step
