@@ -10,7 +10,6 @@ from torch.utils._pytree import tree_map_only
 import argand
 from argand.cli.measure import duration, race
 from argand.gpu import Device
-from argand.gpu.settings import precision
 from argand.types.compare import difference
 from benchmarks.eager import flat
 from benchmarks.report import Report, ratio
@@ -50,7 +49,7 @@ def _compare(report: Report, name: str, device: Device) -> None:
         return lambda: (model(*arguments), device.synchronize())[0]
 
     calls = {"Argand": finished(session), "PyTorch": finished(module)}
-    with precision(tf32=False), torch.inference_mode():
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False), torch.inference_mode():
         for _ in range(_WARM_UP):
             results = [tree_map_only(torch.Tensor, torch.Tensor.cpu, call()) for call in calls.values()]
         ours, eager = race(calls, report.seconds).values()

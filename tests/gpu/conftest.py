@@ -14,7 +14,7 @@ class CudaRules(TorchDispatchMode):
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         name = function.overloadpacket.__name__
-        if name in ("mm", "bmm", "addmm", "mv", "dot", "convolution") and not args[0].is_floating_point():
+        if name in ("mm", "bmm", "addmm", "mv", "dot", "_convolution") and not args[0].is_floating_point():
             pytest.fail(f"CUDA has no {name} of {args[0].dtype}")
         if name in ("gather", "scatter", "scatter_reduce", "scatter_reduce_") and not args[0].is_meta:
             source, axis, index = args[:3]

@@ -1,7 +1,8 @@
 """A stand-in for the parts of `torch.cuda` that graphs use, on the CPU.
 
 As on a card, a capture notes each kernel with the memory that it uses, leaves no valid results, and refuses
-whatever needs the host. A replay runs those kernels on that memory, and no Python of Argand's.
+whatever needs the host. A replay runs those kernels on that memory, and no Python of Argand's. A graph that
+goes frees the cuBLAS workspace of the stream that captured it, whichever other graphs use that.
 """
 
 from contextlib import contextmanager, nullcontext
@@ -21,6 +22,7 @@ class FakeCuda:
     def __init__(self, patch):
         self.captures = self.replays = 0
         self.refuses = False
+        self.workspaces = {}
         self.plans = SimpleNamespace(size=1, max_size=4096)
         self.default = self.current = _Stream()
         self.Stream, self.Event, self.device = _Stream, _Event, nullcontext
@@ -65,7 +67,14 @@ class _Graph(TorchDispatchMode):
 
     def capture_begin(self, capture_error_mode):
         assert self._cuda.current is not self._cuda.default, "the default stream cannot capture"
+        self._stream = self._cuda.current
+        self._workspace = self._cuda.workspaces.setdefault(self._stream, object())
         self.__enter__()
+
+    def reset(self):
+        self._cuda.workspaces.pop(vars(self).pop("_stream", None), None)
+
+    __del__ = reset
 
     def capture_end(self):
         self.__exit__(None, None, None)
@@ -88,6 +97,7 @@ class _Graph(TorchDispatchMode):
         return result
 
     def replay(self):
+        assert self._cuda.workspaces.get(self._stream) is self._workspace, "its workspace has been freed"
         self._cuda.replays += 1
         for function, args, kwargs, made in self._kernels:
             results = tree_leaves(function(*args, **kwargs))

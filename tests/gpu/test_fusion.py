@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from torch.nn import functional
 
 from tests.gpu.support import check_against_numpy, parsed
 from tests.support import one_node
@@ -43,6 +44,24 @@ def test_chain(body, fused, unfused):
     feeds = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
     kernels = [line.split()[0] for line in check_against_numpy(model, feeds).splitlines()]
     assert fused in kernels and unfused not in kernels, kernels
+
+
+@pytest.mark.parametrize("first", [0, 1, 4])
+@pytest.mark.parametrize("width", [12, 13])
+def test_attention_is_given_rows_that_start_on_16_bytes(first, width, monkeypatch):
+    def attend(*operands, usual=functional.scaled_dot_product_attention, **options):
+        rows.extend(row for x in operands if x is not None for row in x[0, 0])
+        return usual(*operands, **options)
+
+    rows = []
+    monkeypatch.setattr(functional, "scaled_dot_product_attention", attend)
+    cuts = "  ".join(
+        f"{name} = Constant <value_ints = [{n}]> ()" for name, n in zip("set", (first, first + 8, 3))
+    )
+    body = f"{cuts}  a = Slice(x, s, e, t)  y = Attention(a, a, a, a)"
+    x = np.random.default_rng(0).standard_normal((1, 2, 8, width), np.float32)
+    check_against_numpy(parsed(f"(float{list(x.shape)} x) => (y)", body), {"x": x})
+    assert len(rows) >= 24 and all(row.data_ptr() % 16 == 0 and row.stride() == (1,) for row in rows)
 
 
 @pytest.mark.parametrize(

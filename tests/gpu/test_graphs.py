@@ -1,5 +1,6 @@
 """CUDA graphs: on a card the real ones, and elsewhere a stand-in that keeps their rules."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -61,6 +62,18 @@ def test_a_replay_reports_a_bad_index_and_then_works_again():
     assert REPLAYED in session.explain()
 
 
+def test_dropping_a_session_spares_the_graphs_of_others(cuda):
+    sessions = [open_session(LOOKUP) for _ in range(3)]
+    for dropping in True, False:
+        for seed in range(3):
+            for session in sessions:
+                assert_close(session.run(None, feed(seed)), interpreted(LOOKUP, feed(seed)))
+        if dropping:
+            del session, sessions[-1]
+            gc.collect()
+    assert ON_CUDA or (cuda.captures, cuda.replays) == (3 + 2, 3 + 4)
+
+
 def test_threads_share_a_graph():
     session, feeds = open_session(LOOKUP), [feed(seed) for seed in range(60)]
     for each in feeds[:2]:
@@ -110,11 +123,16 @@ def test_graphs_can_be_turned_off():
 
 @only_faked
 def test_a_failed_capture_warns_once_and_costs_only_speed(cuda):
+    other = open_session(LOOKUP)
+    for seed in range(2):
+        other.run(None, feed(seed))
     cuda.refuses = True
     with pytest.warns(UserWarning, match="no CUDA graph could be captured") as caught:
         assert REPLAYED not in check_against_numpy(LOOKUP, *map(feed, range(5)))
     assert len(caught) == 1
     assert cuda.current is cuda.default
+    cuda.refuses = False
+    assert_close(other.run(None, feed(2)), interpreted(LOOKUP, feed(2)))
 
 
 @only_faked

@@ -6,6 +6,7 @@ import sys
 import threading
 import warnings
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import argand
 from argand import OrtValue, Tensor, TensorSpec
 from argand.gpu import Device
-from argand.gpu.settings import precision
+from argand.gpu.settings import products
 from argand.types import tensors
 from tests.gpu.support import DEVICE, check_against_numpy, open_session, parsed, providers
 from tests.support import assert_close
@@ -102,36 +103,86 @@ def test_orts_own_options_are_accepted_and_warn_if_they_promise_something(monkey
 # PyTorch's settings
 
 
-def tf32_settings():
-    libraries = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn
-    return [library.fp32_precision for library in libraries]
+def precisions():
+    backends = torch.backends
+    settings = backends, backends.cudnn, backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
+    return [setting.fp32_precision for setting in settings]
 
 
-@pytest.mark.parametrize(("options", "setting"), [({}, "ieee"), ({"use_tf32": "1"}, "tf32")])
-def test_tf32_is_on_only_if_asked_for_and_only_during_a_run(options, setting):
-    session, before, seen = (
-        argand.InferenceSession(NEGATE, providers=providers(**options)),
-        tf32_settings(),
-        [],
-    )
-    with Calls(lambda name, _: name == "neg" and seen.extend(tf32_settings())):
-        session(X)
-    assert (seen, tf32_settings()) == ([setting] * 3, before)
+def layers():
+    """A product, a convolution and a recurrent layer, and feeds for them."""
+    weights = "w = Constant <value = float[1, 3, 1] {1, 2, 3}> ()"
+    body = "m = MatMul(x, x)  c = Conv(x, x)  h = GRU <hidden_size = 1, linear_before_reset = 1> (x, w, w)"
+    return parsed("(float[1, 1, 1] x) => (m, c, h)", f"{weights} {body}"), X[1:2].reshape(1, 1, 1)
+
+
+@pytest.mark.parametrize("tf32", [False, True])
+def test_each_library_rounds_to_tf32_only_if_asked_to(tf32, monkeypatch):
+    (model, x), before, seen = layers(), precisions(), {}
+
+    def visit(name, arguments):
+        if name == "mm":
+            seen.setdefault(name, torch.backends.cuda.matmul.fp32_precision == "tf32")
+        if name == "_convolution":
+            seen[name] = arguments[-1]
+
+    def gru(*arguments, usual=torch.gru):
+        seen["gru"] = torch.backends.cudnn.rnn.fp32_precision == "tf32"
+        return usual(*arguments)
+
+    monkeypatch.setattr(torch, "gru", gru)
+    with Calls(visit):
+        argand.InferenceSession(model, providers=providers(use_tf32=tf32))(x)
+    assert (seen, precisions()) == (dict.fromkeys(["mm", "_convolution", "gru"], tf32), before)
+
+
+@pytest.mark.slow
+def test_settings_inherit_after_a_run_just_as_they_did_before():
+    """Some cannot be put back by hand, so they are tried in a process of their own."""
+    code = """if True:
+        from tests.gpu.test_sessions import *
+        backends, (model, x) = torch.backends, layers()
+
+        def under_each_parent():
+            own, seen = backends.fp32_precision, []
+            for backends.fp32_precision in "ieee", "tf32", own:
+                seen.append(precisions())
+            return seen
+
+        for setting in None, backends, backends.cudnn, backends.cuda.matmul, backends.cudnn.rnn:
+            for value in "tf32", "ieee", "none":
+                if setting:
+                    setting.fp32_precision = value
+                before = under_each_parent()
+                for tf32 in 0, 1:
+                    argand.InferenceSession(model, providers=providers(use_tf32=tf32))(x)
+                    assert under_each_parent() == before, (setting, value, tf32)
+    """
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])
+
+
+def test_cudnns_older_flag_can_be_read_during_a_run():
+    """PyTorch refuses to, and so to enter `cudnn.flags`, while the newer settings disagree with it."""
+    seen = []
+    with Calls(lambda *_: seen.append(torch.backends.cudnn.allow_tf32)):
+        open_session(NEGATE)(X)
+    assert seen and all(seen)
 
 
 def test_a_run_waits_for_those_with_the_other_precision():
     seen = []
 
-    def other():
-        with precision(tf32=True):
-            seen.append(tf32_settings())
+    def look(tf32):
+        with products(tf32):
+            if not tf32:
+                thread.start()
+                thread.join(0.05)
+            seen.append(torch.backends.cuda.matmul.fp32_precision == "tf32")
 
-    with precision(tf32=False):
-        (thread := threading.Thread(target=other)).start()
-        thread.join(0.05)
-        seen.append(tf32_settings())
+    thread = threading.Thread(target=look, args=[True])
+    look(False)
     thread.join()
-    assert seen == [["ieee"] * 3, ["tf32"] * 3]
+    assert seen == [False, True]
 
 
 def test_products_keep_their_precision_whatever_the_caller_has_set():

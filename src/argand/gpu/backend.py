@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from argand.gpu.blocks import ProgramRoutine
 from argand.gpu.device import Device
 from argand.gpu.executable import DeviceProgram
 from argand.gpu.fusion import fuse
@@ -47,7 +48,9 @@ class TorchBackend(Backend):
             Pass("decompose", partial(decompose, keep=_is_taken_whole), optional=False),
             Pass("chains", fuse),
         ]
-        return DeviceProgram(run_passes(program, passes), self.device, self._timed)
+        return DeviceProgram(
+            program, partial(ProgramRoutine, run_passes(program, passes)), self.device, self._timed
+        )
 
 
 def _is_taken_whole(step: Step) -> bool:

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 from argand.gpu.library import KERNELS
-from argand.gpu.run import Run
+from argand.gpu.run import Action, Run, Watch
 from argand.gpu.tensors import working_dtype
-from argand.program.backend import Fault, GuardFailed
+from argand.program.backend import Work
 from argand.program.builder import Check, Decline, compact
 from argand.program.control import If, Loop
-from argand.program.graph import Block, Primitive, Step, Value
+from argand.program.fourier import FFT
+from argand.program.graph import Block, Primitive, Program, Step, Value
 from argand.program.indexing import Measure, NonZero
-from argand.types import dims, interrupt
-
-Action: TypeAlias = Callable[..., Any]
-Watch: TypeAlias = Callable[[Step, Action], Action]
+from argand.program.movement import View
+from argand.types import interrupt
 
 
 @dataclass(frozen=True)
@@ -29,11 +27,8 @@ class _Spell(Primitive):
     """Puts a value whose elements are sizes on the device."""
 
 
-class Routine:
-    """A block that is ready to run. Each tensor is let go after its last use.
-
-    `watched` is given each step with what carries it out, and may wrap that.
-    """
+class _BlockRoutine:
+    """A block that is ready to run. Each tensor is let go after its last use."""
 
     def __init__(self, block: Block, watched: Watch) -> None:
         self._block = block
@@ -56,8 +51,18 @@ class Routine:
         return [tensors[value] for value in self._block.outputs]
 
 
-def reads_data(step: Step) -> bool:
-    """Whether the host must wait for the device at this step, to learn what to do next."""
+class ProgramRoutine(_BlockRoutine):
+    def __init__(self, program: Program, watched: Watch) -> None:
+        super().__init__(program, watched)
+        steps = list(program.walk())
+        read = {*program.outputs, *(value for step in program.steps for value in step.reads())}
+        self.constants = {x: x.constant for x in read if x.constant is not None}
+        kernels = [step for step in steps if not isinstance(step.primitive, View | Check)]
+        self.work = {step: Work(step.primitive.label, [step.origin]) for step in kernels}
+        self.reads_data, self.calls_cufft = any(map(_reads_data, steps)), program.holds(FFT)
+
+
+def _reads_data(step: Step) -> bool:
     primitive = step.primitive
     return isinstance(primitive, If | Measure | NonZero) or (
         isinstance(primitive, Loop) and primitive.conditional
@@ -74,7 +79,7 @@ def _action(step: Step, watched: Watch) -> Action:
         raise Decline(f"a device has no kernel for {kind.__name__}")
     if kind in KERNELS:
         return watched(step, partial(KERNELS[kind], step.primitive, step))
-    blocks = [Routine(block, watched) for block in step.primitive.blocks()]
+    blocks = [_BlockRoutine(block, watched) for block in step.primitive.blocks()]
     return partial(_ON_HOST[kind], *blocks, step.primitive, step)
 
 
@@ -89,15 +94,14 @@ def _spell(_: _Spell, step: Step, run: Run) -> Tensor:
 
 
 def _check(check: Check, step: Step, run: Run) -> tuple[()]:
-    if check.condition is not None and check.condition.holds(run.symbols):
-        return ()
-    raise GuardFailed(run.symbols) if check.message is None else Fault(check.message)
+    run.check(check)
+    return ()
 
 
 def _measure(measure: Measure, step: Step, run: Run, sizes: Tensor) -> tuple[()]:
     run.settle()
     for symbol, size in zip(measure.symbols, sizes.tolist()):
-        run.symbols[symbol.key] = max(-dims.LARGEST, min(size, dims.LARGEST))
+        run.assign(symbol, size)
     return ()
 
 
@@ -109,7 +113,7 @@ def _nonzero(nonzero: NonZero, step: Step, run: Run, mask: Tensor) -> Tensor:
 
 
 def _if(
-    if_true: Routine, if_false: Routine, choice: If, step: Step, run: Run, condition: Tensor
+    if_true: _BlockRoutine, if_false: _BlockRoutine, choice: If, step: Step, run: Run, condition: Tensor
 ) -> list[Tensor]:
     run.settle()
     results = (if_true if condition.item() else if_false)(run, [])
@@ -118,7 +122,7 @@ def _if(
     return results
 
 
-def _loop(body: Routine, loop: Loop, step: Step, run: Run, *initial: Tensor) -> list[Tensor]:
+def _loop(body: _BlockRoutine, loop: Loop, step: Step, run: Run, *initial: Tensor) -> list[Tensor]:
     assert loop.index.extent is not None
     carried = list(initial)
     stacks = [

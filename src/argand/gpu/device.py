@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from argand.gpu.settings import is_out_of_memory, precision
+from argand.gpu.settings import is_out_of_memory, products
 from argand.gpu.tensors import TORCH, DeviceArray, copied, on_device
 from argand.program.builder import compact
 from argand.types.arrays import Array
@@ -81,7 +81,7 @@ class Device:
         """Kernels started inside have this device's precision, whatever the caller has told PyTorch."""
         kind = self.torch.type
         mixed = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
-        with precision(self.tf32), torch.autocast(kind, enabled=False) if mixed else nullcontext():
+        with products(self.tf32), torch.autocast(kind, enabled=False) if mixed else nullcontext():
             yield
 
     def do(self, work: Callable[..., T], *arguments: Any, make_room: Callable[[], None] | None = None) -> T:

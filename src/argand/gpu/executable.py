@@ -5,22 +5,18 @@ from __future__ import annotations
 import time
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 from torch import Tensor
 
-from argand.gpu.blocks import Action, Routine, reads_data
 from argand.gpu.device import Device
 from argand.gpu.graphs import Recording
-from argand.gpu.run import Run
+from argand.gpu.run import Action, Routine, Run, Watch
 from argand.gpu.tensors import TORCH, DeviceArray, copied, on_device, working
 from argand.program.backend import Work
-from argand.program.builder import Check
-from argand.program.fourier import FFT
-from argand.program.graph import Program, Step, Value
-from argand.program.movement import View
+from argand.program.graph import Program
 from argand.types.errors import ArgandError
 
 RUNS_BEFORE_RECORDING = 2
@@ -36,20 +32,19 @@ _REMEMBERED_SHAPES = 256
 class DeviceProgram:
     """It takes arrays from the host or from any device, and gives arrays on its own."""
 
-    def __init__(self, program: Program, device: Device, timed: bool) -> None:
-        self._program, self._device = program, device
-        self._routine = Routine(program, self._timed if timed else lambda _, action: action)
-        steps = list(program.walk())
-        self._seconds = {step: 0.0 for step in steps if not isinstance(step.primitive, View | Check)}
-        self._transforms = any(isinstance(step.primitive, FFT) for step in steps)
-        self._records = device.graphs and len(self._seconds) > 1 and not any(map(reads_data, steps))
+    def __init__(
+        self, program: Program, routine: Callable[[Watch], Routine], device: Device, timed: bool
+    ) -> None:
+        self._inputs, self._dtypes = program.inputs, [TORCH[y.dtype] for y in program.outputs]
+        self._device, self._routine = device, routine(self._timed if timed else lambda _, action: action)
+        self._seconds = dict.fromkeys(self._routine.work, 0.0)
+        self._records = device.graphs and len(self._seconds) > 1 and not self._routine.reads_data
         self._runs: Counter[Any] = Counter()
         self._recordings: dict[Any, Recording] = {}
 
     @cached_property
-    def _constants(self) -> dict[Value, Tensor]:
-        read = {*self._program.outputs, *(value for step in self._program.steps for value in step.reads())}
-        return {x: working(self._device.weight(x.constant).tensor) for x in read if x.constant is not None}
+    def _constants(self) -> dict[Any, Tensor]:
+        return {key: working(self._device.weight(x).tensor) for key, x in self._routine.constants.items()}
 
     @cached_property
     def _weights(self) -> set[int]:
@@ -57,35 +52,37 @@ class DeviceProgram:
 
     def work(self) -> list[Work]:
         kernels = [
-            Work(f"{step.primitive.label} on {self._device}", [step.origin], seconds)
-            for step, seconds in self._seconds.items()
+            Work(f"{work.what} on {self._device}", work.nodes, self._seconds[key])
+            for key, work in self._routine.work.items()
         ]
         return kernels + [Work("these kernels replay as one CUDA graph", [])] * bool(self._recordings)
 
-    def _timed(self, step: Step, action: Action) -> Action:
+    def _timed(self, key: Any, action: Action) -> Action:
         def timed(*arguments: Any) -> Any:
             start = time.perf_counter()
             results = action(*arguments)
             self._device.synchronize()
-            if step in self._seconds:
-                self._seconds[step] += time.perf_counter() - start
+            if key in self._seconds:
+                self._seconds[key] += time.perf_counter() - start
             return results
 
         return timed
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         outputs = self._device.do(self._run, inputs, make_room=self._recordings.clear)
-        return [DeviceArray(y.view(TORCH[value.dtype])) for y, value in zip(outputs, self._program.outputs)]
+        return [DeviceArray(y.view(dtype)) for y, dtype in zip(outputs, self._dtypes)]
 
     def _run(self, given: Sequence[Any]) -> list[Tensor]:
         inputs = [working(on_device(x, self._device.torch)) for x in given]
         shapes = tuple([x.shape for x in given])
         if recording := self._recordings.get(shapes):
-            if not (self._transforms and recording.may_have_lost_plans):
-                return recording.replay(inputs)
-            self._records = False
-            self._recordings.clear()
-        run = Run(self._device.torch, self._constants)
+            if self._routine.calls_cufft and recording.may_have_lost_plans:
+                self._records = False
+                self._recordings.clear()
+            elif (replayed := recording.replay(inputs)) is not None:
+                return replayed
+            self._recordings.pop(shapes, None)
+        run = Run(self._device.torch, self._device.tf32, self._constants)
         with self._device.computing():
             outputs = self._own(self._launch(run, inputs), inputs)
             run.settle()
@@ -94,7 +91,7 @@ class DeviceProgram:
         return outputs
 
     def _launch(self, run: Run, inputs: Sequence[Tensor]) -> list[Tensor]:
-        for value, tensor in zip(self._program.inputs, inputs):
+        for value, tensor in zip(self._inputs, inputs):
             run.bind(value.shape, tensor.shape)
         return self._routine(run, inputs)
 
@@ -118,7 +115,7 @@ class DeviceProgram:
             return
 
         def launch(buffers: Sequence[Tensor]) -> tuple[list[Tensor], Tensor | None]:
-            run = Run(self._device.torch, self._constants)
+            run = Run(self._device.torch, self._device.tf32, self._constants)
             return self._launch(run, buffers), run.flag()
 
         try:

@@ -16,7 +16,7 @@ from torch.nn import functional
 from argand.gpu.library.products import product, shared_matrix
 from argand.gpu.library.table import kernel
 from argand.gpu.run import Run
-from argand.gpu.tensors import unrepeated
+from argand.gpu.tensors import copied, unrepeated
 from argand.program.builder import compact, emit_for
 from argand.program.elementwise import Map
 from argand.program.graph import Primitive, Program, Step, Value
@@ -41,7 +41,7 @@ def _fused(primitive: Fused, step: Step, run: Run, *inputs: Tensor) -> Tensor:
 
 
 def fuse(program: Program) -> Program:
-    return rewrite(program, _silu, _gelu, _linear, _multiply_add, _attention, _packed_weights)
+    return rewrite(program, _silu, _gelu, _linear, _multiply_add, attention, _packed_weights)
 
 
 def _call(name: str, function: Callable[..., Tensor], step: Step, *inputs: Value) -> Value:
@@ -91,7 +91,7 @@ def _multiply_add(step: Step, x: Value, a: Value, b: Value, product: Value) -> V
     Op("MatMul", Op("Softmax", _SCORES | _SCORES + Var("mask"), name="softmax"), Var("v"), name="step"),
     exclusive=True,
 )
-def _attention(step: Step, softmax: Step, factor: float = 1, divisor: float = 1, **inputs: Value) -> Value:
+def attention(step: Step, softmax: Step, factor: float = 1, divisor: float = 1, **inputs: Value) -> Value:
     assert isinstance(softmax.primitive, Softmax)
     (a, b, v), mask = map(inputs.pop, "abv"), inputs
     refuse_unless(v.ndim == 4 and softmax.primitive.axis == 3, "it is not over the last of four axes")
@@ -129,4 +129,13 @@ def _product_and_bias(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
 def _attend(q: Tensor, keys: Tensor, v: Tensor, mask: Tensor | None = None, *, scale: float) -> Tensor:
     if not v.numel():
         return q.new_zeros((*q.shape[:-1], v.shape[-1]))
-    return functional.scaled_dot_product_attention(q, keys.mT, v, mask, scale=scale)
+    operands = [None if x is None else _aligned(x) for x in (q, keys.mT, v, mask)]
+    return functional.scaled_dot_product_attention(*operands, scale=scale)  # type: ignore[arg-type]
+
+
+def _aligned(x: Tensor) -> Tensor:
+    """The fused kernels load 16 bytes at once, and stop on rows that start elsewhere, as a slice's may."""
+    rows = unrepeated(x)
+    strides = [stride * x.itemsize for stride, size in zip(rows.stride()[:-1], rows.shape) if size > 1]
+    are_whole = rows.is_contiguous() or (rows.stride(-1) == 1 and not any(stride % 16 for stride in strides))
+    return x if are_whole and not x.data_ptr() % 16 else copied(rows).expand(x.shape)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from argand.gpu.library.table import kernel
 from argand.gpu.run import Run
+from argand.gpu.settings import recurrences
 from argand.program.builder import constant, emit_for
 from argand.program.graph import Primitive, Program, Step, Value
 from argand.program.layers import Recurrent
@@ -84,8 +85,9 @@ def _layer(
     initial = [state.unsqueeze(0).contiguous() for state in states]
     # With biases; one layer; no dropout; not training; one direction; time first.
     settings = (True, 1, 0.0, False, False, False)
-    if layer.cell == "lstm":
-        every, *last = torch.lstm(sequence, initial, parameters, *settings)
-    else:
-        every, *last = torch.gru(sequence, initial[0], parameters, *settings)
+    with recurrences(run.tf32):
+        if layer.cell == "lstm":
+            every, *last = torch.lstm(sequence, initial, parameters, *settings)
+        else:
+            every, *last = torch.gru(sequence, initial[0], parameters, *settings)
     return (*(state[0] for state in last), every)

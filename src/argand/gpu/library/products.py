@@ -21,7 +21,7 @@ from argand.program.products import Conv, ConvTranspose, IntegerMatMul, MatMul
 _EXACT_BITS = 46
 """float64 holds 53. The rest allow for convolution algorithms that round on the way."""
 
-_DEEPEST_IN_FLOAT32 = 1 << 15
+DEEPEST_IN_FLOAT32 = 1 << 15
 """Deeper than any layer of a network. The libraries' float32 sums drift beyond it."""
 
 
@@ -32,7 +32,7 @@ def _matmul(_: MatMul, step: Step, run: Run, a: Tensor, b: Tensor) -> Tensor:
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`, as one large product if the whole batch shares `b`."""
-    if a.dtype == torch.float32 and a.shape[-1] > _DEEPEST_IN_FLOAT32:
+    if a.dtype == torch.float32 and a.shape[-1] > DEEPEST_IN_FLOAT32:
         return product(a.double(), unrepeated(b).double().expand(b.shape)).float()
     return a @ matrix if (matrix := shared_matrix(b)) is not None else a @ b
 
@@ -75,7 +75,7 @@ def _conv(primitive: Conv, step: Step, run: Run, x: Tensor, weights: Tensor) -> 
     pads = [run.sizes(ends) for ends in primitive.pads]
     even = [max(min(ends), 0) for ends in pads]  # What the library can add by itself.
     x = _padded(x, [[end - both for end in ends] for ends, both in zip(pads, even)])
-    convolve = partial(_convolve, primitive=primitive, padding=even)
+    convolve = partial(_convolve, primitive=primitive, padding=even, tf32=run.tf32)
     if x.is_floating_point():
         return convolve(x, weights)
     return _on_integers(convolve, x, weights, math.prod(weights.shape[1:]))
@@ -91,32 +91,31 @@ def _padded(x: Tensor, widths: Sequence[Sequence[int]]) -> Tensor:
     return x
 
 
-def _convolve(x: Tensor, weights: Tensor, primitive: Conv, padding: Sequence[int]) -> Tensor:
+def _convolve(x: Tensor, weights: Tensor, primitive: Conv, padding: Sequence[int], tf32: bool) -> Tensor:
     strides, dilations = primitive.strides, primitive.dilations
-    if x.dtype == torch.float32 and math.prod(weights.shape[1:]) > _DEEPEST_IN_FLOAT32:
-        return _convolve(x.double(), weights.double(), primitive, padding).float()
+    if x.dtype == torch.float32 and math.prod(weights.shape[1:]) > DEEPEST_IN_FLOAT32:
+        return _convolve(x.double(), weights.double(), primitive, padding, tf32).float()
     if len(strides) <= 3:
-        return _by_library(x, weights, primitive, padding)
+        return _by_library(x, weights, primitive, padding, tf32)
     # The libraries stop at three axes, so the first one's taps join the channels, and its places the batch.
     x = _padded(x, [[padding[0]] * 2, *[[0, 0]] * (len(strides) - 1)])
     reach = dilations[0] * (weights.shape[2] - 1) + 1
     rows = x.unfold(2, reach, strides[0])[..., :: dilations[0]].movedim((2, -1), (1, 3))
     inner = replace(primitive, strides=strides[1:], dilations=dilations[1:], pads=primitive.pads[1:])
-    y = _convolve(rows.flatten(2, 3).flatten(0, 1), weights.flatten(1, 2), inner, padding[1:])
+    y = _convolve(rows.flatten(2, 3).flatten(0, 1), weights.flatten(1, 2), inner, padding[1:], tf32)
     return y.unflatten(0, rows.shape[:2]).movedim(1, 2)
 
 
-def _by_library(x: Tensor, weights: Tensor, conv: Conv | ConvTranspose, padding: Sequence[int]) -> Tensor:
+def _by_library(
+    x: Tensor, weights: Tensor, conv: Conv | ConvTranspose, padding: Sequence[int], tf32: bool
+) -> Tensor:
     transposed, extra = isinstance(conv, ConvTranspose), [0] * len(padding)
     operands = x, weights, None, conv.strides, padding, conv.dilations, transposed, extra, conv.groups
-    if (isinstance(conv, Conv) and conv.forgiving) or not may_be_transformed(
-        conv.strides, tuple(weights.shape)
-    ):
-        return torch.convolution(*operands)
-    # cuDNN may choose Winograd's form or an FFT, and only this call can do without it.
-    return torch._convolution(
-        *operands, benchmark=False, deterministic=True, cudnn_enabled=False, allow_tf32=False
-    )
+    # cuDNN may choose Winograd's form or an FFT. Only this call can do without it, or be told about TF32.
+    forgiving, cudnn = isinstance(conv, Conv) and conv.forgiving, torch.backends.cudnn
+    allowed = cudnn.enabled and (forgiving or not may_be_transformed(conv.strides, tuple(weights.shape)))
+    deterministic = cudnn.deterministic or torch.are_deterministic_algorithms_enabled()
+    return torch._convolution(*operands, cudnn.benchmark, deterministic, allowed, tf32)
 
 
 @kernel(ConvTranspose)
@@ -125,7 +124,7 @@ def _conv_transpose(
 ) -> Tensor:
     zeros = [0] * len(primitive.strides)
     if x.numel() and weights.numel():
-        full = _by_library(x, weights, primitive, zeros)
+        full = _by_library(x, weights, primitive, zeros, run.tf32)
         y = _padded(full, [[-end for end in run.sizes(ends)] for ends in primitive.crops])
     else:
         y = x.new_zeros(run.sizes(step.outputs[0].shape))
