@@ -1,68 +1,68 @@
 """Argand: an ONNX inference runtime in pure Python that compiles models to native code."""
 
-import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
-from argand import native
-from argand._alias import install
-from argand.model.annotate import annotate
-from argand.ops import Domain, NodeInfo, Subgraph, Tensor
-from argand.ops import Operator as Operator
-from argand.ops.framework.state import State
-from argand.session.operator_check import check_operator
-from argand.session.session import InferenceSession
-from argand.session.shell.binding import IOBinding
-from argand.session.shell.description import ModelMetadata, NodeArg
-from argand.session.shell.inert import (
-    disable_telemetry_events,
-    enable_telemetry_events,
-    preload_dlls,
-    set_default_logger_verbosity,
-    set_global_thread_pool_sizes,
-    set_seed,
-)
-from argand.session.shell.log import set_default_logger_severity
-from argand.session.shell.memory import (
-    OrtAllocatorType,
-    OrtArenaCfg,
-    OrtDevice,
-    OrtDeviceMemoryType,
-    OrtMemoryInfo,
-    OrtMemType,
-    create_and_register_allocator,
-    create_and_register_allocator_v2,
-)
-from argand.session.shell.options import (
-    ExecutionMode,
-    ExecutionOrder,
-    GraphOptimizationLevel,
-    RunOptions,
-    SessionOptions,
-)
-from argand.session.shell.providers import (
-    get_all_providers,
-    get_available_providers,
-    get_build_info,
-    get_device,
-)
-from argand.session.shell.values import OrtValue, copy_tensors
-from argand.session.streams.stream import Stream
-from argand.types.errors import (
-    ArgandError,
-    Fail,
-    InvalidArgument,
-    InvalidGraph,
-    InvalidProtobuf,
-    NoSuchFile,
-    RuntimeException,
-    Unsupported,
-)
-from argand.types.specs import TensorSpec
+from argand.types.lazy import on_demand
 
 if TYPE_CHECKING:
+    from argand import native
+    from argand._alias import install
     from argand.deploy.build import build as build
     from argand.deploy.portable import portable as portable
+    from argand.model.annotate import annotate
+    from argand.ops import Domain, NodeInfo, Subgraph, Tensor
+    from argand.ops import Operator as Operator
+    from argand.ops.framework.state import State
     from argand.pytorch.export import export as export
+    from argand.session.operator_check import check_operator
+    from argand.session.session import InferenceSession
+    from argand.session.shell.binding import IOBinding
+    from argand.session.shell.description import ModelMetadata, NodeArg
+    from argand.session.shell.inert import (
+        disable_telemetry_events,
+        enable_telemetry_events,
+        preload_dlls,
+        set_default_logger_verbosity,
+        set_global_thread_pool_sizes,
+        set_seed,
+    )
+    from argand.session.shell.log import set_default_logger_severity
+    from argand.session.shell.memory import (
+        OrtAllocatorType,
+        OrtArenaCfg,
+        OrtDevice,
+        OrtDeviceMemoryType,
+        OrtMemoryInfo,
+        OrtMemType,
+        create_and_register_allocator,
+        create_and_register_allocator_v2,
+    )
+    from argand.session.shell.options import (
+        ExecutionMode,
+        ExecutionOrder,
+        GraphOptimizationLevel,
+        RunOptions,
+        SessionOptions,
+    )
+    from argand.session.shell.providers import (
+        get_all_providers,
+        get_available_providers,
+        get_build_info,
+        get_device,
+    )
+    from argand.session.shell.values import OrtValue, copy_tensors
+    from argand.session.streams.stream import Stream
+    from argand.types.errors import (
+        ArgandError,
+        Fail,
+        InvalidArgument,
+        InvalidGraph,
+        InvalidProtobuf,
+        NoSuchFile,
+        RuntimeException,
+        Unsupported,
+    )
+    from argand.types.specs import TensorSpec
 
 __all__ = [
     "ArgandError",
@@ -118,17 +118,17 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """What running a model does not need is imported on first use, and `import *` leaves it out."""
-    if name in ("build", "portable"):
-        return getattr(_below(f"deploy.{name}"), name)
-    if name in ("backend", "ray"):
-        return _below(name)
+    """Each name is imported on first use. `import *` leaves out those that running a model does not need."""
     if name == "export":
-        return _below("pytorch").load_export()
+        from argand.pytorch import load_export
+
+        return load_export()
     if name == "__version__":
-        return importlib.metadata.version("argand")
-    raise AttributeError(f"module 'argand' has no attribute {name!r}")
+        from importlib.metadata import version
+
+        return version("argand")
+    return on_demand(__name__)(name)
 
 
-def _below(module: str) -> Any:
-    return importlib.import_module(f"argand.{module}")  # noqa: TID251  (No layer is above this file.)
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -11,7 +11,6 @@ import numpy as np
 import onnx
 import pytest
 
-from argand.cpu import cache
 from tests.engine.models import engine_of, layers, parsed, rows, session_of, through_layers
 from tests.fuzz.capped import capped
 
@@ -57,12 +56,12 @@ def flip_a_bit(path):
 
 
 @pytest.mark.parametrize("damage", [flip_a_bit, os.unlink, lambda path: os.truncate(path, 0)])
-@pytest.mark.parametrize("records", [True, False])
-def test_damage_costs_one_compilation(folder, damage, records):
+@pytest.mark.parametrize("kind", ["record", "pack"])
+def test_damage_costs_one_compilation(folder, damage, kind, monkeypatch):
+    monkeypatch.setattr("argand.cache.packs.LEAST_BYTES", 1000)
     compilations()
-    for path in list(folder.iterdir()):
-        if (path.suffix == ".plan") == records:
-            damage(path)
+    for path in list(folder.glob(f"*.{kind}")):
+        damage(path)
     assert [compilations(), compilations()] == [1, 0]
 
 
@@ -82,7 +81,7 @@ def test_a_read_only_cache_still_serves(monkeypatch):
         raise OSError(errno.EROFS, "Read-only file system")
 
     compilations()
-    for name in ("os.utime", "os.mkdir", "tempfile.mkstemp"):
+    for name in ("os.utime", "os.mkdir", "os.open"):
         monkeypatch.setattr(name, refuse)
     assert [compilations(), compilations([3, 4]), compilations([3, 4])] == [0, 1, 1]
 
@@ -101,11 +100,11 @@ def test_an_unusable_folder_is_left_alone(folder, fault, monkeypatch):
 
 
 def test_the_oldest_files_go_when_it_is_too_large(folder, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_BYTES", 1 << 20)
-    for number in range(5):
+    monkeypatch.setenv("ARGAND_CACHE_MB", "1")
+    for number in range(10):
         compilations(identity=str(number))
-    assert len(list(folder.iterdir())) <= 4
-    assert [compilations(identity="4"), compilations(identity="0")] == [0, 1]
+    assert len(list(folder.iterdir())) <= 17
+    assert [compilations(identity="9"), compilations(identity="0")] == [0, 1]
 
 
 def test_processes_may_race_with_different_plans_under_one_key(folder):

@@ -77,7 +77,7 @@ def test_a_fault_in_the_data_names_its_node_and_spoils_no_later_run(node, good, 
 
 
 def test_a_fault_in_the_compiler_warns_once_and_runs_on_numpy(monkeypatch):
-    monkeypatch.setattr("argand.engine.cpu.schedule", None)
+    monkeypatch.setattr("argand.cpu.tactics.schedule", None)
     running = engine_of(layers())
     with pytest.warns(CompilerWarning, match="please report"):
         running.run([rows(3)])

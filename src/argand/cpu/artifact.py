@@ -2,24 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from argand.cpu.kernels.driver import define_entry
-from argand.llvm import jit
-from argand.llvm.language import Module
-from argand.program.allocation import ALIGNMENT, aligned_zeros
-from argand.program.graph import Array
-from argand.program.passes import Pass, run_passes
-from argand.program.target import Target
-from argand.schedule.ir import Argument, Schedule, describe
-from argand.types import dtypes
-
-_OWN_BLOCK = 1 << 18
-"""A constant of this many bytes is a block by itself, so that the plans of a model can share it."""
+from argand.types.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -47,52 +33,3 @@ class Artifact:
     """An object file. It calls the functions of `cpu.runtime`."""
     blocks: list[Array]
     """The bytes of the constants."""
-
-
-def compile_schedule(
-    schedule: Schedule,
-    target: Target,
-    timed: bool = False,
-    rename: jit.Renaming | None = None,
-    apart: bool = False,
-) -> Artifact:
-    """With `apart`, each constant is a block by itself."""
-    module = Module()
-    entry = define_entry(module, schedule, target, timed)
-    blocks, places = _blocks([np.asarray(buffer.contents) for buffer in entry.constants], apart)
-    manifest = Manifest(
-        dataclasses.asdict(entry.regions),
-        [symbol.key for symbol in entry.symbols],
-        entry.given,
-        list(map(_port, schedule.inputs)),
-        list(map(_port, schedule.outputs)),
-        places,
-        [(verify.origin, verify.check.message or f"{verify.check.condition}") for verify in entry.checks],
-        [(describe(launch.kernel), list(filter(None, launch.origins))) for launch in entry.launches],
-    )
-    text = run_passes(module, [Pass("llvm", str, optional=False, show=str, faults=lambda _: ())])
-    return Artifact(manifest, jit.compile_object(text, target, rename), blocks)
-
-
-def _port(port: Argument) -> dict[str, Any]:
-    shape = [size if isinstance(size, int) else str(size) for size in port.shape]
-    return {"dtype": dtypes.to_onnx(port.buffer.dtype), "shape": shape, "external": port.external}
-
-
-def _blocks(constants: list[Array], apart: bool) -> tuple[list[Array], list[tuple[int, int]]]:
-    """The small constants side by side in the order of their use, then each large one."""
-    raw = [np.require(array, requirements="A").reshape(-1).view(np.uint8) for array in constants]
-    large: list[Array] = []
-    places, end = [], 0
-    for data in raw:
-        if apart or data.size >= _OWN_BLOCK:
-            large.append(data)
-            places.append((len(large), 0))
-        else:
-            places.append((0, end))
-            end += -(-data.size // ALIGNMENT) * ALIGNMENT
-    small = aligned_zeros((end,), np.dtype(np.uint8))
-    for data, (block, offset) in zip(raw, places):
-        if block == 0:
-            small[offset : offset + data.size] = data
-    return [small, *large], places

@@ -15,10 +15,10 @@ import numpy as np
 from argand.cpu.artifact import Artifact
 from argand.cpu.runtime.host import Host, host
 from argand.cpu.runtime.workspace import UNSET, Regions, Status, Word
-from argand.llvm import jit
+from argand.llvm import loader
 from argand.program.backend import Fault, GuardFailed, Work
-from argand.program.graph import Array
 from argand.types import dtypes, limits
+from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.errors import Fail
 
@@ -40,7 +40,7 @@ class CpuExecutable:
         self._host = host()
         self._call = self._host.call
         self._empty: Callable[[tuple[int, ...], DType], Array] = np.empty
-        self._library = jit.load(artifact.code, {**self._host.imports, **(runtime or {})})
+        self._library = loader.load(artifact.code, {**self._host.imports, **(runtime or {})})
         self._entry = self._library.address("argand_run")
         self._measure = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library.address("argand_measure"))
         starts = [block.ctypes.data for block in artifact.blocks]

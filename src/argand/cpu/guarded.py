@@ -19,7 +19,7 @@ from argand.codegen.guards import guarded_array
 from argand.cpu.artifact import Artifact
 from argand.cpu.executable import CpuExecutable
 from argand.cpu.runtime.workspace import Regions, Status, Word
-from argand.program.graph import Array
+from argand.types.arrays import Array
 from argand.types.errors import Fail, InvalidArgument
 
 _WORDS = ctypes.POINTER(ctypes.c_int64)

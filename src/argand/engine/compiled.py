@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from argand.cpu.artifact import Artifact
 from argand.cpu.cache import Cache
 from argand.engine.signatures import LEAST_OPEN, Signature
-from argand.lower import Cut, lower
-from argand.model import Graph
+from argand.lower.cut import Cut
+from argand.model.graph import Graph
 from argand.program.backend import on_host
-from argand.program.builder import SMALL
-from argand.program.graph import Program, Value
-from argand.types import dims, dtypes
+from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.files import Stamp
 from argand.types.specs import Spec
+
+if TYPE_CHECKING:
+    from argand.program.graph import Program
+
+_LISTED_PLANS = 256
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Plan:
     cut: Cut = field(default_factory=Cut)
     artifact: Artifact | None = None
     """Its machine code and constants, once they are made or read. A device's plans have none."""
+    stored: str = field(default="", kw_only=True)
+    """Its name in the disk cache, if it is there."""
 
 
 P = TypeVar("P", bound=Plan)
@@ -74,6 +80,11 @@ def lowered(
     `sizes` has a likely value for each of those, and what runs have shown of the sizes that depend on data.
     The `example` has a value for each input. Only its small integers count, and only as hints.
     """
+    from argand.lower import lower
+    from argand.program.builder import SMALL
+    from argand.program.graph import Value
+    from argand.types import dims
+
     values, samples = {}, {}
     for name, form, x in zip(interface.inputs, signature, example):
         if form:
@@ -95,22 +106,42 @@ class Shelf(NamedTuple):
     mapped: Sequence[Stamp]
 
     def plans(self, most: int) -> list[Plan]:
-        """The first that it lists, without their artifacts."""
-        plans: list[Plan] = []
-        while self.cache and self.identity and len(plans) < most:
-            if not (note := self.cache.note(f"{self.identity}#{len(plans)}")):
-                break
-            plans.append(Plan(tuple(form and (form[0], tuple(form[1])) for form in note[0]), Cut(**note[1])))
-        return plans
+        """Those that it lists, in order of age and without their artifacts."""
+        return [
+            Plan(tuple(form and (form[0], tuple(form[1])) for form in signature), Cut(**cut), stored=name)
+            for name, (signature, cut) in _ends(self._listed(), most).items()
+        ]
 
-    def read(self, number: int, plan: Plan) -> Artifact | None:
-        """The artifact of a plan that it lists, if that is still there and whole."""
-        return self.cache.read(f"{self.identity}#{number}", _note(plan)) if self.cache else None
+    def read(self, plan: Plan) -> Artifact | None:
+        """The artifact of a plan that it lists, if that is still there and whole. If not, the plan goes."""
+        if not (self.cache and plan.stored):
+            return None
+        if not (artifact := self.cache.read(plan.stored)) and plan.stored in (listed := self._listed()):
+            del listed[plan.stored]
+            self.cache.write_note(self.identity, listed)
+        return artifact
 
-    def keep(self, number: int, plan: Plan) -> None:
-        if self.cache and self.identity and all(stamp.holds() for stamp in self.mapped):
-            self.cache.write(f"{self.identity}#{number}", _note(plan), plan.artifact)
+    def keep(self, plan: Plan) -> None:
+        """List a plan. Two processes that do so at the same instant may lose one, which costs only time."""
+        if not (self.cache and self.identity and all(stamp.holds() for stamp in self.mapped)):
+            return
+        note = [plan.signature, dataclasses.asdict(plan.cut)]
+        artifact = plan.artifact
+        name = hashlib.sha256(
+            ascii((self.identity, note)).encode() + (artifact.code if artifact else b"")
+        ).hexdigest()
+        is_whole = not artifact or self.cache.write(name, artifact)
+        if is_whole and self.cache.write_note(
+            self.identity, _ends(self._listed() | {name: note}, _LISTED_PLANS)
+        ):
+            plan.stored = name
+
+    def _listed(self) -> dict[str, Any]:
+        return (self.cache and self.identity and self.cache.note(self.identity)) or {}
 
 
-def _note(plan: Plan) -> Any:
-    return [plan.signature, dataclasses.asdict(plan.cut)]
+def _ends(listed: dict[str, Any], most: int) -> dict[str, Any]:
+    """The oldest plans are the most general, and the newest the most likely to be wanted again."""
+    items = list(listed.items())
+    del items[(most + 1) // 2 : max(len(items) - most // 2, 0)]
+    return dict(items)

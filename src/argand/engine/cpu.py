@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from argand.cpu.artifact import Artifact, compile_schedule
+from typing import TYPE_CHECKING
+
+from argand.cpu.artifact import Artifact
 from argand.cpu.cache import Cache, shared
 from argand.cpu.executable import CpuExecutable
 from argand.cpu.guarded import GuardedExecutable, guarded_side
 from argand.cpu.runtime.cores import available_cores
-from argand.cpu.runtime.native import MOST_THREADS
-from argand.cpu.tactics import schedule
-from argand.llvm.jit import Renaming
+from argand.cpu.runtime.workspace import MOST_THREADS
 from argand.llvm.targets import host_target
-from argand.program.graph import Program
 from argand.program.target import Target
+
+if TYPE_CHECKING:
+    from argand.llvm.jit import Renaming
+    from argand.program.graph import Program
 
 
 class CpuBackend:
@@ -30,20 +33,46 @@ class CpuBackend:
         self.target, self.timed, self.direct = host_target(isa), timed, direct
         self._guarded = guarded_side()
         self.cache = None if timed or self._guarded else Cache(f"{self.target} {direct}")
+        self.knows_programs = False
+        """Whether the cache is asked for each program. That serves graphs whose meaning no file fixes."""
+        self._met: set[str] = set()
 
     def compile(self, program: Program) -> CpuExecutable:
+        return self.load(self.artifact(program))
+
+    def artifact(self, program: Program) -> Artifact:
+        """Its constants lie in the cache, if they can."""
+        if not (self.cache and self.knows_programs):
+            return self._compiled(program)
+        from argand.program.digest import digests
+
+        plain, hinted = digests(program)
+        # One that comes again has failed a guard that was made by its hints, so now those count.
+        key = hinted if plain in self._met else plain
+        self._met.add(plain)
+        if not (artifact := self.cache.read(key)):
+            self.cache.write(key, artifact := self._compiled(program))
+        return artifact
+
+    def _compiled(self, program: Program) -> Artifact:
+        from argand.cpu.compiler import compile_schedule
+        from argand.cpu.tactics import schedule
+
         apart = bool(self._guarded)
         artifact = compile_schedule(
             schedule(program, self.target, apart, self.direct), self.target, self.timed, apart=apart
         )
-        if self._guarded:
-            return GuardedExecutable(artifact, self.threads, self._guarded)
-        return self.load(shared(artifact))
+        return artifact if apart else shared(artifact, stored=bool(self.cache))
 
     def load(self, artifact: Artifact) -> CpuExecutable:
+        if self._guarded:
+            return GuardedExecutable(artifact, self.threads, self._guarded)
         return CpuExecutable(artifact, self.threads)
 
 
 def object_code(program: Program, target: Target, rename: Renaming) -> Artifact:
     """To be linked, for any processor. Each constant is a block, so that plans can share the least."""
+    from argand.cpu.compiler import compile_schedule
+    from argand.cpu.tactics import schedule
+
     return shared(compile_schedule(schedule(program, target), target, rename=rename, apart=True))

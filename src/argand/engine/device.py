@@ -11,9 +11,10 @@ import numpy as np
 
 from argand.engine.engine import Engine
 from argand.engine.segment import Onward, Planned, Segment
+from argand.engine.subject import Subject
 from argand.interpret import Interpreter, NodeRunner, owned
 from argand.lower import Cut
-from argand.model import Graph, Node
+from argand.model import Node
 from argand.ops.framework.device import DeviceCall
 from argand.program.backend import Executable, Resident, Work, on_host
 from argand.program.builder import Decline
@@ -30,7 +31,8 @@ class DeviceEngine(Engine):
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         outputs = self.run_resident(list(map(self._backend.device.adopt, inputs)))
-        self._left_on_device = [n for n, y in zip(self._graph.outputs, outputs) if isinstance(y, Resident)]
+        names = self._subject.outline.outputs
+        self._left_on_device = [name for name, y in zip(names, outputs) if isinstance(y, Resident)]
         return [getattr(y, "tensor", y) for y in outputs]
 
     def run_resident(self, inputs: Sequence[Any]) -> list[Any]:
@@ -48,9 +50,9 @@ class DeviceEngine(Engine):
         return super()._interpret(list(map(on_host, inputs)))
 
     def _segment(self, cut: Cut, executable: Executable | None) -> Segment:
-        return _DeviceSegment(self._graph, cut, executable, self._inner_part, self._backend.device)
+        return _DeviceSegment(self._subject, cut, executable, self._inner_part, self._backend.device)
 
-    def _inner_part(self, graph: Graph, place: str) -> _Part:
+    def _inner_part(self, graph: Subject, place: str) -> _Part:
         return _Part(cast(DeviceEngine, self._inner_engine(graph, place)))
 
 
@@ -78,13 +80,14 @@ class _Visit(NamedTuple):
 class _DeviceSegment(Segment):
     def __init__(
         self,
-        graph: Graph,
+        subject: Subject,
         cut: Cut,
         executable: Executable | None,
-        engine: Callable[[Graph, str], Planned],
+        engine: Callable[[Subject, str], Planned],
         device: Device,
     ) -> None:
-        super().__init__(graph, cut, executable, engine)
+        super().__init__(subject, cut, executable, engine)
+        self._graph = graph = subject.graph()
         self._device, self.run = device, self._run
         self._kernels = [_device_runner(runner.node, device) for runner in self._nodes]
         self._weight = cache(lambda name: device.weight(graph.constants[name]))

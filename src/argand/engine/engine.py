@@ -5,24 +5,27 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from argand.engine import signatures
 from argand.engine.compiled import Compiled, Interface, Plan, Shelf, lowered
 from argand.engine.cpu import CpuBackend
 from argand.engine.segment import Onward, Segment, Step
 from argand.engine.signatures import Signature
-from argand.interpret import Interpreter, owned
-from argand.lower import Cut
-from argand.model import Graph
+from argand.engine.subject import Subject
+from argand.lower.cut import Cut
 from argand.model.declared import DeclaredShapes
+from argand.model.graph import Graph
 from argand.program.allocation import return_freed_memory
 from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work
-from argand.program.builder import Decline
 from argand.program.steering import pays, working_on
 from argand.types import interrupt
 from argand.types.files import Stamp
 from argand.types.locks import compiling
+from argand.types.tensors import owned
+
+if TYPE_CHECKING:
+    from argand.interpret import Interpreter
 
 MOST_PLANS = 32
 """Once a graph has this many plans, inputs that none of them serves run on NumPy."""
@@ -57,9 +60,10 @@ class Engine:
     """Runs a bound graph, and adds to `compiled` as inputs need. For `identity` and `mapped`, see `Shelf`."""
 
     def __init__(
-        self, graph: Graph, backend: Backend, identity: str = "", mapped: Sequence[Stamp] = ()
+        self, graph: Graph | Subject, backend: Backend, identity: str = "", mapped: Sequence[Stamp] = ()
     ) -> None:
-        self._graph, self._backend = graph, backend
+        self._subject, self._backend = Subject.of(graph), backend
+        graph = self._subject.outline
         self._shelf = Shelf(backend.cache if isinstance(backend, CpuBackend) else None, identity, mapped)
         self.compiled: Compiled[Plan] = Compiled(Interface.of(graph), [])
         self._declared = DeclaredShapes(graph)
@@ -75,6 +79,8 @@ class Engine:
         result = self.step(inputs)
         while isinstance(result, Onward):
             result = result.engine.step(result.inputs)
+        if self._subject.is_spare:
+            self._subject.release()
         return result
 
     def step(self, inputs: Sequence[Any]) -> list[Any] | Onward:
@@ -134,7 +140,9 @@ class Engine:
         return self._interpret(inputs)
 
     def _interpret(self, inputs: Sequence[Any]) -> list[Any]:
-        self._interpreter = self._interpreter or Interpreter(self._graph)
+        from argand.interpret import Interpreter
+
+        self._interpreter = self._interpreter or Interpreter(self._subject.graph())
         return owned(self._interpreter.run(inputs))
 
     def _segments(self, inputs: Sequence[Any], observed: _Observed) -> Iterator[Segment]:
@@ -166,9 +174,9 @@ class Engine:
             plans += self._shelf.plans(MOST_PLANS // 2)
         if plan := self._fitting(given, tried):
             if plan not in self._ready and not self._recall(plan):
-                self._build(plans.index(plan), plan, inputs, observed)
+                self._build(plan, inputs, observed)
         elif len(plans) < MOST_PLANS:
-            self._build(len(plans), plan := Plan(self._signature_for(given, tried)), inputs, observed)
+            self._build(plan := Plan(self._signature_for(given, tried)), inputs, observed)
             plans.append(plan)
         return plan
 
@@ -176,25 +184,27 @@ class Engine:
         earlier = [plan.signature for plan in self.compiled.plans]
         if tried:  # A guard failed, so the sizes that were open should stay so.
             return max((plan.signature for plan in tried), key=signatures.is_fixed)
-        working_on(self._graph.name)
-        if not pays("open_sizes", len(earlier) >= _FIXED_PLANS or is_large(self._graph)):
+        working_on(self._subject.outline.name)
+        if not pays("open_sizes", len(earlier) >= _FIXED_PLANS or is_large(self._subject.graph())):
             return given
         return signatures.generalised(given, earlier, list(self.compiled.interface.inputs.values()))
 
     def _recall(self, plan: Plan) -> bool:
         if not plan.cut.compiled:
             self._ready[plan] = self._segment(plan.cut, None)
-        elif artifact := self._shelf.read(self.compiled.plans.index(plan), plan):
+        elif artifact := self._shelf.read(plan):
             assert isinstance(self._backend, CpuBackend)
             plan.artifact, self._ready[plan] = artifact, self._segment(plan.cut, self._backend.load(artifact))
         return plan in self._ready
 
-    def _build(self, number: int, plan: Plan, inputs: Sequence[Any], observed: _Observed) -> None:
+    def _build(self, plan: Plan, inputs: Sequence[Any], observed: _Observed) -> None:
+        from argand.program.builder import Decline
+
         sizes = {**observed, **signatures.open_sizes(plan.signature, inputs)}
-        executable = None
+        graph, executable = self._subject.graph(), None
         self.compilations += 1
         try:
-            program, plan.cut = lowered(self._graph, self.compiled.interface, plan.signature, sizes, inputs)
+            program, plan.cut = lowered(graph, self.compiled.interface, plan.signature, sizes, inputs)
             executable = self._backend.compile(program) if plan.cut.compiled else None
         except Decline as reason:
             plan.cut = self._all_interpreted(str(reason))
@@ -205,16 +215,16 @@ class Engine:
             plan.cut = self._all_interpreted(failure)
         else:
             plan.artifact = getattr(executable, "artifact", None)
-            self._shelf.keep(number, plan)
+            self._shelf.keep(plan)
         self._ready[plan] = self._segment(plan.cut, executable)
 
     def _all_interpreted(self, reason: str) -> Cut:
-        return Cut(interpreted=[(place, reason) for place in range(len(self._graph.nodes))])
+        return Cut(interpreted=[(place, reason) for place in range(len(self._subject.graph().nodes))])
 
     def _segment(self, cut: Cut, executable: Executable | None) -> Segment:
-        return Segment(self._graph, cut, executable, self._inner_engine)
+        return Segment(self._subject, cut, executable, self._inner_engine)
 
-    def _inner_engine(self, graph: Graph, place: str) -> Engine:
+    def _inner_engine(self, graph: Subject, place: str) -> Engine:
         """The engine of a subgraph or a remainder, which all the plans that need it share."""
         if place not in self._inner:
             _, identity, mapped = self._shelf

@@ -5,14 +5,18 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
-from argand.interpret import NodeRunner, owned
-from argand.interpret.interpreter import NodeSequence
-from argand.lower import Cut
-from argand.model import Graph
+from argand.engine.subject import Subject
+from argand.lower.cut import Cut
+from argand.model.graph import Graph
 from argand.program.backend import Executable, Resident, Work
 from argand.types import tensors
+from argand.types.tensors import owned
+
+if TYPE_CHECKING:
+    from argand.interpret.interpreter import NodeRunner, NodeSequence
 
 
 class Planned(Protocol):
@@ -39,35 +43,34 @@ Step: TypeAlias = Callable[[Sequence[Any]], list[Any] | Onward]
 
 
 class Segment:
-    """`engine` makes what runs a subgraph or the rest of the graph, given a name for its place."""
+    """`engine` makes what runs a subgraph or the rest of the graph, given a name for its place.
+
+    The graph itself is read only if some of its work, or one of its outputs, is not the program's.
+    """
 
     def __init__(
-        self, graph: Graph, cut: Cut, executable: Executable | None, engine: Callable[[Graph, str], Planned]
+        self,
+        subject: Subject,
+        cut: Cut,
+        executable: Executable | None,
+        engine: Callable[[Subject, str], Planned],
     ) -> None:
         executable = _OnPairs(executable, cut) if executable and cut.complex else executable
-        self._graph, self.cut, self._executable = graph, cut, executable
+        self._graph, self.cut, self._executable = (graph := subject.outline), cut, executable
         self._names = (*graph.inputs, *graph.captures)
         self._inner: list[Planned] = []
-
-        def inner(place: int) -> Callable[[Graph], Planned]:
-            def make(subgraph: Graph) -> Planned:
-                name = next(name for name, own in graph.nodes[place].subgraphs.items() if own is subgraph)
-                self._inner.append(engine(subgraph, f"{place}.{name}"))
-                return self._inner[-1]
-
-            return make
-
-        self._nodes = [NodeRunner(graph.nodes[place], inner(place)) for place, _ in cut.interpreted]
+        self._nodes: list[NodeRunner] = []
+        self._sequence: NodeSequence | None = None
         self.rest, self._kept = None, graph.outputs
         if cut.later:
-            rest = _remainder(graph, cut)
+            rest = subject.part(partial(_remainder, cut.later))
             self.rest = engine(rest, hashlib.sha256(repr(cut.later).encode()).hexdigest())
-            self._kept = rest.inputs
-        self._sequence = NodeSequence(self._nodes, self._kept)
+            self._kept = rest.outline.inputs
+        if cut.interpreted:
+            self._interpret(subject, engine)
         lent = {name for runner in self._nodes for name in runner.node.reads}
-        self._constants = {
-            name: graph.constants[name] for name in {*lent, *self._kept} & graph.constants.keys()
-        }
+        made = {*self._names, *cut.outputs, *(name for runner in self._nodes for name in runner.node.outputs)}
+        self._constants = {name: subject.graph().constants[name] for name in {*lent, *self._kept} - made}
         self._fresh = [
             name in cut.outputs and name not in lent and name not in graph.outputs[:place]
             for place, name in enumerate(graph.outputs)
@@ -75,11 +78,28 @@ class Segment:
         whole = not self._nodes and (tuple(cut.inputs), tuple(cut.outputs)) == (self._names, graph.outputs)
         self.run: Step = executable.run if executable and whole else self._run
 
+    def _interpret(self, subject: Subject, engine: Callable[[Subject, str], Planned]) -> None:
+        from argand.interpret.interpreter import NodeRunner, NodeSequence
+
+        nodes = subject.graph().nodes
+        own = Graph((), (), tuple(nodes[place] for place, _ in self.cut.interpreted))
+        if not all(node.call and node.call.operator.pure for node in own.walk()):
+            subject.hold()  # A seeded node's numbers go on from one plan to the next.
+
+        def inner(place: int, subgraph: Graph) -> Planned:
+            name = next(name for name, own in nodes[place].subgraphs.items() if own is subgraph)
+            self._inner.append(engine(subject.part(partial(_subgraph, place, name)), f"{place}.{name}"))
+            return self._inner[-1]
+
+        self._nodes = [NodeRunner(nodes[place], partial(inner, place)) for place, _ in self.cut.interpreted]
+        self._sequence = NodeSequence(self._nodes, self._kept)
+
     def _run(self, inputs: Sequence[Any]) -> list[Any] | Onward:
         values = {**self._constants, **dict(zip(self._names, inputs))}
         if self._executable:
             values.update(zip(self.cut.outputs, self._executable.run([values[n] for n in self.cut.inputs])))
-        self._sequence.run(values)
+        if self._sequence:
+            self._sequence.run(values)
         if self.rest:
             return Onward(self.rest, [values[name] for name in self._kept])
         return [
@@ -88,8 +108,8 @@ class Segment:
 
     def work(self) -> list[Work]:
         work = self._executable.work() if self._executable else []
-        for place, reason in self.cut.interpreted:
-            work.append(Work.on_numpy(self._graph.nodes[place], reason))
+        for runner, (_, reason) in zip(self._nodes, self.cut.interpreted):
+            work.append(Work.on_numpy(runner.node, reason))
         for engine in self._inner:
             work += engine.work()
         return work
@@ -115,8 +135,12 @@ def _viewed(view: Callable[[Any], Any], values: Sequence[Any], chosen: Sequence[
     return values
 
 
-def _remainder(graph: Graph, cut: Cut) -> Graph:
+def _subgraph(place: int, name: str, graph: Graph) -> Graph:
+    return graph.nodes[place].subgraphs[name]
+
+
+def _remainder(later: Sequence[int], graph: Graph) -> Graph:
     """The nodes that wait, as a graph whose inputs are all that they need."""
     constants = {name: array for name, array in graph.constants.items() if name not in graph.inputs}
-    rest = replace(graph, inputs=(), nodes=tuple(graph.nodes[at] for at in cut.later), constants=constants)
+    rest = replace(graph, inputs=(), nodes=tuple(graph.nodes[at] for at in later), constants=constants)
     return replace(rest, inputs=rest.captures)

@@ -25,7 +25,7 @@ def exact(inputs: Sequence[Any]) -> Signature:
 
 
 def _is_numeric(x: Any) -> bool:
-    return isinstance(x, np.ndarray | Resident) and x.dtype in dtypes.NATIVE_OR_COMPLEX
+    return isinstance(x, np.ndarray | Resident) and dtypes.is_native_or_complex(x.dtype)
 
 
 def is_fixed(signature: Signature) -> bool:

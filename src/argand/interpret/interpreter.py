@@ -116,15 +116,3 @@ def describe(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"{dtypes.name(value.dtype)}[{','.join(map(str, value.shape))}]"
     return "none" if value is None else str(spec_of(value) or type(value).__name__)
-
-
-def owned(value: Any) -> Any:
-    """A copy that shares nothing with feeds, constants or other results, in C order."""
-    if isinstance(value, list):
-        return [owned(item) for item in value]
-    if isinstance(value, dict):
-        return {key: owned(item) for key, item in value.items()}
-    try:
-        return np.array(value, order="C") if isinstance(value, np.ndarray) else value
-    except MemoryError as error:  # Until now it was a broadcast view, which took no memory.
-        raise Fail(f"an output does not fit in memory: {error}") from None

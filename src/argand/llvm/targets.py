@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
+import sys
 from pathlib import Path
 
-import llvmlite.binding as llvm
+from numpy._core._multiarray_umath import __cpu_features__
 
+from argand.cache import records
 from argand.program.target import Target
+from argand.types import interrupt
 from argand.types.errors import InvalidArgument
 
 # Bytes in a vector, and vector registers.
@@ -57,14 +61,36 @@ def host_target(isa: str | None = None) -> Target:
 def _host_target(isa: str) -> Target:
     if isa and isa not in _VECTORS:
         raise InvalidArgument(f"{isa!r} is not an instruction set; choose one of {', '.join(_VECTORS)}")
-    triple = llvm.get_process_triple()
-    features = dict(llvm.get_host_cpu_features())
+    triple, cpu, features = _processor()
     widest = "neon"
     if triple.startswith("x86"):
         widest = "avx512" if features.get("avx512vl") else "avx2" if features.get("avx2") else "sse4"
         features = {name: on and not name.startswith(_ABOVE.get(isa, ())) for name, on in features.items()}
     listed = ",".join(f"{'+' if on else '-'}{name}" for name, on in sorted(features.items()))
-    return Target(triple, llvm.get_host_cpu_name(), listed, *_VECTORS[isa or widest], _cache_bytes())
+    return Target(triple, cpu, listed, *_VECTORS[isa or widest], _cache_bytes())
+
+
+def _processor() -> tuple[str, str, dict[str, bool]]:
+    """As LLVM sees it. That is costly to load, so its answer is kept for as long as the system's holds."""
+    # NumPy asks the processor itself, which under an emulator is not the one that the system describes.
+    key = "processor", (described := _described()), __cpu_features__, sys.version
+    if described and (known := records.note(key)):
+        return known[0], known[1], known[2]
+    import llvmlite.binding as llvm
+
+    seen = llvm.get_process_triple(), llvm.get_host_cpu_name(), dict(llvm.get_host_cpu_features())
+    records.write(key, seen)
+    return seen
+
+
+def _described() -> list[str]:
+    """What Linux says of the first core's make and features."""
+    with interrupt.tolerating(OSError), open("/proc/cpuinfo") as lines:
+        first = itertools.takewhile(str.strip, lines)
+        return [
+            line for line in first if line.startswith(("vendor", "cpu fam", "model", "flags", "Fea", "CPU"))
+        ]
+    return []
 
 
 def _cache_bytes() -> int:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from argand.interpret.interpreter import as_subgraph
+from argand.lower.cut import Cut
 from argand.model import Graph, Node
 from argand.ops.framework.kernel import Mismatch
 from argand.ops.own.complex import Interleaved
@@ -22,25 +23,6 @@ from argand.types import dtypes, interrupt
 
 LOWERING_ERRORS = (Decline, Mismatch, ValueError, IndexError, MemoryError, OverflowError)
 """How a lowering says that it does not suit a node, or that the node does not suit its inputs."""
-
-
-@dataclass
-class Cut:
-    """Where a program ends and NumPy takes over. Nodes are given by their place in the graph."""
-
-    inputs: list[str] = field(default_factory=list)
-    outputs: list[str] = field(default_factory=list)
-    """What the program takes and gives."""
-    complex: list[str] = field(default_factory=list)
-    """Those of them that are complex. To the program they are floats, with a last axis of 2."""
-    interpreted: list[tuple[int, str]] = field(default_factory=list)
-    """The nodes that run on NumPy straight after it, each with the reason."""
-    later: list[int] = field(default_factory=list)
-    """The nodes that wait for those."""
-    compiled: bool = False
-    """Whether the program has work to do: outputs, or guards on the reasons why nodes are left to NumPy."""
-    accident: str = ""
-    """A lowering's claim that its node is at fault. If NumPy then runs the node, the lowering was."""
 
 
 def lower(

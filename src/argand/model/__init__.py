@@ -1,6 +1,14 @@
 """Reading, checking and inlining a model. Outside this package it is plain records, not protobuf."""
 
-from argand.model.bind import bind
-from argand.model.graph import Function, Graph, Model, Node
-from argand.model.read import Source, read_model
-from argand.model.write import write_model
+from typing import TYPE_CHECKING
+
+from argand.types.lazy import on_demand
+
+if TYPE_CHECKING:
+    from argand.model.binder import bind
+    from argand.model.files import Source
+    from argand.model.graph import Function, Graph, Model, Node
+    from argand.model.read import read_model
+    from argand.model.write import write_model
+else:
+    __getattr__ = on_demand(__name__)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from argand.model.draft import Draft
+from argand.model.files import Source
 from argand.model.graph import Graph, Model
-from argand.model.read import Source, read_model
+from argand.model.read import read_model
 from argand.model.save import save_model
 from argand.model.signature import (
     Group,

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-import mmap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
+from argand.cache.originals import Original
 from argand.types.errors import Fail, InvalidGraph, NoSuchFile
 from argand.types.files import Stamp
 
@@ -15,6 +15,9 @@ LFS_POINTER = b"version https://git-lfs"
 
 _MAPPED_BYTES = 1 << 26
 """A smaller file is read. A mapping holds a descriptor, and its file must not change while it lives."""
+
+_KEPT_OPEN = 16
+"""A model may have more files than a process can open."""
 
 
 @dataclass(frozen=True)
@@ -28,44 +31,42 @@ class Supplied:
 
 class ExternalFiles:
     def __init__(self, folder: Path | None, supplied: Supplied | None = None) -> None:
-        self.supplied = supplied or Supplied()
-        self._folder = self.supplied.folder or folder
-        self._by_location = {name: memoryview(contents) for name, contents in self.supplied.files.items()}
-        self._by_path: dict[Path, memoryview] = {}
+        supplied = supplied or Supplied()
+        self._folder, self.tensors = supplied.folder or folder, supplied.tensors
+        self.originals = {name: Original(contents) for name, contents in supplied.files.items()}
+        """By location."""
+        self.first_tensors: dict[str, str] = {}
+        """For each location that had to be found, the tensor that led there."""
+        self._by_path: dict[Path, Original] = {}
         self.mapped: list[Stamp] = []
 
-    def contents(self, location: str, tensor: str) -> memoryview:
-        if location not in self._by_location:
+    def open(self, location: str, tensor: str) -> Original:
+        if location not in self.originals:
             about = f"tensor {tensor!r} is stored in {location!r}"
             try:
                 path = self._locate(location, about)
                 if path not in self._by_path:
-                    self._by_path[path] = self._load(path)
+                    self._by_path[path] = self._opened(path, about)
             except (NoSuchFile, InvalidGraph):
                 raise
             except (OSError, RuntimeError, ValueError) as error:  # Forbidden, a loop of links, or no name.
                 raise Fail(f"{about}, which cannot be read: {error}") from None
-            if self._by_path[path][: len(LFS_POINTER)] == LFS_POINTER:
-                raise InvalidGraph(f"{about}, which is a Git LFS pointer. Fetch the file with `git lfs pull`")
-            self._by_location[location] = self._by_path[path]
-        return self._by_location[location]
+            self.originals[location], self.first_tensors[location] = self._by_path[path], tensor
+        return self.originals[location]
 
     def digest(self) -> bytes:
-        """Of all that was read, and of which location held what."""
-        held: list[tuple[str, bytes | memoryview]] = [
-            *self._by_location.items(),
-            *self.supplied.tensors.items(),
-        ]
-        distinct = {id(contents): contents for _, contents in held}
-        digests = {key: hashlib.sha256(contents).digest() for key, contents in distinct.items()}
-        return b"".join(ascii(name).encode() + digests[id(contents)] for name, contents in held)
+        """Of all that was opened, and of which location held what."""
+        digests = [(name, bytes.fromhex(original.digest)) for name, original in self.originals.items()]
+        digests += [(name, hashlib.sha256(contents).digest()) for name, contents in self.tensors.items()]
+        return b"".join(ascii(name).encode() + digest for name, digest in digests)
 
-    def _load(self, path: Path) -> memoryview:
-        if path.stat().st_size < _MAPPED_BYTES:
-            return memoryview(path.read_bytes())
-        self.mapped.append(Stamp(path))
+    def _opened(self, path: Path, about: str) -> Original:
         with path.open("rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            if file.read(len(LFS_POINTER)) == LFS_POINTER:
+                raise InvalidGraph(f"{about}, which is a Git LFS pointer. Fetch the file with `git lfs pull`")
+        if is_mapped := path.stat().st_size >= _MAPPED_BYTES:
+            self.mapped.append(Stamp(path))
+        return Original(path, is_mapped, by_name=len(self._by_path) >= _KEPT_OPEN)
 
     def _locate(self, location: str, about: str) -> Path:
         relative = PurePath(location.replace("\\", "/"))

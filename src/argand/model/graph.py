@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from argand.ops.framework.call import Call
 from argand.types.arrays import Array
 from argand.types.files import Stamp
 from argand.types.specs import Spec
 from argand.types.text import one_line
+
+if TYPE_CHECKING:
+    from argand.ops.framework.call import Call
 
 FIRST_IR_WITH_DEFAULTS = 4
 """Before it, every initializer had to be listed as an input, which so says nothing of its author's wish."""

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from argand.model.draft import Draft, Term
@@ -19,23 +18,21 @@ NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5}
 _FIRST_WITH_WHERE = 9
 
 
-def warn_of_later_opsets(opsets: Mapping[str, int]) -> None:
+def warn_of_later_opsets(opsets: Mapping[str, int], warn: Callable[[str], None]) -> None:
     for domain, newest in NEWEST_OPSETS.items():
         if opsets.get(domain, 0) > newest:
-            warnings.warn(
+            warn(
                 f"the model imports version {opsets[domain]} of {domain or 'ai.onnx'}, and Argand knows "
-                f"up to {newest}. An operator whose meaning has changed since then keeps its old one",
-                stacklevel=1,
+                f"up to {newest}. An operator whose meaning has changed since then keeps its old one"
             )
 
 
-def warn_of_faults(node: Node, inputs: Mapping[int, Spec | None]) -> None:
+def warn_of_faults(node: Node, inputs: Mapping[int, Spec | None], warn: Callable[[str], None]) -> None:
     """Warn if other runtimes would refuse a node, given its inputs' types by position."""
     if node.operator_name == "ScatterND" and node.version < 29 and dtype_of(inputs.get(1)) == dtypes.INT32:
-        warnings.warn(
+        warn(
             f"{node} has int32 indices, as in PyTorch's export of istft, and ONNX allows only int64. Argand "
-            "runs it, but ONNX Runtime will not. `argand portable` mends the file",
-            stacklevel=1,
+            "runs it, but ONNX Runtime will not. `argand portable` mends the file"
         )
 
 

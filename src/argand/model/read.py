@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import hashlib
-import mmap
-import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import onnx
-from google.protobuf.message import DecodeError, EncodeError
+from google.protobuf.message import DecodeError
 from onnx import AttributeProto
 
-from argand.model.external import LFS_POINTER, Supplied
+from argand.model.external import LFS_POINTER
+from argand.model.files import ModelFiles, Source
 from argand.model.graph import Function, Graph, Model, Node, Reference
 from argand.model.tensors import TensorReader
 from argand.types import dtypes, limits
-from argand.types.errors import Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile
-from argand.types.files import Stamp
+from argand.types.errors import InvalidGraph, InvalidProtobuf
 from argand.types.specs import DeclaredDim, MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec
-
-Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
 
 # What other files begin with, and what to do about each.
 _IMPOSTORS = {
@@ -35,17 +29,18 @@ _IMPOSTORS = {
 }
 
 
-_LARGEST_FILE = 2**31 - 1
-"""Protobuf's own limit."""
-
-
-def read_model(source: Source, supplied: Supplied | None = None) -> Model:
-    proto, digest, folder = _opened(source)
+def read_model(source: Source | ModelFiles) -> Model:
+    files = source if isinstance(source, ModelFiles) else ModelFiles(source)
+    if (proto := files.proto) is None:
+        assert files.main
+        proto = _parse(files.main.contents(), files.label)
     _check_count(sum(len(body.node) for body in (proto.graph, *proto.functions)))
-    tensors = TensorReader(folder, supplied)
+    tensors = TensorReader(files.external)
     opsets = _opsets(proto.opset_import)
     graph = Reader(opsets, tensors).graph(proto.graph)
     functions = tuple(read_function(function, opsets, tensors) for function in proto.functions)
+    for original in files.originals:
+        original.check()  # What was read must be what the fingerprint stands for.
     return Model(
         graph,
         opsets,
@@ -58,9 +53,9 @@ def read_model(source: Source, supplied: Supplied | None = None) -> Model:
         proto.model_version,
         _name(proto.doc_string),
         _name(proto.graph.doc_string),
-        hashlib.sha256(digest + tensors.files.digest()).hexdigest() if digest else "",
+        files.fingerprint,
         _denotations(proto.graph.input),
-        tuple(tensors.files.mapped),
+        tuple(files.external.mapped),
     )
 
 
@@ -69,40 +64,11 @@ def _denotations(inputs: Iterable[onnx.ValueInfoProto]) -> dict[tuple[str, int],
     return {(_name(value.name), at): _name(dim.denotation) for value, at, dim in axes if dim.denotation}
 
 
-def _opened(source: Source) -> tuple[onnx.ModelProto, bytes, Path | None]:
-    """The message, a digest of its bytes, and the folder of its external data."""
-    if isinstance(source, onnx.ModelProto):
-        if not source.HasField("graph"):
-            raise InvalidProtobuf("the ModelProto is not an ONNX model: it has no graph")
-        try:
-            return source, hashlib.sha256(source.SerializeToString()).digest(), None
-        except (EncodeError, ValueError, RecursionError):  # Too large or deep for bytes, but still readable.
-            return source, b"", None
-    if isinstance(source, bytes | bytearray | memoryview):
-        return *_parse(memoryview(bytes(source)), "the data"), None
-    if not isinstance(source, str | os.PathLike):
-        raise InvalidArgument(f"a model is a path, bytes or a ModelProto, not a {type(source).__name__}")
-    path = Path(source)
-    if not os.path.isfile(path):
-        cause = "is a folder. Name the .onnx file in it" if os.path.isdir(path) else "does not exist"
-        raise NoSuchFile(f"model {str(path)!r} {cause}")
-    try:
-        stamp = Stamp(path)
-        with path.open("rb") as file:
-            contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.read(1) else b""
-    except OSError as error:
-        raise Fail(f"cannot read model {str(path)!r}: {error.strerror}") from None
-    proto, digest = _parse(memoryview(contents), repr(str(path)))
-    return proto, digest if stamp.holds() else b"", path.absolute().parent
-
-
-def _parse(contents: memoryview, label: str) -> tuple[onnx.ModelProto, bytes]:
-    if len(contents) > _LARGEST_FILE:
-        raise InvalidProtobuf(f"{label} is past ONNX's limit of 2 GB. Save its weights as external data")
+def _parse(contents: memoryview, label: str) -> onnx.ModelProto:
     try:
         proto = onnx.ModelProto.FromString(contents)
         if proto.HasField("graph"):
-            return proto, hashlib.sha256(contents).digest()
+            return proto
         cause = "it has no graph" if contents else "it is empty"
     except DecodeError as error:
         cause = "it does not parse. It may be cut short, damaged, or in another format"

@@ -9,17 +9,19 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from argand.model.external import ExternalFiles, Supplied
+from argand.cache.originals import Original
+from argand.model.external import ExternalFiles
 from argand.types import dtypes, limits
 from argand.types.arrays import Array
 from argand.types.errors import ArgandError, InvalidGraph
 
 
 class TensorReader:
-    """Reads the tensors of one model, whose external data lies in `folder`."""
+    """Reads the tensors of one model, given its external data or the folder of that."""
 
-    def __init__(self, folder: Path | None, supplied: Supplied | None = None) -> None:
-        self.files = ExternalFiles(folder, supplied)
+    def __init__(self, files: ExternalFiles | Path | None) -> None:
+        self._files = files if isinstance(files, ExternalFiles) else ExternalFiles(files)
+        self._contents: dict[Original, memoryview] = {}
 
     def dense(self, tensor: onnx.TensorProto) -> Array:
         try:
@@ -57,10 +59,10 @@ class TensorReader:
         return array
 
     def _external(self, tensor: onnx.TensorProto) -> memoryview:
-        if tensor.name in self.files.supplied.tensors:
-            return memoryview(self.files.supplied.tensors[tensor.name])
+        if tensor.name in self._files.tensors:
+            return memoryview(self._files.tensors[tensor.name])
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        contents = self.files.contents(entries.get("location", ""), tensor.name)
+        contents = self._contents_of(self._files.open(entries.get("location", ""), tensor.name))
         start = int(entries.get("offset", 0))
         dtype = dtypes.from_onnx(tensor.data_type)
         usual = (
@@ -72,6 +74,13 @@ class TensorReader:
         if not 0 <= start <= start + length <= len(contents):
             raise ValueError(f"it lies outside {entries['location']!r}, which may be cut short")
         return contents[start : start + length]
+
+    def _contents_of(self, original: Original) -> memoryview:
+        if original not in self._contents:
+            contents = original.contents()
+            is_steady = original.in_place or isinstance(contents.obj, bytes)
+            self._contents[original] = contents if is_steady else memoryview(bytes(contents))
+        return self._contents[original]
 
 
 def _from_bytes(raw: bytes | memoryview, dtype: dtypes.DType, shape: list[int]) -> Array:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from argand.program.graph import Array
+from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.locks import compiling
 

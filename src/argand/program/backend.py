@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from argand.program.graph import Array, Program
+from argand.types.arrays import Array
 from argand.types.dtypes import DType
+
+if TYPE_CHECKING:
+    from argand.program.graph import Program
 
 
 class GuardFailed(Exception):

@@ -7,25 +7,35 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
-from argand.model import Model, Source, bind
-from argand.ops import Domain
-from argand.ops.catalogue import Catalogue
+from argand.model.files import ModelFiles, Source
+from argand.model.graph import Graph, Model
 from argand.session.core.calling import Caller
 from argand.session.core.routes import Router
-from argand.session.shell import background, loading, log
+from argand.session.shell import log
 from argand.session.shell import providers as provision
 from argand.session.shell.binding import IOBinding
-from argand.session.shell.description import ModelMetadata, NodeArg, node_args, output_args
+from argand.session.shell.description import ModelMetadata, NodeArg, node_args, output_args, overridable
 from argand.session.shell.memory import OrtMemoryInfo
-from argand.session.shell.options import GraphOptimizationLevel, RunOptions, SessionOptions, control_of
-from argand.session.shell.profiling import Profiler
+from argand.session.shell.options import (
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    control_of,
+    supplied_by,
+)
+from argand.session.shell.source import ModelSource
 from argand.session.shell.values import OrtValue
 from argand.session.streams.recurrence import Recurrence
 from argand.session.streams.stream import Stream
 from argand.types.errors import InvalidArgument
+
+if TYPE_CHECKING:
+    from argand.ops import Domain
+    from argand.ops.catalogue import Catalogue
+    from argand.session.shell.profiling import Profiler
 
 
 class InferenceSession:
@@ -36,6 +46,8 @@ class InferenceSession:
 
     router: Router
     """The core, which this class only dresses in ORT's ways. It is no part of the public API."""
+    _model: Model | ModelSource
+    """The model itself is held if its files do not say all: it has the caller's operators or weights."""
 
     def __init__(
         self,
@@ -59,32 +71,59 @@ class InferenceSession:
             )
         self._sess_options = options = copy.copy(sess_options or SessionOptions())
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
-        self._ops = tuple(domain for domain in Catalogue(ops).domains if not domain.built_in)
+        self._ops = tuple(domain for domain in _catalogue(ops).domains if not domain.built_in) if ops else ()
         self._enable_fallback = bool(int(enable_fallback))
-        self._profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
+        self._profiler = _profiler(options.profile_file_prefix) if options.enable_profiling else None
         with (
             log.filtered(options),
             self._span("model_loading_uri" if self._model_path else "model_loading_array"),
         ):
-            self._model: Model = loading.load(path_or_bytes, options)
+            self._model = self._loaded(path_or_bytes)
         self._open(provision.requested(providers or options._providers, provider_options))
         if options.optimized_model_filepath:
-            loading.save_optimised(self._model, self.router.graph, self._catalogue(), options)
+            self._save_optimised()
+
+    def _loaded(self, source: Source) -> Model | ModelSource:
+        files = ModelFiles(source, supplied_by(options := self._sess_options))
+        if files.main and not (self._ops or options._libraries or options._initializers):
+            return ModelSource(files, options)
+        from argand.session.shell import loading
+
+        return loading.read(files, options)
+
+    def _save_optimised(self) -> None:
+        from argand.session.shell.loading import save_optimised
+
+        if isinstance(model := self._model, ModelSource):
+            save_optimised(model.unbound(), model.bound().graph, self._catalogue(), self._sess_options)
+        else:
+            save_optimised(model, self.router.graph, self._catalogue(), self._sess_options)
 
     def _catalogue(self) -> Catalogue:
-        return Catalogue([*self._ops, *self._sess_options._domains()])
+        return _catalogue([*self._ops, *self._sess_options._domains()])
+
+    def _bound(self) -> Model:
+        from argand.model.binder import bind
+
+        model = self._model
+        return model.bound() if isinstance(model, ModelSource) else bind(model, self._catalogue())
 
     def _open(self, requests: Mapping[str, dict[str, Any]]) -> None:
         options = self._sess_options
         with log.filtered(options), self._span("session_initialization"):
-            model = bind(self._model, self._catalogue())
             chosen = provision.choose(requests, options, self._enable_fallback)
             compiles = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
             if self._profiler:
                 self._profiler.provider = next(iter(chosen.options))
             backend = chosen.backend if compiles else None
-            self.router = Router(model, backend, chosen.takes_tensors, self._profiler)
-        self._requests, self._chosen, self._outputs = requests, chosen, output_args(model.graph)
+            source = self._model if isinstance(self._model, ModelSource) else None
+            origin = source if backend and not chosen.takes_tensors else None
+            model = origin.outline if origin else self._bound()
+            self.router = Router(model, backend, chosen.takes_tensors, self._profiler, origin)
+            if source:
+                source.has_opened(was_optimised=bool(origin))
+        infer = source.output_shapes if source else partial(_inferred_shapes, model.graph)
+        self._requests, self._chosen, self._outputs = requests, chosen, output_args(model.graph, infer)
         # Private in ORT too, but its clients read these, as they do `_model_path` and `_sess_options`.
         self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
         self._recurrences: dict[Any, Recurrence] = {}
@@ -173,6 +212,8 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> None:
         """`run` on another thread, which then calls `callback(results, user_data, error message or "")`."""
+        from argand.session.shell import background
+
         names = output_names if isinstance(output_names, str | None) else list(output_names)
         feeds = self.router.feeds.complete(input_feed)
         background.start(lambda: self.run(names, feeds, run_options), callback, user_data)
@@ -194,7 +235,7 @@ class InferenceSession:
         return self._outputs.copy()
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return node_args(self.router.graph, loading.overridable(self._model))
+        return node_args(self.router.graph, overridable(self.router.model))
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
         return [self._chosen.memory] * len(self.router.graph.required)
@@ -203,7 +244,7 @@ class InferenceSession:
         return [self._chosen.memory] * len(self.router.graph.outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata.of(self._model)
+        return ModelMetadata.of(self.router.model)
 
     def get_session_options(self) -> SessionOptions:
         return copy.copy(self._sess_options)
@@ -213,7 +254,7 @@ class InferenceSession:
         return "\n".join(map(str, self.router.work()))
 
     def __repr__(self) -> str:
-        return f"InferenceSession({self._model_path or self._model.graph.name!r})"
+        return f"InferenceSession({self._model_path or self.router.graph.name!r})"
 
     # Providers
 
@@ -252,8 +293,30 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         made_on_opening = ("router", "_chosen", "_outputs", "_recurrences", "_own_call", "_profiler")
-        return {name: value for name, value in vars(self).items() if name not in made_on_opening}
+        state = {name: value for name, value in vars(self).items() if name not in made_on_opening}
+        return state | {"_model": self._model.in_memory()} if isinstance(self._model, ModelSource) else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _profiler=None)
         self._open(self._requests)
+
+
+# A warm start is spared the imports of these.
+
+
+def _catalogue(domains: Iterable[Domain]) -> Catalogue:
+    from argand.ops.catalogue import Catalogue
+
+    return Catalogue(domains)
+
+
+def _profiler(prefix: str) -> Profiler:
+    from argand.session.shell.profiling import Profiler
+
+    return Profiler(prefix)
+
+
+def _inferred_shapes(graph: Graph) -> Mapping[str, Sequence[Any]]:
+    from argand.model.inference import inferred_shapes
+
+    return inferred_shapes(graph)

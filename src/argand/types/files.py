@@ -1,7 +1,6 @@
 """Writing a file whole or not at all, and noticing that a mapped one has changed."""
 
 import mmap
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +17,8 @@ def drafted(path: Path) -> Iterator[Path]:
 
     Any other file that is written beside the draft moves too, and first.
     """
+    import tempfile  # A warm start is spared it.
+
     try:
         with tempfile.TemporaryDirectory(prefix=".argand-", dir=path.parent) as folder:
             draft = Path(folder, path.name)

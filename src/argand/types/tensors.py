@@ -15,10 +15,9 @@ import numpy as np
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.dtypes import DType
-from argand.types.errors import InvalidArgument
+from argand.types.errors import Fail, InvalidArgument
 from argand.types.specs import TensorSpec
 
-_BY_NAME = {dtype.name: dtype for dtype in dtypes.ALL}
 DLPACK_CPU = 1
 
 
@@ -33,7 +32,7 @@ def is_tensor(value: Any) -> bool:
 
 def is_numeric(value: Any) -> bool:
     """Whether it is a tensor of a dtype that a device holds."""
-    return is_tensor(value) and dtype_of(value) in dtypes.NATIVE_OR_COMPLEX
+    return is_tensor(value) and dtypes.is_native_or_complex(dtype_of(value))
 
 
 def in_place(value: Any) -> Any:
@@ -56,7 +55,7 @@ def dtype_of(tensor: Any) -> DType:
 @functools.cache
 def from_torch(theirs: Any) -> DType | None:
     """The two libraries name their dtypes alike."""
-    return _BY_NAME.get(str(theirs).removeprefix("torch."))
+    return dtypes.named(str(theirs).removeprefix("torch."))
 
 
 def spec_of(tensor: Any) -> TensorSpec:
@@ -105,6 +104,18 @@ def _text(item: Any) -> str | bytes:
 
 def zeros(shape: Sequence[int], dtype: DType) -> Array:
     return np.full(shape, "", dtype) if dtype == dtypes.STRING else np.zeros(shape, dtype)
+
+
+def owned(value: Any) -> Any:
+    """A copy that shares nothing with feeds, constants or other results, in C order."""
+    if isinstance(value, list):
+        return [owned(item) for item in value]
+    if isinstance(value, dict):
+        return {key: owned(item) for key, item in value.items()}
+    try:
+        return np.array(value, order="C") if isinstance(value, np.ndarray) else value
+    except MemoryError as error:  # Until now it was a broadcast view, which took no memory.
+        raise Fail(f"an output does not fit in memory: {error}") from None
 
 
 def to_host(value: Any) -> Any:

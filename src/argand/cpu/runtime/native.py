@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import enum
-
-from argand.cpu.runtime.workspace import Status, Word
+from argand.cpu.runtime.workspace import LINE, Pool, Status, Word
 from argand.llvm.language import (
     Module,
     Pointer,
@@ -28,37 +26,12 @@ from argand.types import limits
 from argand.types.dtypes import INT32, INT64
 
 WORDS = PointerTo(INT64)
-MOST_THREADS = 256
-EXPORTS = ("argand_reserve", "argand_release", "argand_now", "argand_parallel", "argand_stop_pool")
 
 _SPINS = 8192
 """How often an idle worker looks for work before it sleeps: about 0.2 ms, enough between kernels."""
 
 _ADVISE_HUGE_PAGES = 14
 _CHUNKS_PER_THREAD = 16
-_LINE = 16
-"""Words that keep two others from sharing a cache line, or a pair of them."""
-
-
-class Pool(enum.IntEnum):
-    """The words of a pool, which begins as zeros. What threads contend for has a cache line to itself."""
-
-    FINISHED = 16
-    FUNCTION = 32
-    FRAME = 33
-    TASKS = 34
-    CHUNKS = 35
-    BUSY = 48
-    WORKERS = 49
-    NUMBERED = 50
-    SLEEPERS = 64
-    CLOSING = 65
-    MUTEX = 80
-    CONDITION = 96
-    HANDLES = 112
-    TICKETS = 112 + MOST_THREADS
-    """Each thread's share of the open job: the ends of a range of chunks, and how many threads may help."""
-    SIZE = TICKETS + _LINE * MOST_THREADS
 
 
 def define_runtime(module: Module, target: Target, exported: bool) -> None:
@@ -105,7 +78,7 @@ def _define_clock(module: Module, exported: bool) -> None:
 
 
 def _ticket(pool: Pointer, thread: Var) -> Pointer:
-    return pool + (thread * _LINE + Pool.TICKETS)
+    return pool + (thread * LINE + Pool.TICKETS)
 
 
 def _has_work(ticket: Var, thread: Var | int) -> Var:

@@ -1,9 +1,16 @@
-"""The state of one run in native code: an array of 64-bit words, which begins as zeros."""
+"""The state of one run in native code, and of the thread pool: arrays of 64-bit words that begin as zeros."""
 
 from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
+
+MOST_THREADS = 256
+EXPORTS = ("argand_reserve", "argand_release", "argand_now", "argand_parallel", "argand_stop_pool")
+"""The runtime's functions."""
+
+LINE = 16
+"""Words that keep two others from sharing a cache line, or a pair of them."""
 
 
 class Word(enum.IntEnum):
@@ -26,6 +33,36 @@ class Word(enum.IntEnum):
     SCRATCH = 11
     """The slot of the threads' scratch memory. A slot is two words: an address and a capacity."""
     PORTS = 13
+
+
+class Own(enum.IntEnum):
+    """The words of a workspace that are the caller's, if that is Python."""
+
+    ENTRY = Word.HOST
+    THREAD_STATE = Word.HOST + 1
+    NEXT_POLL = Word.HOST + 2
+    STOP_CHECK = Word.HOST + 3
+
+
+class Pool(enum.IntEnum):
+    """The words of a pool. What threads contend for has a cache line to itself."""
+
+    FINISHED = 16
+    FUNCTION = 32
+    FRAME = 33
+    TASKS = 34
+    CHUNKS = 35
+    BUSY = 48
+    WORKERS = 49
+    NUMBERED = 50
+    SLEEPERS = 64
+    CLOSING = 65
+    MUTEX = 80
+    CONDITION = 96
+    HANDLES = 112
+    TICKETS = 112 + MOST_THREADS
+    """Each thread's share of the open job: the ends of a range of chunks, and how many threads may help."""
+    SIZE = TICKETS + LINE * MOST_THREADS
 
 
 class Status(enum.IntEnum):

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import jinja2
 
-from argand.cpu.runtime.native import MOST_THREADS, Pool
-from argand.cpu.runtime.workspace import Status, Word
+from argand.cpu.runtime.workspace import MOST_THREADS, Pool, Status, Word
 from argand.deploy.build.interface import Api, LibraryPort
 from argand.deploy.build.names import literal
 from argand.engine import checks

@@ -107,7 +107,8 @@ class Port:
             raise Misfit(
                 f"input {label} takes {spec}, and cannot be made from what is given: {error}"
             ) from None
-        if actual.dtype not in dtypes.ALL or (spec.dtype is not None and actual.dtype != spec.dtype):
+        assert actual.dtype is not None
+        if not dtypes.is_onnx(actual.dtype) or (spec.dtype is not None and actual.dtype != spec.dtype):
             raise Misfit(f"input {label} takes {spec}, and is given {actual}. {_dtype_cure(actual, spec)}")
         if not _has_shape(tuple(tensor.shape), spec.shape):
             raise Misfit(f"input {label} takes {spec}, and is given {actual}: {_shape_fault(actual, spec)}")

@@ -14,13 +14,12 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from argand.engine import DeviceEngine, Engine
-from argand.interpret import Interpreter, owned
-from argand.model import Graph, Model
+from argand.engine import CpuBackend, Engine
+from argand.engine.subject import Subject
 from argand.model.declared import DeclaredShapes
+from argand.model.graph import Graph, Model
 from argand.model.signature import Signature, flat_signature, signature_of
 from argand.program.backend import Backend, Work
-from argand.rewrite import keep_wide, optimise, prune
 from argand.session.core.feeds import Feeds, did_you_mean, listed
 from argand.session.core.ports import Port, is_scalar
 from argand.session.core.preview import preview
@@ -49,6 +48,18 @@ class Timer(Protocol):
     def of_interpreter(self, graph: Graph) -> Compute: ...
 
 
+class Origin(Protocol):
+    """What can give a model again and again. It pickles."""
+
+    @property
+    def is_heavy(self) -> bool: ...
+
+    @property
+    def is_at_hand(self) -> bool: ...
+
+    def bound(self) -> Model: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Route:
     ports: tuple[Port, ...]
@@ -71,6 +82,7 @@ class Router:
     """A bound model, ready to run: on a back end, or with none, on its NumPy kernels.
 
     With `takes_tensors`, callers may give PyTorch's tensors where they lie, and may get such tensors back.
+    With an `origin`, which serves only the CPU, the model is an outline, and the whole is read at need.
     """
 
     def __init__(
@@ -79,11 +91,16 @@ class Router:
         backend: Backend | None = None,
         takes_tensors: bool = False,
         timer: Timer | None = None,
+        origin: Origin | None = None,
     ) -> None:
         self.graph = graph = model.graph
         self.fingerprint = model.fingerprint
         self._backend, self._takes_tensors, self._timer = backend, takes_tensors, timer
-        self._model = model
+        self.model, self._origin = model, origin
+        # A user's operator may change while the file stays the same, so its code is found by its program.
+        self._is_fixed = not any(node.call and not node.call.built_in for node in graph.walk())
+        if isinstance(backend, CpuBackend):
+            backend.knows_programs = not self._is_fixed
         has_maps = any(_holds_map(graph.specs.get(name)) for name in graph.inputs)
         self.hosted: Callable[[Any], Any] | None = _hosted if has_maps or takes_tensors else None
         """What makes results ready for a caller, unless they are so already."""
@@ -94,7 +111,7 @@ class Router:
     @functools.cached_property
     def signature(self) -> Signature:
         """Read when first needed, so that `run` serves a file whose graph was edited after its export."""
-        return signature_of(self._model) or flat_signature(self.graph)
+        return signature_of(self.model) or flat_signature(self.graph)
 
     @functools.cached_property
     def feeds(self) -> Feeds:
@@ -174,7 +191,12 @@ class Router:
         for route in (self.main, *self._routes.values()):
             if work := route.work():
                 return work
-        return preview(self.main.ports, lambda: self._engine(self._variant(self.graph.outputs, frozenset())))
+        return preview(self.main.ports, lambda: self._engine(self.graph.outputs, frozenset()))
+
+    def has_cached_all(self) -> bool:
+        """Whether the disk cache took every plan that was made."""
+        cache = self._backend.cache if isinstance(self._backend, CpuBackend) else None
+        return bool(cache and cache.has_kept_all)
 
     def _opens(self, name: str, value: Any) -> bool:
         """Whether a feed overrides a default, or gives a scalar input axes, which ORT allows."""
@@ -184,57 +206,72 @@ class Router:
         return has_axes and is_scalar(self.graph.specs.get(name))
 
     def _built(self, outputs: tuple[str, ...], opened: frozenset[str]) -> Route:
-        graph = self._variant(outputs, opened)
+        graph = _variant(self.graph, outputs, opened)
         if self._backend:
-            engine = self._engine(graph, self._identity(outputs, opened))
+            engine = self._engine(outputs, opened, self._identity(outputs, opened))
             compute, work = self._timer.of_engine(engine) if self._timer else engine.run, engine.work
         else:
-            compute, work = self._interpreter(
-                keep_wide(graph if outputs is self.graph.outputs else prune(graph))
-            )
+            compute, work = self._interpreter(graph)
         return Route(tuple(self._port(graph, name) for name in graph.inputs), outputs, compute, work)
 
-    def _variant(self, outputs: tuple[str, ...], opened: frozenset[str]) -> Graph:
-        whole = self.graph
-        scalars = {
-            name: TensorSpec(dtype_of(whole.specs[name]))
-            for name in opened
-            if is_scalar(whole.specs.get(name))
-        }
-        return replace(
-            whole,
-            inputs=tuple(name for name in whole.inputs if name in opened or name not in whole.constants),
-            outputs=outputs,
-            constants={name: array for name, array in whole.constants.items() if name not in opened},
-            specs={**whole.specs, **scalars},
-        )
-
-    def _engine(self, graph: Graph, identity: str = "") -> Engine:
+    def _engine(self, outputs: tuple[str, ...], opened: frozenset[str], identity: str = "") -> Engine:
         assert self._backend
+        graph = _variant(self.graph, outputs, opened)
+        if origin := self._origin:
+            subject = Subject(graph, functools.partial(_read, origin, outputs, opened), origin.is_heavy)
+            if origin.is_at_hand:
+                subject.graph()
+            return Engine(subject, self._backend, identity, self.model.mapped)
+        from argand.engine.device import DeviceEngine
+        from argand.rewrite import optimise
+
         kind = DeviceEngine if self._takes_tensors else Engine
         return kind(
-            optimise(graph, not self._backend.rounds_halves), self._backend, identity, self._model.mapped
+            optimise(graph, not self._backend.rounds_halves), self._backend, identity, self.model.mapped
         )
 
     def _interpreter(self, graph: Graph) -> tuple[Compute, Callable[[], list[Work]]]:
+        from argand.interpret import Interpreter
+        from argand.rewrite import keep_wide, prune
+
+        graph = keep_wide(graph if graph.outputs is self.graph.outputs else prune(graph))
         run = self._timer.of_interpreter(graph) if self._timer else Interpreter(graph).run
         work = [Work(f"All {len(graph.nodes)} nodes run on their NumPy kernels, as ORT_DISABLE_ALL asks.")]
         declared = DeclaredShapes(graph)
 
         def compute(values: Sequence[Any]) -> list[Any]:
             declared.check(results := run(values))
-            return owned(results)
+            return tensors.owned(results)
 
         return compute, work.copy
 
     def _identity(self, outputs: tuple[str, ...], opened: frozenset[str]) -> str:
-        """What keys the disk cache. A user's operator may change while the file stays the same."""
-        if not self.fingerprint or any(node.call and not node.call.built_in for node in self.graph.walk()):
+        """What the disk cache lists a route's plans under."""
+        if not self.fingerprint or not self._is_fixed:
             return ""
         return hashlib.sha256(ascii((self.fingerprint, outputs, sorted(opened))).encode()).hexdigest()
 
     def _port(self, graph: Graph, name: str) -> Port:
         return Port(name, graph.specs.get(name), self._takes_tensors and bool(self._backend))
+
+
+def _variant(whole: Graph, outputs: tuple[str, ...], opened: frozenset[str]) -> Graph:
+    scalars = {
+        name: TensorSpec(dtype_of(whole.specs[name])) for name in opened if is_scalar(whole.specs.get(name))
+    }
+    return replace(
+        whole,
+        inputs=tuple(name for name in whole.inputs if name in opened or name not in whole.constants),
+        outputs=outputs,
+        constants={name: array for name, array in whole.constants.items() if name not in opened},
+        specs={**whole.specs, **scalars},
+    )
+
+
+def _read(origin: Origin, outputs: tuple[str, ...], opened: frozenset[str]) -> Graph:
+    from argand.rewrite import optimise
+
+    return optimise(_variant(origin.bound().graph, outputs, opened))
 
 
 def _kept(cache: dict[Any, T], key: Any, value: T, most: int) -> T:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from argand.interpret import owned
 from argand.session.core.routes import Router
 from argand.session.shell.options import RunOptions, control_of
 from argand.session.shell.values import OrtValue, element_dtype
@@ -92,7 +91,7 @@ class IOBinding:
         return list(self._results.values())
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return owned([result.value() for result in self._results.values()])
+        return tensors.owned([result.value() for result in self._results.values()])
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()

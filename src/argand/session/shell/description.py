@@ -6,8 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from argand.model import Graph, Model
-from argand.model.inference import inferred_shapes
+from argand.model.graph import FIRST_IR_WITH_DEFAULTS, Graph, Model
 from argand.types import dtypes
 from argand.types.dtypes import DType
 from argand.types.specs import DeclaredDim, MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, shape_of
@@ -42,10 +41,16 @@ def node_args(graph: Graph, names: Iterable[str]) -> list[NodeArg]:
     return [NodeArg(name, graph.specs.get(name)) for name in names]
 
 
-def output_args(graph: Graph) -> list[NodeArg]:
+def output_args(graph: Graph, infer: Callable[[], Mapping[str, Sequence[DeclaredDim]]]) -> list[NodeArg]:
     """Most callers want only the names, so shapes are not inferred until one is asked for."""
-    inferred = functools.cache(functools.partial(inferred_shapes, graph))
+    inferred = functools.cache(infer)
     return [NodeArg(name, graph.specs.get(name), inferred) for name in graph.outputs]
+
+
+def overridable(model: Model) -> list[str]:
+    if model.ir_version < FIRST_IR_WITH_DEFAULTS:
+        return []
+    return [name for name in model.graph.inputs if name in model.graph.constants]
 
 
 def type_name(spec: Spec | None) -> str:

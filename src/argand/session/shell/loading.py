@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,36 +13,32 @@ import onnx
 
 from argand.interpret import owned
 from argand.model import Graph, Model, Source, read_model
-from argand.model.external import Supplied
+from argand.model.files import ModelFiles
 from argand.model.graph import FIRST_IR_WITH_DEFAULTS
 from argand.model.save import save_model
 from argand.ops.catalogue import Catalogue
 from argand.rewrite.simplify import simplify
 from argand.session.core.ports import Port
-from argand.session.shell.options import GraphOptimizationLevel, SessionOptions
+from argand.session.shell.description import overridable
+from argand.session.shell.options import GraphOptimizationLevel, SessionOptions, supplied_by
 from argand.types import dtypes, tensors
 from argand.types.specs import DeclaredDim, TensorSpec
 
-_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
-
 
 def load(source: Source, options: SessionOptions) -> Model:
+    return read(ModelFiles(source, supplied_by(options)), options)
+
+
+def read(files: ModelFiles, options: SessionOptions, warn: Callable[[str], None] = warnings.warn) -> Model:
     """The model, unbound, with what the options change. Its fingerprint covers those changes."""
-    model = read_model(source, _supplied(options))
+    model = read_model(files)
     if model.ir_version > onnx.IR_VERSION:
-        warnings.warn(
+        warn(
             f"the model has IR version {model.ir_version}, and the newest known is {onnx.IR_VERSION}. "
-            "Whatever that version added is passed over",
-            stacklevel=3,
+            "Whatever that version added is passed over"
         )
     model = _with_initializers(model, options._initializers)
     return with_sizes(model, options)
-
-
-def _supplied(options: SessionOptions) -> Supplied:
-    folder = options._config.get(_FOLDER_ENTRY)
-    weights = {name: tensors.as_array(value).tobytes() for name, value in options._initializers.items()}
-    return Supplied(Path(folder).absolute() if folder else None, options._external_files, weights)
 
 
 def _with_initializers(model: Model, given: Mapping[str, Any]) -> Model:
@@ -79,12 +75,6 @@ def with_sizes(model: Model, options: SessionOptions) -> Model:
 def _changed(model: Model, graph: Graph, change: object) -> Model:
     digest = hashlib.sha256(ascii((model.fingerprint, change)).encode()).hexdigest()
     return replace(model, graph=graph, fingerprint=model.fingerprint and digest)
-
-
-def overridable(model: Model) -> list[str]:
-    if model.ir_version < FIRST_IR_WITH_DEFAULTS:
-        return []
-    return [name for name in model.graph.inputs if name in model.graph.constants]
 
 
 def save_optimised(model: Model, bound: Graph, catalogue: Catalogue, options: SessionOptions) -> None:

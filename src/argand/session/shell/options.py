@@ -8,10 +8,15 @@ import numbers
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from argand.ops import Domain
+from argand.model.external import Supplied
+from argand.types import tensors
 from argand.types.errors import Fail, InvalidArgument
+
+if TYPE_CHECKING:
+    from argand.ops import Domain
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -201,6 +206,12 @@ class RunOptions:
 def providers_of(options: SessionOptions) -> list[tuple[str, Mapping[str, Any]]]:
     """Those that `add_provider` was given. ORT's class has no method that tells them."""
     return options._providers
+
+
+def supplied_by(options: SessionOptions) -> Supplied:
+    folder = options._config.get("session.model_external_initializers_file_folder_path")
+    weights = {name: tensors.as_array(value).tobytes() for name, value in options._initializers.items()}
+    return Supplied(Path(folder).absolute() if folder else None, options._external_files, weights)
 
 
 def control_of(options: RunOptions | None) -> tuple[ctypes.c_int32 | None, bool]:

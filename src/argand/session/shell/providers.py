@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -51,7 +50,9 @@ def get_available_providers() -> list[str]:
 
 
 def get_build_info() -> str:
-    argand, llvmlite = map(importlib.metadata.version, ("argand", "llvmlite"))
+    from importlib.metadata import version
+
+    argand, llvmlite = map(version, ("argand", "llvmlite"))
     return f"Argand {argand}, on llvmlite {llvmlite}"
 
 

@@ -194,7 +194,7 @@ def element_dtype(element_type: Any) -> DType:
         )
     except (ValueError, TypeError) as error:
         raise InvalidArgument(f"{element_type!r} is not an element type: {error}") from None
-    if dtype not in dtypes.ALL:
+    if not dtypes.is_onnx(dtype):
         raise InvalidArgument(f"ONNX has no element type for {dtype}")
     return dtype
 

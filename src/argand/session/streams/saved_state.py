@@ -60,7 +60,7 @@ def _dumped(value: Any, data: bytearray, owner: str) -> Any:
         return {type(value).__name__: [_dumped(item, data, owner) for item in value]}
     if isinstance(value, dict):
         return {"dict": [[_dumped(part, data, owner) for part in item] for item in value.items()]}
-    if not isinstance(value, np.ndarray | np.generic) or dtypes.as_dtype(value.dtype) not in dtypes.ALL:
+    if not isinstance(value, np.ndarray | np.generic) or not dtypes.is_onnx(dtypes.as_dtype(value.dtype)):
         raise InvalidArgument(
             f"the state of {owner!r} holds a {type(value).__name__}, which cannot be saved. "
             "Keep it as arrays, numbers and strings, or lists and dicts of those"

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
-from argand.interpret import owned
 from argand.ops.framework.isolation import detached
 from argand.ops.framework.state import State, kept_by
 from argand.session.core.calling import as_complex, complex_admitter
@@ -204,7 +203,7 @@ class _Snapshot(dict[str, Any]):
 
 def _copied(value: Any) -> Any:
     """A copy of any value, on the device where it lies."""
-    return value.clone() if tensors.is_torch(value) else owned(value)
+    return value.clone() if tensors.is_torch(value) else tensors.owned(value)
 
 
 def _restored(session: _Session, pairs: Mapping[str, str], saved: bytes) -> Stream:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import functools
-from collections.abc import Hashable, Mapping
+import warnings
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,10 +27,10 @@ from argand.types.specs import Spec, TensorSpec, dtype_of
 _PLAIN = frozenset({int, float, str, tuple})
 
 
-def bind(model: Model, catalogue: Catalogue) -> Model:
+def bind(model: Model, catalogue: Catalogue, warn: Callable[[str], None] = warnings.warn) -> Model:
     """The model with no function calls and no Constant nodes, and with every node's `call` set."""
-    warn_of_later_opsets(model.opsets)
-    binder = _Binder(model, catalogue)
+    warn_of_later_opsets(model.opsets, warn)
+    binder = _Binder(model, catalogue, warn)
     return replace(model, graph=binder.graph(binder.inliner.flat(model.graph), _Types(), 0))
 
 
@@ -74,8 +75,8 @@ class _Scope:
 
 
 class _Binder:
-    def __init__(self, model: Model, catalogue: Catalogue) -> None:
-        self.catalogue = catalogue
+    def __init__(self, model: Model, catalogue: Catalogue, warn: Callable[[str], None]) -> None:
+        self.catalogue, self._warn = catalogue, warn
         self.inliner = Inliner(model, keep=functools.partial(has_kernel, catalogue))
         self._built_in = Catalogue()
         self._find = functools.cache(Catalogue.find)
@@ -174,7 +175,7 @@ class _Binder:
             raise
         if bound and operator.domain.built_in:
             _check_outputs(node, bound)
-        warn_of_faults(node, inputs)
+        warn_of_faults(node, inputs, self._warn)
         scope.nodes.append((replace(node, attributes=attributes) if bound else node).with_call(call))
         for position, (name, implied) in enumerate(zip(node.outputs, outputs)):
             if name:
