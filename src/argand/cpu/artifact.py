@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from argand.types.arrays import Array
@@ -24,6 +24,12 @@ class Manifest:
     """The node and the message of each."""
     kernels: list[tuple[str, list[str]]]
     """What each does, and the nodes that it stands for."""
+    donations: list[tuple[int, int, int | None, int]] = field(default_factory=list)
+    """The fields of each `schedule.ir.Donation`."""
+
+    def shape_word(self, output: int) -> int:
+        """Where the workspace has the first size of an output."""
+        return self.regions["shapes"] + sum(len(port["shape"]) for port in self.outputs[:output])
 
 
 @dataclass(frozen=True)

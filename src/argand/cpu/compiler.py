@@ -42,6 +42,7 @@ def compile_schedule(
         places,
         [(verify.origin, verify.check.message or f"{verify.check.condition}") for verify in entry.checks],
         [(describe(launch.kernel), list(filter(None, launch.origins))) for launch in entry.launches],
+        [(each.input, each.output, each.axis, each.extra) for each in schedule.donations],
     )
     text = run_passes(module, [Pass("llvm", str, optional=False, show=str, faults=lambda _: ())])
     return Artifact(manifest, jit.compile_object(text, target, rename), blocks)

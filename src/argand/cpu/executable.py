@@ -32,6 +32,9 @@ class _Sizes(NamedTuple):
 
 
 class CpuExecutable:
+    flushes_denormals = False
+    """To be set before the first run."""
+
     def __init__(self, artifact: Artifact, threads: int, runtime: Mapping[str, int] | None = None) -> None:
         """`runtime` gives the addresses of functions to call in place of the runtime's own."""
         self.artifact, self._threads = artifact, threads
@@ -63,8 +66,7 @@ class CpuExecutable:
             outputs = [self._empty(shape, dtype) for shape, dtype in wanted]
             if status := self._call(workspace, given, *inputs, *outputs):
                 if status == Status.NOT_CONTIGUOUS:
-                    plain = [np.require(x, requirements=["C", "A", "E"]) for x in inputs]
-                    status = self._call(workspace, given, *plain, *outputs)
+                    status = self._call_on_copies(workspace, given, inputs, outputs)
                 self._check(status, workspace)
             for place in self._internal:
                 outputs[place] = self._copy_out(place, workspace)
@@ -81,10 +83,17 @@ class CpuExecutable:
             Work(what, nodes, float(time)) for (what, nodes), time in zip(self._manifest.kernels, seconds)
         ]
 
+    def _call_on_copies(
+        self, workspace: Array, given: Array, inputs: Sequence[Any], outputs: list[Any]
+    ) -> int:
+        plain = [np.require(x, requirements=["C", "A", "E"]) for x in inputs]
+        return self._call(workspace, given, *plain, *outputs)
+
     def _new_workspace(self) -> Array:
         workspace = self._host.workspace(
             self._regions.end, self._entry, self._table.ctypes.data, self._threads
         )
+        workspace[Word.FLUSHES] = self.flushes_denormals
         self._workspaces.append(workspace)
         return workspace
 

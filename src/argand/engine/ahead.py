@@ -191,6 +191,7 @@ class _Planner:
             values = {name: Value(x.dtype, x.shape, x) for name, x in constants.items() if name in outputs}
             values.update(zip(cut.inputs + cut.outputs, program.inputs + program.outputs))
             program.outputs = tuple(values[name] for name in outputs)
+            program.donated = {list(outputs).index(cut.outputs[y]): x for y, x in program.donated.items()}
             faults = [
                 f"output {name!r}: its type changes to {value}"
                 for (name, spec), value in zip(outputs.items(), program.outputs)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from argand.cpu.artifact import Artifact
 from argand.cpu.cache import Cache, shared
+from argand.cpu.donation import DonatingExecutable
 from argand.cpu.executable import CpuExecutable
 from argand.cpu.guarded import GuardedExecutable, guarded_side
 from argand.cpu.runtime.cores import available_cores
@@ -25,6 +26,7 @@ class CpuBackend:
     """
 
     rounds_halves = False
+    flushes_denormals = False
 
     def __init__(
         self, threads: int = 0, isa: str | None = None, timed: bool = False, direct: bool = False
@@ -65,9 +67,19 @@ class CpuBackend:
         return artifact if apart else shared(artifact, stored=bool(self.cache))
 
     def load(self, artifact: Artifact) -> CpuExecutable:
-        if self._guarded:
-            return GuardedExecutable(artifact, self.threads, self._guarded)
-        return CpuExecutable(artifact, self.threads)
+        kind = DonatingExecutable if artifact.manifest.donations else CpuExecutable
+        executable = (
+            GuardedExecutable(artifact, self.threads, self._guarded)
+            if self._guarded
+            else kind(artifact, self.threads)
+        )
+        executable.flushes_denormals = self.flushes_denormals
+        return executable
+
+    @property
+    def takes_donations(self) -> bool:
+        """Guarded inputs cannot be written."""
+        return not self._guarded
 
 
 def object_code(program: Program, target: Target, rename: Renaming) -> Artifact:

@@ -143,4 +143,4 @@ def _remainder(later: Sequence[int], graph: Graph) -> Graph:
     """The nodes that wait, as a graph whose inputs are all that they need."""
     constants = {name: array for name, array in graph.constants.items() if name not in graph.inputs}
     rest = replace(graph, inputs=(), nodes=tuple(graph.nodes[at] for at in later), constants=constants)
-    return replace(rest, inputs=rest.captures)
+    return replace(rest, inputs=rest.captures, donated={})

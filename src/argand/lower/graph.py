@@ -13,13 +13,14 @@ import numpy as np
 from argand.interpret.interpreter import as_subgraph
 from argand.lower.cut import Cut
 from argand.model import Graph, Node
+from argand.model.donation import LEAST_BYTES
 from argand.ops.framework.kernel import Mismatch
 from argand.ops.own.complex import Interleaved
 from argand.program import Decline, Value, constant
 from argand.program.builder import Check, Trace, building, current, prune
 from argand.program.graph import Array, Program
 from argand.rewrite.fold import evaluate
-from argand.types import dtypes, interrupt
+from argand.types import dims, dtypes, interrupt
 
 LOWERING_ERRORS = (Decline, Mismatch, ValueError, IndexError, MemoryError, OverflowError)
 """How a lowering says that it does not suit a node, or that the node does not suit its inputs."""
@@ -57,8 +58,23 @@ def lower(
                 s for s in program.steps if isinstance(s.primitive, Check) and s.primitive.message is None
             )
             cut.compiled = bool(cut.outputs) or any(guards)
+            program.donated = _donated(graph, program, cut)
             return prune(program), cut
         pinned |= {made[name]: "its result has no native form, and is needed outside" for name in stuck}
+
+
+def _donated(graph: Graph, program: Program, cut: Cut) -> dict[int, int]:
+    """Those that are large, or grow. NumPy's nodes might see the writes, so a graph with any has none."""
+    donated = {}
+    for name, output in graph.donated.items() if not cut.interpreted else ():
+        if name in cut.inputs and output in cut.outputs and name not in cut.complex:
+            place, source = cut.inputs.index(name), cut.outputs.index(output)
+            state, result = program.inputs[place], program.outputs[source]
+            grows = not dims.is_static(state.shape) and dims.nonnegative(result.size - state.size)
+            is_large = dims.hint(state.size) * state.dtype.itemsize >= LEAST_BYTES
+            if is_large or (grows and not dims.same(result.size, state.size)):
+                donated[source] = place
+    return donated
 
 
 def _interleaved(z: Value) -> Interleaved:

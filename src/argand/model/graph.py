@@ -86,6 +86,8 @@ class Graph:
     specs: Mapping[str, Spec] = field(default_factory=dict)
     """The declared types, and once the model is bound, the dtypes that follow from them."""
     name: str = "graph"
+    donated: Mapping[str, str] = field(default_factory=dict)
+    """For some inputs, the output that may take over its memory."""
 
     @cached_property
     def required(self) -> tuple[str, ...]:

@@ -49,6 +49,8 @@ class _Walk:
         match x:
             case tuple() | list():
                 return list(x)
+            case dict():
+                return list(x.items())
             case Value():
                 return [x.dtype, x.shape, x.known]
             case np.ndarray() if x.dtype == object:

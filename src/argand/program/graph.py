@@ -182,6 +182,8 @@ class Block:
     inputs: tuple[Value, ...] = ()
     steps: list[Step] = field(default_factory=list)
     outputs: tuple[Value, ...] = ()
+    donated: dict[int, int] = field(default_factory=dict)
+    """For some outputs of a program, the input whose memory each may take over, by their places."""
 
     def readers(self) -> Counter[Value]:
         """How often each value is read, as an input of a step or as an output."""

@@ -55,7 +55,7 @@ def _symbols_of(primitive: Primitive) -> Sequence[dims.Symbol]:
 
 def _rebuild(block: Block, rule: Rule, renamed: dict[Value, Value], trace: Trace | None = None) -> Block:
     with building(trace) as new:
-        new.inputs = block.inputs
+        new.inputs, new.donated = block.inputs, block.donated
         for step in block.steps:
             current().trace.origin = step.origin
             primitive, inputs = step.primitive, [renamed.get(value, value) for value in step.inputs]

@@ -141,7 +141,19 @@ class Argument:
     buffer: Buffer
     shape: Shape
     external: bool = True
-    """Whether the caller provides the memory: for all but an output whose size depends on data."""
+    """Whether the caller provides the memory: for all but an output that is donated, or sized by data."""
+
+
+@dataclass(frozen=True)
+class Donation:
+    """An output that lies in the memory of an input, by their places. See `schedule.donation`."""
+
+    input: int
+    output: int
+    axis: int | None
+    """The time axis of a ring. With none, there is a journal."""
+    extra: int = 0
+    """The first of the outputs that it adds after the program's own."""
 
 
 @dataclass(eq=False)
@@ -152,6 +164,7 @@ class Schedule:
     homes: dict[Buffer, tuple[int, int]] = field(default_factory=dict)
     """The slot and the byte offset of each working buffer. Slot 0 holds all those of fixed size."""
     fixed_bytes: int = 0
+    donations: list[Donation] = field(default_factory=list)
 
 
 def walk(actions: Sequence[Action]) -> Iterator[Action]:

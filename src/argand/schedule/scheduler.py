@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from argand.program.builder import Check, Decline, Sizing, sized_at
 from argand.program.control import If, Loop
@@ -11,6 +12,7 @@ from argand.program.graph import Block, Program, Step, Value
 from argand.program.indexing import Gather, Measure
 from argand.program.movement import Iota, View
 from argand.program.steering import working_on
+from argand.schedule.donation import extra_outputs, take_over
 from argand.schedule.expressions import Expressions
 from argand.schedule.fusion import fuse
 from argand.schedule.ir import (
@@ -41,15 +43,23 @@ class Scheduler:
     def program(self, program: Program) -> Schedule:
         storage = self.storage
         storage.placed.update({value: fresh(value) for value in program.inputs})
-        results = [fresh(value) for value in program.outputs]
-        self._block(program, dict(enumerate(results)))
+        needs = dict(take_over(program, storage))
+        donors = {donation.output: program.inputs[donation.input] for donation in needs}
+        results = {place: fresh(value) for place, value in enumerate(program.outputs) if place not in donors}
+        self._block(program, results)
         given = dims.symbols(*(size for value in program.inputs for size in value.shape))
         inputs = [Argument(storage.placed[value].buffer, value.shape) for value in program.inputs]
         outputs = [
-            Argument(place.buffer, value.shape, dims.symbols(*value.shape) <= given)
-            for value, place in zip(program.outputs, results)
+            Argument(storage.placed[donors[place]].buffer, value.shape, external=False)
+            if place in donors
+            else Argument(results[place].buffer, value.shape, dims.symbols(*value.shape) <= given)
+            for place, value in enumerate(program.outputs)
         ]
-        return Schedule(inputs, outputs, storage.actions)
+        schedule = Schedule(inputs, outputs, storage.actions)
+        for donation, need in needs.items():
+            schedule.donations.append(replace(donation, extra=len(outputs)))
+            outputs += extra_outputs(need)
+        return schedule
 
     def _block(self, block: Block, outputs: Mapping[int, Placement]) -> None:
         """Schedule the steps, and leave some of the block's outputs, by number, in the places given."""

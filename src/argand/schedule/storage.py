@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,19 @@ from argand.program.builder import Check, compact
 from argand.program.graph import Value
 from argand.schedule.expressions import Expressions, scalar
 from argand.schedule.fusion import Fusion
-from argand.schedule.ir import Action, Buffer, Kernel, Launch, Store, Verify, extent_of
+from argand.schedule.ir import (
+    Action,
+    Apply,
+    Buffer,
+    Expr,
+    Kernel,
+    Launch,
+    Load,
+    Position,
+    Store,
+    Verify,
+    extent_of,
+)
 from argand.schedule.layout import (
     Index,
     Layout,
@@ -26,12 +38,20 @@ from argand.schedule.layout import (
 )
 from argand.schedule.nests import axes_in, new_index
 from argand.schedule.tactics import Tactics
-from argand.types import dims
+from argand.types import dims, dtypes
 
 
 def fresh(value: Value, layout: Layout | None = None) -> Placement:
     """A new buffer for a value, in C order unless another layout without gaps is given."""
     return Placement(Buffer(value.dtype, value.size), layout or dense(value.shape))
+
+
+class Journal(NamedTuple):
+    """What a run has overwritten in a donated input, in order."""
+
+    places: Buffer
+    """How many elements so far, which the caller sets to 0, and then the offset of each."""
+    before: Buffer
 
 
 class Storage:
@@ -43,7 +63,8 @@ class Storage:
         self.made: ChainMap[Hashable, Any] = ChainMap()
         """What else a tactic has put in memory, such as tables, for later steps to share."""
         self.outputs: Mapping[int, Placement] = {}
-        self._homes: dict[Value, Placement] = {}
+        self.homes: dict[Value, Placement] = {}
+        self.journals: dict[Buffer, Journal] = {}
 
     @contextmanager
     def nested(self) -> Iterator[list[Action]]:
@@ -99,11 +120,25 @@ class Storage:
         self.copy(value, place := fresh(value))
         return place
 
+    def note_writes(self, target: Load, index: Index, shape: dims.Shape, origins: Iterable[str]) -> None:
+        """Journal the elements that are about to be written. That also checks their indices beforehand."""
+        if not (journal := self.journals.get(target.buffer)):
+            return
+        entry = journal.before.size + dense(shape)(index)
+        offset: Expr = Position(target.offset)
+        if target.shift:
+            offset = Apply("add", (offset, target.shift), dtypes.INT64)
+        journal.before.size += dims.product(shape)
+        journal.places.size = journal.before.size + 1
+        self.loops(index, [Store(journal.before, entry, target)], origins)
+        self.loops(index, [Store(journal.places, entry + 1, offset)], origins)
+        self.loops((), [Store(journal.places, 0, Position(journal.before.size))], origins)
+
     def home(self, value: Value, natural: Layout) -> Placement:
         """Where to make a value: inside its destination, or else in a new buffer with the natural layout."""
-        if value not in self._homes:
-            self._homes[value] = self._choose_home(value, natural)
-        return self._homes[value]
+        if value not in self.homes:
+            self.homes[value] = self._choose_home(value, natural)
+        return self.homes[value]
 
     def _choose_home(self, value: Value, natural: Layout) -> Placement:
         if value.step and isinstance(value.step.primitive, self.tactics.in_c_order):

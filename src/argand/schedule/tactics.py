@@ -23,5 +23,7 @@ class Tactics:
     """Those that read each element of their inputs many times, and so want them stored."""
     in_c_order: tuple[type, ...] = ()
     """Those whose results do not follow the layout of their operands."""
+    in_place: tuple[type, ...] = ()
+    """Those that write to the memory of their first input, and call `Storage.note_writes` before."""
     repeatable: tuple[type, ...] = ()
     """The kinds of map that cost so little that every reader works them out anew."""

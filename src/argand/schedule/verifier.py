@@ -13,7 +13,8 @@ from argand.types.dims import Dim, Symbol
 def faults(schedule: ir.Schedule) -> Iterator[str]:
     given = {end.buffer for end in schedule.inputs}
     symbols = dims.symbols(*(size for end in schedule.inputs for size in end.shape))
-    yield from _faults(schedule.actions, set(symbols), given, set(given))
+    donated = {schedule.inputs[donation.input].buffer for donation in schedule.donations}
+    yield from _faults(schedule.actions, set(symbols), given - donated, given)
     if schedule.homes:
         yield from _overlaps(schedule)
 

@@ -47,7 +47,7 @@ def _define_call(module: Module) -> None:
             workspace[count + (Word.PORTS - 2) + place] = (sizes + _DATA).load_pointer(INT64)[place]
         workspace[Own.NEXT_POLL] = 0
         _release_python(workspace)
-        call((workspace + Own.ENTRY).load_pointer(), workspace)
+        call("argand_enter", workspace, (workspace + Own.ENTRY).load_pointer())
         _take_python(workspace)
         with when(workspace[Word.STATUS].equals(Status.STOPPED)):
             leave(Pointer("null"))  # With the exception that the poll left.

@@ -30,6 +30,9 @@ WORDS = PointerTo(INT64)
 _SPINS = 8192
 """How often an idle worker looks for work before it sleeps: about 0.2 ms, enough between kernels."""
 
+_X86_FLUSHING, _ARM_FLUSHING = 0x9FC0, 1 << 24
+"""MXCSR and FPCR that take and give denormals as zero, round to nearest, and trap nothing."""
+
 _ADVISE_HUGE_PAGES = 14
 _CHUNKS_PER_THREAD = 16
 
@@ -37,7 +40,8 @@ _CHUNKS_PER_THREAD = 16
 def define_runtime(module: Module, target: Target, exported: bool) -> None:
     _define_memory(module, target, exported)
     _define_clock(module, exported)
-    _define_claim(module)
+    _define_enter(module, target, exported)
+    _define_claim(module, target)
     _define_worker(module, target)
     _define_parallel(module, target, exported)
     _define_stop(module, exported)
@@ -77,6 +81,35 @@ def _define_clock(module: Module, exported: bool) -> None:
         leave(time[0] * 1_000_000_000 + time[1])
 
 
+def _float_mode(target: Target) -> Var:
+    """The thread's floating-point control register. On x86 it holds the flags of exceptions too."""
+    if not target.triple.startswith("x86"):
+        return call("llvm.aarch64.get.fpcr", returns=INT64)
+    call("llvm.x86.sse.stmxcsr", register := local_array(INT32, 1))
+    return register[0].to(INT64)
+
+
+def _set_float_mode(target: Target, mode: Var) -> None:
+    if not target.triple.startswith("x86"):
+        call("llvm.aarch64.set.fpcr", mode)
+        return
+    register = local_array(INT32, 1)
+    register[0] = mode.to(INT32)
+    call("llvm.x86.sse.ldmxcsr", register)
+
+
+def _define_enter(module: Module, target: Target, exported: bool) -> None:
+    # Calls function(workspace). If that is to flush denormals, the caller gets its own flags back after.
+    with module.function("argand_enter", [WORDS, PointerTo()], None, exported) as (workspace, function):
+        with when(workspace[Word.FLUSHES].equals(0)):
+            call(function, workspace)
+            leave()
+        own = _float_mode(target)
+        _set_float_mode(target, literal(_X86_FLUSHING if target.triple.startswith("x86") else _ARM_FLUSHING))
+        call(function, workspace)
+        _set_float_mode(target, own)
+
+
 def _ticket(pool: Pointer, thread: Var) -> Pointer:
     return pool + (thread * LINE + Pool.TICKETS)
 
@@ -85,7 +118,7 @@ def _has_work(ticket: Var, thread: Var | int) -> Var:
     return ((ticket & 0xFFFF) < ((ticket >> 16) & 0xFFFF)) & ((ticket >> 32) > thread)
 
 
-def _define_claim(module: Module) -> None:
+def _define_claim(module: Module, target: Target) -> None:
     # Runs chunks until none is left: its own from the front, where it meets the data that it wrote in the
     # last kernel, and then the others' from the back. A claim keeps the job's words steady.
     with module.function("argand_claim", [WORDS, INT64]) as (pool, thread):
@@ -96,6 +129,8 @@ def _define_claim(module: Module) -> None:
             stop_if(~_has_work(ticket, thread))
             chunk = select(own, ticket & 0xFFFF, ((ticket >> 16) & 0xFFFF) - 1)
             with when(share.swap_if(ticket, select(own, ticket + 1, ticket - (1 << 16)))):
+                with when((thread > 0) & done.value.equals(0)):
+                    _set_float_mode(target, pool[Pool.FLOAT_MODE])
                 tasks, chunks = pool[Pool.TASKS], pool[Pool.CHUNKS]
                 begin, end = chunk * tasks // chunks, (chunk + 1) * tasks // chunks
                 call(Pointer.at(pool[Pool.FUNCTION]), Pointer.at(pool[Pool.FRAME]), begin, end, thread)
@@ -182,6 +217,7 @@ def _define_parallel(module: Module, target: Target, exported: bool) -> None:
             chunks = minimum(tasks, threads * _CHUNKS_PER_THREAD)
             pool[Pool.FUNCTION], pool[Pool.FRAME] = function.address, frame.address
             pool[Pool.TASKS], pool[Pool.CHUNKS], pool[Pool.FINISHED] = tasks, chunks, 0
+            pool[Pool.FLOAT_MODE] = _float_mode(target)
             with loop(threads) as thread:
                 begin, end = thread * chunks // threads, (thread + 1) * chunks // threads
                 _ticket(pool, thread).store_atomically((threads << 32) | (end << 16) | begin)

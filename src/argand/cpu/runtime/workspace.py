@@ -14,7 +14,7 @@ LINE = 16
 
 
 class Word(enum.IntEnum):
-    """The first words. Whoever starts a run sets those from `THREADS` to `POLL`."""
+    """The first words. Whoever starts a run sets those from `THREADS` to `FLUSHES`."""
 
     STATUS = 0
     CHECK = 1
@@ -28,11 +28,13 @@ class Word(enum.IntEnum):
     POLL = 6
     """The address of a function of the workspace that a long run calls now and then, or 0. It may set the
     status to end the run."""
-    HOST = 7
+    FLUSHES = 7
+    """Whether `argand_enter` has the run take denormal numbers as zero."""
+    HOST = 8
     """Four words that are the caller's own."""
-    SCRATCH = 11
+    SCRATCH = 12
     """The slot of the threads' scratch memory. A slot is two words: an address and a capacity."""
-    PORTS = 13
+    PORTS = 14
 
 
 class Own(enum.IntEnum):
@@ -52,6 +54,8 @@ class Pool(enum.IntEnum):
     FRAME = 33
     TASKS = 34
     CHUNKS = 35
+    FLOAT_MODE = 36
+    """The caller's floating-point control register, which workers take over."""
     BUSY = 48
     WORKERS = 49
     NUMBERED = 50

@@ -106,6 +106,7 @@ def _scatter(site: Site, machine: Machine) -> None:
     site.storage.placed[site.final] = home
     index = new_index(updates.shape)
     target = site.pick(x, [site.at(at, index) for at in indices], home)
+    site.storage.note_writes(target, index, updates.shape, site.origins)
     value = site.at(updates, index)
     if primitive.function:
         value = Apply(primitive.function, (target, value), x.dtype)
@@ -160,4 +161,5 @@ def tactics(machine: Machine) -> Tactics:
         with_epilogues=(FFT,),
         from_memory=(MatMul,),
         in_c_order=(Padding,),
+        in_place=(Update,),
     )

@@ -173,6 +173,13 @@ class Router:
         key = outputs, opened
         return self._routes.get(key) or _kept(self._routes, key, self._built(*key), _KEPT_ROUTES)
 
+    def donating(self, donated: Mapping[str, str]) -> Route:
+        """As `main`, but these inputs are written to if they are its own results. See `cpu.donation`."""
+        if not (donated and isinstance(self._backend, CpuBackend) and self._backend.takes_donations):
+            return self.main
+        key, plain = tuple(donated.items()), (self.graph.outputs, frozenset[str]())
+        return self._routes.get(key) or _kept(self._routes, key, self._built(*plain, donated), _KEPT_ROUTES)
+
     def _selected(self, names: tuple[str, ...], alone: bool) -> Selection:
         outputs = self.graph.outputs
         for name in names:
@@ -205,20 +212,30 @@ class Router:
         has_axes = isinstance(value, list) or (tensors.is_tensor(value) and value.ndim > 0)
         return has_axes and is_scalar(self.graph.specs.get(name))
 
-    def _built(self, outputs: tuple[str, ...], opened: frozenset[str]) -> Route:
+    def _built(
+        self, outputs: tuple[str, ...], opened: frozenset[str], donated: Mapping[str, str] = {}
+    ) -> Route:
         graph = _variant(self.graph, outputs, opened)
         if self._backend:
-            engine = self._engine(outputs, opened, self._identity(outputs, opened))
+            engine = self._engine(outputs, opened, self._identity(outputs, opened, donated), donated)
             compute, work = self._timer.of_engine(engine) if self._timer else engine.run, engine.work
         else:
             compute, work = self._interpreter(graph)
         return Route(tuple(self._port(graph, name) for name in graph.inputs), outputs, compute, work)
 
-    def _engine(self, outputs: tuple[str, ...], opened: frozenset[str], identity: str = "") -> Engine:
+    def _engine(
+        self,
+        outputs: tuple[str, ...],
+        opened: frozenset[str],
+        identity: str = "",
+        donated: Mapping[str, str] = {},
+    ) -> Engine:
         assert self._backend
         graph = _variant(self.graph, outputs, opened)
         if origin := self._origin:
-            subject = Subject(graph, functools.partial(_read, origin, outputs, opened), origin.is_heavy)
+            subject = Subject(
+                graph, functools.partial(_read, origin, outputs, opened, donated), origin.is_heavy
+            )
             if origin.is_at_hand:
                 subject.graph()
             return Engine(subject, self._backend, identity, self.model.mapped)
@@ -226,9 +243,8 @@ class Router:
         from argand.rewrite import optimise
 
         kind = DeviceEngine if self._takes_tensors else Engine
-        return kind(
-            optimise(graph, not self._backend.rounds_halves), self._backend, identity, self.model.mapped
-        )
+        graph = replace(optimise(graph, not self._backend.rounds_halves), donated=donated)
+        return kind(graph, self._backend, identity, self.model.mapped)
 
     def _interpreter(self, graph: Graph) -> tuple[Compute, Callable[[], list[Work]]]:
         from argand.interpret import Interpreter
@@ -245,11 +261,13 @@ class Router:
 
         return compute, work.copy
 
-    def _identity(self, outputs: tuple[str, ...], opened: frozenset[str]) -> str:
+    def _identity(self, outputs: tuple[str, ...], opened: frozenset[str], donated: Mapping[str, str]) -> str:
         """What the disk cache lists a route's plans under."""
         if not self.fingerprint or not self._is_fixed:
             return ""
-        return hashlib.sha256(ascii((self.fingerprint, outputs, sorted(opened))).encode()).hexdigest()
+        return hashlib.sha256(
+            ascii((self.fingerprint, outputs, sorted(opened), donated)).encode()
+        ).hexdigest()
 
     def _port(self, graph: Graph, name: str) -> Port:
         return Port(name, graph.specs.get(name), self._takes_tensors and bool(self._backend))
@@ -268,10 +286,12 @@ def _variant(whole: Graph, outputs: tuple[str, ...], opened: frozenset[str]) -> 
     )
 
 
-def _read(origin: Origin, outputs: tuple[str, ...], opened: frozenset[str]) -> Graph:
+def _read(
+    origin: Origin, outputs: tuple[str, ...], opened: frozenset[str], donated: Mapping[str, str]
+) -> Graph:
     from argand.rewrite import optimise
 
-    return optimise(_variant(origin.bound().graph, outputs, opened))
+    return replace(optimise(_variant(origin.bound().graph, outputs, opened)), donated=donated)
 
 
 def _kept(cache: dict[Any, T], key: Any, value: T, most: int) -> T:

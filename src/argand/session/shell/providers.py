@@ -30,7 +30,9 @@ class Provider:
 
 def _cpu(_: Mapping[str, Any], options: SessionOptions) -> Backend:
     threads = max(options.intra_op_num_threads, 0)
-    return CpuBackend(threads, timed=options.enable_profiling, direct=options.use_deterministic_compute)
+    backend = CpuBackend(threads, timed=options.enable_profiling, direct=options.use_deterministic_compute)
+    backend.flushes_denormals = options._config.get("session.set_denormal_as_zero") == "1"
+    return backend
 
 
 PROVIDERS: dict[str, Provider] = {

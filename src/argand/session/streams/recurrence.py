@@ -6,13 +6,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from argand.cpu.donation import Held
+from argand.model.donation import donatable
 from argand.model.signature import Constant, Group, Signature, Tree, leaves
 from argand.model.state import checked_pairs, find_pairs, opening_shape
 from argand.session.core.calling import Caller
 from argand.session.core.feeds import Feeds
 from argand.session.core.ports import Misfit, Port
 from argand.session.core.routes import Route, Router
-from argand.types import tensors
+from argand.types import dtypes, tensors
 from argand.types.errors import InvalidArgument
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, TensorSpec
 
@@ -21,7 +25,7 @@ class Recurrence:
     """A step's values are a list, in the order of the route's inputs. State that has not begun is `None`."""
 
     def __init__(self, router: Router, state: Mapping[str, str] | None) -> None:
-        self.router, self.route = router, router.main
+        self.router = router
         graph, signature = router.graph, router.signature
         stateful = (node for node in graph.walk() if node.call and node.call.stateful)
         self.stateful: dict[object, str] = {
@@ -36,6 +40,7 @@ class Recurrence:
         else:
             pairs = find_pairs(graph, optional=bool(self.stateful))
         self.pairs = pairs = checked_pairs(graph, pairs)
+        self.route = router.donating(donatable(graph, pairs))
         self._initial = {name: pair.initial for name, pair in recorded.items() if pair.initial is not None}
 
         ports, outputs = self.route.ports, self.route.outputs
@@ -90,8 +95,20 @@ class Recurrence:
         """The values of the next step, as far as this one's results give them."""
         values = self.blank.copy()
         for at, port, source in self.carried:
-            values[at] = value if port.takes(value := results[source]) else self._admitted(port, value)
+            value = results[source]
+            fits = port.takes(value) or (type(value) is Held and port.takes(np.asarray(value)))
+            values[at] = value if fits else self._admitted(port, value)
         return values
+
+    def recovered(self, name: str, value: Any) -> Any:
+        """A state with each NaN and infinity at its first value again; the same object, if it has none."""
+        array = tensors.to_host(value)
+        if not isinstance(array, np.ndarray) or not (dtypes.is_float(array.dtype) or array.dtype.kind == "c"):
+            return value
+        first = self._initial.get(name)
+        first = first if first is not None and first.shape == array.shape else np.zeros((), array.dtype)
+        sound = np.isfinite(array) | (array == first)
+        return value if sound.all() else np.where(sound, array, first)
 
     def _admitted(self, port: Port, value: Any) -> Any:
         try:

@@ -9,6 +9,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
+import numpy as np
+
+from argand.cpu.donation import Held
 from argand.ops.framework.isolation import detached
 from argand.ops.framework.state import State, kept_by
 from argand.session.core.calling import as_complex, complex_admitter
@@ -32,7 +35,7 @@ class _Session(Protocol):
 class Stream:
     """Made by `session.stream()`. Streams are independent, and each takes one call at a time.
 
-    A step makes new state and never writes to the old. So one that fails changes nothing, and a fork is free.
+    A large state is updated in place. A step that fails changes nothing, and a fork copies on write.
     """
 
     def __init__(self, session: _Session, recurrence: Recurrence) -> None:
@@ -81,13 +84,20 @@ class Stream:
         recurrence, states = self._recurrence, self._states
         if not self._begun:
             recurrence.begin(values)
-        if recurrence.stateful:
-            states = copy.deepcopy(states)
-            with kept_by(lambda call: states.setdefault(recurrence.stateful[call], State())):
-                results = route.run(values, stop)
-        else:
-            results = route.compute(values) if stop is None else route.run(values, stop)
-        self._values, self._states, self._begun = recurrence.following(results), states, True
+        try:
+            if recurrence.stateful:
+                states = copy.deepcopy(states)
+                with kept_by(lambda call: states.setdefault(recurrence.stateful[call], State())):
+                    results = route.run(values, stop)
+            else:
+                results = route.compute(values) if stop is None else route.run(values, stop)
+            following = recurrence.following(results)
+        except BaseException:  # Ctrl-C most often lands just after compiled code has finished.
+            for value in values:
+                if type(value) is Held:
+                    value.restore()
+            raise
+        self._values, self._states, self._begun = following, states, True
         return results
 
     @property
@@ -110,12 +120,16 @@ class Stream:
     def state(self) -> Mapping[str, Any]:
         """A read-only copy of the state, by input. Assign some or all of it, flat or nested, to set it."""
         recurrence = self._recurrence
-        values = self._values.copy()
-        recurrence.begin(values)
-        found = {name: tensors.to_host(values[recurrence.places[name]]) for name in recurrence.pairs}
-        return _Snapshot(
-            {name: detached(as_complex(x) if name in recurrence.complex else x) for name, x in found.items()}
-        )
+        with self._lock:
+            values = self._values.copy()
+            recurrence.begin(values)
+            found = {name: tensors.to_host(values[recurrence.places[name]]) for name in recurrence.pairs}
+            return _Snapshot(
+                {
+                    name: detached(as_complex(x) if name in recurrence.complex else x)
+                    for name, x in found.items()
+                }
+            )
 
     @state.setter
     def state(self, given: Mapping[str, Any]) -> None:
@@ -133,10 +147,23 @@ class Stream:
         with self._lock:
             self._values, self._states, self._begun = self._recurrence.blank, {}, False
 
+    def recover(self) -> bool:
+        """Give each NaN and infinity in the state its first value again, and say whether there was any."""
+        recurrence = self._recurrence
+        with self._lock:
+            before, values = self._values, self._values.copy()
+            for at, port, _ in recurrence.carried:
+                values[at] = recurrence.recovered(port.name, values[at])
+            self._values = values
+        return any(new is not old for new, old in zip(values, before))
+
     def fork(self) -> Stream:
         """Another stream that goes on from here."""
         twin = Stream(self._session, self._recurrence)
         with self._lock:
+            self._values = [
+                np.asarray(x) if type(x) is Held else x for x in self._values
+            ]  # No longer its own.
             twin._values, twin._states, twin._begun = self._values, self._states, self._begun
         return twin
 
