@@ -3,6 +3,7 @@
 import platform
 import shutil
 import subprocess
+from pathlib import Path
 
 import onnx
 import pytest
@@ -11,6 +12,8 @@ STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
 COMPILERS = {".c": ["gcc", "-std=c99"], ".cpp": ["g++", "-std=c++17"]}
 VALGRIND = ["valgrind", "--quiet", "--error-exitcode=9", "--leak-check=full", "--errors-for-leak-kinds=all"]
 VALGRIND += ["--fair-sched=yes"]
+
+QUIET = "0 allocations, 0 locks, 0 system calls\n"
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="unservable: this is not an x86 machine")
 
@@ -37,6 +40,12 @@ def compile_program(source, *folders, prefix="", flags=()):
     options = [standard, *STRICT, *flags, *includes]
     execute(prefix + compiler, *options, source, *libraries, "-pthread", "-lm", "-o", program)
     return program
+
+
+def program_for(name, folder, **options):
+    """One of those in `programs`, linked with a folder's library."""
+    shutil.copytree(Path(__file__).with_name("programs"), folder / "programs", dirs_exist_ok=True)
+    return compile_program(folder / "programs" / name, folder, **options)
 
 
 def run_examples(folder):

@@ -14,15 +14,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from argand.deploy.build import objects, recording
 from argand.deploy.build.interface import Api, check_types, describe, state_pairs
 from argand.deploy.build.names import library_name
+from argand.deploy.build.signals import describe_signals, usual_examples
 from argand.deploy.build.sources import TEMPLATES, Sources
 from argand.deploy.build.tolerances import tolerances
 from argand.deploy.build.toolchain import Toolchain, find_toolchain
 from argand.engine.ahead import WholePlan, compile_ahead, untried_sizes
 from argand.llvm.targets import named_target
 from argand.model import Graph, Source, bind
+from argand.model.donation import donatable
+from argand.model.timing import timing_of
 from argand.ops import Domain
 from argand.ops.catalogue import Catalogue
 from argand.rewrite import keep_wide, optimise, prune, split_complex
@@ -30,6 +35,7 @@ from argand.rewrite.fold import fold_constants
 from argand.session.core.routes import Router
 from argand.session.shell import loading
 from argand.session.shell.options import SessionOptions
+from argand.types import dtypes
 from argand.types.arrays import as_pairs
 from argand.types.errors import Fail, InvalidArgument
 from argand.types.specs import shape_of
@@ -116,12 +122,15 @@ def build(
         graph, signature = router.graph, router.signature
         check_types(graph)
         pairs = state_pairs(graph, signature, state)
+        timing = timing_of(router.model)
+        timing = None if timing and timing.front else timing
+        given = usual_examples(timing, graph, given) if timing else given
         calls = [recording.record_example(router, example) for example in given or [{}]]
         api = describe(graph, signature, pairs, [call.feeds for call in calls], calls[0].results)
-        calls += recording.record_steps(router, api, calls[0]) if pairs else []
+        calls += recording.record_steps(router, api, calls[0]) if pairs and not timing else []
         fed = [[as_pairs(call.feeds[port.name]) for port in api.inputs] for call in calls]
-        rename = partial(objects.symbol, name)
-        compiled = compile_ahead(_real(graph), api.interface, fed, len(given), target, rename)
+        rename, real = partial(objects.symbol, name), _real(graph, api, pairs)
+        compiled = compile_ahead(real, api.interface, fed, len(given), target, rename)
         plans = compiled.plans
         _warn_of_narrow_sizes(api, plans)
         for untried in untried_sizes(plans, [api.sizes_in(call.feeds) for call in calls]):
@@ -136,9 +145,9 @@ def build(
             initial = [None if pair.initial is None else weights.offset(pair.initial) for pair in api.state]
         by_name = tolerances(graph, calls) if tolerance is None else dict.fromkeys(graph.outputs, tolerance)
         allowed = [float(by_name[port.name]) for port in api.outputs]
-        sources = Sources(
-            name, target.cpu if cpu == "native" else cpu, target, api, plans, constants, initial, allowed
-        )
+        signals = timing and describe_signals(timing, api, calls[0].feeds)
+        cpu, flushes = target.cpu if cpu == "native" else cpu, not _has_denormal_constant(real)
+        sources = Sources(name, cpu, target, api, plans, constants, initial, allowed, signals, flushes)
         _write_folder(sources, toolchain, draft, scratch)
         (draft / "example" / "recording.bin").write_bytes(recording.dump(calls, api, graph.outputs))
         verified = verify and not toolchain.is_cross and _verified(name, toolchain, draft, scratch)
@@ -161,10 +170,19 @@ def _open(source: Source, sizes: Mapping[str, int], ops: Iterable[Domain]) -> Ro
     return Router(bind(loading.with_sizes(model, options), Catalogue(ops)))
 
 
-def _real(graph: Graph) -> Graph:
+def _real(graph: Graph, api: Api, pairs: Mapping[str, str]) -> Graph:
     """Optimised, with defaults as weights, and with complex inputs and outputs as pairs of floats."""
     folded = prune(fold_constants(keep_wide(prune(replace(graph, inputs=graph.required)))))
-    return optimise(split_complex(folded, portable=True))
+    paired = {port.name for port in api.inputs if dtypes.is_complex(port.dtype)}
+    donated = donatable(graph, {state: output for state, output in pairs.items() if state not in paired})
+    return replace(optimise(split_complex(folded, portable=True)), donated=donated)
+
+
+def _has_denormal_constant(graph: Graph) -> bool:
+    """A lone one is an epsilon, which keeps silence from being divided by zero unless it is flushed."""
+    arrays = (x for scope in graph.scopes() for x in scope.constants.values())
+    lone = (x for x in arrays if x.size == 1 and x.dtype in (dtypes.FLOAT32, dtypes.FLOAT64))
+    return any(0 < abs(x.item()) < np.finfo(x.dtype).tiny for x in lone)
 
 
 def _warn_of_narrow_sizes(api: Api, plans: Sequence[WholePlan]) -> None:
@@ -180,11 +198,12 @@ def _warn_of_narrow_sizes(api: Api, plans: Sequence[WholePlan]) -> None:
 
 def _write_folder(sources: Sources, toolchain: Toolchain, folder: Path, scratch: Path) -> None:
     name, headers = sources.name, folder / "include" / "argand"
-    for path in (headers, folder / "lib", folder / "example"):
+    package, pkgconfig = folder / "lib" / "cmake" / name, folder / "lib" / "pkgconfig"
+    for path in (headers, package, pkgconfig, folder / "example"):
         path.mkdir(parents=True)
     for path in (headers / "argand.h", headers / "argand.hpp", folder / "example" / "recording.h"):
         shutil.copyfile(TEMPLATES / path.name, path)
-    for private in ("tables.h", "calls.h", "streams.h"):
+    for private in ("tables.h", "held.h", "sessions.h", "runs.h", "streams.h", "signals.h"):
         shutil.copyfile(TEMPLATES / private, scratch / private)
     for template, path in {
         "model.h.in": headers / f"{name}.h",
@@ -192,6 +211,8 @@ def _write_folder(sources: Sources, toolchain: Toolchain, folder: Path, scratch:
         "example.c.in": folder / "example" / "example.c",
         "example.cpp.in": folder / "example" / "example.cpp",
         "CMakeLists.txt.in": folder / "CMakeLists.txt",
+        "config.cmake.in": package / f"{name}-config.cmake",
+        "model.pc.in": pkgconfig / f"{name}.pc",
         "library.c.in": scratch / "library.c",
     }.items():
         sources.write(template, path)

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import jinja2
 
+from argand.cpu.artifact import Manifest
 from argand.cpu.runtime.workspace import MOST_THREADS, Pool, Status, Word
-from argand.deploy.build.interface import Api, LibraryPort
+from argand.deploy.build.interface import Api, Carried, LibraryPort
 from argand.deploy.build.names import literal
+from argand.deploy.build.signals import Signal, Signals
 from argand.engine import checks
 from argand.engine.ahead import WholePlan
+from argand.model.timing import LENGTH, TOTAL
 from argand.program.allocation import ALIGNMENT
 from argand.program.target import Target
 from argand.types import dims, dtypes, limits
@@ -51,9 +54,12 @@ class Sources:
     """Where the first value of each state is among the weights, unless it is zero."""
     tolerances: Sequence[float]
     """For each output."""
+    signals: Signals | None
+    flushes_denormals: bool
 
     def write(self, template: str, path: Path) -> None:
         values = {"library": self, "name": self.name, "NAME": self.name.upper(), **vars(self.api)}
+        values["signals"] = self.signals
         path.write_text(_environment().get_template(template).render(values), "ascii")
 
     @property
@@ -62,7 +68,44 @@ class Sources:
 
     def view(self, port: LibraryPort) -> str:
         """Its type in C++."""
-        return f"View<{_ELEMENTS.get(port.dtype.name, f'{port.dtype.name}_t')}, {len(port.shape)}>"
+        return f"View<{_element(port, 'c++')}, {len(port.shape)}>"
+
+    def pointers(self, language: str, with_inputs: bool) -> str:
+        """The parameters for a block of each signal, with a comma after each."""
+        assert self.signals
+        inputs = [each.port for each in self.signals.inputs if with_inputs]
+        outputs = [each.port for each in self.signals.outputs]
+        taken = [f"const {_element(port, language)} *in_{port.identifier}, " for port in inputs]
+        return "".join(
+            [*taken, *(f"{_element(port, language)} *out_{port.identifier}, " for port in outputs)]
+        )
+
+    def block_shape(self, signal: Signal) -> str:
+        sizes = ("time" if axis == signal.track.axis else str(n) for axis, n in enumerate(signal.shape))
+        return f"[{', '.join(sizes)}]"
+
+    def place_of(self, name: str) -> int:
+        return [port.name for port in self.api.inputs].index(name)
+
+    def homes(self, plan: WholePlan) -> list[str]:
+        """Where a plan leaves each output."""
+        manifest = _manifest(plan)
+        donated = {output for _, output, *_ in manifest.donations}
+        return [
+            "DONATED" if place in donated else "EXTERNAL" if port["external"] else "INTERNAL"
+            for place, port in enumerate(manifest.outputs[: len(self.api.outputs)])
+        ]
+
+    def donations(self, plan: WholePlan) -> list[tuple[str | int, ...]]:
+        """The fields of a `struct donation` for each state."""
+        manifest, fields = _manifest(plan), {}
+        for place, _, axis, extra in manifest.donations:
+            words = Word.PORTS + len(manifest.inputs) + extra, manifest.shape_word(extra)
+            fields[place] = ("JOURNALLED", 0, *words) if axis is None else ("IN_A_RING", axis, *words)
+        return [fields.get(pair.input, ("COPIED",)) for pair in self.api.state]
+
+    def is_donated(self, pair: Carried) -> bool:
+        return any(place == pair.input for plan in self.plans for place, *_ in _manifest(plan).donations)
 
     def shape(self, port: LibraryPort) -> list[int | str]:
         """In numbers, and for the sizes that vary, in what people call them."""
@@ -121,14 +164,24 @@ class Sources:
 
     def failures(self, plan: WholePlan) -> list[str]:
         """What to say when each of a plan's checks fails."""
-        assert plan.artifact
         guards = {str(guard): self._condition(guard) for guard in checks.guards(plan.program)}
         return [
             f"node {node[:_LONGEST_MESSAGE]!r} was planned for {guards[message][:_LONGEST_MESSAGE]}"
             if message in guards
             else f"node {node[:_LONGEST_MESSAGE]!r}: {message[:_LONGEST_MESSAGE]}"
-            for node, message in plan.artifact.manifest.checks
+            for node, message in _manifest(plan).checks
         ]
+
+
+def _manifest(plan: WholePlan) -> Manifest:
+    assert plan.artifact
+    return plan.artifact.manifest
+
+
+def _element(port: LibraryPort, language: str) -> str:
+    """C is given the types that only C++ has a name for as `void`."""
+    name = _ELEMENTS.get(port.dtype.name, f"{port.dtype.name}_t")
+    return name if language == "c++" or name in ("float", "double") or name.endswith("_t") else "void"
 
 
 @functools.cache
@@ -143,6 +196,7 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["literal"] = literal
+    environment.globals |= {"LENGTH": LENGTH, "TOTAL": TOTAL}
     environment.globals["CONSTANTS"] = {
         "ALIGNMENT": ALIGNMENT,
         "LARGEST_SIZE": dims.LARGEST,

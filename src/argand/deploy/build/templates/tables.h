@@ -1,8 +1,16 @@
-// How library.c describes a model to calls.h.
+// How library.c describes a model to the files that are the same for every model.
 
 // An axis whose size is a number, or else the open size that -1 - `size` counts to.
 typedef int64_t size_or_symbol;
 #define SYMBOL(number) (-1 - (number))
+
+// What a plan does with a tensor of state. Unless it is copied, the output lies in the memory of the input.
+struct donation {
+    enum { COPIED, IN_A_RING, JOURNALLED } way;
+    int axis;  // That of time, in a ring.
+    int port;  // The word of the workspace for the address of a journal's places. The next is for what they were.
+    int size;  // The word that has the length that a ring must reach, or the size of a journal's places.
+};
 
 struct plan {
     void (*measure)(int64_t *workspace);
@@ -10,16 +18,25 @@ struct plan {
     int symbols, shapes, slots, times, end;  // Where the parts of its workspace begin.
     int64_t fixed[SIZES + 1];                // Each open size that it has baked in, or -1.
     int given[SIZES + 1];                    // Which open size each of its first symbols is, up to a -1.
-    bool is_external[OUTPUTS];               // Whether the output's size is known before the run.
+    enum { EXTERNAL, INTERNAL, DONATED } homes[OUTPUTS];  // An external output's size is known before the run.
+    struct donation donations[CARRIED + 1];
     const void *const *constants;
     const char *const *failures;  // What to say when each of its checks fails.
 };
 
 struct carried {
     int input, output;
+    bool is_donated;  // In any plan.
     bool has_opening;
     size_or_symbol opening[ARGAND_MAX_RANK];  // Its shape at the first step.
     const void *initial;                      // NULL for zeros.
+};
+
+struct signal {
+    int port, axis;
+    int64_t rate, skip;              // Its elements in a period, and those that the model has before its start.
+    int64_t delay;                   // The zeros that the caller gets before an output.
+    int64_t shape[ARGAND_MAX_RANK];  // An input's, but for time.
 };
 
 // Plans see a complex tensor as floats, with one more axis.

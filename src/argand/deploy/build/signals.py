@@ -1,0 +1,115 @@
+"""What a library must know to take the signals of a streamable model in blocks of any size."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from argand.deploy.build.interface import Api, Feeds, LibraryPort
+from argand.model import Graph
+from argand.model.timing import LENGTH, POSITION, Timing, Track
+from argand.types.errors import InvalidArgument
+from argand.types.specs import shape_of
+
+_USUAL_BLOCK = 256
+"""Elements of the fastest signal in a callback, for which plans are tuned unless an example is given."""
+
+
+@dataclass(frozen=True)
+class Signal:
+    """An input or an output that streams."""
+
+    port: LibraryPort
+    place: int
+    track: Track
+    shape: tuple[int, ...] = ()
+    """An input's, as in the first example. It settles the sizes beside time that the model leaves open."""
+    delay: int = 0
+    """The zeros that come before an output, so that it can keep pace with the input."""
+
+
+@dataclass(frozen=True)
+class Signals:
+    timing: Timing
+    inputs: list[Signal]
+    outputs: list[Signal]
+    fixed: list[LibraryPort]
+    results: list[LibraryPort]
+    """The inputs and the outputs that neither stream nor are state."""
+
+    @property
+    def step(self) -> int:
+        """The fewest periods in a step."""
+        return self.timing.periods or 1
+
+    @property
+    def warm_up(self) -> int:
+        """The periods at the start in which no input has begun, and no output either."""
+        periods = min(track.skip // track.rate for track in (*self.timing.inputs, *self.timing.outputs))
+        return periods - periods % self.step
+
+    @property
+    def slack(self) -> int:
+        """The most periods that can be waiting in a queue when a block comes."""
+        lead = max(-(-track.skip // track.rate) for track in self.timing.inputs) - self.warm_up
+        return lead + 2 * self.step + 1
+
+
+def describe_signals(timing: Timing, api: Api, example: Feeds) -> Signals:
+    def signal(track: Track, ports: Sequence[LibraryPort]) -> Signal:
+        place = [port.name for port in ports].index(track.name)
+        return Signal(ports[place], place, track)
+
+    inputs = [signal(track, api.inputs) for track in timing.inputs]
+    inputs = [replace(each, shape=each.port.shape_of(example[each.port.name])) for each in inputs]
+    outputs = [replace(signal(track, api.outputs), delay=_delay(timing, track)) for track in timing.outputs]
+    fixed = [port for port in api.data if port not in [each.port for each in inputs]]
+    taken = {pair.output for pair in api.state} | {each.place for each in outputs}
+    results = [port for place, port in enumerate(api.outputs) if place not in taken]
+    return Signals(timing, inputs, outputs, fixed, results)
+
+
+def _delay(timing: Timing, output: Track) -> int:
+    """The output is furthest behind when one input lacks a single element for the next step."""
+    clock, step = timing.inputs[0].rate, timing.periods or 1
+    latest = max(-(-(step * x.rate - x.skip) * clock // x.rate) - 1 for x in timing.inputs)
+    return max(latest * output.rate // clock + output.skip, 0)
+
+
+def usual_examples(timing: Timing, graph: Graph, given: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The examples, with a shape for each signal that they leave out: a usual block, in a batch of 1.
+
+    They are placed in the midst of a signal, since what a model gives before its start may be anything.
+    """
+    started = max(-(-track.skip // track.rate) for track in (*timing.inputs, *timing.outputs))
+    place = {POSITION: [started], LENGTH: [0] * len(timing.inputs)}
+    fastest = max(track.rate for track in (*timing.inputs, *timing.outputs))
+    examples = []
+    for example in given or [{}]:
+        periods = timing.periods or _periods_in(timing, graph, example) or max(_USUAL_BLOCK // fastest, 1)
+        shapes: dict[str, Any] = {}
+        for track in timing.inputs:
+            declared = shape_of(graph.specs.get(track.name)) or ()
+            shape = [n if isinstance(n, int) else example.get(n or "", 1) for n in declared]
+            shape[track.axis] = periods * track.rate
+            shapes[track.name] = tuple(shape)
+        examples.append(place | shapes | dict(example))
+    return examples
+
+
+def _periods_in(timing: Timing, graph: Graph, example: Mapping[str, Any]) -> int | None:
+    for track in timing.inputs:
+        value, label = example.get(track.name), (shape_of(graph.specs.get(track.name)) or ())[track.axis]
+        length = example.get(label) if isinstance(label, str) else None
+        with contextlib.suppress(IndexError):  # The example is then refused for its rank.
+            length = (value if isinstance(value, tuple) else getattr(value, "shape", ()))[track.axis]
+        if isinstance(length, int):
+            if length % track.rate or not length:
+                raise InvalidArgument(
+                    f"the model steps by {track.rate} elements of {track.name!r}, so an example needs a "
+                    f"multiple of that; not {length}. The library takes blocks of any size all the same"
+                )
+            return length // track.rate
+    return None
