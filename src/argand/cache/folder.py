@@ -23,8 +23,8 @@ _LEAST_BYTES = 1 << 16
 _BACKDATING = 10
 """Seconds. A write to a file that is dated so far back shows, however coarse the clock."""
 
-_untrimmed: dict[Path, int] = {}
-"""The bytes that this process has written to each folder since it last trimmed it."""
+_PASSED_OVER = {"__pycache__", "cli", "deploy", "pytorch"}
+"""Those packages lie above the session, so nothing in the cache depends on them."""
 
 
 def _sources(folder: str) -> Iterator[bytes]:
@@ -32,7 +32,7 @@ def _sources(folder: str) -> Iterator[bytes]:
         if entry.name.endswith(".py"):
             with open(entry, "rb", buffering=0) as file:
                 yield file.read()
-        elif entry.is_dir() and entry.name != "__pycache__":
+        elif entry.is_dir() and entry.name not in _PASSED_OVER:
             yield from _sources(entry.path)
 
 
@@ -101,11 +101,9 @@ def mark_used(path: Path) -> None:
 
 
 def _account(folder: Path, size: int) -> None:
-    """A folder is trimmed at a process's first write to it, and then whenever it has grown by a 16th."""
+    """Trim about as often as the folder grows by a 16th. Drawing lots spares processes a shared count."""
     most = most_bytes()
-    _untrimmed[folder] = _untrimmed.get(folder, most) + max(size, _LEAST_BYTES)
-    if _untrimmed[folder] > most // 16:
-        _untrimmed[folder] = 0
+    if int.from_bytes(os.urandom(8)) % (most // 16 + 1) <= max(size, _LEAST_BYTES):
         with interrupt.tolerating(OSError):  # Another process may be trimming it too.
             _trim(folder, most)
 

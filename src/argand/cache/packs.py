@@ -24,6 +24,7 @@ from argand.program.allocation import ALIGNMENT, HUGE_PAGE
 from argand.types import interrupt
 from argand.types.arrays import Array
 from argand.types.files import is_mapped
+from argand.types.locks import compiling
 
 LEAST_BYTES = 1 << 18
 """Fewer are not worth a pack, which holds a descriptor while it is mapped."""
@@ -55,12 +56,18 @@ def opened(name: str) -> Pack:
             if identified(file, "pack", _true_name) != name:
                 path.unlink()
                 raise OSError(f"{path} is damaged")
-            pack = Pack(file.fileno(), 0, access=mmap.ACCESS_READ)
-            with contextlib.suppress(AttributeError, OSError):  # Only Linux has them, and not always.
-                pack.madvise(mmap.MADV_HUGEPAGE)
+            pack = _map(file)
             pack.name, pack.table, pack._lent = name, json.loads(_table(pack)), weakref.WeakValueDictionary()
-            _mapped[key] = pack
+            with compiling:
+                pack = _mapped.setdefault(key, pack)
     folder.mark_used(path)
+    return pack
+
+
+def _map(file: BinaryIO) -> Pack:
+    pack = Pack(file.fileno(), 0, access=mmap.ACCESS_READ)
+    with contextlib.suppress(AttributeError, OSError):  # Only Linux has them, and not always.
+        pack.madvise(mmap.MADV_HUGEPAGE)
     return pack
 
 
@@ -99,10 +106,12 @@ def _is_on() -> bool:
 
 def _sound_packs() -> Iterator[Pack]:
     """Those that this process has mapped, and that are still in the cache as they were."""
-    for path, marks in _mapped.copy():
-        with interrupt.tolerating(OSError, KeyError):
+    with compiling:
+        mapped = list(_mapped.items())
+    for (path, marks), pack in mapped:
+        with interrupt.tolerating(OSError):
             if path.parent == folder.private_folder() and Marks.of(path) == marks:
-                yield _mapped[path, marks]
+                yield pack
 
 
 def _packed(blocks: Mapping[str, Array]) -> Pack:
@@ -144,7 +153,7 @@ def _true_name(file: BinaryIO) -> str:
     """The name that a pack should have, or none if a block differs from its digest."""
     if not Marks.of(file).size:
         return ""
-    pack = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    pack = _map(file)
     if (name := hashlib.sha256(table := _table(pack)).hexdigest()) != Path(file.name).stem:
         return ""
     places = json.loads(table)

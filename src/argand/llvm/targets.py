@@ -6,6 +6,7 @@ import functools
 import itertools
 import os
 import sys
+import warnings
 from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_features__
@@ -35,6 +36,9 @@ _KINDS = {
 }
 _ALIASES = {"aarch64": "neon", "arm64": "neon", "x86_64": "sse4", "x86-64": "sse4"}
 
+# NumPy's names for features that only processors of each kind, or of a wider one, have.
+_SIGNS = {"avx512": "AVX512VL AVX512BW AVX512DQ", "avx2": "AVX2 FMA3 F16C", "sse4": "SSE42", "neon": "ASIMD"}
+
 
 def named_target(name: str) -> Target:
     """`native` is this CPU. Any other name is a kind of processor under Linux, which need not be this one."""
@@ -52,9 +56,20 @@ def host_target(isa: str | None = None) -> Target:
     """This CPU, or what it would be with the vectors of `isa`, which defaults to `ARGAND_ISA`.
 
     A wider one than the CPU has takes its tiles and vector width, made of the CPU's own instructions:
-    slow, but it lets any machine test every width.
+    slow, but it lets any machine test every width. Without one, `ARGAND_CPU` may name a kind instead.
     """
-    return _host_target((isa or os.environ.get("ARGAND_ISA", "")).lower())
+    isa, kind = (isa or os.environ.get("ARGAND_ISA", "")).lower(), os.environ.get("ARGAND_CPU", "").lower()
+    return _common_target(kind) if kind not in ("", "native") and not isa else _host_target(isa)
+
+
+@functools.cache
+def _common_target(kind: str) -> Target:
+    """What all processors of a kind share, so that one cache serves them all."""
+    target = named_target(kind)
+    if sys.platform == "linux" and all(map(__cpu_features__.get, _SIGNS[_ALIASES.get(kind, kind)].split())):
+        return target
+    warnings.warn(f"ARGAND_CPU is passed over, as this is not Linux on a processor with {kind}", stacklevel=1)
+    return _host_target("")
 
 
 @functools.cache
