@@ -93,6 +93,6 @@ def test_tables_of_small_models(tmp_path):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert "skipped" not in result.stdout
-    rows = {"silero": 4, "whisper_mel": 3, "lstm_policy": 4}
+    rows = {"silero": 5, "whisper_mel": 3, "lstm_policy": 4}
     assert {name: result.stdout.count(f"| {name} |") for name in rows} == rows
     assert "whisper_mel" in (tmp_path / "chart.svg").read_text()
