@@ -143,6 +143,11 @@ def test_the_original_weights_go_once_they_are_packed(tmp_path, readings, monkey
         assert len(readings) <= count + 1 and not any(weights() is not None for weights in readings)
 
 
+def test_they_go_even_if_the_declared_outputs_are_never_asked_for(tmp_path, readings):
+    assert scale_of(session := argand.InferenceSession(saved(tmp_path / "m.onnx")), "inner") == 2
+    assert session and not any(weights() is not None for weights in readings)
+
+
 def test_a_seeded_node_goes_on_from_plan_to_plan(tmp_path):
     text = LAYER.replace("y = Neg(inner)", "y = RandomUniformLike <seed = 1.0> (inner)")
     session = argand.InferenceSession(saved(tmp_path / "m.onnx", text=text))

@@ -10,7 +10,7 @@ import functools
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,14 +18,15 @@ from argand.engine import CpuBackend, Engine
 from argand.engine.subject import Subject
 from argand.model.declared import DeclaredShapes
 from argand.model.graph import Graph, Model
-from argand.model.signature import Signature, flat_signature, signature_of
 from argand.program.backend import Backend, Work
-from argand.session.core.feeds import Feeds, did_you_mean, listed
 from argand.session.core.ports import Port, is_scalar
-from argand.session.core.preview import preview
 from argand.types import interrupt, tensors
 from argand.types.errors import InvalidArgument, InvalidGraph, Unsupported
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, dtype_of
+
+if TYPE_CHECKING:  # A plain call on a warm start needs neither.
+    from argand.model.signature import Signature
+    from argand.session.core.feeds import Feeds
 
 Selection: TypeAlias = tuple[tuple[str, ...], Sequence[int] | None]
 """The outputs to compute, and where each name that was asked for is among them; `None` if all, in order."""
@@ -104,6 +105,8 @@ class Router:
         has_maps = any(_holds_map(graph.specs.get(name)) for name in graph.inputs)
         self.hosted: Callable[[Any], Any] | None = _hosted if has_maps or takes_tensors else None
         """What makes results ready for a caller, unless they are so already."""
+        self._opening: Subject | None = None
+        """The main route's graph, which is read as the model opens."""
         self._routes: dict[Any, Route] = {}
         self._selections: dict[Any, Selection] = {}
         self.main = self._built(graph.outputs, frozenset())
@@ -111,10 +114,14 @@ class Router:
     @functools.cached_property
     def signature(self) -> Signature:
         """Read when first needed, so that `run` serves a file whose graph was edited after its export."""
+        from argand.model.signature import flat_signature, signature_of
+
         return signature_of(self.model) or flat_signature(self.graph)
 
     @functools.cached_property
     def feeds(self) -> Feeds:
+        from argand.session.core.feeds import Feeds
+
         ports = [self._port(self.graph, name) for name in self.graph.inputs]
         try:
             return Feeds(ports, self.graph.constants, self.signature)
@@ -184,6 +191,8 @@ class Router:
         outputs = self.graph.outputs
         for name in names:
             if name not in self.graph.defined:
+                from argand.session.core.feeds import did_you_mean, listed
+
                 raise InvalidArgument(
                     f"the model has no output or inner tensor {name!r}."
                     f"{did_you_mean(name, self.graph.defined)} "
@@ -198,6 +207,8 @@ class Router:
         for route in (self.main, *self._routes.values()):
             if work := route.work():
                 return work
+        from argand.session.core.preview import preview
+
         return preview(self.main.ports, lambda: self._engine(self.graph.outputs, frozenset()))
 
     def has_cached_all(self) -> bool:
@@ -236,6 +247,9 @@ class Router:
             subject = Subject(
                 graph, functools.partial(_read, origin, outputs, opened, donated), origin.is_heavy
             )
+            if self._opening:
+                self._opening.release()  # The main route may never run.
+            self._opening = self._opening or subject
             if origin.is_at_hand:
                 subject.graph()
             return Engine(subject, self._backend, identity, self.model.mapped)
