@@ -48,8 +48,10 @@ def _atom(atom: Atom, value_of: Callable[[Symbol], Var]) -> Var:
     if atom.function != "floordiv":
         return minimum(left, right) if atom.function == "min" else maximum(left, right)
     (left_low, left_high), (right_low, right_high) = dims.interval(atom.left), dims.interval(atom.right)
-    if left_low >= 0 and right_low >= 1:
+    if left_low >= 0 and right_low >= 0:
         unsigned = np.uint32 if max(left_high, right_high) < 1 << 32 else np.uint64
+        if right_low == 0:
+            left, right = select(right.equals(0), 0, left), maximum(right, 1)
         return (left.to(unsigned) // right.to(unsigned)).to(INT64)
     return select(right.equals(0), 0, floor_divide(left, select(right.equals(0), 1, right)))
 

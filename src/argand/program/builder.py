@@ -73,9 +73,13 @@ class Trace:
 
     def refutes(self, condition: Condition | None) -> bool:
         """Whether a condition is false in the run being planned, and not merely by a guess."""
-        symbols = () if condition is None else dims.symbols(condition.dim)
-        known = all(symbol.extent is None and self.observed.get(symbol.key) is not None for symbol in symbols)
-        return condition is not None and known and not condition.holds()
+        return condition is not None and self.knows(condition.dim) and not condition.holds()
+
+    def knows(self, dim: Dim) -> bool:
+        """Whether its actual value is more than a guess."""
+        return all(
+            each.extent is None and self.observed.get(each.key) is not None for each in dims.symbols(dim)
+        )
 
     def is_unsteady(self, dim: Dim) -> bool:
         return any(self.observed.get(symbol.key, 0) is None for symbol in dims.symbols(dim))
@@ -180,7 +184,7 @@ def usually(condition: bool | Condition, message: str) -> bool:
 
 
 def assume(condition: bool | Condition) -> None:
-    """Guard on a condition, whatever the hints say of it."""
+    """Guard on a condition, whatever the actual sizes say of it."""
     if isinstance(condition, Condition):
         current().check(condition)
     elif not condition:

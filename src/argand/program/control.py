@@ -73,7 +73,7 @@ def branch(
     def merged(left: Dim, right: Dim) -> Dim:
         if dims.same(left, right) and inner.isdisjoint(dims.symbols(left)):
             return left
-        symbols.append(current().trace.symbol(dims.hint(left)))
+        symbols.append(current().trace.symbol(dims.actual(left)))
         return symbols[-1].dim
 
     results = [(x.dtype, tuple(map(merged, x.shape, y.shape))) for x, y in zip(working[0], working[-1])]

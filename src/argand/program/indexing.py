@@ -180,13 +180,14 @@ def sizes(x: Value) -> tuple[Dim, ...]:
     """The elements of a small integer tensor as dimensions, read at run time if they are not known."""
     if x.known is not None:
         return tuple(map(dims.as_dim, x.known.ravel().tolist()))
-    if not isinstance(x.size, int) or x.size > SMALL:
-        raise Decline(f"the length of {x} must be fixed and small to be used as sizes")
     builder = current()
-    flat = reshape(cast(x, dtypes.INT64), [x.size])
+    if not builder.trace.knows(x.size) or dims.actual(x.size) > SMALL:
+        raise Decline(f"the length of {x} must be fixed and small to be used as sizes")
+    count = int(x.size)
+    flat = reshape(cast(x, dtypes.INT64), [count])
     if (found := builder.recall(key := ("sizes", flat))) is None:
         sample = builder.trace.samples.get(x)
-        guesses = [{}] * x.size if sample is None else [{"guess": int(item)} for item in sample.flat]
+        guesses = [{}] * count if sample is None else [{"guess": int(item)} for item in sample.flat]
         symbols = tuple(builder.trace.symbol(low=-dims.LARGEST, **guess) for guess in guesses)
         emit_many(Measure(symbols), [flat], [])
         found = builder.seen[key] = tuple(symbol.dim for symbol in symbols)

@@ -165,9 +165,9 @@ def _broadcast_sizes(left: Dim, right: Dim) -> Dim:
         return left
     if dims.same(left, 1):
         return right
-    # Equal sizes are by far the likeliest, so only a hint of 1 beside another size says otherwise.
-    if dims.hint(left) != dims.hint(right) and 1 in (dims.hint(left), dims.hint(right)):
-        one, other = (left, right) if dims.hint(left) == 1 else (right, left)
+    # Equal sizes are by far the likeliest, so only an actual 1 beside another size says otherwise.
+    if (dims.actual(left) == 1) != (dims.actual(right) == 1):
+        one, other = (left, right) if dims.actual(left) == 1 else (right, left)
         assume(one == 1)
         return other
     if isinstance(left, int) and isinstance(right, int):
@@ -184,7 +184,7 @@ def broadcast_to(x: Value, shape: Iterable[Dim]) -> Value:
     # Restate each size as 1 or as the target's own expression, so that back ends can tell which repeat.
     sizes: list[Dim] = [1] * (len(target) - x.ndim)
     for size, wanted in zip(x.shape, target[len(sizes) :]):
-        repeats = dims.same(size, 1) or dims.hint(size) == 1 != dims.hint(wanted)
+        repeats = dims.same(size, 1) or dims.actual(size) == 1 != dims.actual(wanted)
         sizes.append(1 if repeats else wanted)
         assume(size == sizes[-1])
     x = restate(x, tuple(sizes))

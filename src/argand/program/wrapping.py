@@ -25,7 +25,7 @@ def guards_against_wrapping(numbers: Iterable[Dim], dtype: DType) -> list[Condit
             room: Dim = limits.max // 4 // len(number.terms) // abs(factor)
             for atom in atoms:
                 room = room // dims.maximum(_reach(atom), 1)
-            if dims.hint(room) < 1:
+            if dims.actual(room) < 1:
                 return None
             if isinstance(guard := room >= 1, Condition):
                 guards.append(guard)

@@ -1,9 +1,10 @@
 """Symbolic integers: the sizes of tensors, and the indices of the loops over them.
 
 A `Dim` is an `int`, or a polynomial over symbols, floor divisions, minima and maxima, kept in one
-canonical form. It carries a *hint*, its value in the run being planned. Arithmetic is Python's. While
-guards are being recorded, a comparison that cannot be proved is settled by the hints and noted, so
-that the plan is used again only for inputs that settle it the same way.
+canonical form. It carries its *actual* value in the run being planned, and a *hint* to tune for, which is
+most often the same. Arithmetic is Python's. While guards are being recorded, a comparison that cannot be
+proved is settled by the actual values and noted, so that the plan is used again only for inputs that
+settle it the same way.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, Union
+from typing import Any, Literal, TypeAlias, Union, cast
 
 Dim: TypeAlias = Union[int, "Symbolic"]
 Shape: TypeAlias = tuple[Dim, ...]
@@ -31,6 +32,7 @@ class Atom:
 
     hint: int
     interval: Interval
+    symbols: frozenset[Symbol]
     size = 1
     """As for the function `size`."""
     order: tuple[Any, ...]
@@ -60,6 +62,9 @@ class Symbol(Atom):
     A loop's index has an `extent`, and runs from 0 to just below it.
     """
 
+    actual: int | None = None
+    """Its value in the run being planned, if that is not its hint."""
+
     def __init__(
         self, name: str, hint: int = 0, low: int = 0, extent: Dim | None = None, serial: int = -1
     ) -> None:
@@ -68,7 +73,15 @@ class Symbol(Atom):
         """What it is called in messages, and in mappings that are stored."""
         self.order = name, serial, ()
         self._hash = hash(self.key)
+        self.symbols = frozenset([self])
         self.interval = (low, LARGEST if extent is None else max(interval(extent)[1] - 1, 0))
+
+    @classmethod
+    def of_input(cls, name: str, size: int, low: int = 0) -> Symbol:
+        """A size of 0 or 1 is no guide to others: it makes all orders of the axes look alike."""
+        symbol = cls(name, max(size, 2), low)
+        symbol.actual = size
+        return symbol
 
 
 class Compound(Atom):
@@ -78,7 +91,7 @@ class Compound(Atom):
         self.function, self.left, self.right = function, left, right
         self.order = function, -1, (order(left), order(right))
         self._hash, self.size = hash((function, left, right)), 1 + size(left) + size(right)
-        self.hint = hint(_FUNCTIONS[function](hint(left), hint(right)))
+        self.hint, self.symbols = _ON_INTEGERS[function](hint(left), hint(right)), symbols(left, right)
         (left_low, left_high), (right_low, right_high) = interval(left), interval(right)
         if function != "floordiv":
             pick = min if function == "min" else max
@@ -95,27 +108,23 @@ class Symbolic:
 
     __array_priority__ = 1  # So that a NumPy integer on the left defers to us.
 
-    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+    _interval: Interval | None = None
+    _symbols: frozenset[Symbol] | None = None
+    _hash: int | None = None
+    """Each is worked out once. They are asked of so many dims that `cached_property` would show."""
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = terms
 
     @cached_property
     def order(self) -> tuple[Any, ...]:
         return tuple(sorted((tuple(atom.order for atom in atoms), n) for atoms, n in self.terms.items()))
 
-    @cached_property
-    def _hash(self) -> int:
-        # Python gives -1 and -2 one hash. A collision would call `==`, which may record a guard.
-        return hash(frozenset((monomial, 2 * factor) for monomial, factor in self.terms.items()))
-
-    @cached_property
+    @property
     def symbols(self) -> frozenset[Symbol]:
-        found: set[Symbol] = set()
-        for atom in self.atoms():
-            if isinstance(atom, Symbol):
-                found.add(atom)
-            elif isinstance(atom, Compound):
-                found |= symbols(atom.left, atom.right)
-        return frozenset(found)
+        if self._symbols is None:
+            self._symbols = frozenset().union(*[atom.symbols for atoms in self.terms for atom in atoms])
+        return self._symbols
 
     def atoms(self) -> Iterator[Atom]:
         return (atom for monomial in self.terms for atom in monomial)
@@ -124,17 +133,32 @@ class Symbolic:
         return spelt(self)
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            # Python gives -1 and -2 one hash. A collision would call `==`, which may record a guard.
+            self._hash = hash(frozenset([(monomial, 2 * factor) for monomial, factor in self.terms.items()]))
         return self._hash
 
     def __add__(self, other: Dim) -> Dim:
+        return self._plus(other, 1)
+
+    def _plus(self, other: Dim, sign: int) -> Dim:
+        if type(other) is int and not other:
+            return self
         if (addend := _terms(other)) is None:
             return NotImplemented
-        total = dict(self.terms)
+        total = self.terms.copy()
         for monomial, factor in addend.items():
-            total[monomial] = total.get(monomial, 0) + factor
-        return _polynomial(total)
+            if factor := total.get(monomial, 0) + sign * factor:
+                total[monomial] = factor
+            else:
+                total.pop(monomial, None)
+        return Symbolic(total) if any(total) else total.get((), 0)
 
     def __mul__(self, other: Dim) -> Dim:
+        if type(other) is int:
+            if other in (0, 1):
+                return other and self
+            return Symbolic({monomial: factor * other for monomial, factor in self.terms.items()})
         if (multiplier := _terms(other)) is None:
             return NotImplemented
         total: dict[Monomial, int] = {}
@@ -154,7 +178,7 @@ class Symbolic:
         return maximum(self, -self)
 
     def __sub__(self, other: Dim) -> Dim:
-        return NotImplemented if _terms(other) is None else self + -other
+        return self._plus(other, -1)
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
@@ -197,8 +221,8 @@ class Symbolic:
 
     def __int__(self) -> int:
         """Tie the plan to this dimension's present value."""
-        bool(compare(self - hint(self), "=="))
-        return hint(self)
+        bool(compare(self - actual(self), "=="))
+        return actual(self)
 
 
 @dataclass(frozen=True)
@@ -209,7 +233,7 @@ class Condition:
     relation: Literal["==", "!=", ">="]
 
     def holds(self, values: Mapping[str, int] | None = None) -> bool:
-        value = hint(self.dim) if values is None else evaluate(self.dim, values)
+        value = actual(self.dim) if values is None else evaluate(self.dim, values)
         return {"==": value == 0, "!=": value != 0, ">=": value >= 0}[self.relation]
 
     def negated(self) -> Condition:
@@ -268,14 +292,28 @@ def same_shape(left: Shape, right: Shape) -> bool:
 
 
 def is_static(shape: Iterable[Dim]) -> bool:
-    return not any(isinstance(dim, Symbolic) for dim in shape)
+    return Symbolic not in map(type, shape)
 
 
 def hint(dim: Dim) -> int:
-    """The value of `dim` in the run being planned. Fit for tuning, never for correctness."""
+    """A typical value of `dim`. Fit for tuning, never for correctness."""
     if not isinstance(dim, Symbolic):
         return dim
-    return sum(factor * math.prod(atom.hint for atom in atoms) for atoms, factor in dim.terms.items())
+    total = 0
+    for atoms, factor in dim.terms.items():
+        for atom in atoms:
+            factor *= atom.hint
+        total += factor
+    return total
+
+
+def actual(dim: Dim) -> int:
+    """The value of `dim` in the run being planned. A plan that relies on it needs a guard."""
+    if not isinstance(dim, Symbolic):
+        return dim
+    return evaluate(
+        dim, {each.key: each.hint if each.actual is None else each.actual for each in dim.symbols}
+    )
 
 
 def size(dim: Dim) -> int:
@@ -308,7 +346,7 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def symbols(*dims: Dim) -> frozenset[Symbol]:
-    return frozenset().union(*(dim.symbols for dim in dims if isinstance(dim, Symbolic)))
+    return frozenset().union(*[dim.symbols for dim in dims if isinstance(dim, Symbolic)])
 
 
 def divisions(dim: Dim) -> Iterator[Compound]:
@@ -388,14 +426,18 @@ def interval(dim: Dim) -> Interval:
     """Bounds on the value of `dim`."""
     if not isinstance(dim, Symbolic):
         return dim, dim
-    low: float = 0
-    high: float = 0
-    for monomial, factor in dim.terms.items():
-        ends: list[float] = [factor]
-        for atom in monomial:
-            ends = [end * bound for end in (min(ends), max(ends)) for bound in atom.interval]
-        low, high = low + min(ends), high + max(ends)
-    return low, high
+    if dim._interval is None:
+        low: float = 0
+        high: float = 0
+        for monomial, factor in dim.terms.items():
+            least = most = cast(float, factor)
+            for atom in monomial:
+                below, above = atom.interval
+                ends = least * below, least * above, most * below, most * above
+                least, most = min(ends), max(ends)
+            low, high = low + least, high + most
+        dim._interval = low, high
+    return dim._interval
 
 
 def nonnegative(dim: Dim, effort: int = 5) -> bool:
@@ -441,7 +483,7 @@ def split(dim: Dim, atom: Atom) -> tuple[Dim, Dim]:
 
 def stride(dim: Dim, index: Symbol) -> Dim | None:
     """How much `dim` grows with each step of `index`, or `None` if that is not steady."""
-    if index not in symbols(dim):
+    if not isinstance(dim, Symbolic) or index not in dim.symbols:
         return 0
     slope, rest = split(dim, index)
     return None if index in symbols(slope, rest) else slope
@@ -457,7 +499,13 @@ def substitute(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
         assert isinstance(atom, Symbol)
         return values.get(atom, atom.dim)
 
-    return sum(factor * product(map(replace, monomial)) for monomial, factor in dim.terms.items())
+    total: dict[Monomial, int] = {}
+    for monomial, factor in dim.terms.items():
+        is_touched = any(not atom.symbols.isdisjoint(values) for atom in monomial)
+        terms = _terms(product(map(replace, monomial))) if is_touched else {monomial: 1}
+        for atoms, times in (terms or {}).items():
+            total[atoms] = total.get(atoms, 0) + factor * times
+    return _polynomial(total)
 
 
 def evaluate(dim: Dim, values: Mapping[str, int]) -> int:
@@ -476,7 +524,7 @@ def _value_of(atom: Atom, values: Mapping[str, int]) -> int:
     if isinstance(atom, Symbol):
         return values[atom.key]
     assert isinstance(atom, Compound)
-    return hint(_FUNCTIONS[atom.function](evaluate(atom.left, values), evaluate(atom.right, values)))
+    return _ON_INTEGERS[atom.function](evaluate(atom.left, values), evaluate(atom.right, values))
 
 
 def as_dim(value: Any) -> Dim:
@@ -493,8 +541,14 @@ def _terms(value: Any) -> Mapping[Monomial, int] | None:
 
 
 def _polynomial(terms: dict[Monomial, int]) -> Dim:
-    terms = {monomial: factor for monomial, factor in terms.items() if factor}
+    if not all(terms.values()):
+        terms = {monomial: factor for monomial, factor in terms.items() if factor}
     return Symbolic(terms) if any(terms) else terms.get((), 0)
 
 
 _FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {"floordiv": floor_divide, "min": minimum, "max": maximum}
+_ON_INTEGERS: dict[str, Callable[[int, int], int]] = {
+    "floordiv": lambda left, right: right and left // right,
+    "min": min,
+    "max": max,
+}

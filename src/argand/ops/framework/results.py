@@ -79,7 +79,7 @@ def _has_shape(shape: dims.Shape, expected: Sequence[Any] | None) -> bool:
     if expected is None:
         return True
     return len(shape) == len(expected) and all(
-        wanted is None or dims.hint(size) == dims.hint(wanted) for size, wanted in zip(shape, expected)
+        wanted is None or dims.actual(size) == dims.actual(wanted) for size, wanted in zip(shape, expected)
     )
 
 
