@@ -14,7 +14,7 @@ from torch import nn
 from torch.export import Dim
 
 import argand
-from argand.pytorch import progress
+from argand.types import progress
 from benchmarks.library import Library, LibraryError
 from tests.pytorch.further_ops import r
 from tests.support import assert_close, on_ort

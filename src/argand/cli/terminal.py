@@ -17,6 +17,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from argand.types.progress import showing
 from argand.types.text import one_line
 
 Item = TypeVar("Item")
@@ -61,7 +62,10 @@ def spinner(doing: str) -> Iterator[None]:
     console = _console(sys.stderr)
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     hidden = not console.is_terminal
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=hidden) as shown:
+    with (
+        showing(title=""),
+        Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=hidden) as shown,
+    ):
         shown.add_task(_plain(doing, sys.stderr).plain, total=None)
         yield
 

@@ -16,10 +16,10 @@ from argand.engine.subject import Subject
 from argand.lower.cut import Cut
 from argand.model.declared import DeclaredShapes
 from argand.model.graph import Graph
-from argand.program.allocation import return_freed_memory
+from argand.program.allocation import collecting_rarely, return_freed_memory
 from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work
 from argand.program.steering import pays, working_on
-from argand.types import interrupt
+from argand.types import interrupt, progress
 from argand.types.files import Stamp
 from argand.types.locks import compiling
 from argand.types.tensors import owned
@@ -204,8 +204,9 @@ class Engine:
         graph, executable = self._subject.graph(), None
         self.compilations += 1
         try:
-            program, plan.cut = lowered(graph, self.compiled.interface, plan.signature, sizes, inputs)
-            executable = self._backend.compile(program) if plan.cut.compiled else None
+            with progress.showing("argand is compiling"), collecting_rarely():
+                program, plan.cut = lowered(graph, self.compiled.interface, plan.signature, sizes, inputs)
+                executable = self._backend.compile(program) if plan.cut.compiled else None
         except Decline as reason:
             plan.cut = self._all_interpreted(str(reason))
         except Exception as error:

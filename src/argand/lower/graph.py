@@ -20,7 +20,7 @@ from argand.program import Decline, Value, constant
 from argand.program.builder import Check, Trace, building, current, prune
 from argand.program.graph import Array, Program
 from argand.rewrite.fold import evaluate
-from argand.types import dims, dtypes, interrupt
+from argand.types import dims, dtypes, interrupt, progress
 
 LOWERING_ERRORS = (Decline, Mismatch, ValueError, IndexError, MemoryError, OverflowError)
 """How a lowering says that it does not suit a node, or that the node does not suit its inputs."""
@@ -38,6 +38,7 @@ def lower(
     `samples` are what the small integer inputs hold now, and `observed` what runs have shown of the
     sizes that depend on data. Both only give hints. For `frugal`, see `Trace`.
     """
+    progress.begin("lower")
     pinned: dict[Node, str] = {}
     given = {name: _interleaved(x) if dtypes.is_complex(x.dtype) else x for name, x in inputs.items()}
     while True:
@@ -98,6 +99,7 @@ def _lower_what_can_be(
     waiting: set[str] = set()
     for place, node in enumerate(graph.nodes):
         assert node.call
+        progress.advance(f"node {place + 1} of {len(graph.nodes)}")
         reason = pinned.get(node) or ("" if node.call.operator.lowering else "it has no native form")
         if not waiting.isdisjoint(node.reads) or not (reason or from_numpy.isdisjoint(node.reads)):
             cut.later.append(place)

@@ -8,7 +8,7 @@ import gc
 import math
 import mmap
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -53,6 +53,17 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DType) -> Array:
     raw = _slabs.take(size + ALIGNMENT) if size in _IN_A_SLAB else np.zeros(size + ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+@contextlib.contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """Planning makes millions of objects and keeps most, which each full collection would walk again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 200_000), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def return_freed_memory() -> None:
