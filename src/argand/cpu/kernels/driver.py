@@ -146,7 +146,8 @@ class _Driver:
 
     def launch(self, launch: Launch) -> None:
         routine = self.routines.of(launch)
-        pointers = self.pointers(routine.buffers)
+        bases = [base if isinstance(base, int) else self.number(base) for base in routine.bases]
+        pointers = [start + base for start, base in zip(self.pointers(routine.buffers), bases)]
         if routine.setting.is_random:
             self.workspace[Word.SEED] = self.workspace[Word.SEED] * 0x5851F42D4C957F2D + 0x14057B7EF767814F
         word = self.entry.regions.times + len(self.entry.launches)
@@ -219,7 +220,12 @@ class _Driver:
                     self.fail(Status.OUT_OF_MEMORY)
 
     def symbol(self, symbol: Symbol) -> Var:
-        return self.workspace[self.words[symbol]]
+        """One that the caller gives is loaded once, so that sums which begin alike share their start."""
+        if self.words[symbol] >= self.entry.regions.symbols + self.entry.given:
+            return self.workspace[self.words[symbol]]
+        if (known := writer().recall(symbol)) is None:
+            known = writer().remember(symbol, self.workspace[self.words[symbol]])
+        return known
 
     def number(self, dim: Dim) -> Var:
         return numbers.evaluate(dim, self.symbol)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from argand.cpu.kernels import GENERATORS
+from argand.cpu.kernels.bases import rebased
 from argand.cpu.kernels.point import Point, Setting
 from argand.cpu.machine import Machine
 from argand.cpu.runtime.native import WORDS
@@ -13,16 +15,17 @@ from argand.llvm.language import Module, PointerTo
 from argand.schedule.ir import Buffer, Launch, extent_of, parts
 from argand.schedule.printer import Printer
 from argand.types import dims
-from argand.types.dims import Symbol, Symbolic
+from argand.types.dims import Dim, Symbol, Symbolic
 from argand.types.dtypes import INT64, DType
 
 
 @dataclass(frozen=True)
 class Routine:
-    """A function of the workspace, then these buffers, then these symbols."""
+    """A function of the workspace, then a pointer to each base in these buffers, then these symbols."""
 
     setting: Setting
     buffers: list[Buffer]
+    bases: list[Dim]
     symbols: list[Symbol]
     size: int
     """The number of points in its loops, in the run being planned."""
@@ -34,7 +37,8 @@ class Routines:
         self._written: dict[str, Setting] = {}
 
     def of(self, launch: Launch) -> Routine:
-        kernel = launch.kernel
+        kernel, bases = rebased(launch.kernel)
+        launch = replace(launch, kernel=kernel) if bases else launch
         pieces = list(parts(kernel))
         buffers = [part for part in pieces if isinstance(part, Buffer)]
         axes = [part for part in pieces if isinstance(part, Symbol)]
@@ -51,7 +55,8 @@ class Routines:
                 given = dict(zip(symbols, values[len(buffers) :]))
                 GENERATORS[type(kernel)](kernel, Point(setting, workspace, dict(zip(buffers, values)), given))
             self._written[key] = setting
-        return Routine(setting, buffers, symbols, dims.hint(dims.product(map(extent_of, axes))))
+        size = math.prod(dims.hint(extent_of(axis)) for axis in axes)
+        return Routine(setting, buffers, [bases.get(buffer, 0) for buffer in buffers], symbols, size)
 
 
 def fingerprint(launch: Launch, symbols: Sequence[Symbol]) -> str:
