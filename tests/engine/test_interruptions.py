@@ -36,7 +36,7 @@ def expire(request):
     "place",
     [
         "argand.program.builder.Builder.recall",
-        "argand.llvm.jit.compile_object",
+        "argand.llvm.jit.parsed",
         "pathlib.Path.read_bytes",
         "os.replace",
     ],

@@ -9,14 +9,17 @@ import numpy as np
 
 from argand.cpu.artifact import Artifact, Manifest
 from argand.cpu.kernels.driver import define_entry
+from argand.cpu.runtime.cores import available_cores
 from argand.llvm import jit
+from argand.llvm.emitter import Emitter
 from argand.llvm.language import Module
+from argand.llvm.units import Units
 from argand.program.allocation import ALIGNMENT, aligned_zeros
 from argand.program.graph import Array
 from argand.program.passes import Pass, run_passes
 from argand.program.target import Target
 from argand.schedule.ir import Argument, Schedule, describe
-from argand.types import dtypes
+from argand.types import dtypes, progress
 
 _OWN_BLOCK = 1 << 18
 """A constant of this many bytes is a block by itself, so that the plans of a model can share it."""
@@ -30,8 +33,12 @@ def compile_schedule(
     apart: bool = False,
 ) -> Artifact:
     """With `apart`, each constant is a block by itself."""
-    module = Module()
-    entry = define_entry(module, schedule, target, timed)
+    progress.begin("kernels")
+    with Emitter(target, available_cores()) as emitter:
+        module = Units(target, emitter) if Units.suit(target) and not rename else Module()
+        entry = define_entry(module, schedule, target, timed)
+        run_passes(module, [Pass("llvm", lambda module: module, False, str, lambda _: ())])
+        code = module.link() if isinstance(module, Units) else jit.compile_object(str(module), target, rename)
     blocks, places = _blocks([np.asarray(buffer.contents) for buffer in entry.constants], apart)
     manifest = Manifest(
         dataclasses.asdict(entry.regions),
@@ -44,8 +51,7 @@ def compile_schedule(
         [(describe(launch.kernel), list(filter(None, launch.origins))) for launch in entry.launches],
         [(each.input, each.output, each.axis, each.extra) for each in schedule.donations],
     )
-    text = run_passes(module, [Pass("llvm", str, optional=False, show=str, faults=lambda _: ())])
-    return Artifact(manifest, jit.compile_object(text, target, rename), blocks)
+    return Artifact(manifest, code, blocks)
 
 
 def _port(port: Argument) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import ctypes
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
 import llvmlite.binding as llvm
@@ -29,6 +29,10 @@ _dropped: list[tuple[llvm.LLJIT, list[llvm.ResourceTracker]]] = []
 
 @functools.cache
 def _machine(target: Target) -> llvm.TargetMachine:
+    return new_machine(target)
+
+
+def new_machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -38,15 +42,22 @@ def _machine(target: Target) -> llvm.TargetMachine:
 
 def compile_object(text: str, target: Target | None = None, rename: Renaming | None = None) -> bytes:
     """A position-independent object file, for this machine unless a target is given."""
-    with compiling:
-        machine = _machine(target or host_target())
-        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-            module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            module.verify()
-            _tidy(module, machine)
-            if rename:
-                _make_private(module, rename)
-            return machine.emit_object(module)
+    target = target or host_target()
+    with compiling, parsed(text, target) as module:
+        if rename:
+            _make_private(module, rename)
+        return _machine(target).emit_object(module)
+
+
+@contextlib.contextmanager
+def parsed(text: str, target: Target) -> Iterator[llvm.ModuleRef]:
+    """A module in a context of its own, ready for its instructions to be chosen."""
+    machine = _machine(target)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        _tidy(module, machine)
+        yield module
 
 
 def _make_private(module: llvm.ModuleRef, rename: Renaming) -> None:
