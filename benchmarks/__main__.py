@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks import chart
 from benchmarks.families import FAMILIES
+from benchmarks.layers import LAYERS
 from benchmarks.models import MODELS
 from benchmarks.report import Report
 from benchmarks.runtimes import MODULES, installed
@@ -18,6 +19,7 @@ from benchmarks.runtimes import MODULES, installed
 TABLES = [
     "models",
     "families",
+    "layers",
     "peak",
     "startup",
     "lengths",
@@ -65,7 +67,7 @@ def _arguments() -> argparse.Namespace:
         from benchmarks.published import PUBLISHED
         from benchmarks.workloads import WORKLOADS
 
-        _check_names(parser, arguments.models, [*MODELS, *FAMILIES, *WORKLOADS, *PUBLISHED])
+        _check_names(parser, arguments.models, [*MODELS, *FAMILIES, *LAYERS, *WORKLOADS, *PUBLISHED])
     if arguments.chart and "models" not in (arguments.tables or TABLES):
         parser.error("--chart draws the models table, so ask for that too")
     return arguments
