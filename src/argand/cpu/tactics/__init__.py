@@ -10,7 +10,9 @@ from argand.cpu.tactics.rules import tactics
 from argand.cpu.tactics.updates import update_in_place
 from argand.program.graph import Program
 from argand.program.passes import LOWERED, Pass, run_passes
+from argand.program.passes.bases import recognise_bases
 from argand.program.passes.convolutions import mark_forgiving
+from argand.program.passes.long_filters import transform_long_filters
 from argand.program.passes.normalization import recognise
 from argand.program.passes.spectral import spare_copies
 from argand.program.rebuild import decompose
@@ -29,6 +31,7 @@ def passes(machine: Machine, apart: bool = False, direct: bool = False) -> list[
     return [
         LOWERED,
         Pass("normalization", recognise),
+        *[Pass("bases", recognise_bases), Pass("long_filters", transform_long_filters)] * (not direct),
         Pass("spectral", partial(spare_copies, lanes=machine.lanes)),
         *[Pass("forgiving", mark_forgiving)] * (not direct),
         Pass("channels", normalize_by_channel),

@@ -9,6 +9,7 @@ from argand.native import Value
 from argand.ops.annotations import Inexact, T, Tensor
 from argand.ops.domains import own
 from argand.ops.standard.helpers import one_size
+from argand.program.framing import overlapped
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
@@ -67,7 +68,7 @@ def _overlap_add(frames: Value, window: Value, length: Value | None, *, hop: int
     span, wanted = _samples(frames, window, length, hop, trim)
     wide = xp.widen(frames)
     window = xp.cast(window, wide.dtype)
-    blocks = _overlapped(wide * window, hop) / _envelope(window, frames.shape[-2], hop)
+    blocks = overlapped(wide * window, hop) / _envelope(window, frames.shape[-2], hop)
     signal = xp.reshape(blocks, [*blocks.shape[:-2], blocks.shape[-2] * hop])
     kept = xp.narrow(signal, -1, trim, dims.minimum(wanted, span - trim))
     signal = xp.pad(kept, [(0, wanted - kept.shape[-1])])
@@ -78,24 +79,8 @@ def _envelope(window: Value, count: Dim, hop: int) -> Value:
     """The overlapped squares of `count` windows. Away from the ends, every block is the same."""
     depth = dims.ceil_divide(window.shape[0], hop)
     few = dims.minimum(count, depth)
-    ends = _overlapped(xp.broadcast_to(window * window, [few, window.shape[0]]), hop)
+    ends = overlapped(xp.broadcast_to(window * window, [few, window.shape[0]]), hop)
     blocks = xp.arange(count + depth - 1)
     rows = xp.maximum(xp.minimum(blocks, depth - 1), blocks - (count - few))
     # The clip changes nothing. It shows a GPU that no row is out of range, which spares the host a wait.
     return xp.take(ends, xp.clip(rows, 0, ends.shape[0] - 1), 0)
-
-
-def _overlapped(frames: Value, hop: int) -> Value:
-    """The sum of the frames, each `hop` after the last, in blocks of `hop` samples.
-
-    Cut every frame into `depth` blocks of `hop` samples. A block of the signal is the sum of the last block
-    of one frame, the last but one of the next, and so on, which lie `depth - 1` blocks apart.
-    """
-    *batch, count, size = frames.shape
-    depth = dims.ceil_divide(size, hop)
-    padded = xp.pad(frames, [(depth - 1, depth - 1), (0, depth * hop - size)])
-    blocks = xp.reshape(padded, [*batch, padded.shape[-2] * depth, hop])
-    blocks = xp.narrow(blocks, -2, depth - 1, blocks.shape[-2] - (depth - 1))
-    gap: Any = dims.maximum(depth - 1, 1)
-    terms = xp.windows(blocks, [depth, hop], [depth, 1], [gap, 1])
-    return xp.reshape(xp.reduce("add", terms, -2), [*batch, count + depth - 1, hop])

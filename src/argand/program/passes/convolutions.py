@@ -68,11 +68,11 @@ def _forgives(step: Step, readers: _Readers) -> bool:
             for shifts in _shifts(step, readers)
             for shift, reach in zip(shifts, reaches)
         )
-        and _looks_learnt(weights)
+        and looks_learnt(weights)
     )
 
 
-def _looks_learnt(weights: Array) -> bool:
+def looks_learnt(weights: Array) -> bool:
     """Unlike a box, a mask, an edge detector or integers, whose sums have a sign or are exact."""
     filters = weights.reshape(len(weights), -1).astype(np.float32, copy=False)
     least, most = filters.min(1, initial=0), filters.max(1, initial=0)
