@@ -5,6 +5,7 @@ import pytest
 
 import argand
 from argand.types.arrays import as_pairs
+from benchmarks.layers import LAYERS, Sheet
 from benchmarks.library import Library
 from benchmarks.models import MODELS
 from tests.deploy.built import VALGRIND, compile_program, execute, on_x86
@@ -73,3 +74,16 @@ def test_an_aarch64_build_passes_under_qemu(name, case, tmp_path):
     source = tmp_path / "example" / "example.cpp"
     program = compile_program(source, tmp_path, prefix="aarch64-linux-gnu-", flags=["-static"])
     assert "The library agrees" in execute("qemu-aarch64", "-cpu", "cortex-a53", program)
+
+
+def test_narrow_products_use_arms_dot_product(tmp_path):
+    s = Sheet()
+    names = ["QLinearConv 3x3, 32 to 32, 56", "MatMulNBits 1 x 2048 x 4096, level 4"]
+    (tmp_path / "narrow.onnx").write_bytes(s.model([LAYERS[name](s) for name in names]))
+    execute("aarch64-linux-gnu-gcc", "--version")
+    argand.build(tmp_path / "narrow.onnx", folder := tmp_path / "built", cpu="dotprod", examples=[s.feeds])
+
+    assert "sdot" in execute("aarch64-linux-gnu-objdump", "--disassemble", folder / "lib" / "libnarrow.so")
+    source = folder / "example" / "example.cpp"
+    program = compile_program(source, folder, prefix="aarch64-linux-gnu-", flags=["-static"])
+    assert "The library agrees" in execute("qemu-aarch64", "-cpu", "cortex-a76", program)

@@ -84,6 +84,20 @@ class Contraction(Kernel):
 
 
 @dataclass(frozen=True, eq=False)
+class NarrowContraction(Contraction):
+    """The same, where each lane of `right` is a word of fields, and `depth` is blocks and then their words.
+
+    Fields are taken one at a time as floats less `zero`, or, if `group` is 4, one from each byte. The sum
+    over a block is the `Result` of `scaled`, which goes into the total. Both are read at `lane` of a panel.
+    """
+
+    bits: int
+    lane: Symbol
+    zero: Expr
+    scaled: Expr
+
+
+@dataclass(frozen=True, eq=False)
 class Winograd(Kernel):
     """For every point of `axes`, `matrix` is applied along the `taps` of `source`, and is the `Result`."""
 
@@ -131,6 +145,20 @@ class Sort(Kernel):
     source: Expr
     store: Store
     descending: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Suppression(Kernel):
+    """`Suppress` for every point of `axes`. The store's `Result` is the box that has `rank`."""
+
+    axes: Axes
+    box: Symbol
+    rank: Symbol
+    corners: tuple[Expr, ...]
+    score: Expr
+    eligible: Expr
+    limit: Expr
+    store: Store
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,7 +52,10 @@ class Machine(Target):
     tile_row: float = _estimate(1 / 16)  # What each row of a tile adds to a step, beyond its arithmetic.
     tile_vector: float = _estimate(3 / 16)  # The same for each vector of its width.
     widest_unpacked: int = _estimate(128)  # The columns of a right side that stays in cache as it lies.
+    halved_rows: int = _estimate(64)  # With more, widening 16-bit weights costs more than it saves.
     attention_bytes: int = _estimate(1 << 21)  # Scores of up to this size are made all at once.
+    attention_rows: int = _estimate(128)  # The queries of a block of larger ones.
+    fewest_skipped: int = _estimate(256)  # With fewer keys, finding the hidden ones does not pay.
 
     winograd_point: int = _estimate(12)  # Transforming a vector at one point, with its trip to memory.
     winograd_mixing: int = _estimate(8)  # The arithmetic of that alone.

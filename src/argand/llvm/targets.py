@@ -17,7 +17,7 @@ from argand.types import interrupt
 from argand.types.errors import InvalidArgument
 
 # Bytes in a vector, and vector registers.
-_VECTORS = {"avx512": (64, 32), "avx2": (32, 16), "sse4": (16, 16), "neon": (16, 32)}
+_VECTORS = {"avx512": (64, 32), "avx2": (32, 16), "sse4": (16, 16), "neon": (16, 32), "dotprod": (16, 32)}
 
 # The features that forcing an x86 level takes away, by how their names begin.
 _ABOVE = {
@@ -33,6 +33,7 @@ _KINDS = {
     "avx2": ("x86_64", "x86-64-v3", _V3),
     "sse4": ("x86_64", "x86-64-v2", _V2),
     "neon": ("aarch64", "generic", "fp-armv8 neon"),
+    "dotprod": ("aarch64", "generic", "fp-armv8 neon dotprod"),
 }
 _ALIASES = {"aarch64": "neon", "arm64": "neon", "x86_64": "sse4", "x86-64": "sse4"}
 

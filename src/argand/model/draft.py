@@ -22,7 +22,7 @@ from argand.types.arrays import Array
 from argand.types.dtypes import DType
 from argand.types.specs import Spec, TensorSpec
 
-OPSETS = {"": STANDARD_VERSION, own.name: own.newest}
+OPSETS = {"": STANDARD_VERSION, own.name: own.newest, "com.microsoft": 1}
 """The versions that drafts are written in, unless they say otherwise."""
 
 _FIXED_DTYPES = {

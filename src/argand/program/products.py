@@ -19,14 +19,21 @@ from argand.program.movement import (
     broadcast_to,
     conform,
     flip,
+    moveaxis,
     pad,
     reshape,
     squeeze,
     transpose,
     window_counts,
+    windows,
 )
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
+
+_MIXED = "the weights differ from the input in dtype"
+
+_EXACT_DEPTH = (1 << 24) // (255 * 255)
+"""A sum of this many 8-bit products is exact in float32."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,38 @@ class Conv(Primitive):
     groups: int
     forgiving: bool = False
     """Whether a result may take rounding errors from inputs a little outside its window."""
+
+
+@dataclass(frozen=True)
+class IntegerConv(Composite):
+    """`conv` of `x - x_zero` and `weights - zeros` in int32, for 8-bit inputs `x, weights, x_zero, zeros`.
+
+    `x_zero` is one number, and `zeros` has one for each filter.
+    """
+
+    conv: Conv
+
+    def decompose(self, x: Value, weights: Value, x_zero: Value, zeros: Value) -> Value:
+        strides, dilations, pads, groups = (
+            self.conv.strides,
+            self.conv.dilations,
+            self.conv.pads,
+            self.conv.groups,
+        )
+        (filters, channels, *taps), depth = weights.shape, dims.product(weights.shape[1:])
+        if dims.nonnegative(_EXACT_DEPTH - depth):
+            zeros = reshape(zeros, [filters, *[1] * (x.ndim - 1)])
+            x, weights = (
+                cast(a, np.float32) - cast(b, np.float32) for a, b in ((x, x_zero), (weights, zeros))
+            )
+            return cast(conv(x, weights, strides, dilations, pads, groups), np.int32)
+        patches = windows(pad(x, pads, x_zero), taps, strides, dilations)
+        batch, space = x.shape[0], patches.shape[2 : x.ndim]
+        patches = moveaxis(reshape(patches, [batch, groups, channels, *space, *taps]), 2, -1)
+        rows = reshape(patches, [batch, groups, dims.product(space), depth])
+        matrices = moveaxis(reshape(moveaxis(weights, 1, -1), [groups, filters // groups, depth]), 1, 2)
+        y = integer_matmul(rows, matrices, x_zero, reshape(zeros, [groups, 1, filters // groups]))
+        return reshape(moveaxis(y, 2, 3), [batch, filters, *space])
 
 
 @dataclass(frozen=True)
@@ -172,9 +211,11 @@ def conv(
     dilations: Sequence[int],
     pads: Sequence[tuple[Dim, Dim]],
     groups: int = 1,
+    zeros: Sequence[Value] = (),
 ) -> Value:
-    """See `Conv`."""
+    """See `Conv`, and given the two `zeros`, `IntegerConv`."""
     _check_operands(x, weights, groups, len(pads))
+    require(bool(zeros) or x.dtype == weights.dtype, _MIXED)
     require(weights.shape[0] % groups == 0, "the filters do not divide into the groups")
     x = conform(
         x, (x.shape[0], weights.shape[1] * groups, *x.shape[2:]), f"{x} does not suit weights {weights}"
@@ -182,7 +223,10 @@ def conv(
     lengths = [size + before + after for size, (before, after) in zip(x.shape[2:], pads)]
     space = window_counts(lengths, weights.shape[2:], strides, dilations)
     primitive = Conv(tuple(strides), tuple(dilations), tuple(pads), groups)
-    return emit(primitive, [x, weights], x.dtype, (x.shape[0], weights.shape[0], *space))
+    shape = (x.shape[0], weights.shape[0], *space)
+    if zeros:
+        return emit(IntegerConv(primitive), [x, weights, *zeros], dtypes.INT32, shape)
+    return emit(primitive, [x, weights], x.dtype, shape)
 
 
 def conv_transpose(
@@ -196,6 +240,7 @@ def conv_transpose(
 ) -> Value:
     """See `ConvTranspose`."""
     _check_operands(x, weights, groups, len(crops))
+    require(x.dtype == weights.dtype, _MIXED)
     require(len(strides) == len(dilations) == len(crops), "the window's ranks disagree")
     require(min([*strides, *dilations]) >= 1, "strides and dilations must be positive")
     require(weights.shape[0] % groups == 0, "the channels do not divide into the groups")
@@ -216,5 +261,4 @@ def conv_transpose(
 
 def _check_operands(x: Value, weights: Value, groups: int, rank: int) -> None:
     require(x.ndim == weights.ndim == rank + 2 >= 3, f"{x} does not suit weights {weights}")
-    require(x.dtype == weights.dtype, "the weights differ from the input in dtype")
     require(groups >= 1, "there must be at least one group")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from argand.types import dtypes
 from argand.types.dtypes import DType
 
@@ -27,9 +29,25 @@ class Target:
     @property
     def narrowest_product(self) -> int:
         """The bytes of the narrowest integers of which one instruction sums the products in each lane."""
-        if self.has("avx512vnni") or (self.has("avxvnni") and self.vector_bytes <= 32):
+        if self.has("dotprod") or self.has("avx512vnni") or (self.has("avxvnni") and self.vector_bytes <= 32):
             return 1
         return 2 if self.has({16: "sse2", 32: "avx2", 64: "avx512bw"}[self.vector_bytes]) else 4
+
+    @property
+    def left_byte(self) -> DType:
+        """The kind of byte that such an instruction multiplies with int8."""
+        return np.dtype(np.int8 if self.has("dotprod") else np.uint8)
+
+    def multiplies_bytes(self, reach: int) -> bool:
+        """Whether it can do so exactly, if no two neighbouring products add up to more than `reach`."""
+        return self.narrowest_product == 1 or (
+            self.narrowest_product == 2 and self.has("ssse3") and reach < 1 << 15
+        )
+
+    @property
+    def widens_halves(self) -> bool:
+        """Whether one instruction makes float32 of float16."""
+        return self.has("f16c") or self.has("neon")
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")

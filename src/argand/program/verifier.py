@@ -74,7 +74,8 @@ def _is_well_typed(step: Step) -> bool:
             return same_shape(x.shape, y.shape)
         case MatMul(), (a, b), (y,):
             rows, columns = y.shape[:-1], (*y.shape[:-2], a.shape[-1], y.shape[-1])
-            return a.dtype == b.dtype and same_shape(a.shape[:-1], rows) and same_shape(b.shape, columns)
+            alike = a.dtype == b.dtype or (a.dtype, b.dtype, y.dtype) == ("u1", "i1", "i4")
+            return alike and same_shape(a.shape[:-1], rows) and same_shape(b.shape, columns)
         case Gather(), (x, *indices), (y,):
             return len(indices) == x.ndim and all(_is(at, dtypes.INT64, y.shape) for at in indices)
         case If(), (condition,), _:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from argand.program.graph import Step, Value
 from argand.schedule.expressions import Expressions
 from argand.schedule.ir import Kernel, Result, Store
 from argand.schedule.layout import Index, Layout, after_views, before_views
-from argand.schedule.storage import Storage
+from argand.schedule.storage import Storage, fresh
+from argand.types.dims import Dim
 
 
 class Site(Expressions):
@@ -18,12 +21,20 @@ class Site(Expressions):
         self.step, self.final, self.views = step, final, views
         self.origins[step.origin] = None
 
-    def finish(self, index: Index, natural: Layout) -> Store:
-        """The store for the element of the step's result at `index`. The step would like it laid out so."""
-        result = self.step.outputs[0]
+    def finish(self, index: Index, natural: Layout, suits: Callable[[Dim], bool] | None = None) -> Store:
+        """The store for the element of the step's result at `index`. The step would like it laid out so.
+
+        Unless the offset that it would have in its destination `suits`, it gets that, and is copied later.
+        """
+        result, final_index = self.step.outputs[0], after_views(self.views, index)
         self.given[result] = Result(result.dtype)
-        home = self.storage.home(self.final, lambda at: natural(before_views(self.views, at)))
-        final_index = after_views(self.views, index)
+
+        def layout(at: Index) -> Dim:
+            return natural(before_views(self.views, at))
+
+        home = self.storage.home(self.final, layout)
+        if suits and self.final in self.storage.fusion.destinations and not suits(home.layout(final_index)):
+            home = fresh(self.final, layout)
         store = Store(home.buffer, home.layout(final_index), self.at(self.final, final_index))
         self.storage.placed[self.final] = home
         return store

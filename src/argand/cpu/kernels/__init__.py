@@ -8,11 +8,13 @@ from argand.cpu.kernels.contraction import contraction
 from argand.cpu.kernels.elementwise import loops
 from argand.cpu.kernels.filters import filtering
 from argand.cpu.kernels.fourier import tabulation, transform
+from argand.cpu.kernels.narrow import narrow_contraction
 from argand.cpu.kernels.ordered import compaction, scan, updates
 from argand.cpu.kernels.point import Point
 from argand.cpu.kernels.reduction import reduction
 from argand.cpu.kernels.rows import rows
 from argand.cpu.kernels.sort import sort
+from argand.cpu.kernels.suppression import suppression
 from argand.cpu.kernels.transpose import transpose
 from argand.cpu.kernels.winograd import winograd
 
@@ -21,10 +23,12 @@ GENERATORS: dict[type, Callable[[Any, Point], None]] = {
     ir.Transpose: transpose,
     ir.Reduction: reduction,
     ir.Contraction: contraction,
+    ir.NarrowContraction: narrow_contraction,
     ir.Winograd: winograd,
     ir.Rows: rows,
     ir.Scan: scan,
     ir.Sort: sort,
+    ir.Suppression: suppression,
     ir.Updates: updates,
     ir.Compaction: compaction,
     ir.Filtering: filtering,

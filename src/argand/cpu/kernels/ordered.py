@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from argand.cpu.ir import Compaction, Scan, Updates
 from argand.cpu.kernels.nests import parallel, parallel_vectors, serial, strips
 from argand.cpu.kernels.point import Point
 from argand.llvm.functions import FUNCTIONS, identity
-from argand.llvm.language import Variable, when
-from argand.schedule.ir import extent_of
+from argand.llvm.language import Variable, call, literal, repeat
+from argand.schedule.ir import Expr, extent_of
 from argand.types import dtypes
+from argand.types.dims import Symbol
 
 
 def scan(kernel: Scan, root: Point) -> None:
@@ -48,7 +51,19 @@ def updates(kernel: Updates, root: Point) -> None:
 
 def compaction(kernel: Compaction, root: Point) -> None:
     count = Variable(0)
-    with serial(root, [kernel.column]) as point, when(point.value(kernel.mask)):
+    for point in wherever(root, kernel.column, kernel.mask):
         root.buffers[kernel.positions][count.value] = point.symbols[kernel.column]
         count.value += 1
     root.buffers[kernel.count][0] = count.value
+
+
+def wherever(line: Point, axis: Symbol, mask: Expr) -> Iterator[Point]:
+    """The points of an axis at which a mask holds, in order, found a vector at a time."""
+    for strip in strips(line, axis, line.machine.lanes(dtypes.INT32)):
+        holds = strip.vector(mask)
+        left = Variable((holds if strip.mask is None else holds & strip.mask).as_bits())
+        with repeat() as stop_if:
+            stop_if(left.value.equals(0))
+            lane = call("llvm.cttz.i64", left.value, literal(True, bool), returns=dtypes.INT64)
+            yield line.at(axis, strip.symbols[axis] + lane)
+            left.value &= left.value - 1

@@ -24,10 +24,10 @@ def sort(kernel: Sort, root: Point) -> None:
     each = root.machine.cycles(kernel.source) + root.machine.comparing
     cycles = extent_of(kernel.column) * each + extent_of(kernel.rank) * root.machine.ranking
     with parallel(root, kernel.axes, cycles) as line:
-        heap, count = _Heap(memory(line)), literal(line.extent(kernel.rank))
+        heap, count = Heap(memory(line)), literal(line.extent(kernel.rank))
 
         def key_at(point: Point) -> Var:
-            key = _key(point.value(kernel.source))
+            key = sort_key(point.value(kernel.source))
             return ~key if kernel.descending else key
 
         def entry(position: Var) -> Entry:
@@ -36,8 +36,7 @@ def sort(kernel: Sort, root: Point) -> None:
         with when(count > 0):
             with loop(count) as position:
                 heap[position] = entry(position)
-            with loop(count) as step:
-                heap.sink(count - 1 - step, heap[count - 1 - step], count)
+            heap.arrange(count)
             for strip in strips(line, kernel.column, line.machine.lanes(INT64)):
                 # Most vectors hold nothing better than the worst that is kept.
                 first = strip.symbols[kernel.column]
@@ -48,11 +47,10 @@ def sort(kernel: Sort, root: Point) -> None:
                         heap.sink(literal(0), new, count)
         with loop(count) as step:
             last = count - 1 - step
-            line.at(kernel.rank, last).store(kernel.store, heap[0][1])
-            heap.sink(literal(0), heap[last], last)
+            line.at(kernel.rank, last).store(kernel.store, heap.pop(last + 1))
 
 
-def _key(x: Var) -> Var:
+def sort_key(x: Var) -> Var:
     """An int64 that sorts as `x` does, with NaN last and both zeros equal."""
     if x.dtype.kind != "f":
         return x.to(INT64) ^ ~_HIGHEST if x.dtype == np.uint64 else x.to(INT64)
@@ -64,7 +62,7 @@ def _before(a: Entry, b: Entry) -> Var:
     return (a[0] < b[0]) | (a[0].equals(b[0]) & (a[1] < b[1]))
 
 
-class _Heap:
+class Heap:
     """Entries of which none comes after its parent, so that the root is the last."""
 
     def __init__(self, words: Pointer) -> None:
@@ -75,6 +73,17 @@ class _Heap:
 
     def __setitem__(self, place: Var, entry: Entry) -> None:
         self._words[2 * place], self._words[2 * place + 1] = entry
+
+    def arrange(self, size: Var) -> None:
+        """Make a heap of entries in any order."""
+        with loop(parents := size >> 1) as step:
+            self.sink(parents - 1 - step, self[parents - 1 - step], size)
+
+    def pop(self, size: Var) -> Var:
+        """Remove the root, and give its position."""
+        position = self[0][1]
+        self.sink(literal(0), self[size - 1], size - 1)
+        return position
 
     def sink(self, start: Var, entry: Entry, size: Var) -> None:
         """Put `entry` at `start`, or as far below it as it belongs."""

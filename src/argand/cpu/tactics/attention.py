@@ -1,44 +1,42 @@
-"""Large attention, a head at a time, so that its scores stay in cache and never all exist at once."""
+"""Large attention, by heads and blocks of queries. Scores stay in cache, and hidden keys are skipped."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from argand import program as p
 from argand.cpu.machine import Machine
-from argand.program.builder import emit
+from argand.program.builder import compact, emit
 from argand.program.elementwise import Map
 from argand.program.graph import Program, Step, Value
 from argand.program.layers import Softmax
+from argand.program.movement import Broadcast, Region, filling, view
 from argand.program.products import MatMul
 from argand.program.rebuild import rebuild
-from argand.program.steering import pays, working_on
-from argand.types import dims
+from argand.program.steering import pays, prefer
+from argand.types import dims, dtypes
+from argand.types.dims import Dim
 
 _MOST_STEPS = 16
 """How much scaling and masking may lie around the softmax."""
+
+_HIDING = -1e30
+"""A bias so far below the highest of its row leaves a weight of exactly 0."""
 
 
 def attend_by_parts(program: Program, machine: Machine) -> Program:
     if not program.holds(Softmax):
         return program
-    readers, found = program.readers(), set()
-    for step in program.walk():
-        if isinstance(step.primitive, MatMul) and _is_attention(step.inputs[0], readers):
-            working_on(step.origin)
-            found |= {step} if _worth_parting(step.inputs[0], machine) else set()
+    readers = program.readers()
+    products = (step for step in program.walk() if isinstance(step.primitive, MatMul))
+    found = {step for step in products if _is_attention(step.inputs[0], readers)}
 
     def rule(step: Step, inputs: Sequence[Value]) -> Value | None:
-        return _by_parts(inputs[0], inputs[1], machine) if step in found else None
+        return _masked(inputs[0], inputs[1], machine) if step in found else None
 
     return rebuild(program, rule) if found else program
-
-
-def _worth_parting(scores: Value, machine: Machine) -> bool:
-    large = dims.hint(scores.size) * scores.dtype.itemsize > machine.attention_bytes
-    return dims.hint(dims.product(scores.shape[:-2])) > 1 and pays("attention_by_parts", large)
 
 
 def _scoring(weights: Value) -> set[Step]:
@@ -66,22 +64,114 @@ def _is_attention(weights: Value, readers: Counter[Value]) -> bool:
     return private and any(isinstance(each.primitive, Softmax) for each in scoring)
 
 
+def _masked(weights: Value, values: Value, machine: Machine) -> Value:
+    """`weights @ values`, in parts that each have one range of visible keys, and leave out the others."""
+    bias, keys = _bias(weights), weights.shape[-1]
+    if bias is None or not pays("attention_skips", dims.hint(keys) >= machine.fewest_skipped):
+        return _by_parts(weights, values, machine)
+    varying = [axis for axis, size in enumerate(bias.shape[:-1]) if not dims.same(size, 1)]
+    parted = _parted(weights, values, varying, _masked, machine)
+    return _visible(weights, values, bias, machine) if parted is None else parted
+
+
+def _visible(weights: Value, values: Value, bias: Value, machine: Machine) -> Value:
+    keys, is_hidden = weights.shape[-1], bias - p.reduce("maximum", bias, -1, keepdims=True) <= _HIDING
+    is_hidden, places = p.reduce("minimum", is_hidden, range(bias.ndim - 1)), p.arange(keys)
+    hidden_ends = [p.reduce("minimum", p.where(is_hidden, keys, x)) for x in (places, keys - 1 - places)]
+    before, after = (dims.maximum(p.sizes(x, guess=0)[0], 0) for x in hidden_ends)
+    start = dims.minimum(before, keys)
+    count = dims.maximum(keys - start - after, 0)
+    return _by_parts(_part(weights, weights.ndim - 1, start, count), _cut(values, -2, start, count), machine)
+
+
 def _by_parts(weights: Value, values: Value, machine: Machine) -> Value:
-    """`weights @ values`, in a loop over the first axis that stacks several."""
-    if not (scoring := _scoring(weights)):
-        return weights @ values
-    axis = next(axis for axis, size in enumerate(weights.shape) if dims.hint(size) > 1)
+    parted = _parted(weights, values, range(weights.ndim - 1), _by_parts, machine)
+    return weights @ values if parted is None else parted
 
-    def turn(index: dims.Dim) -> p.Turn:
-        @cache
-        def part(x: Value) -> Value:
-            if x.step is None or x.step not in scoring:
-                return p.narrow(x, axis, index, 1)
-            shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-            return emit(x.step.primitive, list(map(part, x.step.inputs)), x.dtype, shape)
 
-        a, b = part(weights), part(values)
-        return p.Turn([], [_by_parts(a, b, machine) if _worth_parting(a, machine) else a @ b])
+def _parted(
+    weights: Value, values: Value, axes: Sequence[int], inner: Callable[..., Value], machine: Machine
+) -> Value | None:
+    """A loop over the first of `axes` that is long, if the scores are large."""
+    queries, is_large = (
+        weights.ndim - 2,
+        dims.hint(weights.size) * weights.dtype.itemsize > machine.attention_bytes,
+    )
+    axis = next((axis for axis in axes if dims.hint(weights.shape[axis]) > 1), None)
+    if axis is None or not _scoring(weights):
+        return None
+    size, length = 1, weights.shape[axis]
+    if axis == queries:
+        half = -(-dims.hint(length) // 2)
+        suits = dims.hint(length) > machine.attention_rows and (is_large or inner is _masked)
+        blocks = -(-dims.hint(length) // machine.attention_rows)
+        size = prefer("attention_rows", (0, half), -(-dims.hint(length) // blocks) if suits else 0)
+    if not size or (axis != queries and not pays("attention_by_parts", is_large)):
+        return None
+    count, each = dims.ceil_divide(length, size), dims.minimum(size, length) if size > 1 else 1
 
-    (stacked,) = p.loop(weights.shape[axis], [], turn)
-    return p.moveaxis(p.squeeze(stacked, axis + 1), 0, axis)
+    def turn(index: Dim) -> p.Turn:
+        start = dims.minimum(index * size, length - each) if size > 1 else index  # The last block moves back.
+        own = values if axis == queries else _cut(values, axis, start, each)
+        return p.Turn([], [inner(_part(weights, axis, start, each), own, machine)])
+
+    stacked = p.moveaxis(p.loop(count, [], turn)[0], 0, axis)
+    joined = p.reshape(stacked, [*weights.shape[:axis], count * each, *stacked.shape[axis + 2 :]])
+    if dims.same(count * each, length):
+        return joined
+    whole = dims.maximum(count - 1, 0) * each
+    last = _cut(joined, axis, count * each - (length - whole), length - whole)
+    return p.concatenate([_cut(joined, axis, 0, whole), last], axis)
+
+
+def _bias(weights: Value) -> Value | None:
+    """What is added to the scores just before their softmax, with a size of 1 wherever it repeats."""
+    scoring = _scoring(weights)
+    if not (weights.step and isinstance(weights.step.primitive, Softmax)) or weights.dtype in dtypes.HALVES:
+        return None
+    step = weights.step.inputs[0].step
+    others = [_unrepeated(x) for x in step.inputs if x.step not in scoring] if step else []
+    match step and step.primitive, others:
+        case Map("add"), [bias] if dims.same(bias.shape[-1], weights.shape[-1]):
+            return bias
+        case Map("where"), [mask, fill] if (
+            step and mask.dtype == dtypes.BOOL and (filling(fill) or 0) <= _HIDING
+        ):
+            arms = [fill if x.step not in scoring else p.constant(0, fill.dtype) for x in step.inputs[1:]]
+            return p.where(mask, *arms) if dims.same(mask.shape[-1], weights.shape[-1]) else None
+    return None
+
+
+def _unrepeated(x: Value) -> Value:
+    if x.constant is not None:
+        return p.constant(compact(x.constant))
+    return _unrepeated(x.step.inputs[0]) if x.step and isinstance(x.step.primitive, Broadcast) else x
+
+
+def _part(weights: Value, axis: int, start: Dim, count: Dim) -> Value:
+    """A range of one axis of the weights, made from no more than it needs."""
+    scoring = _scoring(weights)
+
+    @cache
+    def part(x: Value) -> Value:
+        if x.step is None or x.step not in scoring:
+            return _cut(x, axis, start, count)
+        if isinstance(x.step.primitive, MatMul):
+            (a, b), last = x.step.inputs, x.ndim - 1
+            inputs = [a if axis == last else _cut(a, axis, start, count)]
+            inputs += [b if axis == last - 1 else _cut(b, axis, start, count)]
+        else:
+            inputs = list(map(part, x.step.inputs))
+        return emit(x.step.primitive, inputs, x.dtype, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+
+    return part(weights)
+
+
+def _cut(x: Value, axis: int, start: Dim, count: Dim) -> Value:
+    """A range that is known to lie inside an axis. What was a broadcast is one still."""
+    inner, axis = _unrepeated(x), axis % x.ndim
+    if not dims.same(inner.shape[axis], 1):
+        starts = tuple(start if at == axis else 0 for at in range(x.ndim))
+        shape = (*inner.shape[:axis], count, *inner.shape[axis + 1 :])
+        inner = view(inner, Region(starts, (1,) * x.ndim, shape))
+    return p.broadcast_to(inner, (*x.shape[:axis], count, *x.shape[axis + 1 :]))

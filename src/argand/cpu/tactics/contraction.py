@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from argand.cpu.ir import Contraction
 from argand.cpu.machine import Machine
 from argand.program.allocation import aligned_zeros
@@ -11,11 +13,12 @@ from argand.program.builder import compact
 from argand.program.graph import Array, Value
 from argand.program.steering import choose, pays, prefer
 from argand.schedule.ir import Buffer, Load, Store, extent_of, symbols_in
-from argand.schedule.layout import Index, dense
+from argand.schedule.layout import Index, dense, typical_stride
 from argand.schedule.nests import axes_in, merge, new_axis, new_index, split
 from argand.schedule.site import Site
 from argand.types import dims
 from argand.types.dims import Dim, Symbol, Symbolic
+from argand.types.dtypes import FLOAT16, FLOAT32
 
 _MOST_ROWS = 8
 """Each row of a tile needs a pointer, and x86 has few registers for them."""
@@ -41,13 +44,19 @@ def plan_product(site: Site, machine: Machine) -> None:
     left = site.load(a, (*batch, row.dim, inner.dim * group + (member.dim if group > 1 else 0)), suits)
     left = replace(left, offset=dims.substitute(left.offset, {member: 0}))
     right = _panels(site, b, batch, inner, panel, (width, group), machine)
-    store = site.finish((*batch, row.dim, column.dim), dense(result.shape))
+
+    def is_direct(offset: Dim) -> bool:
+        """Storing lane by lane costs more than transposing by squares afterwards."""
+        sides = typical_stride(offset, column), dims.hint(b.shape[-1]), dims.hint(rows)
+        return pays("product_in_place", min(sides) < lanes)
+
+    store = site.finish((*batch, row.dim, column.dim), dense(result.shape), is_direct)
     depths, (left, right) = merge(*split((inner,), (left, right)))
 
     tiles, stack = dims.hint(dims.ceil_divide(rows, height)), dims.hint(dims.product(batch_shape))
-    panel_bytes = dims.hint(depth) * width * b.dtype.itemsize
-    block = _panels_per_block(dims.hint(extent_of(panel)), panel_bytes, stack * tiles, machine)
-    large = dims.hint(right.buffer.size) * b.dtype.itemsize > machine.cache_bytes // 4
+    panel_bytes = dims.hint(depth) * width * right.buffer.dtype.itemsize
+    block = panels_per_block(dims.hint(extent_of(panel)), panel_bytes, stack * tiles, machine)
+    large = dims.hint(right.buffer.size) * right.buffer.dtype.itemsize > machine.cache_bytes // 4
     prefetches = right.buffer.contents is not None and pays("prefetch", large and tiles > 1)
     sums, in_flight = height * vectors, machine.issue * machine.latency
     unroll = prefer("product_unroll", (1, 2, 4), 4 if sums <= 12 else 2)
@@ -80,7 +89,7 @@ def _tile(rows: Dim, columns: Dim, lanes: int, machine: Machine) -> tuple[int, i
     return *choose("tile", tiles, cycles), lanes
 
 
-def _panels_per_block(panels: int, panel_bytes: int, tiles: int, machine: Machine) -> int:
+def panels_per_block(panels: int, panel_bytes: int, tiles: int, machine: Machine) -> int:
     """As many as fill a quarter of the cache and leave threads 8 tasks, in blocks of even sizes."""
     most = max(1, min(machine.cache_bytes // 4 // max(panel_bytes, 1), panels * tiles // 8, panels))
     return prefer("panel_block", (1, 2), -(-panels // -(-panels // most)) if panels else 1)
@@ -106,9 +115,31 @@ def _panels(
     if b.constant is None:
         _pack_when_run(site, b, buffer, shape)
     else:
-        buffer.contents = _pack_now(b.constant[tuple(slice(size) for size in stack)], width, group)
+        weights = b.constant[tuple(slice(size) for size in stack)]
+        buffer.contents = pack(_halved(weights, site.step.outputs[0].shape[-2], machine), width, group)
+        buffer.dtype = buffer.contents.dtype
     kept = (0 if dims.same(size, 1) else at for size, at in zip(stack, batch))
     return Load(buffer, dense(shape)((*kept, panel.dim, depth.dim, 0, 0)), b.dtype)
+
+
+def _halved(weights: Array, rows: Dim, machine: Machine) -> Array:
+    """Weights in 16 bits, if that loses nothing. Many that are float32 now were trained so.
+
+    A uint16 is the upper half of a float32: a bfloat16, without the wait for the package that names it.
+    """
+    if weights.dtype != FLOAT32:
+        return weights
+    samples = weights[..., :1, :64], weights
+    is_streamed = weights.nbytes > machine.cache_bytes // 4 and dims.hint(rows) <= machine.halved_rows
+    if not any((part.view(np.uint32) << 16).any() for part in samples):
+        return (
+            (weights.view(np.uint32) >> 16).astype(np.uint16)
+            if pays("halved_weights", is_streamed)
+            else weights
+        )
+    with np.errstate(over="ignore"):
+        is_exact = machine.widens_halves and all((part.astype(FLOAT16) == part).all() for part in samples)
+    return weights.astype(FLOAT16) if is_exact and pays("halved_weights", is_streamed) else weights
 
 
 def _is_in_panels(element: object, column: Symbol, width: int) -> bool:
@@ -118,7 +149,7 @@ def _is_in_panels(element: object, column: Symbol, width: int) -> bool:
     return dims.same(dims.stride(element.offset, column), 1) and column.extent % width == 0
 
 
-def _pack_now(weights: Array, width: int, group: int) -> Array:
+def pack(weights: Array, width: int, group: int) -> Array:
     *stack, depth, columns = weights.shape
     whole, rest = divmod(columns, width)
     packed = aligned_zeros((*stack, whole + bool(rest), depth // group, width, group), weights.dtype)

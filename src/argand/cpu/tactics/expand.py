@@ -14,17 +14,23 @@ from argand import program as p
 from argand.cpu.machine import Machine
 from argand.cpu.tactics import winograd
 from argand.cpu.tactics.filters import can_filter
-from argand.cpu.tactics.integers import integer_product
+from argand.cpu.tactics.integers import integer_operands, integer_product, suits_lanes
+from argand.cpu.tactics.narrow import can_decode, for_the_kernel
 from argand.program.builder import compact, emit
+from argand.program.detection import Suppress
+from argand.program.few_bits import NarrowMatMul
 from argand.program.filters import Cascade
-from argand.program.graph import Program, Step, Value
+from argand.program.graph import Operand, Program, Step, Value
 from argand.program.layers import Normalize, Softmax
-from argand.program.movement import Assemble, Broadcast
-from argand.program.products import Conv, IntegerMatMul, MatMul
+from argand.program.movement import Assemble, Broadcast, Transpose
+from argand.program.products import Conv, IntegerConv, IntegerMatMul, MatMul
 from argand.program.rebuild import rebuild
 from argand.program.steering import pays, prefer
-from argand.types import dims
+from argand.types import dims, dtypes
 from argand.types.dtypes import DType
+
+_MOST_PARTS = 16
+"""Of a product's depth. Each is a kernel, and is added to the others in the result's dtype."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,12 @@ def row_axes(primitive: Softmax | Normalize) -> tuple[int, ...]:
 def has_kernel(step: Step, machine: Machine) -> bool:
     if isinstance(step.primitive, IntegerMatMul):
         return machine.narrowest_product < 4 and pays("narrow_product")
+    if isinstance(step.primitive, IntegerConv):
+        return suits_lanes(step.primitive, step.inputs, machine) and pays("narrow_product")
+    if isinstance(step.primitive, NarrowMatMul):
+        return can_decode(step) and pays("narrow_weights")
+    if isinstance(step.primitive, Suppress):
+        return pays("suppression_kernel")
     if isinstance(step.primitive, Cascade):
         return can_filter(step) and pays("filter_kernel")
     if not isinstance(step.primitive, Softmax | Normalize):
@@ -57,7 +69,9 @@ def has_kernel(step: Step, machine: Machine) -> bool:
 
 
 def _rule(step: Step, inputs: Sequence[Value], machine: Machine) -> Value | None:
-    if not isinstance(step.primitive, Conv | MatMul | IntegerMatMul):
+    if isinstance(step.primitive, NarrowMatMul):
+        return for_the_kernel(step.primitive, inputs, step.outputs[0].shape, machine)
+    if not isinstance(step.primitive, Conv | MatMul | IntegerConv | IntegerMatMul):
         return None
     result = step.outputs[0]
     if any(dims.same(value.size, 0) for value in (*inputs, result)):
@@ -66,6 +80,10 @@ def _rule(step: Step, inputs: Sequence[Value], machine: Machine) -> Value | None
         a, b, a_zero, b_zero = inputs
         narrow = partial(product, machine=machine, dtype=result.dtype)
         return integer_product(a, _unrepeated(b), a_zero, b_zero, machine, narrow)
+    if isinstance(step.primitive, IntegerConv):
+        x, weights, fill, bias = integer_operands(inputs, machine)
+        sums = _convolution(step.primitive.conv, x, weights, result.shape[2:], machine, fill)
+        return sums + p.reshape(bias, [-1, *[1] * (x.ndim - 2)])
     left, right = map(p.widen, inputs)
     if isinstance(step.primitive, Conv):
         return p.cast(_convolution(step.primitive, left, right, result.shape[2:], machine), result.dtype)
@@ -86,6 +104,7 @@ def product(a: Value, b: Value, machine: Machine, dtype: DType | None = None) ->
     """`a @ b`, for a `b` that broadcasts to `a`'s stack, in the form that suits the sizes."""
     dtype = a.dtype if dtype is None else dtype
     lanes, (*batch, rows, depth), columns = machine.lanes(dtype), a.shape, b.shape[-1]
+    shape = [*batch, rows, columns]
     weights, b = _unrepeated(b), p.broadcast_to(b, (*batch, *b.shape[-2:]))
     weights_on_left = weights.constant is None and _unrepeated(a).constant is not None
     if weights_on_left and a.dtype == dtype and pays("swap_operands", dims.hint(rows) >= lanes):
@@ -93,21 +112,45 @@ def product(a: Value, b: Value, machine: Machine, dtype: DType | None = None) ->
         return p.moveaxis(product(p.moveaxis(b, -1, -2), p.moveaxis(a, -1, -2), machine), -1, -2)
     if batch and dims.same(dims.product(weights.shape[:-2]), 1) and pays("flatten_batch"):
         flat = p.reshape(a, [dims.product(batch) * rows, depth])
-        return p.reshape(
-            product(flat, p.reshape(weights, b.shape[-2:]), machine, dtype), [*batch, rows, columns]
-        )
+        return p.reshape(product(flat, p.reshape(weights, b.shape[-2:]), machine, dtype), shape)
     narrow = isinstance(columns, int) and columns * 4 <= lanes
     # Packing the right side of a small, deep product would cost more than the product.
     few = dims.is_static((rows, columns)) and max(rows, columns) < lanes and dims.hint(depth) >= 4 * lanes
+    few |= isinstance(rows, int) and rows <= 4 and dims.hint(depth) >= 2 * lanes and _lies_by_columns(weights)
     thin = narrow or dims.same(depth, 1) or (weights.constant is None and (few or dims.same(rows, 1)))
     if prefer("product", ("sum", "tiles"), "sum" if thin else "tiles") == "sum":
         a, weights = p.cast(a, dtype), p.cast(p.moveaxis(weights, -1, -2), dtype)
         return p.reduce("add", a[..., None, :] * weights[..., None, :, :], -1)
-    return emit(MatMul(), [a, b], dtype, [*batch, rows, columns])
+    if (part := _depth_of_a_part(a, weights, machine)) and a.dtype == dtype:
+        runs = [slice(start, start + part) for start in range(0, dims.hint(depth), part)]
+        first, *rest = (emit(MatMul(), [a[..., run], b[..., run, :]], dtype, shape) for run in runs)
+        return sum(rest, first)
+    return emit(MatMul(), [a, b], dtype, shape)
 
 
-def _convolution(conv: Conv, x: Value, weights: Value, space: dims.Shape, machine: Machine) -> Value:
-    conv, weights = _without_idle_taps(conv, x, weights, space)
+def _lies_by_columns(x: Value) -> bool:
+    view = x.step and x.step.primitive
+    return isinstance(view, Transpose) and view.order[-1] == x.ndim - 2
+
+
+def _depth_of_a_part(a: Value, b: Value, machine: Machine) -> int:
+    """The depth that is taken at once, if a panel of all of it would leave the cache between tiles."""
+    rows, depth = a.shape[-2:]
+    if not isinstance(depth, int) or depth < 2:
+        return 0
+    panel_bytes = depth * min(dims.hint(b.shape[-1]) * b.dtype.itemsize, 4 * machine.vector_bytes)
+    needed = min(2 * panel_bytes // machine.cache_bytes + 1, _MOST_PARTS) if dims.hint(rows) >= 32 else 1
+    even = next((count for count in range(needed, 2 * needed) if depth % (16 * count) == 0), needed)
+    count = prefer("depth_parts", (1, 2), even)
+    return -(-depth // count) if count > 1 else 0
+
+
+def _convolution(
+    conv: Conv, x: Value, weights: Value, space: dims.Shape, machine: Machine, fill: Value | None = None
+) -> Value:
+    """Narrow integers have a `fill` for their padding, and sums in int32."""
+    dtype = x.dtype if fill is None else dtypes.INT32
+    conv, weights = _without_idle_taps(conv, x, weights, space) if fill is None else (conv, weights)
     (batch, channels), (filters, width, *taps) = x.shape[:2], weights.shape
     rank, groups = len(taps), conv.groups
     if side := winograd.best_side(conv, weights, batch, space, machine):
@@ -119,28 +162,32 @@ def _convolution(conv: Conv, x: Value, weights: Value, space: dims.Shape, machin
         multiply = partial(product, machine=machine)
         y = winograd.convolve(extended, conv, p.contents(weights), side, space, multiply, machine)
         return p.moveaxis(y, -1, 1)
-    padded = p.moveaxis(padded_channels_last(x, conv.pads), -1, 1)
+    is_depthwise = dims.same(width, 1) and dims.same(filters, groups) and groups > 1 and pays("depthwise")
+    if is_depthwise and pays("channels_first", x.step is None or groups < machine.lanes(dtype) // 2):
+        patches = p.windows(p.pad(x, conv.pads), taps, conv.strides, conv.dilations)
+        patches = p.conform(patches, [batch, channels, *space, *taps], "the windows do not fit")
+        return p.reduce("add", patches * p.reshape(weights, [filters, *[1] * rank, *taps]), range(-rank, 0))
+    padded = p.moveaxis(padded_channels_last(x, conv.pads, 0 if fill is None else fill), -1, 1)
     patches = p.windows(padded, taps, conv.strides, conv.dilations)
     patches = p.moveaxis(
         p.conform(patches, [batch, channels, *space, *taps], "the windows do not fit"), 1, -1
     )
-    if dims.same(width, 1) and dims.same(filters, groups) and groups > 1 and pays("depthwise"):
+    if is_depthwise:
         weights = p.moveaxis(p.reshape(weights, [filters, *taps]), 0, -1)
         return p.moveaxis(p.reduce("add", patches * weights, range(1 + rank, 1 + 2 * rank)), -1, 1)
     rows, depth, columns = batch * dims.product(space), width * dims.product(taps), filters // groups
     patches = p.moveaxis(p.reshape(patches, [*patches.shape[:-1], groups, width]), -2, 0)
     weights = p.reshape(weights, [groups, columns, width, *taps])
     weights = p.transpose(weights, [0, *range(3, 3 + rank), 2, 1])
-    y = product(
-        p.reshape(patches, [groups, rows, depth]), p.reshape(weights, [groups, depth, columns]), machine
-    )
+    matrices = p.reshape(patches, [groups, rows, depth]), p.reshape(weights, [groups, depth, columns])
+    y = product(*matrices, machine, dtype)
     y = p.transpose(p.reshape(y, [groups, batch, *space, columns]), [1, 0, 2 + rank, *range(2, 2 + rank)])
     return p.reshape(y, [batch, filters, *space])
 
 
-def padded_channels_last(x: Value, pads: Sequence[tuple[dims.Dim, dims.Dim]]) -> Value:
+def padded_channels_last(x: Value, pads: Sequence[tuple[dims.Dim, dims.Dim]], fill: Operand = 0) -> Value:
     inner = p.moveaxis(x, 1, -1)
-    padded = p.pad(inner, [*pads, (0, 0)])
+    padded = p.pad(inner, [*pads, (0, 0)], fill)
     if padded is inner or not (padded.step and isinstance(padded.step.primitive, Assemble)):
         return padded
     return emit(Padding(padded.step.primitive.regions), padded.step.inputs, padded.dtype, padded.shape)

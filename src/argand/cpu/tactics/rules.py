@@ -12,9 +12,12 @@ from argand.cpu.tactics.expand import Padding, row_axes
 from argand.cpu.tactics.filters import plan_cascade
 from argand.cpu.tactics.fourier import plan_transform
 from argand.cpu.tactics.loops import plan_loops
+from argand.cpu.tactics.narrow import plan_narrow_product
 from argand.cpu.tactics.reduction import plan_reduction
 from argand.cpu.tactics.updates import SetAside, Update, plan_set_aside, taken_over
 from argand.cpu.tactics.winograd import Evaluate, Interpolate
+from argand.program.detection import Suppress
+from argand.program.few_bits import NarrowMatMul
 from argand.program.filters import Cascade
 from argand.program.fourier import FFT
 from argand.program.indexing import NonZero, Scatter
@@ -72,6 +75,15 @@ def _sort(site: Site, machine: Machine) -> None:
     outer, column, source, store = line(site, primitive.axis)
     rank = new_axis(site.step.outputs[0].shape[primitive.axis])
     site.launch(ir.Sort(axes_in(outer), column, rank, source, store(rank.dim), primitive.descending))
+
+
+def _suppress(site: Site, machine: Machine) -> None:
+    (corners, scores, eligible, limit), (result,) = site.step.inputs, site.step.outputs
+    outer, box, rank = new_index(scores.shape[:2]), new_axis(scores.shape[2]), new_axis(result.shape[2])
+    sides = tuple(site.at(corners, (outer[0], box.dim, side)) for side in range(4))
+    sources = site.at(scores, (*outer, box.dim)), site.at(eligible, (*outer, box.dim)), site.at(limit, ())
+    store = site.finish((*outer, rank.dim), dense(result.shape))
+    site.launch(ir.Suppression(axes_in(outer), box, rank, sides, *sources, store))
 
 
 def _evaluate(site: Site, machine: Machine) -> None:
@@ -135,6 +147,7 @@ def _random(site: Site, machine: Machine) -> None:
 
 _PLANS: dict[type, Callable[..., None]] = {
     MatMul: plan_product,
+    NarrowMatMul: plan_narrow_product,
     Evaluate: _evaluate,
     Interpolate: _interpolate,
     FFT: plan_transform,
@@ -144,6 +157,7 @@ _PLANS: dict[type, Callable[..., None]] = {
     Normalize: _rows,
     Scan: _scan,
     ArgSort: _sort,
+    Suppress: _suppress,
     Scatter: _scatter,
     Update: _scatter,
     SetAside: plan_set_aside,
@@ -157,9 +171,9 @@ def tactics(machine: Machine) -> Tactics:
         partial(plan_loops, machine=machine),
         {kind: partial(plan, machine=machine) for kind, plan in _PLANS.items()}
         | dict.fromkeys([Assemble, Padding], plan_assembly),
-        with_epilogue=(MatMul, Interpolate, Reduce, Softmax, Normalize, Scan, ArgSort),
+        with_epilogue=(MatMul, NarrowMatMul, Interpolate, Reduce, Softmax, Normalize, Scan, ArgSort),
         with_epilogues=(FFT,),
-        from_memory=(MatMul,),
+        from_memory=(MatMul, NarrowMatMul),
         in_c_order=(Padding,),
         in_place=(Update,),
     )

@@ -179,8 +179,15 @@ class Var:
         """Whether any lane of a bool vector is true."""
         if self.lanes == 1:
             return self
-        mask = writer().pure(f"bitcast {self} to i{self.lanes}")
-        return self._made(f"icmp ne i{self.lanes} {mask}, 0", lanes=1)
+        return self._made(f"icmp ne {self._packed}, 0", lanes=1)
+
+    def as_bits(self) -> Var:
+        """The lanes of a bool vector as the low bits of an int64."""
+        return self._made(f"zext {self._packed} to i64", INT64, 1)
+
+    @property
+    def _packed(self) -> str:
+        return f"i{self.lanes} " + writer().pure(f"bitcast {self} to i{self.lanes}")
 
 
 def _is(other: Number, number: int, beside: Var) -> bool:

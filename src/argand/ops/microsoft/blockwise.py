@@ -5,11 +5,13 @@ from typing import Literal
 import numpy as np
 
 from argand import native as xp
+from argand.native import Value
 from argand.ops.annotations import Float, Integer, Tensor
 from argand.ops.domains import microsoft
 from argand.ops.formula import Data
 from argand.ops.standard.products import product
-from argand.ops.standard.quantization import Quantized, dequantized, spread
+from argand.ops.standard.quantization import Quantized, dequantized, quantized, spread
+from argand.program.few_bits import narrow_matmul
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
@@ -44,24 +46,41 @@ def MatMulNBits(
     bits: Literal[2, 4, 8] = 4,
     weight_prepacked: Literal[0] = 0,
 ) -> Tensor[Float]:
-    """`a` keeps its precision, whatever `accuracy_level` would allow."""
+    """At an `accuracy_level` of 4, each block of `a` is rounded to 8 bits, as in ORT."""
     xp.require(min(K, N, block_size) >= 1, "K, N and block_size must be positive")
-    blocks = dims.ceil_divide(K, block_size)
-    steps, scales = (
-        _unpacked(xp.reshape(b, [N, -1]), bits, blocks * block_size),
-        xp.reshape(scales, [N, blocks]),
+    xp.require(a.ndim >= 1, "a matrix product takes no scalars")
+    outer, blocks = a.shape[:-1], dims.ceil_divide(K, block_size)
+    x = xp.reshape(
+        xp.widen(xp.conform(a, [*outer, K], "the input's last axis is not K")), [dims.product(outer), K]
     )
+    codes, scales = xp.reshape(b, [N, -1]), xp.cast(xp.reshape(scales, [N, blocks]), np.float32)
     zeros = xp.full([N, blocks], 1 << (bits - 1), np.uint8)
     if zero_points is not None:
         zeros = xp.reshape(zero_points, [N, -1])
         zeros = _unpacked(zeros, bits, blocks) if dtypes.is_integer(zeros.dtype) else zeros
-    if groups is None:
-        weights = dequantized(xp.reshape(steps, [N, blocks, block_size]), scales[..., None], zeros[..., None])
-        weights = xp.reshape(weights, steps.shape)[:, :K]
+    if groups is not None:
+        factors = (xp.take(part, groups[:K], 1) for part in (scales, zeros))
+        y = product(x, xp.transpose(dequantized(_unpacked(codes, bits, K), *factors), [1, 0]))
     else:
-        weights = dequantized(steps[:, :K], *(xp.take(part, groups[:K], 1) for part in (scales, zeros)))
-    y = product(a, xp.transpose(weights, [1, 0]))
+        x = xp.reshape(xp.pad(x, [(0, blocks * block_size - K)]), [x.shape[0], blocks, block_size])
+        is_plain = zeros.dtype == np.uint8 and x.dtype == np.float32
+        x, *x_scales = _in_bytes(x) if accuracy_level == 4 and bits > 2 and is_plain else [x]
+        if isinstance(x, Value) and is_plain and block_size * bits % 8 == 0:
+            codes = xp.reshape(xp.narrow(codes, 1, 0, blocks * block_size * bits // 8), [N, blocks, -1])
+            y = narrow_matmul(bits, x, codes, scales, zeros, *x_scales)
+        else:
+            steps = xp.reshape(_unpacked(codes, bits, blocks * block_size), [N, blocks, block_size])
+            weights = xp.reshape(dequantized(steps, scales[..., None], zeros[..., None]), [N, -1])
+            x = dequantized(x, x_scales[0][..., None], None) if x_scales else x
+            y = product(xp.reshape(x, [x.shape[0], blocks * block_size]), xp.transpose(weights, [1, 0]))
+    y = xp.reshape(y, [*outer, N])
     return xp.cast(y if bias is None else y + xp.widen(bias), a.dtype)
+
+
+def _in_bytes(x: Data) -> tuple[Data, Data]:
+    """Blocks as int8, and the scale of each."""
+    scales = xp.reduce("maximum", abs(x), -1) / 127
+    return quantized(x / xp.where(scales > 0, scales, 1)[..., None], None, np.int8), scales
 
 
 @microsoft.formula

@@ -102,23 +102,21 @@ def _given_places(position_ids: Data, length: Dim, total: Dim) -> Data:
     return xp.where(xp.constant(total - length) > 0, xp.narrow(position_ids, 1, 0, length), counted)
 
 
-def _cached(past: Data, new: Data, starts: Data, counts: Data, capacity: Dim) -> Data:
+def _cached(past: Data, new: Data, starts: Data, counts: Data, used: Dim) -> Data:
     """For each item of the batch: its first `starts` rows of `past`, then `counts` of `new`, then zeros."""
     batch, heads, length, width = new.shape
-    shape = (batch, heads, capacity, width)
+    shape = (batch, heads, used, width)
     item, head, row, column = (xp.positions(shape, axis) for axis in range(4))
     offset = row - starts[:, None, None, None]
-    if length == 0:
-        cache = xp.full(shape, 0, new.dtype)
-    else:
+    cache = xp.full(shape, 0, new.dtype)
+    if length != 0:
         rows = xp.gather(new, [item, head, xp.clip(offset, 0, length - 1), column])
         cache = xp.where(offset < counts[:, None, None, None], rows, 0)
-    if past is None:
+    if past is None or past.shape[2] == 0:
         return cache
-    past = xp.conform(
-        xp.widen(past), (batch, heads, past.shape[2], width), "the cache does not suit the keys"
-    )
-    return xp.where(offset < 0, xp.pad(past, [(0, capacity - past.shape[2]), (0, 0)]), cache)
+    past = xp.conform(past, (batch, heads, past.shape[2], width), "the cache does not suit the keys")
+    rows = xp.gather(past, [item, head, xp.minimum(row, past.shape[2] - 1), column])
+    return xp.where(offset < 0, xp.widen(rows), cache)
 
 
 def _weights(scores: Data, sinks: Data) -> Data:
@@ -200,9 +198,11 @@ def GroupQueryAttention(
     xp.require((q_norm_weight is None) == (k_norm_weight is None), "the two norms' weights go together")
     q = placed(q, q_norm_weight, q_norm_epsilon)
     k = k if borrowed else placed(k, k_norm_weight, k_norm_epsilon)
-    k, v = (_cached(past, new, kept, counts, capacity) for past, new in ((past_key, k), (past_value, v)))
+    (furthest,) = xp.sizes(xp.reduce("maximum", xp.maximum(ends, kept + counts)))
+    used = dims.minimum(dims.maximum(furthest, 0), capacity)  # No query sees the rest of the cache.
+    k, v = (_cached(past, new, kept, counts, used) for past, new in ((past_key, k), (past_value, v)))
 
-    keys, place = xp.arange(capacity), places[:, None, :, None]
+    keys, place = xp.arange(used), places[:, None, :, None]
     visible = keys < ends[:, None, None, None]
     visible = visible & (keys <= place) if causal else visible
     visible = visible & (keys > place - local_window_size) if local_window_size >= 0 else visible
@@ -211,14 +211,15 @@ def GroupQueryAttention(
     grouped = (batch, kv_num_heads, num_heads // kv_num_heads * length)
     scores = xp.reshape(q, [*grouped, width]) @ xp.moveaxis(k, 2, 3) * scale_of(q, scale)
     scores = xp.reshape(
-        softcap * xp.tanh(scores / softcap) if softcap else scores, [batch, num_heads, length, capacity]
+        softcap * xp.tanh(scores / softcap) if softcap else scores, [batch, num_heads, length, used]
     )
     if attention_bias is not None:
-        scores = scores + xp.pad(xp.widen(attention_bias), [(0, capacity - attention_bias.shape[-1])])
+        scores = scores + xp.pad(xp.widen(attention_bias), [(0, used - attention_bias.shape[-1])])
     sinks = xp.constant(0, scores.dtype) if smooth_softmax == 1 else None
     sinks = sinks if head_sink is None else xp.reshape(xp.widen(head_sink), [num_heads, 1, 1])
     weights = _weights(xp.where(visible, scores, -math.inf), sinks)
-    y = join_heads(xp.reshape(xp.reshape(weights, [*grouped, capacity]) @ v, q.shape))
+    y = join_heads(xp.reshape(xp.reshape(weights, [*grouped, used]) @ v, q.shape))
     shown = weights if qk_output == 2 else xp.where(visible, scores, 0)
-    shown = xp.cast(xp.narrow(shown, 3, 0, total), query.dtype) if qk_output else None
-    return xp.cast(y, query.dtype), xp.cast(k, query.dtype), xp.cast(v, query.dtype), shown
+    shown = xp.cast(xp.pad(shown, [(0, total - used)]), query.dtype) if qk_output else None
+    k, v = (xp.pad(xp.cast(x, query.dtype), [(0, capacity - used), (0, 0)]) for x in (k, v))
+    return xp.cast(y, query.dtype), k, v, shown

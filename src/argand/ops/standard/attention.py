@@ -120,7 +120,9 @@ def _attend(
 
     masked = bias is not None
     if masked:
-        bias = grouped(broadcast_onto(bias, (batch, heads, queries, keys), "the mask"))
+        full = broadcast_onto(bias, (batch, heads, queries, keys), "the mask")
+        is_shared = not dims.same(heads, shared) and (bias.ndim < 3 or dims.same(bias.shape[-3], 1))
+        bias = xp.expand_dims(bias, max(bias.ndim - 3, 0)) if is_shared else grouped(full)
     q, k, v = grouped(q), grouped(k), grouped(v)
     if shown is None and not softcap:
         return ungrouped(xp.attention(q, k, v, scale, bias, zero_if_masked=masked)), None

@@ -3,10 +3,15 @@
 import numpy as np
 
 from argand import native as xp
-from argand.native import require
+from argand.native import Value, require
 from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
+from argand.ops.formula import Data
 from argand.ops.standard.helpers import require_all
+from argand.program.detection import suppress
+from argand.types import dims
+
+_BAD_OVERLAP = "'iou_threshold' must lie between 0 and 1"
 
 
 @standard.op(since=10)
@@ -19,18 +24,9 @@ def NonMaxSuppression(
     *,
     center_point_box: bool = False,
 ) -> Tensor[np.int64]:
-    require(
-        scores.ndim == 3 and boxes.shape == (scores.shape[0], scores.shape[2], 4),
-        "the boxes must be [batch, boxes, 4], and the scores [batch, classes, boxes]",
-    )
     most, overlap = _first(max_output_boxes_per_class, 0), _first(iou_threshold, 0)
-    require(0 <= overlap <= 1, "'iou_threshold' must lie between 0 and 1")
-    boxes, scores = xp.widen(boxes), xp.widen(scores)
-    first, second = boxes[..., :2], boxes[..., 2:]
-    if center_point_box:
-        low, high = first - second / 2, first + second / 2
-    else:
-        low, high = np.minimum(first, second), np.maximum(first, second)
+    require(0 <= overlap <= 1, _BAD_OVERLAP)
+    (low, high), scores = _corners(boxes, scores, center_point_box), xp.widen(scores)
     eligible = (
         np.full(scores.shape, True) if score_threshold is None else scores > _first(score_threshold, -np.inf)
     )
@@ -42,6 +38,38 @@ def NonMaxSuppression(
         kept = ranked[_survivors(low[image, ranked].T.copy(), high[image, ranked].T.copy(), overlap, most)]
         rows.append(np.stack(np.broadcast_arrays(image, label, kept), axis=1))
     return np.concatenate(rows)
+
+
+@NonMaxSuppression.lower
+def _non_max_suppression(
+    boxes: Value, scores: Value, *settings: Value | None, center_point_box: bool = False
+) -> Value:
+    given = [None if x is None or x.size == 0 else xp.reshape(x, [-1])[0] for x in settings]
+    most, overlap, least = given + [None] * (3 - len(given))
+    corners = xp.concatenate(_corners(boxes, scores, center_point_box), 2)
+    scores = xp.widen(scores)
+    overlap = xp.constant(0, corners.dtype) if overlap is None else xp.widen(overlap)
+    require_all((overlap >= 0) & (overlap <= 1), _BAD_OVERLAP)
+    count = 0 if most is None else dims.minimum(dims.maximum(xp.sizes(most)[0], 0), scores.shape[2])
+    if dims.same(count * scores.size, 0):
+        return xp.full([0, 3], 0, np.int64)
+    eligible = xp.full(scores.shape, True, bool) if least is None else scores > xp.widen(least)
+    scores = xp.where(xp.isnan(scores), -np.inf, scores)
+    taken = xp.reshape(suppress(corners, scores, eligible, overlap, count), [-1])
+    places = xp.flatnonzero(taken >= 0)
+    lines, classes = places // dims.maximum(count, 1), dims.maximum(scores.shape[1], 1)
+    return xp.stack([lines // classes, lines % classes, xp.take(taken, places, 0)], 1)
+
+
+def _corners(boxes: Data, scores: Data, centred: bool) -> tuple[Data, Data]:
+    """The low and the high corner of each box."""
+    message = "the boxes must be [batch, boxes, 4], and the scores [batch, classes, boxes]"
+    require(scores.ndim == 3, message)
+    boxes = xp.widen(xp.conform(boxes, (scores.shape[0], scores.shape[2], 4), message))
+    first, second = boxes[..., :2], boxes[..., 2:]
+    if centred:
+        return first - second / 2, first + second / 2
+    return xp.minimum(first, second), xp.maximum(first, second)
 
 
 def _first(given: Tensor | None, default: float) -> float:

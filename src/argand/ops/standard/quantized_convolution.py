@@ -5,16 +5,12 @@ import numpy as np
 from argand import native as xp
 from argand.ops.annotations import Tensor
 from argand.ops.domains import standard
-from argand.ops.formula import Data
 from argand.ops.standard.convolution import check_groups, per_channel, taps_of
 from argand.ops.standard.helpers import scalar
-from argand.ops.standard.quantization import Quantized, centred, quantized, spread
+from argand.ops.standard.quantization import Quantized, quantized, spread
 from argand.ops.standard.quantized_products import Left, Right
-from argand.ops.standard.window import AutoPad, Ints, Window, window_over
-from argand.types import dims
-
-_EXACT_DEPTH = (1 << 24) // (255 * 255)
-"""A sum of this many 8-bit products is exact in float32."""
+from argand.ops.standard.window import AutoPad, Ints, window_over
+from argand.program import conv
 
 
 @standard.formula(since=10)
@@ -35,23 +31,11 @@ def ConvInteger(
     check_groups(x, w, group)
     x_zero = xp.constant(0, x.dtype) if x_zero_point is None else scalar(x_zero_point, "x_zero_point")
     w_zero = xp.constant(0, w.dtype) if w_zero_point is None else spread(w_zero_point, w.shape, 0)
-    if dims.product(w.shape[1:]) > _EXACT_DEPTH:
-        return _by_patches(x, w, x_zero, w_zero, window, group)
-    y = xp.conv(centred(x, x_zero), centred(w, w_zero), window.strides, window.dilations, window.pads, group)
-    return xp.cast(y, np.int32)
-
-
-def _by_patches(x: Data, w: Data, x_zero: Data, w_zero: Data, window: Window, groups: int) -> Data:
-    """For each group, an integer product of `[positions, taps * channels]` and its filters."""
-    batch, space = x.shape[0], window.counts()
-    filters, channels, depth = w.shape[0] // groups, w.shape[1], dims.product(w.shape[1:])
-    patches = xp.windows(xp.pad(x, window.pads, x_zero), window.taps, window.strides, window.dilations)
-    patches = xp.reshape(patches, [batch, groups, channels, *space, *window.taps])
-    patches = xp.reshape(xp.moveaxis(patches, 2, -1), [batch, groups, dims.product(space), depth])
-    matrices = xp.moveaxis(xp.reshape(xp.moveaxis(w, 1, -1), [groups, filters, depth]), 1, 2)
-    w_zero = xp.reshape(w_zero, [groups, 1, filters]) if w_zero.ndim else w_zero
-    y = xp.integer_matmul(patches, matrices, x_zero, w_zero)
-    return xp.reshape(xp.moveaxis(y, 2, 3), [batch, w.shape[0], *space])
+    geometry = window.strides, window.dilations, window.pads, group
+    if isinstance(x, xp.Value):
+        return conv(x, w, *geometry, [x_zero, xp.broadcast_to(xp.reshape(w_zero, [-1]), w.shape[:1])])
+    sums = xp.conv(xp.cast(x, np.float64) - x_zero, xp.cast(w, np.float64) - w_zero, *geometry)
+    return xp.cast(xp.cast(sums, np.int64), np.int32)
 
 
 @standard.formula(since=10)

@@ -1,0 +1,50 @@
+"""Attention by parts, which skips hidden keys, against the NumPy kernels and under guard pages."""
+
+import numpy as np
+import pytest
+from onnx import helper
+
+import argand
+from argand.program.steering import Steering
+from tests.numerics.support import noise
+from tests.support import assert_close, interpreted, make_model, on_numpy, one_node
+
+LOWEST = np.finfo(np.float32).min
+KEYS, QUERIES = np.arange(37), np.arange(19)[:, None]
+VISIBLE = {
+    "causal": KEYS <= QUERIES + 3,
+    "window": abs(KEYS - QUERIES - 12) < 4,
+    "padding": (np.array([[5], [30]]) > KEYS)[:, None, None],
+    "a row that sees nothing": (KEYS < 9) & (QUERIES != 4),
+    "nothing at all": KEYS < 0,
+}
+
+
+def check(model, feeds, monkeypatch, **force):
+    monkeypatch.setenv("ARGAND_GUARD_PAGES", "end")
+    session = argand.InferenceSession(model)
+    with Steering({"attention_skips": True, "attention_rows": 10, **force}, verify=True) as seen:
+        assert_close(session.run(None, feeds), interpreted(model, feeds))
+    assert not on_numpy(session)
+    assert any(each.name == "attention_skips" for each in seen.decisions)
+
+
+@pytest.mark.parametrize("visible", VISIBLE.values(), ids=VISIBLE)
+@pytest.mark.parametrize(("spelling", "dynamic"), [("Add", False), ("Where", True)])
+def test_spelt_out(visible, spelling, dynamic, monkeypatch):
+    mask = visible if spelling == "Where" else np.where(visible, np.float32(0), LOWEST)
+    feeds = {"q": noise(2, 3, 19, 8), "k": noise(2, 1, 8, 37), "v": noise(3, 37, 21), "mask": mask}
+    nodes = [
+        helper.make_node("MatMul", ["q", "k"], ["scores"]),
+        helper.make_node(spelling, ["mask", "scores", "lowest"][: 2 + (spelling == "Where")], ["masked"]),
+        helper.make_node("Softmax", ["masked"], ["weights"]),
+        helper.make_node("MatMul", ["weights", "v"], ["y"]),
+    ]
+    model = make_model(nodes, feeds, ["y"], {"lowest": LOWEST}, dynamic=dynamic)
+    check(model, feeds, monkeypatch, attention_by_parts=dynamic)
+
+
+@pytest.mark.parametrize("visible", VISIBLE.values(), ids=VISIBLE)
+def test_the_operator_with_grouped_heads(visible, monkeypatch):
+    inputs = [noise(2, 4, 19, 8), noise(2, 2, 37, 8), noise(2, 2, 37, 5), visible]
+    check(*one_node("Attention", inputs, opset=23), monkeypatch, attention_by_parts=True)
