@@ -80,7 +80,9 @@ def place_of(block: Array) -> tuple[str, str] | None:
 
 def shared(blocks: Sequence[Array], stored: bool = False) -> list[Array]:
     """The blocks, or equal ones that this process holds already. If `stored`, new ones go into a pack."""
-    stored = stored and sum(block.size for block in blocks) <= folder.most_bytes() // 2 and _is_on()
+    # One that is mapped from the model's own file takes no memory, so it is less worth a copy.
+    cost = sum(block.size * (2 if is_mapped(block) else 1) for block in blocks)
+    stored = stored and cost <= folder.most_bytes() // 2 and _is_on()
     # A model's own file may change, and so must not stand for its digest.
     wanted = [block for block in blocks if stored or not is_mapped(block)]
     digests = dict(zip(map(id, wanted), _digests(wanted)))
@@ -136,7 +138,7 @@ def _packed(blocks: Mapping[str, Array]) -> Pack:
 def _write_by_huge_pages(file: BinaryIO, parts: Sequence[Any]) -> None:
     """Linux keeps what is written in such pieces on huge pages, where the file system allows."""
     page, used = memoryview(bytearray(HUGE_PAGE)), 0
-    for part in map(memoryview, parts):
+    for part in (memoryview(each) for each in parts):
         while count := min(len(part), HUGE_PAGE - used):
             page[used : used + count], part, used = part[:count], part[count:], used + count
             if used == HUGE_PAGE:

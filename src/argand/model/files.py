@@ -7,7 +7,7 @@ import hashlib
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 
 from argand.cache.originals import Original
 from argand.model.external import ExternalFiles, Supplied
@@ -31,7 +31,7 @@ class ModelFiles:
         """The `.onnx` file. A message that is too large or too deep for bytes has none."""
         # onnx is never imported for this: a caller who has one of its messages has done that.
         if isinstance(source, getattr(sys.modules.get("onnx"), "ModelProto", ())):
-            self.proto, self.main = source, _serialised(source)
+            self.proto, self.main = cast("onnx.ModelProto", source), _serialised(source)
         elif isinstance(source, bytes | bytearray | memoryview):
             self._check_size(len(contents := bytes(source)))
             self.main = Original(contents)

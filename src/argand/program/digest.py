@@ -61,7 +61,7 @@ class _Walk:
                     x.dtype,
                     x.shape,
                     held.shape,
-                    hashlib.sha256(held.reshape(-1).view(np.uint8)).digest(),
+                    hashlib.sha256(held.reshape(-1).view(np.uint8).data).digest(),
                 ]
             case Symbolic():
                 return sorted(x.terms.items(), key=lambda term: term[0])

@@ -64,23 +64,6 @@ NATIVE: frozenset[DType]
 NATIVE_OR_COMPLEX: frozenset[DType]
 """Those and the complex ones: what a device holds, and what a file stores byte for byte."""
 
-_ON_DEMAND: dict[str, Callable[[], Any]] = {
-    "BFLOAT16": lambda: from_onnx(_BFLOAT16),
-    "ALL": lambda: tuple(map(from_onnx, _ONNX)),
-    "HALVES": lambda: frozenset({FLOAT16, from_onnx(_BFLOAT16)}),
-    "NATIVE": lambda: frozenset(
-        x for x in map(from_onnx, _ONNX) if is_native_or_complex(x) and x.kind != "c"
-    ),
-    "NATIVE_OR_COMPLEX": lambda: frozenset(filter(is_native_or_complex, map(from_onnx, _ONNX))),
-}
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _ON_DEMAND:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return globals().setdefault(name, _ON_DEMAND[name]())
-
 
 @functools.cache
 def from_onnx(code: int) -> DType:
@@ -168,3 +151,21 @@ def extremes(dtype: DType) -> tuple[float, float]:
     if dtype == BOOL:
         return False, True
     return (-math.inf, math.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+_ON_DEMAND: dict[str, Callable[[], Any]] = {
+    "BFLOAT16": lambda: from_onnx(_BFLOAT16),
+    "ALL": lambda: tuple(map(from_onnx, _ONNX)),
+    "HALVES": lambda: frozenset({FLOAT16, from_onnx(_BFLOAT16)}),
+    "NATIVE": lambda: frozenset(
+        x for x in map(from_onnx, _ONNX) if is_native_or_complex(x) and x.kind != "c"
+    ),
+    "NATIVE_OR_COMPLEX": lambda: frozenset(filter(is_native_or_complex, map(from_onnx, _ONNX))),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _ON_DEMAND:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals().setdefault(name, _ON_DEMAND[name]())
