@@ -89,6 +89,9 @@ def write_map(d: Draft, function: str, operands: Sequence[Term], dtype: DType) -
         return d.cast(operands[0], dtype)
     if function in _FORMULAS:
         return _FORMULAS[function](d, *operands)
+    if function == "where" and dtype == dtypes.BOOL:  # ORT has no kernel for that.
+        condition, chosen, other = operands
+        return (condition & chosen) | (d.op("Not", condition) & other)
     if function in _BOOLEAN and dtype == dtypes.BOOL:
         return d.op(_BOOLEAN[function], *operands)
     if function in _LOGIC:

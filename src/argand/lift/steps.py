@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from argand import program as p
-from argand.lift import fourier, maps
+from argand.lift import fourier, layers, maps
 from argand.lift import movement as moves
 from argand.lift.terms import Terms, ranked
 from argand.model import Graph, Node
@@ -17,8 +17,10 @@ from argand.ops.domains import own
 from argand.program import Decline, Value, control, indexing, movement, products, reductions
 from argand.program.builder import Check, Trace, building, prune
 from argand.program.elementwise import Map
+from argand.program.filters import Cascade
 from argand.program.fourier import FFT
 from argand.program.graph import Block, Program, Step
+from argand.program.layers import Recurrent
 from argand.program.random import Random
 from argand.program.rebuild import decompose, rebuild
 from argand.types import dims
@@ -54,8 +56,21 @@ def lift(draft: Draft, program: Program, inputs: Sequence[Term], standard: bool 
     Where a guard does not hold, running the nodes fails. With `standard`, no node is of `ai.argand`.
     No heed is paid to which dtypes a runtime has kernels for.
     """
-    program = decompose(program, keep=lambda step: isinstance(step.primitive, reductions.ArgReduce))
+    program = decompose(program, keep=functools.partial(_is_written_whole, standard=standard))
     return _Writer(draft, standard).block(rebuild(program, _by_doubling), inputs)
+
+
+def _is_written_whole(step: Step, standard: bool) -> bool:
+    if any(dims.same(y.size, 0) for y in step.outputs):
+        return isinstance(step.primitive, reductions.ArgReduce)
+    match step.primitive:
+        case Recurrent():
+            return layers.has_layer(step)
+        case products.IntegerMatMul():
+            return layers.has_integer_product(step)
+        case Cascade():
+            return not standard
+    return isinstance(step.primitive, reductions.ArgReduce)
 
 
 def _by_doubling(step: Step, inputs: Sequence[Value]) -> Value | None:
@@ -86,6 +101,7 @@ class _Writer(Terms):
         for value, term in zip(block.inputs, inputs, strict=True):
             self.bind(value, term)
         for step in block.steps:
+            d.origin = step.origin if step.origin and d.origin is not None else d.origin
             self.values.update(zip(step.outputs, self._step(step), strict=True))
         outputs = list(map(self.term, block.outputs))
         if not self._broken:
@@ -117,6 +133,10 @@ class _Writer(Terms):
                 return self._looped(loop, step)
             case FFT() as transform:
                 return self._transformed(transform, list(map(self.term, step.inputs)))
+            case Recurrent() as layer:
+                return layers.recurrent(self, layer, step)
+            case Cascade():
+                return self._own("Filter", layers.filtered(self, *step.inputs), 2)
             case _:
                 return [self._tensor(step, step.outputs[0], *step.inputs)]
         return []
@@ -152,6 +172,8 @@ class _Writer(Terms):
                 weights = self.unrepeated(inputs[1])
                 is_whole = dims.same_shape(weights.shape[-2:], inputs[1].shape[-2:])
                 return d.op("MatMul", term(inputs[0]), term(weights if is_whole else inputs[1]))
+            case products.IntegerMatMul():
+                return layers.integer_product(self, *inputs)
             case products.Conv() as conv:
                 return self._convolved(conv, *map(term, inputs))
             case reductions.Reduce(function, axes):
