@@ -34,6 +34,7 @@ fuzz: $(VENV)/.dev
 	$(BIN)/python -m tests.fuzz.random_graphs
 	$(BIN)/python -m tests.fuzz.numerics
 	$(BIN)/python -m tests.fuzz.round_trips
+	$(BIN)/python -m tests.fuzz.streams
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)

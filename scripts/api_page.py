@@ -28,6 +28,7 @@ SECTIONS = {
         "InferenceSession.stream Stream Stream.__call__ Stream.run Stream.state Stream.pairs Stream.inputs "
         "Stream.outputs Stream.reset Stream.fork Stream.save Stream.restore annotate",
     ),
+    "From offline to live": ("streamable.md", "streamable Stream.push Stream.flush Stream.latency"),
     "Exporting": ("exporting.md", "export"),
     "Deploying": ("deploying.md", "portable"),
     "Building a library": ("building.md", "build"),

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from argand._alias import install
     from argand.deploy.build import build as build
     from argand.deploy.portable import portable as portable
+    from argand.deploy.streamable import streamable as streamable
     from argand.model.annotate import annotate
     from argand.ops import Domain, NodeInfo, Subgraph, Tensor
     from argand.ops import Operator as Operator

@@ -47,7 +47,8 @@ def test_names_find_pairs(inputs, outputs, pairs):
     ("inputs", "outputs", "state", "message"),
     [
         ("x a:3", "y b:3", None, r"do not say which outputs are state(.|\n)*stream\({'a': 'b'}\)"),
-        ("audio_in", "audio_out", None, "do not say which"),
+        ("audio_in", "audio_out", None, "has no state.*argand.streamable"),
+        ("near far", "clean", None, "has no state.*argand.streamable"),
         ("input_1 input_2", "output_1 output_2", None, "do not say which"),
         ("x:1 h:3", "y:5 h_next:4", None, "has no state"),
         ("x h a", "y h_next new_h", None, "do not settle whether 'h' is state"),

@@ -19,6 +19,7 @@ from argand.cli.export import export
 from argand.cli.inspect import inspect
 from argand.cli.portable import portable
 from argand.cli.run import run
+from argand.cli.streamable import streamable
 from argand.types.errors import ArgandError
 
 app = typer.Typer(
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, run, bench, inspect, check, export, portable, build):
+for command in (demo, run, bench, inspect, check, export, portable, streamable, build):
     app.command()(command)
 
 

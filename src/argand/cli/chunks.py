@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,6 +30,13 @@ class Chunks:
     @property
     def count(self) -> int:
         return math.ceil(self.length / self.size)
+
+    def unpadded(self) -> Iterator[Array]:
+        """The chunks, the last of them as short as the file leaves it, and then empty ones without end."""
+        before, array = (slice(None),) * (self.axis or 0), np.empty(0)
+        for number, array in enumerate(self.arrays):
+            yield array[(*before, slice(self.length - number * self.size))]
+        yield from itertools.repeat(array[(*before, slice(0))])
 
 
 def cut(source: Recording | np.memmap, spec: TensorSpec, size: int | None, axis: int | None) -> Chunks:

@@ -17,6 +17,12 @@ from argand.cli import terminal
 from argand.types.errors import InvalidArgument, NoSuchFile
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file.")]
+ModelOutput = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="The .onnx file to write. It may follow MODEL."),
+]
+Verify = Annotated[bool, typer.Option(help="Compare the result with the original.")]
+Tolerance = Annotated[float, typer.Option(min=0, help="The difference allowed, of the largest value.")]
 Inputs = Annotated[
     list[str] | None,
     typer.Argument(metavar="INPUT", help="FILE, NAME=FILE or NAME=JSON: .npy, .npz, .json, .pb or audio."),
@@ -58,6 +64,15 @@ def open_session(model: Path, ops: list[str] | None = None, threads: int = 0) ->
     defined = domains([reference for reference in ops or () if not _is_library(reference)])
     with terminal.spinner(f"Loading {model.name}"):
         return argand.InferenceSession(model, options, ops=defined)
+
+
+def model_output(output: Path | None, arguments: list[str] | None) -> tuple[Path, list[str] | None]:
+    """The model to write, which `--output` or else the first argument names, and the other arguments."""
+    if output is not None:
+        return output, arguments
+    if not arguments or not arguments[0].lower().endswith(".onnx"):
+        raise typer.BadParameter("name the file to write", param_hint="--output")
+    return Path(arguments[0]), arguments[1:]
 
 
 def domains(ops: list[str] | None) -> list[argand.Domain]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,10 +15,7 @@ from argand.deploy.releases import OLDEST
 def portable(
     model: options.ModelPath,
     arguments: options.Inputs = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="The .onnx file to write. It may follow MODEL."),
-    ] = None,
+    output: options.ModelOutput = None,
     target: options.Target = OLDEST,
     rename: Annotated[
         list[str] | None, typer.Option(metavar="OLD=NEW", help="A new name for an input or an output.")
@@ -27,19 +23,14 @@ def portable(
     state: options.StatePairs = None,
     shapes: options.Shapes = None,
     ops: options.Ops = None,
-    verify: Annotated[bool, typer.Option(help="Compare the result with the original.")] = True,
-    tolerance: Annotated[
-        float, typer.Option(min=0, help="The difference allowed, of the largest value.")
-    ] = 1e-3,
+    verify: options.Verify = True,
+    tolerance: options.Tolerance = 1e-3,
 ) -> None:
     """Rewrite a model so that a release of ONNX Runtime runs it.
 
     The result is verified on the inputs given, and on random ones for the rest.
     """
-    if output is None:
-        if not arguments or not arguments[0].lower().endswith(".onnx"):
-            raise typer.BadParameter("name the file to write", param_hint="--output")
-        output, arguments = Path(arguments[0]), arguments[1:]
+    output, arguments = options.model_output(output, arguments)
     names, pairs = options.assignments("--rename", rename), options.assignments("--state", state)
     feeds = example_feeds(model, arguments, shapes, ops)
     with terminal.spinner(f"Rewriting {model.name}"):

@@ -15,7 +15,8 @@ from argand.cli.feeds import Inputs
 from argand.cli.files.writing import Destination, leaves
 from argand.cli.measure import duration
 from argand.cli.random_feeds import random_feeds, suspecting
-from argand.cli.streaming import cut_inputs, run_chunks
+from argand.cli.streaming import cut_inputs, cut_signals, push_chunks, run_chunks
+from argand.session.streams.pushes import TimedStream
 from argand.types import dtypes
 from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
@@ -58,11 +59,16 @@ def run(
         inputs.require_all()
     names = _selected(select, [each.name for each in gives])
     destination = Destination(output, names, rate or inputs.rate) if output else None
-    sources = cut_inputs(inputs, chunk, axis) if runner else {}
+    if isinstance(runner, TimedStream):
+        sources = cut_signals(inputs, runner.timing, chunk, axis)
+    else:
+        sources = cut_inputs(inputs, chunk, axis) if runner else {}
     feeds = inputs.feeds(name for name in inputs.given if name not in sources)
     made = random_feeds(inputs, feeds, shapes)
     with suspecting(made):
-        if runner:
+        if isinstance(runner, TimedStream):
+            push_chunks(runner, sources, feeds | made, names, destination)
+        elif runner:
             run_chunks(runner, sources, feeds | made, names, destination)
         else:
             _run_once(session, feeds | made, names, destination)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -15,9 +16,13 @@ from argand.cli.feeds import Inputs
 from argand.cli.files.audio import Recording
 from argand.cli.files.writing import Destination, leaves
 from argand.cli.measure import duration
+from argand.model.timing import Timing
+from argand.session.streams.pushes import TimedStream
 from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
 from argand.types.specs import TensorSpec
+
+_CHUNK = 4096
 
 
 def cut_inputs(inputs: Inputs, size: int | None, axis: int | None) -> dict[str, Chunks]:
@@ -59,8 +64,56 @@ def run_chunks(
             shapes |= {name: _extended(shapes.get(name), *part) for name, part in parts.items()}
             if appender:
                 appender.append(parts)
+    _sum_up(shapes, lead.count, started)
+
+
+def cut_signals(inputs: Inputs, timing: Timing, size: int | None, axis: int | None) -> dict[str, Chunks]:
+    """The same for a file from `argand streamable`, which knows its axes and takes chunks of any size."""
+    if axis is not None:
+        raise InvalidArgument("the model records its axis of time, so --axis does not apply")
+    sources = {}
+    for track in () if timing.front else timing.inputs:
+        spec, given = inputs.specs[track.name], inputs.given.get(track.name)
+        if not (given and isinstance(given.value, Recording | np.memmap) and isinstance(spec, TensorSpec)):
+            raise InvalidArgument(f"--stream needs an audio or .npy file for input {track.name!r}")
+        shape = tuple(None if at == track.axis else n for at, n in enumerate(spec.shape or ()))
+        share = math.ceil((size or _CHUNK) * track.rate / timing.inputs[0].rate)
+        with inputs.blaming(track.name):
+            sources[track.name] = cut(given.value, TensorSpec(spec.dtype, shape), share, track.axis)
+            if sources[track.name].axis is None:
+                raise ValueError("it has an axis too many")
+    return sources
+
+
+def push_chunks(
+    stream: TimedStream,
+    sources: Mapping[str, Chunks],
+    constants: Mapping[str, Any],
+    names: Sequence[str],
+    destination: Destination | None,
+) -> None:
+    count, started = max((chunks.count for chunks in sources.values()), default=1), time.perf_counter()
+    arrays = {name: chunks.unpadded() for name, chunks in sources.items()}
+    axes = {track.name: track.axis for track in stream.timing.outputs}
+
+    def pieces() -> Iterator[Mapping[str, Array]]:
+        for _ in terminal.progress(range(count), count):
+            yield stream.feed({**constants, **{name: next(arrays[name]) for name in arrays}})
+        yield stream.finish()
+
+    shapes: dict[str, TensorSpec] = {}
+    with destination.appending() if destination else nullcontext() as appender:
+        for piece in pieces():
+            parts = {name: (piece[name], axes.get(name)) for name in names if name in piece}
+            shapes |= {name: _extended(shapes.get(name), *part) for name, part in parts.items()}
+            if appender and parts:
+                appender.append(parts)
+    _sum_up(shapes, count, started)
+
+
+def _sum_up(shapes: Mapping[str, TensorSpec], count: int, started: float) -> None:
     terminal.table(["Output", "Type"], shapes.items())
-    terminal.say(f"{lead.count} chunks in {duration(time.perf_counter() - started)}, with compilation.")
+    terminal.say(f"{count} chunks in {duration(time.perf_counter() - started)}, with compilation.")
 
 
 def _joinable(output: Array, chunk: Array, axis: int | None, valid: int) -> tuple[Array, int]:
@@ -73,8 +126,8 @@ def _joinable(output: Array, chunk: Array, axis: int | None, valid: int) -> tupl
     return output[(slice(None),) * axis + (slice(valid),)], axis
 
 
-def _extended(before: TensorSpec | None, array: Array, axis: int) -> TensorSpec:
+def _extended(before: TensorSpec | None, array: Array, axis: int | None) -> TensorSpec:
     shape = list(array.shape)
-    if before and before.shape:
+    if before and before.shape and axis is not None:
         shape[axis] += before.shape[axis]
     return TensorSpec(array.dtype, tuple(shape))

@@ -32,18 +32,19 @@ def lower(
     samples: Mapping[str, Array] | None = None,
     observed: Mapping[str, int | None] | None = None,
     frugal: bool = False,
+    streamed: bool = False,
 ) -> tuple[Program, Cut]:
     """Lower what can be lowered, given a value for each of the graph's inputs that is a tensor of numbers.
 
     `samples` are what the small integer inputs hold now, and `observed` what runs have shown of the
-    sizes that depend on data. Both only give hints. For `frugal`, see `Trace`.
+    sizes that depend on data. Both only give hints. For `frugal` and `streamed`, see `Trace`.
     """
     progress.begin("lower")
     pinned: dict[Node, str] = {}
     given = {name: _interleaved(x) if dtypes.is_complex(x.dtype) else x for name, x in inputs.items()}
     while True:
         trace = Trace(observed or {}, {inputs[name]: array for name, array in (samples or {}).items()})
-        trace.is_frugal = frugal
+        trace.is_frugal, trace.is_streamed = frugal, streamed
         with building(trace) as program:
             program.inputs = tuple(map(_stored, given.values()))
             scope = _Scope(ChainMap(dict(given)), dict(graph.constants))

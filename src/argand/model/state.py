@@ -29,6 +29,10 @@ _CROSSING = 4
 """The cost of entering a recurrent operator by one state and leaving it by another."""
 
 _SHOWN = 12
+_OFFLINE = (
+    "If the model is for whole signals, argand.streamable(model, path, time={input: axis}), "
+    "or the command `argand streamable`, makes one that streams."
+)
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,7 @@ def find_pairs(graph: Graph, optional: bool = False) -> dict[str, str]:
         return pairs
     candidates = rank_candidates(graph)
     if not candidates:
-        raise InvalidArgument(
-            "the model has no state: none of its outputs has the type and shape of an input"
-        )
+        raise InvalidArgument(f"the model has no state: none of its outputs could feed an input. {_OFFLINE}")
     cause = (
         f"do not settle whether {doubts[0]!r} is state" if doubts else "do not say which outputs are state"
     )
@@ -65,7 +67,7 @@ def find_pairs(graph: Graph, optional: bool = False) -> dict[str, str]:
     raise InvalidArgument(
         f"the model's names {cause}. These fit by shape, the likeliest by data flow first:{ranked}\n"
         f"Give the pairs, as in session.stream({suggest_pairs(graph)}). "
-        "argand.annotate saves them in the file."
+        f"argand.annotate saves them in the file.\n{_OFFLINE}"
     )
 
 
@@ -94,13 +96,11 @@ def _spread(graph: Graph, path: str, source: str) -> list[tuple[str, str]]:
 def suggest_pairs(graph: Graph) -> dict[str, str]:
     """The likeliest pairs: those that names give, then the best candidates for what is left."""
     pairs = _certain(_matches(graph))
-    inputs = graph.required
     for candidate in rank_candidates(graph):
         free = candidate.input not in pairs and candidate.output not in pairs.values()
-        # A model takes some data and gives some result, and by custom those come first.
-        is_data = candidate.input == inputs[0] and candidate.distance > 0 and len(inputs) > 1
-        if free and not is_data and candidate.distance < math.inf:
+        if free and candidate.distance < math.inf:
             pairs[candidate.input] = candidate.output
+    inputs = graph.required
     kept = inputs[1:] if len(pairs) == len(inputs) > 1 else inputs
     return {name: pairs[name] for name in kept if name in pairs}
 
@@ -112,12 +112,25 @@ def rank_candidates(graph: Graph) -> list[Candidate]:
         if fitting := [output for output in graph.outputs if output != name and _fits(graph, name, output)]:
             distances = _distances(graph, name)
             candidates += [Candidate(name, output, distances.get(output, math.inf)) for output in fitting]
+    named = _matches(graph)
+    candidates = [x for x in candidates if x.output in named.get(x.input, ()) or not _is_signal(graph, x)]
 
     def rank(candidate: Candidate) -> tuple[float, bool, float]:
         likeness = difflib.SequenceMatcher(None, candidate.input, candidate.output).ratio()
         return candidate.distance, candidate.input == graph.required[0], -likeness
 
     return sorted(candidates, key=rank)
+
+
+def _is_signal(graph: Graph, candidate: Candidate) -> bool:
+    """Whether it would feed a result back into the data. By custom the data comes first, as does its like."""
+    first = graph.required[0]
+    if len(graph.required) == 1 or len(graph.outputs) == 1:
+        return True
+    shape = _shape(graph, first) or ()
+    has_time = any(not isinstance(size, int) for size in shape[1:] or shape)
+    is_data = candidate.input == first or (has_time and _shape(graph, candidate.input) == shape)
+    return is_data and candidate.distance > 0
 
 
 def _matches(graph: Graph) -> dict[str, list[str]]:

@@ -63,6 +63,8 @@ class Trace:
     serials: Iterator[int] = field(default_factory=itertools.count)
     is_frugal: bool = False
     """Whether a few plans, all made beforehand, must serve every size."""
+    is_streamed: bool = False
+    """Whether it is for `argand.streaming`, which wants every axis whole and every size a formula."""
 
     def symbol(self, guess: int = _GUESS, low: int = 0, extent: Dim | None = None) -> Symbol:
         """A new symbol whose value is set while the program runs."""
@@ -181,6 +183,12 @@ def usually(condition: bool | Condition, message: str) -> bool:
         require(condition, message)
         return True
     return bool(condition)
+
+
+def is_streamed() -> bool:
+    """See `Trace.is_streamed`."""
+    builder = is_building()
+    return builder is not None and builder.trace.is_streamed
 
 
 def assume(condition: bool | Condition) -> None:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from argand.program.builder import Decline, assume, compact, constant, current, emit, require
+from argand.program.builder import Decline, assume, compact, constant, current, emit, is_streamed, require
 from argand.program.graph import Array, Operand, Primitive, Value
 from argand.program.movement import broadcast_shapes, broadcast_to
+from argand.program.ratios import whole_parts
 from argand.program.wrapping import guards_against_wrapping
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
@@ -180,6 +181,9 @@ def where(condition: Value, chosen: Operand, other: Operand) -> Value:
 def cast(x: Value, dtype: Any) -> Value:
     """`x` converted as NumPy converts it. A float that its new integer type cannot hold gives any value."""
     dtype = np.dtype(dtype)
+    is_cut = x.known is None and dtypes.is_float(x.dtype) and dtype.kind == "i"
+    if is_cut and is_streamed() and (sizes := whole_parts(x)) is not None:
+        return constant(sizes, dtype)
     return x if x.dtype == dtype else emit(Map("cast"), [x], dtype, x.shape)
 
 

@@ -20,9 +20,13 @@ Rule: TypeAlias = Callable[[Step, Sequence[Value]], Value | Sequence[Value] | No
 
 def rebuild(program: Program, rule: Rule, renamed: dict[Value, Value] | None = None) -> Program:
     """`renamed` is filled with the new value for each old one."""
+    return prune(_rebuild(program, rule, {} if renamed is None else renamed, trace_after(program)))
+
+
+def trace_after(program: Program) -> Trace:
+    """A trace whose new symbols are none of a program's."""
     taken = (symbol.serial for step in program.walk() for symbol in _symbols_of(step.primitive))
-    trace = Trace(serials=itertools.count(max(taken, default=0) + 1))
-    return prune(_rebuild(program, rule, {} if renamed is None else renamed, trace))
+    return Trace(serials=itertools.count(max(taken, default=0) + 1))
 
 
 def decompose(program: Program, keep: Callable[[Step], bool]) -> Program:

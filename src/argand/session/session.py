@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from argand.model import timing
 from argand.model.files import ModelFiles, Source
 from argand.model.graph import Graph, Model
 from argand.session.core.calling import Caller
@@ -28,6 +29,7 @@ from argand.session.shell.options import (
 )
 from argand.session.shell.source import ModelSource
 from argand.session.shell.values import OrtValue
+from argand.session.streams.pushes import TimedStream
 from argand.session.streams.recurrence import Recurrence
 from argand.session.streams.stream import Stream
 from argand.types.errors import InvalidArgument
@@ -177,9 +179,12 @@ class InferenceSession:
         """A callable that carries the model's state from one call to the next.
 
         `state` gives, for each input of state, the output that feeds it. Without it, the pairs are those
-        that the file records, or else those that the names make plain.
+        that the file records, or else those that the names make plain. A model for whole signals has no
+        state, until `argand.streamable` has converted it.
         """
-        return Stream(self, self._recurrence(state))
+        if timing.METADATA_KEY not in self.router.model.metadata:
+            return Stream(self, self._recurrence(state))
+        return TimedStream(self, self._recurrence(state))
 
     def _recurrence(self, state: Mapping[str, str] | None) -> Recurrence:
         if not isinstance(state, Mapping | None) or not all(

@@ -82,7 +82,7 @@ def portable(
     release, path, catalogue = release_of(target), Path(path), Catalogue(ops)
     original = read_model(model)
     check_destination(path)
-    _check_original_is_spared(model, path)
+    check_original_is_spared(model, path)
     changes: Counter[str] = Counter()
     result = _converted(original, release, catalogue, changes)
     example = Example.of(bound_quietly(seeded(original), catalogue), inputs) if verify else None
@@ -101,7 +101,7 @@ def portable(
     return Report(path, str(release), lines, tuple(findings), gap, shown)
 
 
-def _check_original_is_spared(source: Source, path: Path) -> None:
+def check_original_is_spared(source: Source, path: Path) -> None:
     existing = [file for file in (path, path.with_name(f"{path.name}.data")) if file.exists()]
     if existing and isinstance(source, str | os.PathLike):
         tensors = onnx.external_data_helper._get_all_tensors(

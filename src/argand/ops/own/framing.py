@@ -9,6 +9,7 @@ from argand.native import Value
 from argand.ops.annotations import Inexact, T, Tensor
 from argand.ops.domains import own
 from argand.ops.standard.helpers import one_size
+from argand.program.builder import is_streamed
 from argand.program.framing import overlapped
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
@@ -77,6 +78,8 @@ def _overlap_add(frames: Value, window: Value, length: Value | None, *, hop: int
 
 def _envelope(window: Value, count: Dim, hop: int) -> Value:
     """The overlapped squares of `count` windows. Away from the ends, every block is the same."""
+    if is_streamed():
+        return overlapped(xp.broadcast_to(window * window, [count, window.shape[0]]), hop)
     depth = dims.ceil_divide(window.shape[0], hop)
     few = dims.minimum(count, depth)
     ends = overlapped(xp.broadcast_to(window * window, [few, window.shape[0]]), hop)

@@ -9,6 +9,7 @@ from argand.native import axis_of, require
 from argand.ops.annotations import T, Tensor
 from argand.ops.domains import standard
 from argand.ops.standard.helpers import scalar, zero_like
+from argand.program.builder import is_streamed
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -70,12 +71,14 @@ def _extended(x: Tensor, axis: int, before: Dim, after: Dim, mode: Mode) -> Tens
     if dims.same(before + after, 0):
         return x
     require(length >= dims.minimum(before + after, 1), f"an empty axis cannot be padded in mode '{mode}'")
+    if is_streamed():
+        return _border(x, axis, -before, before + length + after, mode)
     borders = [_border(x, axis, first, count, mode) for first, count in ((-before, before), (length, after))]
     return xp.concatenate([borders[0], x, borders[1]], axis)
 
 
 def _border(x: Tensor, axis: int, first: Dim, count: Dim, mode: Mode) -> Tensor:
-    """`count` positions from `first` on, all of which lie on one side of the axis."""
+    """`count` positions from `first` on: the whole padded axis, or some that lie on one side of it."""
     length = x.shape[axis]
     if dims.same(count, 0):
         return xp.narrow(x, axis, 0, 0)

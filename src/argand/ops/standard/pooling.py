@@ -12,7 +12,7 @@ from argand.ops.annotations import Float, NodeInfo, Real, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import Data
 from argand.ops.standard.window import AutoPad, Ints, Window, window_over
-from argand.program.builder import suspended, usually
+from argand.program.builder import is_streamed, suspended, usually
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
@@ -127,7 +127,10 @@ def _rounded(window: Window, ceil_mode: bool) -> Window:
     for length, (before, after), stride, span in zip(
         window.lengths, window.pads, window.strides, window.spans
     ):
-        if ceil_mode or (stride > 1 and not usually(length + before + after >= span, _TOO_SHORT)):
+        if is_streamed() and not ceil_mode:  # One formula must serve short signals and long.
+            room = dims.minimum(after + stride - 1, span - 1)
+            after = dims.maximum(after, dims.minimum(span - length - before, room))
+        elif ceil_mode or (stride > 1 and not usually(length + before + after >= span, _TOO_SHORT)):
             overhang = (span - length - before - after) % stride if isinstance(length, int) else stride - 1
             after = dims.minimum(after + overhang, span - 1)
         pads.append((before, after))

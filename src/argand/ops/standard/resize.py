@@ -22,6 +22,7 @@ from argand.ops.standard import interpolation
 from argand.ops.standard.helpers import require_all
 from argand.ops.standard.interpolation import Tap, as_index, clamped, zeroed
 from argand.ops.standard.window import Ints
+from argand.program.builder import is_streamed
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
@@ -97,6 +98,8 @@ class _Axis:
         length = self.real(self.length, dtypes.FLOAT64)
         if self.scale is None or self.fraction:
             up, down = (self.real(part, dtypes.FLOAT64) for part in self.fraction or (self.resized, length))
+        elif is_streamed() and not isinstance(self.scale, Value):  # A stream does not know its length.
+            up, down = map(self.tensor, _fraction(np.asarray(self.scale), np.ones(())))
         else:
             up, down = _fraction(self.tensor(self.scale), length)
         edges = [_fraction(self.tensor(edge), length - 1) for edge in self.crop]

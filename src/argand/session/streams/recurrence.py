@@ -55,7 +55,7 @@ class Recurrence:
         self.complex |= {name for name, pair in recorded.items() if pair.complex}
         self.data_feeds = Feeds((port for _, port in self.data), (), signature)
         self.state_feeds = Feeds((port for _, port, _ in self.carried), (), signature)
-        self.caller = Caller(_without_state(signature, pairs), ports, outputs)
+        self.caller = Caller(without_state(signature, pairs), ports, outputs)
 
     def place(self, feeds: Any, values: list[Any]) -> None:
         """Put a flat feed in its places among a step's values."""
@@ -138,7 +138,7 @@ class Recurrence:
         )
 
 
-def _without_state(signature: Signature, pairs: Mapping[str, str]) -> Signature:
+def without_state(signature: Signature, pairs: Mapping[str, str]) -> Signature:
     def kept(arguments: Mapping[str, Tree]) -> dict[str, Tree]:
         return {name: rest for name, tree in arguments.items() if (rest := _without(tree, pairs))}
 

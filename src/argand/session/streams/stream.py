@@ -25,6 +25,11 @@ from argand.types import tensors
 from argand.types.errors import InvalidArgument, NoSuchFile
 from argand.types.files import write_whole
 
+_UNTIMED = (
+    "push, flush and latency are for a file from argand.streamable. "
+    "This model keeps its own state, so call the stream with each step's inputs"
+)
+
 
 class _Session(Protocol):
     def get_outputs(self) -> list[NodeArg]: ...
@@ -100,6 +105,22 @@ class Stream:
         self._values, self._states, self._begun = following, states, True
         return results
 
+    def push(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Take more of the signal, of any length, and give all that is now final. See `argand.streamable`.
+
+        Arguments and results are those of a call. An output with no axis of time is `None` until the flush.
+        """
+        raise InvalidArgument(_UNTIMED)
+
+    def flush(self) -> Any:
+        """End the signal, and give the rest of the outputs. The stream is then as new."""
+        raise InvalidArgument(_UNTIMED)
+
+    @property
+    def latency(self) -> int:
+        """The most that the outputs of `push` lag, in elements of the first input."""
+        raise InvalidArgument(_UNTIMED)
+
     @property
     def pairs(self) -> dict[str, str]:
         """For each input of state, the output that feeds it."""
@@ -159,7 +180,7 @@ class Stream:
 
     def fork(self) -> Stream:
         """Another stream that goes on from here."""
-        twin = Stream(self._session, self._recurrence)
+        twin = type(self)(self._session, self._recurrence)
         with self._lock:
             self._values = [
                 np.asarray(x) if type(x) is Held else x for x in self._values
@@ -181,7 +202,7 @@ class Stream:
 
     def restore(self, saved: bytes | str | os.PathLike[str], *, same_model: bool = True) -> None:
         """Go on from what `save` gave or wrote. State from another file needs `same_model=False`."""
-        recurrence, found = self._recurrence, saved_state.load(_contents(saved))
+        recurrence, found = self._recurrence, saved_state.load(contents_of(saved))
         if (
             found.inputs.keys() != recurrence.pairs.keys()
             or found.operators.keys() - recurrence.stateful.values()
@@ -239,7 +260,7 @@ def _restored(session: _Session, pairs: Mapping[str, str], saved: bytes) -> Stre
     return stream
 
 
-def _contents(saved: bytes | str | os.PathLike[str]) -> bytes:
+def contents_of(saved: bytes | str | os.PathLike[str]) -> bytes:
     if isinstance(saved, bytes | bytearray | memoryview):
         return bytes(saved)
     if not isinstance(saved, str | os.PathLike):
