@@ -68,6 +68,10 @@ CASES = {
         doubled_until_large,
         lambda x: [x * 2 ** (1 + int(np.ceil(np.log2(50 / abs(x).max()))))],
     ),
+    "growing loop": (
+        lambda x: p.loop(2, [x], lambda _, x: p.Turn([p.concatenate([x, -x], 0)]))[0][::-1],
+        lambda x: [np.concatenate([x, -x, -x, x])[::-1]],
+    ),
     "branches of two sizes": (by_sign, lambda x: [(x[1:] if x[0, 0] > 0 else np.tile(x, (2, 1))).ravel()]),
     "running product": (lambda x: p.scan("multiply", x, 1), lambda x: [np.cumprod(x, 1)]),
     "running minimum": (lambda x: p.scan("minimum", x, 0), lambda x: [np.minimum.accumulate(x, 0)]),

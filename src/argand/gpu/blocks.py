@@ -14,7 +14,7 @@ from argand.gpu.run import Action, Run, Watch
 from argand.gpu.tensors import working_dtype
 from argand.program.backend import Work
 from argand.program.builder import Check, Decline, compact
-from argand.program.control import If, Loop
+from argand.program.control import GrowingLoop, If, Loop
 from argand.program.fourier import FFT
 from argand.program.graph import Block, Primitive, Program, Step, Value
 from argand.program.indexing import Measure, NonZero
@@ -64,7 +64,7 @@ class ProgramRoutine(_BlockRoutine):
 
 def _reads_data(step: Step) -> bool:
     primitive = step.primitive
-    return isinstance(primitive, If | Measure | NonZero) or (
+    return isinstance(primitive, If | Measure | NonZero | GrowingLoop) or (
         isinstance(primitive, Loop) and primitive.conditional
     )
 
@@ -124,7 +124,13 @@ def _if(
 
 def _loop(body: _BlockRoutine, loop: Loop, step: Step, run: Run, *initial: Tensor) -> list[Tensor]:
     assert loop.index.extent is not None
-    carried = list(initial)
+
+    def sized(tensors: Sequence[Tensor]) -> list[Tensor]:
+        for value, tensor in zip(loop.body.inputs, tensors) if isinstance(loop, GrowingLoop) else ():
+            run.bind(value.shape, tensor.shape, among=loop.symbols)
+        return list(tensors)
+
+    carried = sized(initial)
     stacks = [
         torch.empty(run.sizes(value.shape), dtype=working_dtype(value.dtype), device=run.device)
         for value in step.outputs[len(carried) :]
@@ -133,7 +139,7 @@ def _loop(body: _BlockRoutine, loop: Loop, step: Step, run: Run, *initial: Tenso
         interrupt.check()
         run.symbols[loop.index.key] = turn
         results = body(run, carried)
-        carried = results[: len(carried)]
+        carried = sized(results[: len(carried)])
         for stack, result in zip(stacks, results[len(carried) :]):
             stack[turn].copy_(result)
         if loop.conditional:
@@ -150,4 +156,5 @@ _ON_HOST: dict[type[Primitive], Action] = {
     NonZero: _nonzero,
     If: _if,
     Loop: _loop,
+    GrowingLoop: _loop,
 }

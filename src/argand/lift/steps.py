@@ -129,7 +129,7 @@ class _Writer(Terms):
                 return [found]
             case control.If() as branching:
                 return self._branched(branching, step)
-            case control.Loop() as loop:
+            case control.Loop() | control.GrowingLoop() as loop:
                 return self._looped(loop, step)
             case FFT() as transform:
                 return self._transformed(transform, list(map(self.term, step.inputs)))
@@ -248,6 +248,8 @@ class _Writer(Terms):
         if not dims.nonnegative(count - 1):  # After no turn, a runtime cannot tell the shape of a stack.
             stacks = zip(results[carried:], step.outputs[carried:])
             results[carried:] = (d.op("Reshape", x, self.vector(y.shape), allowzero=1) for x, y in stacks)
+        for value, result in zip(step.outputs[:carried], results):
+            self.bind(value, result)
         return results
 
     def _subgraph(self, block: Block, loop: control.Loop | None = None) -> Graph:

@@ -45,6 +45,16 @@ class Loop(Primitive):
         return (self.body,)
 
 
+@dataclass(frozen=True)
+class GrowingLoop(Loop, Sizing):
+    """A loop whose carried values change in size. `symbols` are those sizes, in the body and in the results.
+
+    `following` has a spare symbol for each, which a back end may use for the size in the next turn.
+    """
+
+    following: tuple[Symbol, ...]
+
+
 class Turn(NamedTuple):
     """What one turn of a loop gives: values, or arrays for a loop over those."""
 
@@ -99,7 +109,7 @@ def _symbols_set_in(blocks: Sequence[Block]) -> set[Symbol]:
 def loop(count: Dim, initial: Sequence[Value], body: Callable[..., Turn]) -> tuple[Value, ...]:
     """Call `body(index, *carried)` up to `count` times, and give the last carried values, then the stacks.
 
-    `index` is a dimension, so `x[index]` is a view. Carried values keep their dtypes and shapes.
+    `index` is a dimension, so `x[index]` is a view. Carried values keep their dtypes and ranks.
     """
     if dims.same(count, 1):
         turn = body(0, *initial)
@@ -108,26 +118,47 @@ def loop(count: Dim, initial: Sequence[Value], body: Callable[..., Turn]) -> tup
     # With no turns, the body gives only its shapes, and an index with no range is never out of one.
     is_idle = dims.same(count, 0)
     index = current().trace.symbol(0, low=-dims.LARGEST * is_idle, extent=None if is_idle else count)
-    with building() as block:
-        block.inputs = tuple(Value(x.dtype, x.shape) for x in initial)
-        turn = body(index.dim, *block.inputs)
-        carried = [_like(new, old) for new, old in zip(turn.carried, initial, strict=True)]
-        proceed = turn.proceed
-        if proceed is not None and proceed.constant is not None and proceed.constant.all():
-            proceed = None
-        block.outputs = (*carried, *turn.stacked, *([] if proceed is None else [reshape(proceed, [])]))
-    varying = {index, *_symbols_set_in([block])}
+    shapes, growing = [list(x.shape) for x in initial], list[Symbol]()
+    while True:
+        with building() as block:
+            block.inputs = tuple(Value(x.dtype, tuple(shape)) for x, shape in zip(initial, shapes))
+            turn = body(index.dim, *block.inputs)
+            proceed = turn.proceed
+            if proceed is not None and proceed.constant is not None and proceed.constant.all():
+                proceed = None
+            block.outputs = (
+                *turn.carried,
+                *turn.stacked,
+                *([] if proceed is None else [reshape(proceed, [])]),
+            )
+        changed = [
+            (shape, axis)
+            for shape, old, new in zip(shapes, block.inputs, turn.carried, strict=True)
+            for axis in _changed_axes(old, new)
+            if dims.symbols(shape[axis]).isdisjoint(growing)
+        ]
+        if is_idle or not changed:
+            break
+        for shape, axis in changed:  # The body is built again, for any size there.
+            growing.append(current().trace.symbol())
+            shape[axis] = growing[-1].dim
+    varying = {index, *growing, *_symbols_set_in([block])}
     if turn.stacked and proceed is not None:
         raise Decline("a loop that may end early stacks a result of unknown length")
     if any(not varying.isdisjoint(dims.symbols(*x.shape)) for x in turn.stacked):
         raise Decline("a stacked result may change its shape between turns")
-    results = [(x.dtype, x.shape) for x in initial] + [(x.dtype, (count, *x.shape)) for x in turn.stacked]
+    results = [(x.dtype, x.shape) for x in block.inputs] + [
+        (x.dtype, (count, *x.shape)) for x in turn.stacked
+    ]
     if is_idle:
         return (*initial, *(full(shape, 0, dtype) for dtype, shape in results[len(initial) :]))
-    return emit_many(Loop(index, block, proceed is not None), initial, results)
+    parts, following = (index, block, proceed is not None), tuple(current().trace.symbol() for _ in growing)
+    return emit_many(
+        GrowingLoop(tuple(growing), *parts, following) if growing else Loop(*parts), initial, results
+    )
 
 
-def _like(new: Value, old: Value) -> Value:
-    if new.dtype != old.dtype or not dims.same_shape(new.shape, old.shape):
+def _changed_axes(old: Value, new: Value) -> list[int]:
+    if (new.dtype, new.ndim) != (old.dtype, old.ndim):
         raise Decline(f"a carried value changes from {old} to {new}")
-    return new
+    return [axis for axis in range(old.ndim) if not dims.same(old.shape[axis], new.shape[axis])]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from argand.program.builder import Check, Sizing, Trace, building, current, emit_for, prune
-from argand.program.control import If, Loop
+from argand.program.control import GrowingLoop, If, Loop
 from argand.program.graph import Block, Composite, Primitive, Program, Step, Value
 from argand.program.movement import restate
 from argand.program.steering import working_on
@@ -52,6 +52,8 @@ def decompose(program: Program, keep: Callable[[Step], bool]) -> Program:
 
 
 def _symbols_of(primitive: Primitive) -> Sequence[dims.Symbol]:
+    if isinstance(primitive, GrowingLoop):
+        return [primitive.index, *primitive.symbols, *primitive.following]
     if isinstance(primitive, Loop):
         return [primitive.index]
     return primitive.symbols if isinstance(primitive, Sizing) else ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from argand.program.builder import Check, Sizing
-from argand.program.control import If, Loop
+from argand.program.control import GrowingLoop, If, Loop
 from argand.program.elementwise import COMPARISONS, Map
 from argand.program.graph import Block, Program, Step, Value
 from argand.program.indexing import Gather
@@ -27,7 +27,8 @@ def _faults(block: Block, outer: set[Value | Symbol]) -> Iterator[str]:
     for step in block.steps:
         primitive, where = step.primitive, f"{step.primitive.label} of {step.origin!r}"
         for inner in primitive.blocks():
-            yield from _faults(inner, defined | {primitive.index} if isinstance(primitive, Loop) else defined)
+            own = [primitive.index, *getattr(primitive, "symbols", ())] if isinstance(primitive, Loop) else []
+            yield from _faults(inner, defined.union(own))
         if any(x.known is None and x not in defined for x in step.inputs):
             yield f"{where} reads a value before it is made, or outside its block"
         if any(x in defined or x.step is not step for x in step.outputs):
@@ -81,6 +82,8 @@ def _is_well_typed(step: Step) -> bool:
         case If(), (condition,), _:
             arms = step.primitive.blocks()
             return _is(condition, dtypes.BOOL, ()) and all(len(arm.outputs) in (0, len(ys)) for arm in arms)
+        case GrowingLoop(body=body), _, _:
+            return all(_is(y, x.dtype, x.shape) for x, y in zip(body.inputs, ys))
         case Loop(_, body, conditional), _, _:
             carried = (pair for values in (body.inputs, body.outputs, ys) for pair in zip(values, xs))
             steady = all(_is(a, x.dtype, x.shape) for a, x in carried)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from argand.program.builder import Check, Decline, Sizing, sized_at
-from argand.program.control import If, Loop
+from argand.program.control import GrowingLoop, If, Loop
 from argand.program.elementwise import Map
 from argand.program.graph import Block, Program, Step, Value
 from argand.program.indexing import Gather, Measure
@@ -132,7 +132,8 @@ class Scheduler:
 
     def _loop(self, step: Step, primitive: Loop) -> None:
         storage, body, carried = self.storage, primitive.body, len(step.inputs)
-        states = [storage.materialise(value) for value in step.inputs]
+        states = [fresh(value) for value in body.inputs]
+        self._hand_over(step.inputs, states, primitive)
         stacks = [fresh(value) for value in step.outputs[carried:]]
         with storage.nested() as actions:
             storage.placed.update(zip(body.inputs, states))
@@ -140,20 +141,45 @@ class Scheduler:
             proceed = None
             if primitive.conditional:
                 proceed = Load(storage.materialise(body.outputs[-1]).buffer, 0, body.outputs[-1].dtype)
-            self._carry(body.outputs[:carried], states)
+            self._set_aside(body.outputs[:carried], states, primitive)
+            self._hand_over(body.outputs[:carried], states, primitive)
         storage.actions.append(Repeat(primitive.index, actions, proceed))
         storage.placed.update(zip(step.outputs, states + stacks))
 
-    def _carry(self, values: Sequence[Value], states: Sequence[Placement]) -> None:
-        """Make these values the next states. One that is a view of a state is first set aside."""
+    def _set_aside(self, values: Sequence[Value], states: Sequence[Placement], loop: Loop) -> None:
+        """Copy each of a turn's results that is a view of a state, before any state changes."""
         buffers = {state.buffer for state in states}
-        for value, state in zip(values, states):
+        for value, state in zip(values, states) if type(loop) is Loop else ():
             index = new_index(value.shape)
             store = Store(state.buffer, state.layout(index), Expressions(self.storage).at(value, index))
             if not store.changes_nothing and not buffers.isdisjoint(parts(store.value)):
                 self.storage.placed[value] = self.storage.materialise(value)
+
+    def _hand_over(self, values: Sequence[Value], states: Sequence[Placement], loop: Loop) -> None:
+        """Make these values the states of a loop."""
+        if isinstance(loop, GrowingLoop):
+            values = self._resized(values, loop)
         for value, state in zip(values, states):
             self.storage.copy(value, state)
+
+    def _resized(self, values: Sequence[Value], loop: GrowingLoop) -> list[Value]:
+        """Copies of the values, after which the loop's symbols are their sizes.
+
+        A buffer keeps its contents only while its size stands, so the copies are sized by the spare symbols.
+        """
+        storage, spare = self.storage, {old: new.dim for old, new in zip(loop.symbols, loop.following)}
+        copies = [
+            Value(x.dtype, tuple(dims.substitute(size, spare) for size in x.shape)) for x in loop.body.inputs
+        ]
+        for copy, value in zip(copies, values):
+            for size, actual in zip(copy.shape, value.shape):
+                storage.actions += [
+                    Assign(x, Position(actual)) for x in dims.symbols(size) & {*loop.following}
+                ]
+            storage.placed[copy] = fresh(copy)
+            storage.copy(value, storage.placed[copy])
+        storage.actions += [Assign(old, Position(new)) for old, new in spare.items()]
+        return copies
 
 
 def _checks_first(block: Block) -> list[Step]:

@@ -57,7 +57,7 @@ COLLECTED = """g (int64 n, float[2] x) => (float[N, 2] y) {
         pytest.param(COUNTED.replace("N", "3"), [0, floats(3)], True, id="no turns"),
         pytest.param(WHILE, [True, np.float32(3)], True, id="while"),
         pytest.param(WHILE, [False, np.float32(3)], True, id="never"),
-        pytest.param(GROWING, [3, floats(2)], False, id="growing"),
+        pytest.param(GROWING, [3, floats(2)], True, id="growing"),
         pytest.param(BRANCHES, [True, floats(3)], True, id="then"),
         pytest.param(BRANCHES, [False, floats(3)], True, id="else"),
         pytest.param(SCAN, [floats(2), floats(2, 5)], True, id="scan"),

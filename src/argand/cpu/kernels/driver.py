@@ -139,6 +139,7 @@ class _Driver:
                 case Assign(symbol, value):
                     clamped = minimum(maximum(self.value(value), -dims.LARGEST), dims.LARGEST)
                     self.workspace[self.words[symbol]] = clamped
+                    self.reserved = {x for x in self.reserved if symbol not in dims.symbols(x.size)}
                 case Branch():
                     self.branch(action)
                 case Repeat():

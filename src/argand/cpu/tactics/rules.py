@@ -28,7 +28,7 @@ from argand.program.random import Random
 from argand.program.reductions import ArgSort, Reduce, Scan
 from argand.program.steering import pays
 from argand.schedule.ir import Apply, Assign, Buffer, Expr, Load, Position, Store, parts, symbols_in
-from argand.schedule.layout import dense, regroup
+from argand.schedule.layout import Placement, dense, regroup
 from argand.schedule.nests import axes_in, merge, new_axis, new_index, split
 from argand.schedule.plans import line, plan_assembly
 from argand.schedule.site import Site
@@ -114,7 +114,7 @@ def _interpolate(site: Site, machine: Machine) -> None:
 def _scatter(site: Site, machine: Machine) -> None:
     primitive, (x, updates, *indices) = site.step.primitive, site.step.inputs
     assert isinstance(primitive, Scatter)
-    home = taken_over(site) if isinstance(primitive, Update) else site.storage.materialise(x)
+    home = taken_over(site) if isinstance(primitive, Update) else _copy_to_update(site)
     site.storage.placed[site.final] = home
     index = new_index(updates.shape)
     target = site.pick(x, [site.at(at, index) for at in indices], home)
@@ -126,6 +126,15 @@ def _scatter(site: Site, machine: Machine) -> None:
     # Lanes must not update one element twice.
     distinct = bool(axes) and _lie_side_by_side(target, axes[-1]) and axes[-1] in dims.symbols(target.offset)
     site.launch(ir.Updates(axes, target, value, distinct and pays("scatter_vectors")))
+
+
+def _copy_to_update(site: Site) -> Placement:
+    """A copy of the step's first input, which is straight in the output if that lies as it does."""
+    storage, (x, *_) = site.storage, site.step.inputs
+    destination = storage.fusion.destinations.get(site.final)
+    is_plain = destination and not destination.region and not destination.views
+    storage.copy(x, home := storage.home(site.final, dense(x.shape)) if is_plain else fresh(x))
+    return home
 
 
 def _nonzero(site: Site, machine: Machine) -> None:

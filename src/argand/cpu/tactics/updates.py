@@ -39,7 +39,7 @@ class SetAside(Primitive):
 def update_in_place(program: Program) -> Program:
     """No later pass may move or share steps."""
     program = _with_late_scatters(program)
-    bodies = (step.primitive.body for step in program.walk() if isinstance(step.primitive, Loop))
+    bodies = (step.primitive.body for step in program.walk() if type(step.primitive) is Loop)
     updates = {step: reads for body in bodies for step, reads in _updates(body, body.inputs)}
     states = [program.inputs[place] for place in program.donated.values()]
     possible = dict(_updates(program, states)) if states else {}

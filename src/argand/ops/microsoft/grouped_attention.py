@@ -174,7 +174,8 @@ def GroupQueryAttention(
     batch, _, length, width = q.shape
     stored = 0 if past_key is None else past_key.shape[2]
     total = one_size(total_length, "total_sequence_length")
-    capacity = dims.maximum(total, stored)
+    # A size that follows from shapes alone lets the new cache be made straight in the caller's memory.
+    capacity = stored if total <= stored else stored + length if total == stored + length else total
     ends = xp.cast(xp.reshape(last_positions, [batch]), np.int64) + 1
     counts = xp.full([batch], length, np.int64) if query_lengths is None else query_lengths
     counts = xp.cast(xp.conform(counts, [batch], "query_seqlens needs a length for each item"), np.int64)

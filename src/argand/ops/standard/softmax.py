@@ -16,11 +16,12 @@ def Softmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
 
 @standard.formula(since=13)
 def LogSoftmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
-    shifted = xp.widen(x) - xp.reduce("maximum", xp.widen(x), axis, keepdims=True)
+    peak = xp.reduce("maximum", xp.widen(x), axis, keepdims=True)
+    shifted = xp.widen(x) - peak
     # The peak's own term of 1 stays out of the sum, where it would round a small logarithm to zero.
-    at_peak = xp.equal(shifted, 0)
+    at_peak = xp.equal(xp.widen(x), peak)
     ties = xp.reduce("add", xp.cast(at_peak, shifted.dtype), axis, keepdims=True) - 1
-    others = xp.reduce("add", xp.where(at_peak, 0, xp.exp(shifted)), axis, keepdims=True)
+    others = xp.reduce("add", xp.where(xp.widen(x) >= peak, 0, xp.exp(shifted)), axis, keepdims=True)
     return xp.cast(shifted - xp.log1p(others + ties), x.dtype)
 
 
