@@ -1,11 +1,11 @@
-"""Fourier transforms, beside PyTorch, SciPy and ORT."""
+"""Fourier transforms, beside PyTorch, ORT, and those of mkl-fft, pyfftw and ducc0 that are installed."""
 
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import TypeAlias
 
 import numpy as np
-import scipy.fft
 import torch
 from onnx import helper
 
@@ -13,7 +13,7 @@ from argand.cli.measure import duration, race
 from argand.types.arrays import Array
 from argand.types.compare import difference
 from benchmarks.graphs import model_of
-from benchmarks.report import Report, ratio
+from benchmarks.report import ABSENT, Report, ratio
 from benchmarks.runtimes import open_model
 
 _Case: TypeAlias = tuple[bytes, Array, Callable[[], torch.Tensor]]
@@ -22,10 +22,12 @@ _Case: TypeAlias = tuple[bytes, Array, Callable[[], torch.Tensor]]
 # Kind, number of transforms, length.
 _CASES = [
     *(("complex", 128, length) for length in (64, 128, 256, 400, 512, 960, 1000, 1024, 2048, 4096)),
-    *(("real", 128, length) for length in (400, 512, 1024, 4096)),
+    *(("real", 128, length) for length in (64, 400, 512, 1024, 4096)),
+    *((kind, 8192, 1024) for kind in ("complex", "real")),
     ("complex", 128, 1009),
     *(("complex", 1, length) for length in (1024, 10_007, 1 << 16, 1 << 20)),
 ]
+_PEERS = ["PyTorch", "MKL", "FFTW", "ducc0", "ORT"]
 _TOLERANCE = 3e-6
 
 
@@ -34,9 +36,10 @@ def measure(report: Report) -> None:
         return
     report.table(
         "Fourier transforms",
-        "One thread, float32. Argand and ORT run one DFT node, through `run`. The error is Argand's, against "
-        "float64, as a share of the largest value. 1,009 and 10,007 are prime.",
-        ["Transforms", "Argand", "PyTorch", "SciPy", "ORT", "vs PyTorch", "vs SciPy", "vs ORT", "Error"],
+        "One thread, float32. Each peer's column is its time over Argand's. Argand and ORT run one DFT node, "
+        "through `run`. FFTW has a measured plan and writes into the same array each time. The error is "
+        "Argand's, against float64, as a share of the largest value. 1,009 and 10,007 are prime.",
+        ["Transforms", "Argand", *_PEERS, "Error"],
     )
     torch.set_num_threads(1)
     for kind, batch, length in _CASES:
@@ -58,18 +61,40 @@ def _compare(report: Report, name: str, is_real: bool, batch: int, length: int) 
     x = np.random.default_rng(0).standard_normal((batch, length, 1 if is_real else 2), np.float32)
     signal = (x if is_real else x.view(np.complex64))[..., 0]
     model = model_of([helper.make_node("DFT", ["x"], ["y"], axis=1, onesided=int(is_real))], x)
-    in_torch, in_scipy = (module.rfft if is_real else module.fft for module in (torch.fft, scipy.fft))
+    name_of_call = "rfft" if is_real else "fft"
     calls = {
         "Argand": partial(open_model("Argand", model, 1), {"x": x}),
-        "PyTorch": partial(in_torch, torch.from_numpy(signal)),
-        "SciPy": partial(in_scipy, signal),
+        "PyTorch": partial(getattr(torch.fft, name_of_call), torch.from_numpy(signal)),
+        **_libraries(name_of_call, signal),
         "ORT": partial(open_model("ORT", model, 1), {"x": x}),
     }
-    exact = in_scipy(signal.astype(np.float64 if is_real else np.complex128))
+    exact = getattr(np.fft, name_of_call)(signal.astype(np.float64 if is_real else np.complex128))
     error = difference(calls["Argand"]()[0].view(np.complex64)[..., 0], exact)
-    ours, *peers = race(calls, report.seconds / 4).values()
-    ratios = [ratio(peer / ours) for peer in peers]
-    report.row(name, *map(duration, [ours, *peers]), *ratios, report.agreement(name, error, _TOLERANCE))
+    times = race(calls, report.seconds / 4)
+    ratios = [ratio(times[peer] / times["Argand"]) if peer in times else ABSENT for peer in _PEERS]
+    report.row(name, duration(times["Argand"]), *ratios, report.agreement(name, error, _TOLERANCE))
+
+
+def _libraries(name_of_call: str, signal: Array) -> dict[str, Callable[[], object]]:
+    """The same transform by each library that is installed."""
+    calls: dict[str, Callable[[], object]] = {}
+    if find_spec("mkl_fft"):
+        import mkl
+        import mkl_fft
+
+        mkl.set_num_threads(1)
+        calls["MKL"] = partial(getattr(mkl_fft, name_of_call), signal)
+    if find_spec("pyfftw"):
+        from pyfftw import builders
+
+        calls["FFTW"] = getattr(builders, name_of_call)(
+            signal, planner_effort="FFTW_MEASURE", threads=1
+        ).execute
+    if find_spec("ducc0"):
+        from ducc0 import fft
+
+        calls["ducc0"] = partial(fft.r2c if name_of_call == "rfft" else fft.c2c, signal, axes=[1], nthreads=1)
+    return calls
 
 
 def _normal(*shape: int) -> Array:
