@@ -78,18 +78,18 @@ def _compare(report: Report, name: str, is_real: bool, batch: int, length: int) 
 def _libraries(name_of_call: str, signal: Array) -> dict[str, Callable[[], object]]:
     """The same transform by each library that is installed."""
     calls: dict[str, Callable[[], object]] = {}
+    if find_spec("pyfftw"):  # Imported after MKL, it would call MKL's imitation of FFTW.
+        from pyfftw import builders
+
+        calls["FFTW"] = getattr(builders, name_of_call)(
+            signal, planner_effort="FFTW_MEASURE", threads=1
+        ).execute
     if find_spec("mkl_fft"):
         import mkl
         import mkl_fft
 
         mkl.set_num_threads(1)
         calls["MKL"] = partial(getattr(mkl_fft, name_of_call), signal)
-    if find_spec("pyfftw"):
-        from pyfftw import builders
-
-        calls["FFTW"] = getattr(builders, name_of_call)(
-            signal, planner_effort="FFTW_MEASURE", threads=1
-        ).execute
     if find_spec("ducc0"):
         from ducc0 import fft
 
