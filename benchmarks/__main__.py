@@ -28,6 +28,7 @@ TABLES = [
     "fft",
     "filters",
     "workloads",
+    "launches",
     "streaming",
     "custom_ops",
     "libraries",

@@ -1,7 +1,8 @@
 """Run random valid graphs on the compiler, in capped child processes, and compare with the interpreter.
 
 A case is made from its seed alone, which also chooses the vector width, the threads, the guard pages, and
-the options that the planner is forced to take. The verifier runs after every pass.
+the options that the planner is forced to take. The verifier runs after every pass. With `--gpu`, the
+compiler is the GPU's, and its kernels are emulated.
 """
 
 import sys
@@ -10,6 +11,8 @@ from functools import partial
 import numpy as np
 
 from argand.engine import CpuBackend, Engine
+from argand.engine.device import DeviceEngine
+from argand.program.backend import on_host
 from argand.program.steering import Steering
 from argand.rewrite import optimise
 from tests.fuzz.campaigns import command_line, in_batches, settings_of, strictly, tallied
@@ -28,6 +31,19 @@ class StrictEngine(Engine):
         raise AssertionError("the compiled program gave up on valid inputs")
 
 
+class StrictDeviceEngine(StrictEngine, DeviceEngine):
+    def run(self, inputs):
+        return list(map(on_host, self.run_resident(inputs)))
+
+
+def _engine(graph, isa, threads):
+    if isa != "gpu":
+        return StrictEngine(graph, CpuBackend(threads, isa))
+    from argand.gpu import TorchBackend
+
+    return StrictDeviceEngine(graph, TorchBackend("cpu", generated=True))
+
+
 def chooser_of(seed, threads=1):
     """In 3 cases of 13 every decision is left to cost."""
     return Chooser(seed, (0, 0.1, 0.3, 1, 0.5, 0.3)[seed % 13 % 6], **_sharing(threads))
@@ -40,8 +56,11 @@ def _sharing(threads):
 def compare(draft, isa, threads=1, guard="end", chooser=None):
     """Raises unless the compiler agrees with the draft in each of its runs. Gives the engine's work."""
     model, inputs, outputs = draft.finished()
-    with strictly(isa, guard), Steering(chooser or Chooser(**_sharing(threads)), verify=True):
-        engine = StrictEngine(optimise(bound(model)), CpuBackend(threads, isa))
+    with (
+        strictly(isa.replace("gpu", ""), guard),
+        Steering(chooser or Chooser(**_sharing(threads)), verify=True),
+    ):
+        engine = _engine(optimise(bound(model)), isa, threads)
         try:
             for run in range(draft.runs):
                 results = engine.run([x.arrays[run] for x in inputs])
@@ -63,15 +82,15 @@ def _check(actual, expected, tolerance, what):
         np.testing.assert_allclose(wide(actual), wide(expected), rtol=0, atol=tolerance, err_msg=what)
 
 
-def trial(seed, most_steps):
-    settings = settings_of(seed)
+def trial(seed, most_steps, gpu):
+    settings = {"isa": "gpu", "threads": 1} if gpu else settings_of(seed)
     chooser = chooser_of(seed, settings["threads"])
     work = compare(random_draft(seed, most_steps), **settings, chooser=chooser)
     return "partly on NumPy" if any("NumPy" in what for what in work) else "native", chooser.counts
 
 
-def campaign(seeds, most_steps=_STEPS):
-    return in_batches(partial(trial, most_steps=most_steps), seeds)
+def campaign(seeds, most_steps=_STEPS, gpu=False):
+    return in_batches(partial(trial, most_steps=most_steps, gpu=gpu), seeds)
 
 
 def main():
@@ -79,6 +98,7 @@ def main():
     parser.add_argument(
         "--steps", dest="most_steps", type=int, default=_STEPS, help="the most by which a graph grows"
     )
+    parser.add_argument("--gpu", action="store_true", help="emulate the GPU's generated kernels")
     return tallied("random graphs", campaign, **vars(parser.parse_args()))
 
 

@@ -23,6 +23,11 @@ def test_larger_random_graphs():
     assert_no_faults(range(50, 300), most_steps=10)
 
 
+@pytest.mark.slow
+def test_random_graphs_on_the_gpus_kernels():
+    assert_no_faults(range(150), gpu=True)
+
+
 @pytest.mark.parametrize(
     ("name", "faulty", "error"),
     [

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from argand.gpu import Device
+from argand.gpu import Device, backend
 from tests.gpu.support import ON_CUDA
 
 
@@ -32,5 +32,6 @@ def cuda_rules(monkeypatch):
         with computing(device), CudaRules():
             yield
 
+    monkeypatch.setattr(backend, "ON_TRIAL", None)  # Falling back would hide the faults that tests look for.
     if not ON_CUDA:
         monkeypatch.setattr(Device, "computing", strictly)

@@ -6,7 +6,7 @@ goes frees the cuBLAS workspace of the stream that captured it, whichever other 
 """
 
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import partial, partialmethod
 from types import SimpleNamespace
 
 import torch
@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from argand.gpu import device, graphs
+from argand.gpu.runtime.emulator import EmulatedKernels
 
 _NEED_THE_HOST = ("_local_scalar_dense", "nonzero", "lift_fresh", "equal")
 
@@ -22,7 +23,7 @@ class FakeCuda:
     def __init__(self, patch):
         self.captures = self.replays = 0
         self.refuses = False
-        self.workspaces = {}
+        self.workspaces, self.capturing = {}, None
         self.plans = SimpleNamespace(size=1, max_size=4096)
         self.default = self.current = _Stream()
         self.Stream, self.Event, self.device = _Stream, _Event, nullcontext
@@ -31,6 +32,7 @@ class FakeCuda:
         patch.setattr(graphs, "_lanes", {})
         patch.setattr(graphs.Recording, "_fft_plans", lambda _: self.plans)
         patch.setattr(device, "WITH_GRAPHS", "cpu")
+        patch.setattr(EmulatedKernels, "launch", partialmethod(_launch, self, EmulatedKernels.launch))
 
     def current_stream(self):
         return self.current
@@ -42,6 +44,13 @@ class FakeCuda:
             yield
         finally:
             self.current = before
+
+
+def _launch(kernels, cuda, launch, *arguments):
+    if cuda.capturing:
+        cuda.capturing.note(partial(launch, kernels, *arguments))
+    else:
+        launch(kernels, *arguments)
 
 
 class _Event:
@@ -69,7 +78,10 @@ class _Graph(TorchDispatchMode):
         assert self._cuda.current is not self._cuda.default, "the default stream cannot capture"
         self._stream = self._cuda.current
         self._workspace = self._cuda.workspaces.setdefault(self._stream, object())
-        self.__enter__()
+        self._cuda.capturing = self.__enter__()
+
+    def note(self, kernel):
+        self._kernels.append((kernel, (), {}, {}))
 
     def reset(self):
         self._cuda.workspaces.pop(vars(self).pop("_stream", None), None)
@@ -78,7 +90,7 @@ class _Graph(TorchDispatchMode):
 
     def capture_end(self):
         self.__exit__(None, None, None)
-        self._cuda.captures += 1
+        self._cuda.captures, self._cuda.capturing = self._cuda.captures + 1, None
         for _, _, _, made in self._kernels:
             for tensor in made.values():
                 tensor.untyped_storage().fill_(0x7F)

@@ -46,6 +46,20 @@ def test_replays_follow_their_inputs_and_leave_earlier_results_alone(cuda):
     assert ON_CUDA or (cuda.captures, cuda.replays) == (1, 3)
 
 
+def test_generated_kernels_replay_beside_the_librarys_and_flag_their_faults():
+    body = (
+        "rows = Gather(x, i)  k = Constant <value_ints = [3]> ()  top, at = TopK(rows, k)  y = Softmax(top)"
+    )
+    model = parsed("(float[n, 8] x, int64[n] i) => (y)", body)
+    session = open_session(model, kernels="generated")
+    for seed in range(4):
+        assert_close(session.run(None, feed(seed)), interpreted(model, feed(seed)))
+    with pytest.raises(argand.InvalidArgument, match="Gather"):
+        session.run(None, {**feed(0), "i": np.arange(1, 6)})
+    assert_close(session.run(None, feed(4)), interpreted(model, feed(4)))
+    assert all(word in session.explain() for word in (REPLAYED, "generated", "ArgSort"))
+
+
 def test_one_plan_has_a_graph_for_each_shape_up_to_a_limit(cuda):
     feeds = [feed(seed, rows) for seed in range(3) for rows in range(2, 12)]
     check_against_numpy(LOOKUP, *feeds)

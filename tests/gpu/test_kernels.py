@@ -9,9 +9,8 @@ from argand import program as p
 from argand.gpu import TorchBackend
 from argand.program import elementwise
 from argand.program.backend import Fault
-from argand.program.builder import Trace, building
 from argand.types import dtypes
-from tests.gpu.support import DEVICE
+from tests.gpu.support import DEVICE, program_of
 from tests.support import assert_close
 
 NATIVE = sorted(dtypes.NATIVE, key=str)
@@ -26,13 +25,18 @@ RTOL = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2}
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, of NaN and overflow.
 
 
-def on_device(function, *arrays):
-    with building(Trace()) as program:
-        program.inputs = tuple(p.Value(array.dtype, array.shape) for array in arrays)
-        results = function(*program.inputs)
-        program.outputs = results if isinstance(results, tuple) else (results,)
-    outputs = [y.to_host() for y in TorchBackend(DEVICE).compile(program).run(arrays)]
-    return outputs if isinstance(results, tuple) else outputs[0]
+@pytest.fixture(params=["torch", pytest.param("generated", marks=pytest.mark.slow)])
+def on_device(request):
+    def run(function, *arrays):
+        def listed(*values):
+            results.append(function(*values))
+            return results[0] if isinstance(results[0], tuple) else results
+
+        results, backend = [], TorchBackend(DEVICE, generated=request.param == "generated")
+        outputs = [y.to_host() for y in backend.compile(program_of(listed, arrays)).run(arrays)]
+        return outputs if isinstance(results[0], tuple) else outputs[0]
+
+    return run
 
 
 def edges(dtype):
@@ -51,15 +55,17 @@ def shuffled(dtype, *shape):
     return np.random.default_rng(0).choice(edges(dtype), shape)
 
 
-def assert_same(actual, expected, signs=False):
+def assert_same(actual, expected, signs=False, what=""):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     if not dtypes.is_float(expected.dtype):
-        np.testing.assert_array_equal(actual, expected)
+        np.testing.assert_array_equal(actual, expected, what)
         return
     rtol, actual, expected = RTOL[expected.dtype.name], actual.astype(float), expected.astype(float)
-    np.testing.assert_allclose(actual, expected, rtol)
+    np.testing.assert_allclose(actual, expected, rtol, err_msg=what)
     if signs:
-        np.testing.assert_array_equal(np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0]))
+        np.testing.assert_array_equal(
+            np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0]), what
+        )
 
 
 def functions_of(dtype):
@@ -70,31 +76,38 @@ def functions_of(dtype):
     return common | elementwise.BIT_FUNCTIONS | numeric
 
 
-@pytest.mark.parametrize(
-    ("dtype", "name"), [(dtype, name) for dtype in NATIVE for name in sorted(functions_of(dtype))], ids=str
-)
-def test_map(dtype, name):
-    x = edges(dtype)
-    divides_integers = dtypes.is_integer(dtype) and name in ("divide", "floor_divide", "mod", "fmod")
-    operands = [x] if name in UNARY else [x[:, None], x[x != 0] if divides_integers else x]
-    expected = elementwise.numpy_function(name)(*(x.astype(dtypes.widened(dtype)) for x in operands))
-    expected = expected if name in elementwise.COMPARISONS else expected.astype(dtype)
-    actual = on_device(lambda *values: p.apply(name, *values), *operands)
-    assert_same(actual, expected, signs=name not in ("minimum", "maximum"))
+@pytest.mark.parametrize("dtype", NATIVE, ids=str)
+def test_maps(dtype, on_device):
+    def operands(name, x, divisors):
+        divides_integers = dtypes.is_integer(dtype) and name in ("divide", "floor_divide", "mod", "fmod")
+        return [x] if name in UNARY else [x[:, None], divisors if divides_integers else x]
+
+    x, names = edges(dtype), sorted(functions_of(dtype))
+    results = on_device(
+        lambda *xs: tuple(p.apply(name, *operands(name, *xs)) for name in names), x, x[x != 0]
+    )
+    for name, actual in zip(names, results):
+        wide = x.astype(dtypes.widened(dtype))
+        expected = elementwise.numpy_function(name)(*operands(name, wide, wide[x != 0]))
+        expected = expected if name in elementwise.COMPARISONS else expected.astype(dtype)
+        assert_same(actual, expected, signs=name not in ("minimum", "maximum"), what=name)
 
 
 @pytest.mark.parametrize("source", NATIVE, ids=str)
-def test_cast(source):
-    for target in NATIVE:
-        x = edges(source)
+def test_casts(source, on_device):
+    def safe(target):
         if dtypes.is_float(source) and dtypes.is_integer(target):
-            x = np.array([0, 0.9, 2.5, 127, 0.75 * min(np.iinfo(target).max, 60_000)]).astype(source)
-        assert_same(on_device(lambda x, target=target: p.cast(x, target), x), x.astype(target))
+            return np.array([0, 0.9, 2.5, 127, 0.75 * min(np.iinfo(target).max, 60_000)]).astype(source)
+        return edges(source)
+
+    results = on_device(lambda *xs: tuple(map(p.cast, xs, NATIVE)), *map(safe, NATIVE))
+    for actual, target in zip(results, NATIVE):
+        assert_same(actual, safe(target).astype(target))
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
 @pytest.mark.parametrize("name", ["divide", "floor_divide", "mod", "fmod"])
-def test_dividing_an_integer_by_zero_is_a_fault(name, dtype):
+def test_dividing_an_integer_by_zero_is_a_fault(name, dtype, on_device):
     with pytest.raises(Fault):
         on_device(lambda x, y: p.apply(name, x, y), np.ones(2, dtype), np.arange(2, dtype=dtype))
 
@@ -105,7 +118,7 @@ def combinations():
 
 
 @pytest.mark.parametrize(("dtype", "name"), combinations(), ids=str)
-def test_reduce_scan_and_scatter(dtype, name):
+def test_reduce_scan_and_scatter(dtype, name, on_device):
     x, wide, combine = shuffled(dtype, 2, 9, 2), dtypes.widened(dtype), COMBINERS[name]
     reduced, scanned = on_device(lambda x: (p.reduce(name, x, (0, 2)), p.scan(name, x, 1)), x)
     assert_same(reduced, combine.reduce(x.astype(wide), (0, 2), wide).astype(dtype))
@@ -122,13 +135,13 @@ def test_reduce_scan_and_scatter(dtype, name):
     ("dtype", "identities"),
     [(np.float32, [0, 1, np.inf, -np.inf]), (np.int8, [0, 1, 127, -128]), (np.uint32, [0, 1, 2**32 - 1, 0])],
 )
-def test_reducing_nothing_gives_the_identity(dtype, identities):
+def test_reducing_nothing_gives_the_identity(dtype, identities, on_device):
     actual = on_device(lambda x: tuple(p.reduce(name, x, 1) for name in COMBINERS), np.empty((1, 0), dtype))
     assert [y.item() for y in actual] == identities
 
 
 @pytest.mark.parametrize("dtype", NATIVE, ids=str)
-def test_positions_of_extremes_and_of_the_sorted(dtype):
+def test_positions_of_extremes_and_of_the_sorted(dtype, on_device):
     x = shuffled(dtype, 40, 6)
     keys = x.astype(dtypes.widened(dtype))
     lowest, highest, rising, falling = on_device(
@@ -159,7 +172,7 @@ MOVES = {
 
 @pytest.mark.parametrize("name", MOVES)
 @pytest.mark.parametrize("dtype", ["float32", "uint64", "bool", "bfloat16"])
-def test_movement_of_arrays_in_any_layout(name, dtype):
+def test_movement_of_arrays_in_any_layout(name, dtype, on_device):
     whole = shuffled(np.dtype(dtype), 3, 4, 10)
     whole.setflags(write=False)
     for x in whole[..., :5], whole[::-1, :, ::2], np.broadcast_to(whole[:1, :, 5:], (3, 4, 5)):
@@ -168,7 +181,7 @@ def test_movement_of_arrays_in_any_layout(name, dtype):
         assert actual.flags.c_contiguous and actual.flags.writeable and not np.shares_memory(actual, whole)
 
 
-def test_gathers_that_mix_positions_and_indices():
+def test_gathers_that_mix_positions_and_indices(on_device):
     x, i = np.arange(60).reshape(3, 4, 5), np.array([[2, -1, 0], [-3, 1, 1]])
     rows, columns = np.arange(2)[:, None], np.arange(3)
 
@@ -181,7 +194,7 @@ def test_gathers_that_mix_positions_and_indices():
     assert_close(on_device(gathers, x, i), [x[i, rows, columns], x[columns, i, i], x[columns, columns, rows]])
 
 
-def test_the_last_write_to_a_place_wins():
+def test_the_last_write_to_a_place_wins(on_device):
     index = np.random.default_rng(0).integers(-7, 7, 50_000)
     expected = np.full(9, -1)
     expected[index] = updates = np.arange(index.size)
@@ -199,7 +212,7 @@ def test_the_last_write_to_a_place_wins():
     ],
     ids=["gather", "scatter", "scatter-add", "before a size is read"],
 )
-def test_an_index_out_of_range_is_a_fault_that_never_reaches_a_kernel(function, bad):
+def test_an_index_out_of_range_is_a_fault_that_never_reaches_a_kernel(function, bad, on_device):
     with pytest.raises(Fault):
         on_device(function, np.ones(3, np.float32), np.array([0, bad]))
 
@@ -214,13 +227,13 @@ def test_an_index_out_of_range_is_a_fault_that_never_reaches_a_kernel(function, 
     ],
     ids=["positions", "constant", "sorted", "nothing to take"],
 )
-def test_an_index_with_known_bounds_is_still_held_to_its_axis(function):
+def test_an_index_with_known_bounds_is_still_held_to_its_axis(function, on_device):
     with pytest.raises(Fault):
         on_device(function, np.zeros(3, np.float32))
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
-def test_integer_products_are_exact_and_wrap(dtype):
+def test_integer_products_are_exact_and_wrap(dtype, on_device):
     a, b = shuffled(dtype, 2, 3, 50), shuffled(dtype, 50, 4)
     assert_same(on_device(p.matmul, a, b), a @ b)
     actual = on_device(lambda x, w: p.conv(x, w, [1], [1], [(0, 0)]), a, a[:, :, :48])
@@ -229,7 +242,7 @@ def test_integer_products_are_exact_and_wrap(dtype):
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3, 4, 5])
-def test_convolutions_of_any_rank_with_uneven_and_negative_padding(rank):
+def test_convolutions_of_any_rank_with_uneven_and_negative_padding(rank, on_device):
     random = np.random.default_rng(rank)
     x, w = random.normal(size=(2, 4, *[5] * rank)), random.normal(size=(6, 2, *[2] * rank))
     strides, dilations = [2, 1, 1, 2, 1][:rank], [2, 1, 2, 1, 1][:rank]
@@ -249,7 +262,7 @@ def test_convolutions_of_any_rank_with_uneven_and_negative_padding(rank):
 
 @pytest.mark.parametrize("length", [1, 2, 7, 12])
 @pytest.mark.parametrize("batch", [0, 3])
-def test_fourier_transforms(length, batch):
+def test_fourier_transforms(length, batch, on_device):
     real, imag = np.random.default_rng(0).normal(size=(2, length, batch))
     z, bins = real + 1j * imag, length // 2 + 1
 
@@ -269,14 +282,14 @@ def test_fourier_transforms(length, batch):
     )
 
 
-def test_each_random_draw_is_new():
+def test_each_random_draw_is_new(on_device):
     first, second = on_device(lambda: (p.uniform([1000]), p.uniform([1000])))
     assert 0 <= first.min() < 0.05 < 0.95 < first.max() < 1
     assert not np.array_equal(first, second)
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, 4), (-5, 3), (0, -5)])
-def test_a_clip_excuses_an_index_only_if_it_keeps_it_in_range(low, high):
+def test_a_clip_excuses_an_index_only_if_it_keeps_it_in_range(low, high, on_device):
     x, index = np.float32([1, 2, 3, 4]), np.array([-9, 2, 9])
     assert_close(on_device(lambda x, i: p.take(x, p.clip(i, 0, 3), 0), x, index), x[[0, 2, 3]])
     with pytest.raises(Fault):

@@ -82,6 +82,7 @@ def test_a_device_that_is_not_there_falls_back(request_, monkeypatch):
     [
         ({"device_id": -1}, "device_id is a GPU's number"),
         ({"use_tf32": "yes"}, "'use_tf32' is 0 or 1"),
+        ({"kernels": "triton"}, "'kernels' is 'generated' or 'torch', and not 'triton'"),
         ({"tf32": 1}, "no option 'tf32'. It has device_id, use_tf32"),
     ],
 )
@@ -98,6 +99,12 @@ def test_orts_own_options_are_accepted_and_warn_if_they_promise_something(monkey
         argand.InferenceSession(NEGATE, providers=[(CUDA, options)])
     about_options = [str(each.message) for each in caught if str(each.message).startswith("option")]
     assert about_options == ["option 'gpu_mem_limit' has no effect: set memory and streams with torch.cuda"]
+
+
+def test_kernels_are_generated_by_default_only_on_a_card():
+    session = argand.InferenceSession(NEGATE, providers=[(TORCH, {"device": DEVICE})])
+    assert_close(session(X), -X)
+    assert ("generated" in session.explain()) == (KIND == "cuda")
 
 
 # PyTorch's settings
@@ -375,16 +382,20 @@ def test_a_device_kernel_must_fit_its_operator():
         ("y = Div(i, i)", 0, "Div"),
     ],
 )
-def test_a_fault_names_its_node_and_the_session_still_works(body, bad, node):
-    session, good = open_session(parsed("(float[4] x, int64[4] i) => (y)", body)), np.array([1, 2, 3, -4])
+@pytest.mark.parametrize("kernels", ["torch", "generated"])
+def test_a_fault_names_its_node_and_the_session_still_works(body, bad, node, kernels):
+    session = open_session(parsed("(float[4] x, int64[4] i) => (y)", body), kernels=kernels)
+    good = np.array([1, 2, 3, -4])
     before = session(X, good)
     with pytest.raises(argand.InvalidArgument, match=node):
         session(torch.tensor(X, device=DEVICE), torch.tensor([1, 2, 3, bad], device=DEVICE))
     assert_close(session(X, good), before)
 
 
-def test_a_size_that_no_memory_holds_is_an_error_after_which_the_session_works():
-    session = open_session(parsed("(float[1] x, int64[1] size) => (y)", "a = Expand(x, size)  y = Neg(a)"))
+@pytest.mark.parametrize("kernels", ["torch", "generated"])
+def test_a_size_that_no_memory_holds_is_an_error_after_which_the_session_works(kernels):
+    model = parsed("(float[1] x, int64[1] size) => (y)", "a = Expand(x, size)  y = Neg(a)")
+    session = open_session(model, kernels=kernels)
     with pytest.raises(argand.Fail, match="too little memory"):
         session(X[1:2], [1 << 46])
     assert session(X[1:2], [2]).tolist() == [-1, -1]

@@ -17,7 +17,7 @@ from benchmarks.workloads import WORKLOADS
 from tests.conformance.suite import cases, check
 from tests.conformance.test_backend import reason_to_fail
 from tests.exported import NAMES, TOLERANCE
-from tests.gpu.support import DEVICE, open_session, providers
+from tests.gpu.support import DEVICE, ON_CUDA, open_session, providers
 from tests.support import assert_close
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -26,6 +26,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 NOISY = ("dft_inverse", "dft_inverse_opset19")
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::argand.engine.engine.CompilerWarning")]
+either_kernels = pytest.mark.parametrize("kernels", ["torch", "generated"])
 
 
 def test_backend_suite():
@@ -52,10 +53,25 @@ def test_workload(name, dynamic, workload):
     assert "NumPy" not in session.explain()
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "kokoro"])
-def test_published_model_agrees_with_ort(name, model_path):
+@pytest.mark.parametrize("name", NAMES)
+def test_workload_on_generated_kernels(name, workload):
+    """A card takes the full size too, which would keep the emulator for long."""
+    for exported in [workload(name, dynamic) for dynamic in (True, False)[: 1 + ON_CUDA]]:
+        session = open_session(exported.path, kernels="generated")
+        assert_close(session.run(None, exported.feeds), exported.expected, TOLERANCE)
+        assert "generated" in session.explain() and "NumPy" not in session.explain()
+
+
+@pytest.mark.parametrize(
+    ("name", "kernels"),
+    [
+        *((name, "torch") for name in MODELS if name != "kokoro"),
+        *((name, "generated") for name in ("gtcrn", "whisper_mel", "silero")),
+    ],
+)
+def test_published_model_agrees_with_ort(name, kernels, model_path):
     """The third length gets a plan whose sizes are open."""
-    model, session = MODELS[name], open_session(model_path(name))
+    model, session = MODELS[name], open_session(model_path(name), kernels=kernels)
     ort = open_model("ORT", model_path(name), 1)
     lengths = [model.length // 4 + extra for extra in (0, 3, 7)] if model.length else [None]
     for seed, length in enumerate(lengths):
@@ -65,22 +81,26 @@ def test_published_model_agrees_with_ort(name, model_path):
         assert "NumPy" not in session.explain()
 
 
-def test_a_complex_network_takes_and_gives_tensors(workload):
+@either_kernels
+def test_a_complex_network_takes_and_gives_tensors(kernels, workload):
     for name in "complex_linear", "complex_cnn":
         module, (x,) = WORKLOADS[name]()
-        y = open_session(workload(name).path)(x.to(DEVICE))
+        y = open_session(workload(name).path, kernels=kernels)(x.to(DEVICE))
         assert y.device.type == torch.device(DEVICE).type
         torch.testing.assert_close(y.cpu(), module(x), rtol=1e-4, atol=1e-5)
 
 
+@either_kernels
 @pytest.mark.parametrize("name", ["attribute_chooses_type", "inverse_real_fft", "many_types"])
-def test_example_prints_what_it_does_on_the_cpu(name, monkeypatch, capsys):
+def test_example_prints_what_it_does_on_the_cpu(name, kernels, monkeypatch, capsys):
     def output():
         runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
         return capsys.readouterr().out
 
     def on_device(*arguments, **keywords):
-        opened.append(usual(*arguments, providers=providers(), enable_fallback=False, **keywords))
+        opened.append(
+            usual(*arguments, providers=providers(kernels=kernels), enable_fallback=False, **keywords)
+        )
         return opened[-1]
 
     monkeypatch.setattr(sys, "argv", [name])
@@ -90,9 +110,10 @@ def test_example_prints_what_it_does_on_the_cpu(name, monkeypatch, capsys):
     assert opened
 
 
-def test_a_dict_of_state_goes_round_on_the_device(workload):
+@either_kernels
+def test_a_dict_of_state_goes_round_on_the_device(kernels, workload):
     module, (obs, state) = WORKLOADS["lstm_policy"]()
-    session = open_session(workload("lstm_policy").path)
+    session = open_session(workload("lstm_policy").path, kernels=kernels)
     stream, ours = session.stream(), {key: value.to(DEVICE) for key, value in state.items()}
     stream.state = {"state": ours}
     for step in range(5):

@@ -42,9 +42,16 @@ def arguments(dtype, seed):
 @pytest.mark.parametrize("name", BOUNDS)
 @pytest.mark.parametrize(("dtype", "isa"), [("float32", "avx512"), ("float32", "avx2"), ("float64", None)])
 def test_within_its_bound(name, dtype, isa):
+    def compute(*xs):
+        return native(lambda *x: [apply(name, *x)], [(COUNT,)] * len(xs), xs[0].dtype, isa).run(xs)[0]
+
+    check_bound(name, dtype, compute)
+
+
+def check_bound(name, dtype, compute):
     dtype, limits = np.dtype(dtype), np.finfo(dtype)
     xs = [arguments(dtype, seed) for seed in range(1 + (name in BINARY))]
-    (actual,) = native(lambda *x: [apply(name, *x)], [(COUNT,)] * len(xs), dtype, isa).run(xs)
+    actual = compute(*xs)
     with np.errstate(all="ignore"):
         wider = np.float64 if dtype == np.float32 else np.longdouble
         true = (REFERENCES.get(name) or getattr(np, name))(*(x.astype(wider) for x in xs))

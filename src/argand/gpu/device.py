@@ -57,10 +57,12 @@ class Device:
         held = compact(array)
         order = sorted(range(held.ndim), key=lambda axis: -held.strides[axis])
         stored = np.asarray(held.transpose(order), order="C")
-        key = stored.dtype, stored.shape, hashlib.sha256(stored.reshape(-1).view(np.uint8).data).digest()
+        key = stored.dtype, hashlib.sha256(stored.reshape(-1).view(np.uint8).data).digest()
         if key not in self._weights:
-            self._weights[key] = self.upload(stored).tensor
-        return DeviceArray(self._weights[key].permute(np.argsort(order).tolist()).expand(array.shape))
+            self._weights[key] = self.upload(stored.reshape(-1)).tensor
+        return DeviceArray(
+            self._weights[key].view(stored.shape).permute(np.argsort(order).tolist()).expand(array.shape)
+        )
 
     def call(self, function: Callable[..., Any], inputs: Sequence[Any], trusted: bool = False) -> Any:
         """A device kernel's results. Unless trusted, it shares no memory with weights, feeds or results."""

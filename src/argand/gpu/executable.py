@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 
 from argand.gpu.device import Device
 from argand.gpu.graphs import Recording
@@ -47,8 +47,8 @@ class DeviceProgram:
         return {key: working(self._device.weight(x).tensor) for key, x in self._routine.constants.items()}
 
     @cached_property
-    def _weights(self) -> set[int]:
-        return {tensor.untyped_storage().data_ptr() for tensor in self._constants.values()}
+    def _weights(self) -> set[UntypedStorage]:
+        return {tensor.untyped_storage() for tensor in self._constants.values()}
 
     def work(self) -> list[Work]:
         kernels = [
@@ -97,10 +97,10 @@ class DeviceProgram:
 
     def _own(self, results: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
         """The results in C order, sharing no memory with inputs, weights or each other."""
-        taken = {x.untyped_storage().data_ptr() for x in inputs}
+        taken = {x.untyped_storage() for x in inputs}
         outputs = []
         for result in results:
-            memory = result.untyped_storage().data_ptr()
+            memory = result.untyped_storage()
             outputs.append(
                 copied(result) if memory in taken or memory in self._weights else result.contiguous()
             )

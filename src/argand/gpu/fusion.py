@@ -17,10 +17,11 @@ from argand.gpu.library.products import product, shared_matrix
 from argand.gpu.library.table import kernel
 from argand.gpu.run import Run
 from argand.gpu.tensors import copied, unrepeated
-from argand.program.builder import compact, emit_for
+from argand.program.builder import compact, emit, emit_for
 from argand.program.elementwise import Map
 from argand.program.graph import Primitive, Program, Step, Value
 from argand.program.layers import Softmax
+from argand.program.movement import transpose
 from argand.program.patterns import Number, Op, Pattern, Var, refuse_unless, rewrite, rule
 from argand.types import dtypes
 
@@ -97,7 +98,9 @@ def attention(step: Step, softmax: Step, factor: float = 1, divisor: float = 1, 
     refuse_unless(v.ndim == 4 and softmax.primitive.axis == 3, "it is not over the last of four axes")
     refuse_unless(softmax.primitive.zero_if_masked or not mask, "PyTorch gives zeros for a wholly masked row")
     refuse_unless(factor * divisor > 0, "the scale is not positive")
-    return _call("attention", partial(_attend, scale=factor / divisor), step, a, b, v, *mask.values())
+    (batch, heads, length, width), attend = step.outputs[0].shape, partial(_attend, scale=factor / divisor)
+    y = emit(Fused("attention", attend), [a, b, v, *mask.values()], v.dtype, [batch, length, heads, width])
+    return transpose(y, [0, 2, 1, 3])
 
 
 @rule(Op("MatMul", _A, _B, name="step"), optional=False)
@@ -127,10 +130,12 @@ def _product_and_bias(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
 
 
 def _attend(q: Tensor, keys: Tensor, v: Tensor, mask: Tensor | None = None, *, scale: float) -> Tensor:
+    """The result has its heads inside its positions, which is how the fused kernels lay it out."""
     if not v.numel():
-        return q.new_zeros((*q.shape[:-1], v.shape[-1]))
-    operands = [None if x is None else _aligned(x) for x in (q, keys.mT, v, mask)]
-    return functional.scaled_dot_product_attention(*operands, scale=scale)  # type: ignore[arg-type]
+        return q.new_zeros((*q.shape[:-1], v.shape[-1])).transpose(1, 2)
+    q, k, v = map(_aligned, (q, keys.mT, v))
+    mask = None if mask is None else _aligned(mask)
+    return functional.scaled_dot_product_attention(q, k, v, mask, scale=scale).transpose(1, 2)
 
 
 def _aligned(x: Tensor) -> Tensor:

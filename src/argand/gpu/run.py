@@ -24,9 +24,9 @@ _MOST_FLAGS = 64
 class Routine(Protocol):
     """A program that is ready to run."""
 
-    constants: Mapping[Any, Array]
+    constants: dict[Any, Array]
     """By their keys among a run's tensors."""
-    work: Mapping[Any, Work]
+    work: dict[Any, Work]
     """Its kernels, by their keys."""
     reads_data: bool
     """Whether the host must wait for the device on the way, to learn what to do next."""

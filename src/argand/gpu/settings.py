@@ -47,7 +47,8 @@ def _override(library: Any, tf32: bool) -> list[tuple[Any, str]]:
     from the top: one that has not followed its parent has a value of its own.
     """
     wanted, found = "tf32" if tf32 else "ieee", []
-    for setting in torch.backends, torch.backends.cudnn, library:
+    settings: list[Any] = [torch.backends, torch.backends.cudnn, library]
+    for setting in settings:
         if (library.fp32_precision == "tf32") != tf32 and setting.fp32_precision != wanted:
             found.append((setting, setting.fp32_precision))
             setting.fp32_precision = wanted

@@ -200,6 +200,11 @@ def _sin_over_x(square: float) -> float:
     return math.sin(math.sqrt(square)) / math.sqrt(square)
 
 
+def near_sine(x: Var) -> Var:
+    """For a float32 within a quarter of a turn."""
+    return x * _approximate(x * x, _sin_over_x, 0, 2.5, 4)
+
+
 def _sine(x: Var, name: str, phase: float) -> Var:
     """`sin(x + phase * pi)`. The argument is reduced in float64, which serves up to about a million."""
     wide = x.to(FLOAT64)
@@ -207,8 +212,7 @@ def _sine(x: Var, name: str, phase: float) -> Var:
     count = turns - phase
     high = float(np.float32(math.pi))
     r = fma(count, high - math.pi - 1.2246467991473532e-16, fma(count, -high, wide)).to(FLOAT32)
-    value = r * _approximate(r * r, _sin_over_x, 0, 2.5, 4)
-    result = Variable((value.bits(INT32) ^ (turns.to(INT32) << 31)).bits(FLOAT32))
+    result = Variable((near_sine(r).bits(INT32) ^ (turns.to(INT32) << 31)).bits(FLOAT32))
     with when((abs(x) > 1e6).any()):
         result.value = from_library(name, x)
     return result.value

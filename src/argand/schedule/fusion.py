@@ -166,7 +166,8 @@ class _Fuser:
         needs_memory = value in self._fusion.destinations or any(use.kernel is None for use in uses)
         most = _MOST_COPIES if _is_cheap_to_repeat(step, self._readers) else 1
         free = value in self._positional or isinstance(step.primitive, self._tactics.repeatable)
-        cheap = free or (len(uses) <= most and not any(use.repeats for use in uses))
+        count = _unlike(uses) if self._tactics.merges_like_uses else len(uses)
+        cheap = free or (count <= most and not any(use.repeats for use in uses))
         if not needs_memory and depth <= _DEEPEST and self._pays(step, "inline", cheap):
             return uses, depth
         working_on(step.origin)
@@ -194,6 +195,11 @@ class _Fuser:
         if isinstance(step.primitive, Gather):
             return place == 0
         return isinstance(step.primitive, self._tactics.from_memory) or bool(step.primitive.blocks())
+
+
+def _unlike(uses: Iterable[Use]) -> int:
+    listed = list(uses)
+    return sum(not any(map(use.is_like, listed[:place])) for place, use in enumerate(listed))
 
 
 def _is_cheap_to_repeat(step: Step, readers: Counter[Value]) -> bool:

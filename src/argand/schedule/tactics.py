@@ -19,6 +19,8 @@ class Tactics:
     """The primitives whose kernels can finish each element with elementwise work."""
     with_epilogues: tuple[type, ...] = ()
     """Those that can store several such values."""
+    merges_like_uses: bool = False
+    """Whether reading a value through two views that are alike, as a complex one's parts do, is one use."""
     from_memory: tuple[type, ...] = ()
     """Those that read each element of their inputs many times, and so want them stored."""
     in_c_order: tuple[type, ...] = ()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from argand.gpu.run import Run
 from argand.gpu.tensors import TORCH, is_disguised, ordered, unrepeated, working
 from argand.program.builder import compact
 from argand.program.elementwise import Map
-from argand.program.graph import Step
+from argand.program.graph import Primitive, Step
 from argand.program.random import Random
 from argand.types.dtypes import DType
 
@@ -27,12 +28,24 @@ _DIVISIONS = frozenset({"divide", "floor_divide", "mod", "fmod"})
 _ORDERED = frozenset({"less", "less_equal", "minimum", "maximum"})
 
 
+@dataclass(frozen=True)
+class LibraryMap(Primitive):
+    """A map that the scheduler leaves to PyTorch."""
+
+    function: str
+
+    @property
+    def label(self) -> str:
+        return self.function
+
+
 def _function(name: str) -> Callable[..., Tensor]:
     return getattr(torch, _RENAMED.get(name, name))
 
 
 @kernel(Map)
-def _map(primitive: Map, step: Step, run: Run, *inputs: Tensor) -> Tensor:
+@kernel(LibraryMap)
+def _map(primitive: Map | LibraryMap, step: Step, run: Run, *inputs: Tensor) -> Tensor:
     if all(0 in x.stride() for x in inputs):
         # What only repeats is worked out once.
         return _apply(primitive.function, step, run, *map(unrepeated, inputs)).expand(inputs[0].shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -25,8 +26,20 @@ class Module:
     def __contains__(self, name: str) -> bool:
         return name in self._definitions
 
+    def __getitem__(self, name: str) -> str:
+        return self._definitions[name]
+
+    def __delitem__(self, name: str) -> None:
+        del self._definitions[name]
+
     def __str__(self) -> str:
-        return "\n".join([*self._definitions.values(), *map(self._declarations.__getitem__, self.undefined)])
+        return self.beside("")
+
+    def beside(self, other: str) -> str:
+        """Its text, followed by another that may define some of what it calls."""
+        defined = set(re.findall(r"^define [^@]*@([\w.]+)", other, re.MULTILINE))
+        foreign = [self._declarations[name] for name in self.undefined if name not in defined]
+        return "\n".join([*self._definitions.values(), *foreign]) + (other and f"\n{other}")
 
     @property
     def undefined(self) -> list[str]:

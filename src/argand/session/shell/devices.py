@@ -72,14 +72,17 @@ def torch_backend(given: Mapping[str, Any], session: SessionOptions) -> Backend:
 
 def _backend(device: str, options: dict[str, Any], device_option: str, session: SessionOptions) -> Backend:
     tf32, graphs = _switch(options, "use_tf32", False), _switch(options, "enable_cuda_graph", True)
+    if (kernels := options.pop("kernels", None)) not in (None, "generated", "torch"):
+        raise InvalidArgument(f"option 'kernels' is 'generated' or 'torch', and not {kernels!r}")
     if unknown := [name for name in options if not str(name).startswith(_TUNING)]:
-        known = f"{device_option}, use_tf32 and enable_cuda_graph"
+        known = f"{device_option}, use_tf32, enable_cuda_graph and kernels"
         raise InvalidArgument(f"the provider has no option {unknown[0]!r}. It has {known}")
     try:
         from argand.gpu import TorchBackend
     except (ImportError, OSError) as error:
         raise Fail(f"PyTorch cannot be imported: {error}") from None
-    return TorchBackend(device, tf32, graphs, session.enable_profiling, session.use_deterministic_compute)
+    timed, direct = session.enable_profiling, session.use_deterministic_compute
+    return TorchBackend(device, tf32, graphs, timed, direct, kernels and kernels == "generated")
 
 
 def _switch(options: dict[str, Any], name: str, default: bool) -> bool:

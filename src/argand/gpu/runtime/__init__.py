@@ -1,0 +1,1 @@
+"""Running generated kernels: on a card, or on emulated threads."""
