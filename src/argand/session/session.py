@@ -7,17 +7,14 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from argand.model import timing
 from argand.model.files import ModelFiles, Source
-from argand.model.graph import Graph, Model
-from argand.session.core.calling import Caller
+from argand.session import core, shell, streams
 from argand.session.core.routes import Router
 from argand.session.shell import log
 from argand.session.shell import providers as provision
-from argand.session.shell.binding import IOBinding
 from argand.session.shell.description import ModelMetadata, NodeArg, node_args, output_args, overridable
 from argand.session.shell.memory import OrtMemoryInfo
 from argand.session.shell.options import (
@@ -29,15 +26,10 @@ from argand.session.shell.options import (
 )
 from argand.session.shell.source import ModelSource
 from argand.session.shell.values import OrtValue
-from argand.session.streams.pushes import TimedStream
-from argand.session.streams.recurrence import Recurrence
-from argand.session.streams.stream import Stream
 from argand.types.errors import InvalidArgument
 
 if TYPE_CHECKING:
     from argand.ops import Domain
-    from argand.ops.catalogue import Catalogue
-    from argand.session.shell.profiling import Profiler
 
 
 class InferenceSession:
@@ -48,8 +40,6 @@ class InferenceSession:
 
     router: Router
     """The core, which this class only dresses in ORT's ways. It is no part of the public API."""
-    _model: Model | ModelSource
-    """The model itself is held if its files do not say all: it has the caller's operators or weights."""
 
     def __init__(
         self,
@@ -73,62 +63,41 @@ class InferenceSession:
             )
         self._sess_options = options = copy.copy(sess_options or SessionOptions())
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
-        self._ops = tuple(domain for domain in _catalogue(ops).domains if not domain.built_in) if ops else ()
         self._enable_fallback = bool(int(enable_fallback))
-        self._profiler = _profiler(options.profile_file_prefix) if options.enable_profiling else None
+        self._profiler = shell.Profiler(options.profile_file_prefix) if options.enable_profiling else None
         with (
             log.filtered(options),
             self._span("model_loading_uri" if self._model_path else "model_loading_array"),
         ):
-            self._model = self._loaded(path_or_bytes)
+            files = ModelFiles(path_or_bytes, supplied_by(options))
+            is_plain = files.main and not (ops or options._libraries or options._initializers)
+            self._source = (
+                ModelSource(files, options) if is_plain else shell.loading.Held(files, options, ops)
+            )
         self._open(provision.requested(providers or options._providers, provider_options))
         if options.optimized_model_filepath:
-            self._save_optimised()
-
-    def _loaded(self, source: Source) -> Model | ModelSource:
-        files = ModelFiles(source, supplied_by(options := self._sess_options))
-        if files.main and not (self._ops or options._libraries or options._initializers):
-            return ModelSource(files, options)
-        from argand.session.shell import loading
-
-        return loading.read(files, options)
-
-    def _save_optimised(self) -> None:
-        from argand.session.shell.loading import save_optimised
-
-        if isinstance(model := self._model, ModelSource):
-            save_optimised(model.unbound(), model.bound().graph, self._catalogue(), self._sess_options)
-        else:
-            save_optimised(model, self.router.graph, self._catalogue(), self._sess_options)
-
-    def _catalogue(self) -> Catalogue:
-        return _catalogue([*self._ops, *self._sess_options._domains()])
-
-    def _bound(self) -> Model:
-        from argand.model.binder import bind
-
-        model = self._model
-        return model.bound() if isinstance(model, ModelSource) else bind(model, self._catalogue())
+            source = self._source
+            shell.loading.save_optimised(source.unbound(), source.bound().graph, source.catalogue(), options)
 
     def _open(self, requests: Mapping[str, dict[str, Any]]) -> None:
-        options = self._sess_options
+        options, source = self._sess_options, self._source
         with log.filtered(options), self._span("session_initialization"):
             chosen = provision.choose(requests, options, self._enable_fallback)
             compiles = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
             if self._profiler:
                 self._profiler.provider = next(iter(chosen.options))
             backend = chosen.backend if compiles else None
-            source = self._model if isinstance(self._model, ModelSource) else None
-            origin = source if backend and not chosen.takes_tensors else None
-            model = origin.outline if origin else self._bound()
+            is_on_cpu = bool(backend) and not chosen.takes_tensors
+            origin = source if is_on_cpu and isinstance(source, ModelSource) else None
+            model = origin.outline if origin else source.bound()
             self.router = Router(model, backend, chosen.takes_tensors, self._profiler, origin)
-            if source:
-                source.has_opened(was_optimised=bool(origin))
-        infer = source.output_shapes if source else partial(_inferred_shapes, model.graph)
-        self._requests, self._chosen, self._outputs = requests, chosen, output_args(model.graph, infer)
+            if isinstance(source, ModelSource):
+                source.has_opened(was_optimised=is_on_cpu)
+        self._requests, self._chosen = requests, chosen
+        self._outputs = output_args(model.graph, source.output_shapes)
         # Private in ORT too, but its clients read these, as they do `_model_path` and `_sess_options`.
         self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
-        self._recurrences: dict[Any, Recurrence] = {}
+        self._recurrences: dict[Any, streams.Recurrence] = {}
         vars(self).pop("_own_call", None)
         log.inform(options, f"{self}: {len(model.graph.nodes)} nodes, on {self.get_providers()[0]}")
 
@@ -165,28 +134,30 @@ class InferenceSession:
         return caller.result(router.returned(results, values) if router.hosted else results)
 
     @cached_property
-    def _own_call(self) -> tuple[Router, Caller, Recurrence | None]:
+    def _own_call(self) -> tuple[Router, core.Caller, streams.Recurrence | None]:
         """A module's buffers are state but not arguments, so each call gives them their first values."""
         router = self.router
         signature = router.signature
         return (
             router,
-            Caller(signature, router.main.ports, router.main.outputs),
+            core.Caller(signature, router.main.ports, router.main.outputs),
             self._recurrence(None) if signature.buffers else None,
         )
 
-    def stream(self, state: Mapping[str, str] | None = None) -> Stream:
+    def stream(self, state: Mapping[str, str] | None = None) -> streams.Stream:
         """A callable that carries the model's state from one call to the next.
 
         `state` gives, for each input of state, the output that feeds it. Without it, the pairs are those
         that the file records, or else those that the names make plain. A model for whole signals has no
         state, until `argand.streamable` has converted it.
         """
-        if timing.METADATA_KEY not in self.router.model.metadata:
-            return Stream(self, self._recurrence(state))
-        return TimedStream(self, self._recurrence(state))
+        from argand.model import timing
 
-    def _recurrence(self, state: Mapping[str, str] | None) -> Recurrence:
+        if timing.METADATA_KEY not in self.router.model.metadata:
+            return streams.Stream(self, self._recurrence(state))
+        return streams.TimedStream(self, self._recurrence(state))
+
+    def _recurrence(self, state: Mapping[str, str] | None) -> streams.Recurrence:
         if not isinstance(state, Mapping | None) or not all(
             isinstance(name, str) for name in (state or {}).values()
         ):
@@ -195,7 +166,7 @@ class InferenceSession:
             )
         key = None if state is None else frozenset(state.items())
         if key not in self._recurrences:
-            self._recurrences[key] = Recurrence(self.router, state)
+            self._recurrences[key] = streams.Recurrence(self.router, state)
         return self._recurrences[key]
 
     def run_with_ort_values(
@@ -217,18 +188,16 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> None:
         """`run` on another thread, which then calls `callback(results, user_data, error message or "")`."""
-        from argand.session.shell import background
-
         names = output_names if isinstance(output_names, str | None) else list(output_names)
         feeds = self.router.feeds.complete(input_feed)
-        background.start(lambda: self.run(names, feeds, run_options), callback, user_data)
+        shell.background.start(lambda: self.run(names, feeds, run_options), callback, user_data)
 
     create_ortvalue_from_shape_and_type = staticmethod(OrtValue.ortvalue_from_shape_and_type)
 
-    def io_binding(self) -> IOBinding:
-        return IOBinding(self)
+    def io_binding(self) -> shell.IOBinding:
+        return shell.IOBinding(self)
 
-    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+    def run_with_iobinding(self, iobinding: shell.IOBinding, run_options: RunOptions | None = None) -> None:
         iobinding._run(self.router, run_options)
 
     # Describing
@@ -299,29 +268,8 @@ class InferenceSession:
     def __getstate__(self) -> dict[str, Any]:
         made_on_opening = ("router", "_chosen", "_outputs", "_recurrences", "_own_call", "_profiler")
         state = {name: value for name, value in vars(self).items() if name not in made_on_opening}
-        return state | {"_model": self._model.in_memory()} if isinstance(self._model, ModelSource) else state
+        return state | {"_source": self._source.in_memory()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _profiler=None)
         self._open(self._requests)
-
-
-# A warm start is spared the imports of these.
-
-
-def _catalogue(domains: Iterable[Domain]) -> Catalogue:
-    from argand.ops.catalogue import Catalogue
-
-    return Catalogue(domains)
-
-
-def _profiler(prefix: str) -> Profiler:
-    from argand.session.shell.profiling import Profiler
-
-    return Profiler(prefix)
-
-
-def _inferred_shapes(graph: Graph) -> Mapping[str, Sequence[Any]]:
-    from argand.model.inference import inferred_shapes
-
-    return inferred_shapes(graph)

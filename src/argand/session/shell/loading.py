@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,12 @@ from typing import Any
 import onnx
 
 from argand.interpret import owned
-from argand.model import Graph, Model, Source, read_model
+from argand.model import Graph, Model, Source, bind, read_model
 from argand.model.files import ModelFiles
 from argand.model.graph import FIRST_IR_WITH_DEFAULTS
+from argand.model.inference import inferred_shapes
 from argand.model.save import save_model
+from argand.ops import Domain
 from argand.ops.catalogue import Catalogue
 from argand.rewrite.simplify import simplify
 from argand.session.core.ports import Port
@@ -23,6 +25,34 @@ from argand.session.shell.description import overridable
 from argand.session.shell.options import GraphOptimizationLevel, SessionOptions, supplied_by
 from argand.types import dtypes, tensors
 from argand.types.specs import DeclaredDim, TensorSpec
+
+
+class Held:
+    """Stands for a `ModelSource` if the files do not say all, as with the caller's operators or weights."""
+
+    def __init__(self, files: ModelFiles, options: SessionOptions, ops: Iterable[Domain] | None) -> None:
+        self._ops = tuple(domain for domain in Catalogue(ops).domains if not domain.built_in)
+        self._options, self._model = options, read(files, options)
+        self._bound: Model | None = None
+
+    def catalogue(self) -> Catalogue:
+        return Catalogue([*self._ops, *self._options._domains()])
+
+    def unbound(self) -> Model:
+        return self._model
+
+    def bound(self) -> Model:
+        self._bound = self._bound or bind(self._model, self.catalogue())
+        return self._bound
+
+    def output_shapes(self) -> Mapping[str, Sequence[DeclaredDim]]:
+        return inferred_shapes(self.bound().graph)
+
+    def in_memory(self) -> Held:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_bound": None}
 
 
 def load(source: Source, options: SessionOptions) -> Model:

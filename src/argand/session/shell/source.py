@@ -6,7 +6,7 @@ import copy
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from argand.cache import records
 from argand.model.files import ModelFiles
@@ -14,6 +14,9 @@ from argand.model.graph import Model
 from argand.model.outline import dump_outline, load_outline
 from argand.session.shell.options import SessionOptions
 from argand.types.specs import DeclaredDim
+
+if TYPE_CHECKING:
+    from argand.ops.catalogue import Catalogue
 
 HEAVY_BYTES = 1 << 23
 """A smaller model stays in memory once it has been read, as that costs less than to read it again."""
@@ -49,7 +52,7 @@ class ModelSource:
             return None
         self._files.secure(at_any_cost=False)
         for remark in note["remarks"]:
-            warnings.warn(remark, stacklevel=4)
+            warnings.warn(remark, stacklevel=1)
         return load_outline(note)
 
     def _read_first(self) -> Model:
@@ -63,12 +66,16 @@ class ModelSource:
         self._unrecorded = dump_outline(self._bound) | {"remarks": remarks}
         return load_outline(self._unrecorded)
 
+    def catalogue(self) -> Catalogue:
+        from argand.ops.catalogue import Catalogue
+
+        return Catalogue()
+
     def _read_and_bound(self, warn: Any) -> Model:
         from argand.model.binder import bind
-        from argand.ops.catalogue import Catalogue
         from argand.session.shell import loading
 
-        return bind(loading.read(self._files, self._options, warn), Catalogue(), warn)
+        return bind(loading.read(self._files, self._options, warn), self.catalogue(), warn)
 
     def has_opened(self, was_optimised: bool) -> None:
         """Say that a session took the model. If it `was_optimised`, the next need not read it."""
