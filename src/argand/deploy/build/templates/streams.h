@@ -153,9 +153,11 @@ static argand_status begin_preparing(struct SESSION *session, struct STATE *stat
     argand_tensor inputs[INPUTS];
     argand_status status = admit_step(session, state, given, inputs, largest);
     if (status) return status;
+    bool was_prepared = state->is_prepared;
     state->is_prepared = true;
+    if ((status = rehearse(session, state, given, seen, outputs))) return state->is_prepared = was_prepared, status;
     session->process = 0;  // To notice a fork takes a system call.
-    return rehearse(session, state, given, seen, outputs);
+    return ARGAND_OK;
 }
 
 static argand_status prepare(struct SESSION *session, struct STATE *state, const argand_tensor *given) {
@@ -195,5 +197,9 @@ static argand_status prepare(struct SESSION *session, struct STATE *state, const
         }
     }
     session->error[0] = '\0';
+    for (int place = 0; place < OUTPUTS; place++) {  // For an output that comes back as an input.
+        struct buffer *buffers = session->outputs[place];
+        if (buffers[0].data && !reserve(&buffers[1], buffers[0].capacity, 0)) return NO_MEMORY;
+    }
     return ARGAND_OK;
 }
