@@ -26,8 +26,6 @@ class Signal:
     track: Track
     shape: tuple[int, ...] = ()
     """An input's, as in the first example. It settles the sizes beside time that the model leaves open."""
-    delay: int = 0
-    """The zeros that come before an output, so that it can keep pace with the input."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,12 @@ class Signals:
     def step(self) -> int:
         """The fewest periods in a step."""
         return self.timing.periods or 1
+
+    @property
+    def last_wait(self) -> int:
+        """The longest that the first input can be while the first step still lacks some input."""
+        clock = self.timing.inputs[0].rate
+        return max(-(-(self.step * x.rate - x.skip) * clock // x.rate) - 1 for x in self.timing.inputs)
 
     @property
     def warm_up(self) -> int:
@@ -64,18 +68,11 @@ def describe_signals(timing: Timing, api: Api, example: Feeds) -> Signals:
 
     inputs = [signal(track, api.inputs) for track in timing.inputs]
     inputs = [replace(each, shape=each.port.shape_of(example[each.port.name])) for each in inputs]
-    outputs = [replace(signal(track, api.outputs), delay=_delay(timing, track)) for track in timing.outputs]
+    outputs = [signal(track, api.outputs) for track in timing.outputs]
     fixed = [port for port in api.data if port not in [each.port for each in inputs]]
     taken = {pair.output for pair in api.state} | {each.place for each in outputs}
     results = [port for place, port in enumerate(api.outputs) if place not in taken]
     return Signals(timing, inputs, outputs, fixed, results)
-
-
-def _delay(timing: Timing, output: Track) -> int:
-    """The output is furthest behind when one input lacks a single element for the next step."""
-    clock, step = timing.inputs[0].rate, timing.periods or 1
-    latest = max(-(-(step * x.rate - x.skip) * clock // x.rate) - 1 for x in timing.inputs)
-    return max(latest * output.rate // clock + output.skip, 0)
 
 
 def usual_examples(timing: Timing, graph: Graph, given: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

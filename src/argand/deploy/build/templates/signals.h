@@ -17,10 +17,11 @@ struct PROCESSOR {
     bool is_warm;
     enum { UNPREPARED, RUNNING, ENDING, BROKEN } phase;
     struct held *fixed[INPUTS];
-    struct queue before[SIGNALS_IN], after[SIGNALS_OUT + 1];
+    struct queue before[SIGNALS_IN], after[SIGNALS_OUT];
     struct buffer staged[SIGNALS_IN];
     argand_tensor inputs[INPUTS], outputs[OUTPUTS];
-    int64_t max_block, most_periods;
+    int64_t max_block, unit, most_periods;
+    int64_t saved;  // How much less the outputs need lag, as blocks are multiples of the unit.
     int64_t position, stop;  // In periods. The stop is UNKNOWN until a step has seen the end.
 };
 
@@ -33,6 +34,25 @@ static int64_t clamped(int64_t value, int64_t most) { return value < 0 ? 0 : lea
 static int64_t in_step(const struct signal *signal, int64_t clock) {
     int64_t rate = signals_in[0].rate;
     return clock / rate * signal->rate + clock % rate * signal->rate / rate;
+}
+
+static int64_t rounded_down(int64_t value, int64_t unit) { return value - (value % unit + unit) % unit; }
+
+// An output is furthest behind just before a step. With so many zeros first, it keeps pace even then.
+static int64_t zeros_before(const struct PROCESSOR *processor, const struct signal *output) {
+    int64_t rate = signals_in[0].rate, due = rounded_down((LAST_WAIT - processor->saved) * output->rate, rate) / rate;
+    return clamped(due + output->skip, INT64_MAX);
+}
+
+static size_t delay_of(const struct PROCESSOR *processor, int output) {
+    for (int at = 0; processor && at < SIGNALS_OUT; at++) {
+        if (signals_out[at].port == output) return (size_t)zeros_before(processor, &signals_out[at]);
+    }
+    return 0;
+}
+
+static size_t latency_of(const struct PROCESSOR *processor) {
+    return (size_t)clamped(LATENCY - (processor ? processor->saved : 0), INT64_MAX);
 }
 
 // Copies `count` places of each row, or zeros if `from` is NULL. Each side has rows of its own length.
@@ -118,7 +138,8 @@ static argand_status pump(struct PROCESSOR *processor) {
 // Up to `most` places of an output: first the zeros of its delay, and then what is queued.
 static size_t hand_out(struct PROCESSOR *processor, int at, void *to, int64_t most) {
     struct queue *queue = &processor->after[at];
-    int64_t zeros = clamped(signals_out[at].delay - queue->passed, most), count = least(zeros + queue->filled, most);
+    int64_t zeros = clamped(zeros_before(processor, &signals_out[at]) - queue->passed, most);
+    int64_t count = least(zeros + queue->filled, most);
     copy_rows(queue->rows, to, count, 0, NULL, 0, 0, zeros);
     dequeue(queue, to, count, zeros, count - zeros);
     queue->passed += count;
@@ -149,6 +170,10 @@ static argand_status process(struct PROCESSOR *processor, const void *const *inp
     struct SESSION *session = processor->session;
     int64_t clock = processor->before[0].passed + (int64_t)count;
     if (processor->phase == ENDING) return FAIL(ARGAND_INVALID_ARGUMENT, "the signal has ended. Reset the processor");
+    if (processor->before[0].passed % processor->unit) {
+        return FAIL(ARGAND_INVALID_ARGUMENT, "the last block was no multiple of %" PRId64 ", so only a flush may follow",
+                    processor->unit);
+    }
     if (clock > LONGEST) return FAIL(ARGAND_INVALID_ARGUMENT, "the model takes no signal longer than %" PRId64, LONGEST);
     for (int at = 0; at < SIGNALS_IN && count; at++) {
         if (!inputs[at]) return FAIL(ARGAND_INVALID_ARGUMENT, "input '%s' is NULL", input_ports[signals_in[at].port].name);
@@ -183,7 +208,7 @@ static argand_status flush(struct PROCESSOR *processor, void *const *outputs, si
     argand_status status = check_block(processor, outputs, count);
     if (status) return status;
     struct SESSION *session = processor->session;
-    if (!count || (SIGNALS_OUT > 0 && !given)) return FAIL(ARGAND_INVALID_ARGUMENT, "a flush needs a block, and `given`");
+    if (!count || !given) return FAIL(ARGAND_INVALID_ARGUMENT, "a flush needs a block, and `given`");
     bool is_empty = !processor->before[0].passed;
     if (!is_empty && processor->phase == RUNNING) status = end_signal(processor);
     if (!is_empty && !status) status = pump(processor);
@@ -255,11 +280,16 @@ static bool make_queue(struct queue *queue, const struct signal *signal, const a
     return memset(queue->memory.data, 0, queue->memory.capacity);
 }
 
-static argand_status prepare_processor(struct PROCESSOR *processor, size_t max_block) {
+static argand_status prepare_processor(struct PROCESSOR *processor, size_t max_block, size_t unit) {
     if (!processor) return ARGAND_INVALID_ARGUMENT;
     struct SESSION *session = processor->session;
     session->error[0] = '\0';
     if (max_block < 1 || max_block > INT32_MAX) return FAIL(ARGAND_INVALID_ARGUMENT, "%zu cannot be the longest block", max_block);
+    if (unit < 1 || unit > max_block) return FAIL(ARGAND_INVALID_ARGUMENT, "no block is a multiple of %zu", unit);
+    int64_t shared = least((int64_t)unit, STEP * signals_in[0].rate);  // Blocks end at multiples of this within a step.
+    while ((int64_t)unit % shared || STEP * signals_in[0].rate % shared) shared--;
+    processor->unit = (int64_t)unit;
+    processor->saved = LAST_WAIT - rounded_down(LAST_WAIT, shared);
     int64_t block_periods = (least((int64_t)max_block, LONGEST) + signals_in[0].rate - 1) / signals_in[0].rate;
     processor->phase = UNPREPARED;
     processor->is_warm = false;
@@ -320,13 +350,6 @@ static argand_status set_fixed(struct PROCESSOR *processor, int input, const arg
 static argand_tensor get_result(const struct PROCESSOR *processor, int output) {
     bool has_stepped = processor && processor->phase != UNPREPARED && processor->position > WARM_UP;
     return has_stepped && output >= 0 && output < OUTPUTS ? processor->outputs[output] : (argand_tensor){0};
-}
-
-static size_t delay_of(int output) {
-    for (int at = 0; at < SIGNALS_OUT; at++) {
-        if (signals_out[at].port == output) return (size_t)signals_out[at].delay;
-    }
-    return 0;
 }
 
 static void destroy_processor(struct PROCESSOR *processor) {

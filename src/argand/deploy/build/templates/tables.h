@@ -35,7 +35,6 @@ struct carried {
 struct signal {
     int port, axis;
     int64_t rate, skip;              // Its elements in a period, and those that the model has before its start.
-    int64_t delay;                   // The zeros that the caller gets before an output.
     int64_t shape[ARGAND_MAX_RANK];  // An input's, but for time.
 };
 
