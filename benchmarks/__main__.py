@@ -30,6 +30,7 @@ TABLES = [
     "workloads",
     "launches",
     "streaming",
+    "realtime",
     "custom_ops",
     "libraries",
     "avx2",
@@ -65,10 +66,11 @@ def _arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     _check_names(parser, arguments.tables, TABLES + ON_REQUEST)
     if not set(arguments.models) <= MODELS.keys():
+        from benchmarks.live import LIVE
         from benchmarks.published import PUBLISHED
         from benchmarks.workloads import WORKLOADS
 
-        _check_names(parser, arguments.models, [*MODELS, *FAMILIES, *LAYERS, *WORKLOADS, *PUBLISHED])
+        _check_names(parser, arguments.models, [*MODELS, *FAMILIES, *LAYERS, *WORKLOADS, *LIVE, *PUBLISHED])
     if arguments.chart and "models" not in (arguments.tables or TABLES):
         parser.error("--chart draws the models table, so ask for that too")
     return arguments

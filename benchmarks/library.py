@@ -115,14 +115,19 @@ class Processor(Library):
         self._check(self._function("processor_create")(ctypes.byref(self._handle), 1))
         self._session = ctypes.c_void_p(self._function("processor_session", ctypes.c_void_p)(self._handle))
         self.set(fixed)
-        self._check(self._function("prepare")(self._handle, ctypes.c_size_t(max_block)))
-        self.latency = self._function("latency", ctypes.c_size_t)()
-        places = [list(self.outputs).index(track.name) for track in timing.outputs]
-        self.delays = list(map(self._function("delay", ctypes.c_size_t), places))
-        self._given = (ctypes.c_size_t * len(places))()
+        self.restart(max_block)
+        self._given = (ctypes.c_size_t * len(timing.outputs))()
 
     def __exit__(self, *_: object) -> None:
         self._function("processor_destroy")(self._handle)
+
+    def restart(self, max_block: int, unit: int = 1) -> None:
+        self._check(
+            self._function("prepare_multiples")(self._handle, *map(ctypes.c_size_t, (max_block, unit)))
+        )
+        self.latency = self._function("latency", ctypes.c_size_t)(self._handle)
+        places = [list(self.outputs).index(track.name) for track in self._timing.outputs]
+        self.delays = [self._function("delay", ctypes.c_size_t)(self._handle, place) for place in places]
 
     def set(self, fixed: Mapping[str, Array]) -> None:
         for place, (tensor, name) in enumerate(zip(self._tensors(fixed), self.inputs)):

@@ -11,7 +11,7 @@ from benchmarks.models import Feeds
 Run = Callable[[Feeds], list[Any]]
 Source = Path | bytes
 
-MODULES = {"Argand": "argand", "ORT": "onnxruntime", "OpenVINO": "openvino"}
+MODULES = {"Argand": "argand", "ORT": "onnxruntime", "OpenVINO": "openvino", "tract": "tract"}
 
 
 def installed(runtime: str) -> bool:
