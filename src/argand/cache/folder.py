@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import hashlib
 import os
 import time
@@ -30,8 +31,9 @@ _PASSED_OVER = {"__pycache__", "cli", "deploy", "pytorch"}
 def _sources(folder: str) -> Iterator[bytes]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.endswith(".py"):
-            with open(entry, "rb", buffering=0) as file:
-                yield file.read()
+            descriptor = os.open(entry, os.O_RDONLY)  # A file object would double the cost.
+            yield from iter(functools.partial(os.read, descriptor, 1 << 16), b"")
+            os.close(descriptor)
         elif entry.is_dir() and entry.name not in _PASSED_OVER:
             yield from _sources(entry.path)
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path, PurePath
+from typing import NamedTuple
 
 from argand.cache.originals import Original
 from argand.types.errors import Fail, InvalidGraph, NoSuchFile
@@ -20,13 +20,12 @@ _KEPT_OPEN = 16
 """A model may have more files than a process can open."""
 
 
-@dataclass(frozen=True)
-class Supplied:
+class Supplied(NamedTuple):
     """External data that the caller gives, as it must for a model that comes as bytes."""
 
     folder: Path | None = None
-    files: Mapping[str, bytes] = field(default_factory=dict)
-    tensors: Mapping[str, bytes] = field(default_factory=dict)
+    files: Mapping[str, bytes] = {}
+    tensors: Mapping[str, bytes] = {}
 
 
 class ExternalFiles:

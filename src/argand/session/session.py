@@ -16,7 +16,6 @@ from argand.session.core.routes import Router
 from argand.session.shell import log
 from argand.session.shell import providers as provision
 from argand.session.shell.description import ModelMetadata, NodeArg, node_args, output_args, overridable
-from argand.session.shell.memory import OrtMemoryInfo
 from argand.session.shell.options import (
     GraphOptimizationLevel,
     RunOptions,
@@ -211,11 +210,11 @@ class InferenceSession:
     def get_overridable_initializers(self) -> list[NodeArg]:
         return node_args(self.router.graph, overridable(self.router.model))
 
-    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
-        return [self._chosen.memory] * len(self.router.graph.required)
+    def get_input_memory_infos(self) -> list[shell.OrtMemoryInfo]:
+        return [shell.memory_of(self._chosen.backend)] * len(self.router.graph.required)
 
-    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
-        return [self._chosen.memory] * len(self.router.graph.outputs)
+    def get_output_memory_infos(self) -> list[shell.OrtMemoryInfo]:
+        return [shell.memory_of(self._chosen.backend)] * len(self.router.graph.outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata.of(self.router.model)

@@ -52,7 +52,9 @@ class Port:
 
     def takes(self, value: Any) -> bool:
         """Whether a value is an array that can go in as it is. Every run asks, so this is kept short."""
-        if type(value) is not np.ndarray or value.dtype is not self._dtype:
+        if type(value) is not np.ndarray:
+            return False
+        if value.dtype is not self._dtype and not dtypes.same(value.dtype, self._dtype):  # As if unpickled.
             return False
         if value.shape != self._seen:
             if not _has_shape(value.shape, shape_of(self.spec)):

@@ -73,6 +73,12 @@ class OrtMemoryInfo:
         return _NVIDIA if self.name.startswith("Cuda") else 0
 
 
+def memory_of(backend: object) -> OrtMemoryInfo:
+    """Where a back end takes its inputs and leaves its outputs."""
+    kind, _, index = str(getattr(backend, "device", "cpu")).partition(":")
+    return OrtMemoryInfo("Cuda", device_id=int(index)) if kind == "cuda" else OrtMemoryInfo("Cpu")
+
+
 class OrtArenaCfg:
     """The settings of one of ORT's arenas, in either of its forms."""
 

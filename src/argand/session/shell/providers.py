@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from argand.engine import CpuBackend
 from argand.program.backend import Backend
 from argand.session.shell import devices
-from argand.session.shell.memory import OrtMemoryInfo
 from argand.session.shell.options import SessionOptions
 from argand.types.errors import Fail, InvalidArgument
 
@@ -19,8 +17,7 @@ Request: TypeAlias = str | tuple[str, Mapping[str, Any]]
 CPU = "CPUExecutionProvider"
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(NamedTuple):
     available: Callable[[], bool]
     backend: Callable[[Mapping[str, Any], SessionOptions], Backend]
     """Given the provider's options. If it raises `Fail`, the next provider is tried."""
@@ -62,19 +59,12 @@ def get_device() -> str:
     return "GPU" if "CUDAExecutionProvider" in get_available_providers() else "CPU"
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """The providers of a session. The first one runs the model."""
 
     options: dict[str, dict[str, Any]]
     backend: Backend
     takes_tensors: bool
-
-    @property
-    def memory(self) -> OrtMemoryInfo:
-        """Where the model takes its inputs and leaves its outputs."""
-        kind, _, index = str(getattr(self.backend, "device", "cpu")).partition(":")
-        return OrtMemoryInfo("Cuda", device_id=int(index)) if kind == "cuda" else OrtMemoryInfo("Cpu")
 
 
 def choose(requests: Mapping[str, dict[str, Any]], options: SessionOptions, fall_back: bool) -> Choice:
