@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from argand.cpu.artifact import Artifact
@@ -22,17 +23,27 @@ if TYPE_CHECKING:
 class CpuBackend:
     """0 threads means one for each core. A `timed` one measures each kernel, and so bypasses the cache.
 
-    A `direct` one takes no fast algorithm whose rounding differs from the plain sum's.
+    A `direct` one takes no fast algorithm whose rounding differs from the plain sum's. For `bfloat16`,
+    see `Target.rounds_products`.
     """
 
     rounds_halves = False
     flushes_denormals = False
 
     def __init__(
-        self, threads: int = 0, isa: str | None = None, timed: bool = False, direct: bool = False
+        self,
+        threads: int = 0,
+        isa: str | None = None,
+        timed: bool = False,
+        direct: bool = False,
+        bfloat16: bool = False,
     ) -> None:
         self.threads = min(threads if threads > 0 else available_cores(), MOST_THREADS)
-        self.target, self.timed, self.direct = host_target(isa), timed, direct
+        self.target, self.timed, self.direct = (
+            replace(host_target(isa), rounds_products=bfloat16),
+            timed,
+            direct,
+        )
         self._guarded = guarded_side()
         self.cache = None if timed or self._guarded else Cache(f"{self.target} {direct}")
         self.knows_programs = False

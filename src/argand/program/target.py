@@ -21,6 +21,8 @@ class Target:
     """The number of vector registers."""
     cache_bytes: int = 1 << 19
     """The largest cache that a core has to itself."""
+    rounds_products: bool = False
+    """Whether the user lets float32 products round their operands to bfloat16."""
 
     def lanes(self, dtype: DType) -> int:
         """How many elements a vector holds. Narrow ones are computed 32 bits wide."""
@@ -43,6 +45,10 @@ class Target:
         return self.narrowest_product == 1 or (
             self.narrowest_product == 2 and self.has("ssse3") and reach < 1 << 15
         )
+
+    @property
+    def multiplies_bfloat16(self) -> bool:
+        return self.rounds_products and self.has("avx512bf16")
 
     @property
     def widens_halves(self) -> bool:

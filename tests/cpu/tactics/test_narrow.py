@@ -6,9 +6,10 @@ import pytest
 from onnx import helper
 
 import argand
+from argand.llvm.targets import host_target
 from argand.program.steering import Steering
 from tests.numerics.support import noise
-from tests.support import assert_close, interpreted, make_model, on_numpy, on_ort, one_node
+from tests.support import assert_close, compiled, interpreted, make_model, on_numpy, on_ort, one_node
 
 every_width = pytest.mark.parametrize("isa", ["avx512", "avx2", "sse4"])
 
@@ -140,3 +141,21 @@ def test_bytes_go_in_pairs_without_vnni_only_where_none_can_saturate(run, larges
     actual, kernels = run(model, feeds, "avx2")
     assert_close(actual, interpreted(model, feeds))
     assert f"x [{10 if largest == 64 else 20}]" in kernels
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes", "constant"),
+    [
+        ("MatMul", [(2, 9, 70), (70, 50)], [1]),
+        ("MatMul", [(2, 19, 32), (2, 32, 21)], []),
+        ("Conv", [(1, 16, 9, 9), (20, 16, 3, 3)], [1]),
+    ],
+)
+def test_products_round_to_bfloat16_only_on_request(op, shapes, constant):
+    operands, options = [noise(*shape) for shape in shapes], argand.SessionOptions()
+    options.add_session_config_entry("argand.bfloat16_products", "1")
+    model, feeds = one_node(op, operands, constant=constant)
+    assert_close(compiled(model, feeds), on_ort(model, feeds), 1e-6)
+    if host_target().has("avx512bf16"):
+        operands = [x.astype(ml_dtypes.bfloat16).astype(np.float32) for x in operands]
+    assert_close(compiled(model, feeds, sess_options=options), on_ort(*one_node(op, operands)), 1e-6)

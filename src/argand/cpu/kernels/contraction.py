@@ -17,7 +17,7 @@ from argand.cpu.kernels.nests import parallel, serial, strips
 from argand.cpu.kernels.point import Point
 from argand.llvm.language import Pointer, Var, Variable, literal, local_array, loop, minimum
 from argand.schedule.ir import extent_of
-from argand.types import dims
+from argand.types import dims, dtypes
 from argand.types.dims import Dim, Symbol
 from argand.types.dtypes import INT32, DType
 
@@ -66,7 +66,8 @@ def by_tiles(kernel: Contraction, root: Point, dtype: DType, depth: Dim, multipl
 
 
 def _lane_type(kernel: Contraction) -> DType:
-    return kernel.right.dtype if kernel.group == 1 else INT32
+    dtype = kernel.right.dtype
+    return INT32 if kernel.group > 1 and dtype.kind in "iu" else dtypes.widened(dtype)
 
 
 class _Prefetcher:
@@ -89,7 +90,7 @@ class _Prefetcher:
 
 
 def _vector(weights: Pointer, first: int, dtype: DType, lanes: int) -> Var:
-    """Floats may be stored in 16 bits, and narrow integers are several to a lane."""
+    """Floats may be stored in 16 bits, and narrower numbers are several to a lane."""
     if dtype.kind != "f":
         return (weights.to(dtype) + first).load(lanes)
     stored = (weights + first).load(lanes)
@@ -101,7 +102,7 @@ def _multiply(kernel: Contraction, point: Point, lines: Sequence[Point], tile: S
     row_offset = dims.substitute(left.offset, dict.fromkeys(kernel.depth, 0))
     starts = [line.address(left.buffer, row_offset) for line in lines]
     prefetcher = _Prefetcher(kernel, point, tile) if kernel.prefetches else None
-    lanes = kernel.lanes
+    lanes, operand = kernel.lanes, dtype if kernel.group == 1 else INT32
     across = kernel.tile[1] // lanes
     size, unroll = len(starts) * across, kernel.unroll
     copies = [[Variable(literal(0, dtype, lanes)) for _ in range(size)] for _ in range(kernel.chains)]
@@ -115,9 +116,9 @@ def _multiply(kernel: Contraction, point: Point, lines: Sequence[Point], tile: S
         for step in range(count):
             here, tile = at.moved(last, last.dim + step), sums[step % len(sums)]
             weights, offset = here.address(right.buffer, right.offset), here.number(depth_offset)
-            vectors = [_vector(weights, number * lanes, dtype, lanes) for number in range(across)]
+            vectors = [_vector(weights, number * lanes, operand, lanes) for number in range(across)]
             for row, start in enumerate(starts):
-                element = (start + offset).to(dtype).load().repeated(lanes)
+                element = (start + offset).to(operand).load().repeated(lanes)
                 for place, vector in enumerate(vectors, row * across):
                     tile[place] = multiply_add(point.machine, kernel.group, element, vector, tile[place])
         for copy, tile in zip(copies, sums):

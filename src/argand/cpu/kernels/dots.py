@@ -1,10 +1,11 @@
-"""The step of a product: a multiplication and an addition in each lane, of one float or several integers."""
+"""The step of a product: in each lane, a multiply-add of one number or several narrow ones."""
 
 from __future__ import annotations
 
 from argand.llvm.language import Var, call, fma, literal
 from argand.program.target import Target
-from argand.types.dtypes import INT32
+from argand.types import dtypes
+from argand.types.dtypes import FLOAT32, INT32
 
 _PAIRS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 _BYTE_PAIRS = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
@@ -15,6 +16,9 @@ def multiply_add(target: Target, group: int, left: Var, right: Var, total: Var) 
     lanes = total.lanes
     if group == 1:
         return fma(left, right, total)
+    if total.dtype == FLOAT32:
+        name, halves = f"llvm.x86.avx512bf16.dpbf16ps.{32 * lanes}", dtypes.BFLOAT16
+        return call(name, total, left.bits(halves), right.bits(halves), returns=FLOAT32, lanes=lanes)
     if group == 2:
         return total + call(
             f"llvm.x86.{_PAIRS[lanes]}", left.bits("i2"), right.bits("i2"), returns=INT32, lanes=lanes

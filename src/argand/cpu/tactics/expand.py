@@ -78,16 +78,32 @@ def _rule(step: Step, inputs: Sequence[Value], machine: Machine) -> Value | None
         return p.full(result.shape, 0, result.dtype)
     if isinstance(step.primitive, IntegerMatMul):
         a, b, a_zero, b_zero = inputs
-        narrow = partial(product, machine=machine, dtype=result.dtype)
+        narrow = partial(product, machine=machine)
         return integer_product(a, _unrepeated(b), a_zero, b_zero, machine, narrow)
     if isinstance(step.primitive, IntegerConv):
         x, weights, fill, bias = integer_operands(inputs, machine)
         sums = _convolution(step.primitive.conv, x, weights, result.shape[2:], machine, fill)
         return sums + p.reshape(bias, [-1, *[1] * (x.ndim - 2)])
-    left, right = map(p.widen, inputs)
+    left, right = (p.cast(x, _sums_of(x.dtype)) for x in inputs)
+    if _suits_bfloat16(step, left, right, machine):
+        right = right if isinstance(step.primitive, Conv) else _unrepeated(right)
+        left, right = (p.cast(x, dtypes.BFLOAT16) for x in (left, right))
     if isinstance(step.primitive, Conv):
         return p.cast(_convolution(step.primitive, left, right, result.shape[2:], machine), result.dtype)
     return p.cast(product(left, right, machine), result.dtype)
+
+
+def _suits_bfloat16(step: Step, left: Value, right: Value, machine: Machine) -> bool:
+    """Whether a product may round its operands, has whole pairs of them, and is large enough to gain."""
+    if not machine.multiplies_bfloat16 or left.dtype != dtypes.FLOAT32:
+        return False
+    if isinstance(conv := step.primitive, Conv):
+        columns, depth = right.shape[0] // conv.groups, right.shape[1]
+        if winograd.best_side(conv, right, left.shape[0], step.outputs[0].shape[2:], machine):
+            return False
+    else:
+        depth, columns = right.shape[-2:]
+    return dims.same(depth % 2, 0) and min(dims.hint(depth), dims.hint(columns)) >= machine.lanes(left.dtype)
 
 
 def _unrepeated(x: Value) -> Value:
@@ -100,9 +116,9 @@ def _unrepeated(x: Value) -> Value:
     return x
 
 
-def product(a: Value, b: Value, machine: Machine, dtype: DType | None = None) -> Value:
+def product(a: Value, b: Value, machine: Machine) -> Value:
     """`a @ b`, for a `b` that broadcasts to `a`'s stack, in the form that suits the sizes."""
-    dtype = a.dtype if dtype is None else dtype
+    dtype = _sums_of(a.dtype)
     lanes, (*batch, rows, depth), columns = machine.lanes(dtype), a.shape, b.shape[-1]
     shape = [*batch, rows, columns]
     weights, b = _unrepeated(b), p.broadcast_to(b, (*batch, *b.shape[-2:]))
@@ -112,7 +128,7 @@ def product(a: Value, b: Value, machine: Machine, dtype: DType | None = None) ->
         return p.moveaxis(product(p.moveaxis(b, -1, -2), p.moveaxis(a, -1, -2), machine), -1, -2)
     if batch and dims.same(dims.product(weights.shape[:-2]), 1) and pays("flatten_batch"):
         flat = p.reshape(a, [dims.product(batch) * rows, depth])
-        return p.reshape(product(flat, p.reshape(weights, b.shape[-2:]), machine, dtype), shape)
+        return p.reshape(product(flat, p.reshape(weights, b.shape[-2:]), machine), shape)
     narrow = isinstance(columns, int) and columns * 4 <= lanes
     # Packing the right side of a small, deep product would cost more than the product.
     few = dims.is_static((rows, columns)) and max(rows, columns) < lanes and dims.hint(depth) >= 4 * lanes
@@ -126,6 +142,10 @@ def product(a: Value, b: Value, machine: Machine, dtype: DType | None = None) ->
         first, *rest = (emit(MatMul(), [a[..., run], b[..., run, :]], dtype, shape) for run in runs)
         return sum(rest, first)
     return emit(MatMul(), [a, b], dtype, shape)
+
+
+def _sums_of(dtype: DType) -> DType:
+    return dtypes.INT32 if dtype.kind in "iu" and dtype.itemsize < 4 else dtypes.widened(dtype)
 
 
 def _lies_by_columns(x: Value) -> bool:
@@ -148,8 +168,7 @@ def _depth_of_a_part(a: Value, b: Value, machine: Machine) -> int:
 def _convolution(
     conv: Conv, x: Value, weights: Value, space: dims.Shape, machine: Machine, fill: Value | None = None
 ) -> Value:
-    """Narrow integers have a `fill` for their padding, and sums in int32."""
-    dtype = x.dtype if fill is None else dtypes.INT32
+    """Narrow integers have a `fill` for their padding."""
     conv, weights = _without_idle_taps(conv, x, weights, space) if fill is None else (conv, weights)
     (batch, channels), (filters, width, *taps) = x.shape[:2], weights.shape
     rank, groups = len(taps), conv.groups
@@ -163,7 +182,7 @@ def _convolution(
         y = winograd.convolve(extended, conv, p.contents(weights), side, space, multiply, machine)
         return p.moveaxis(y, -1, 1)
     is_depthwise = dims.same(width, 1) and dims.same(filters, groups) and groups > 1 and pays("depthwise")
-    if is_depthwise and pays("channels_first", x.step is None or groups < machine.lanes(dtype) // 2):
+    if is_depthwise and pays("channels_first", x.step is None or groups < machine.lanes(x.dtype) // 2):
         patches = p.windows(p.pad(x, conv.pads), taps, conv.strides, conv.dilations)
         patches = p.conform(patches, [batch, channels, *space, *taps], "the windows do not fit")
         return p.reduce("add", patches * p.reshape(weights, [filters, *[1] * rank, *taps]), range(-rank, 0))
@@ -180,7 +199,7 @@ def _convolution(
     weights = p.reshape(weights, [groups, columns, width, *taps])
     weights = p.transpose(weights, [0, *range(3, 3 + rank), 2, 1])
     matrices = p.reshape(patches, [groups, rows, depth]), p.reshape(weights, [groups, depth, columns])
-    y = product(*matrices, machine, dtype)
+    y = product(*matrices, machine)
     y = p.transpose(p.reshape(y, [groups, batch, *space, columns]), [1, 0, 2 + rank, *range(2, 2 + rank)])
     return p.reshape(y, [batch, filters, *space])
 

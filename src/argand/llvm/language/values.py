@@ -22,6 +22,8 @@ def type_of(dtype: DType, lanes: int = 1) -> str:
         return f"<{lanes} x {type_of(dtype)}>"
     if dtype.kind == "f":
         return {2: "half", 4: "float", 8: "double"}[dtype.itemsize]
+    if dtype.name == "bfloat16":
+        return "bfloat"
     return "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
 
 

@@ -27,7 +27,8 @@ class Provider(NamedTuple):
 
 def _cpu(_: Mapping[str, Any], options: SessionOptions) -> Backend:
     threads = max(options.intra_op_num_threads, 0)
-    backend = CpuBackend(threads, timed=options.enable_profiling, direct=options.use_deterministic_compute)
+    bfloat16 = options._config.get("argand.bfloat16_products") == "1"
+    backend = CpuBackend(threads, None, options.enable_profiling, options.use_deterministic_compute, bfloat16)
     backend.flushes_denormals = options._config.get("session.set_denormal_as_zero") == "1"
     return backend
 
