@@ -42,6 +42,9 @@ def build(
     tolerance: Annotated[
         float | None, typer.Option(min=0, help="The difference allowed, of the largest value.")
     ] = None,
+    ort: Annotated[
+        bool, typer.Option("--ort", help="Add a plug-in for stock ONNX Runtime, and a file that uses it.")
+    ] = False,
 ) -> None:
     """Compile a model into a library for C and C++, which needs no Python.
 
@@ -65,6 +68,7 @@ def build(
             compiler=compiler,
             verify=verify,
             tolerance=tolerance,
+            ort=ort,
         )
     terminal.report(report)
 

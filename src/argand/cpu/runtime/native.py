@@ -43,6 +43,7 @@ def define_runtime(module: Module, target: Target, exported: bool) -> None:
     _define_enter(module, target, exported)
     _define_claim(module, target)
     _define_worker(module, target)
+    _define_guest(module, target)
     _define_parallel(module, target, exported)
     _define_stop(module, exported)
 
@@ -185,6 +186,15 @@ def _define_worker(module: Module, target: Target) -> None:
         leave(Pointer("null"))
 
 
+def _define_guest(module: Module, target: Target) -> None:
+    # A worker's part in one job, on a thread of the host's, which gets its floating-point flags back.
+    with module.function("argand_guest", [WORDS, INT64]) as (pool, thread):
+        own = _float_mode(target)
+        _set_float_mode(target, pool[Pool.FLOAT_MODE])
+        call("argand_claim", pool, thread)
+        _set_float_mode(target, own)
+
+
 def _start_workers(pool: Pointer, count: Var) -> None:
     with when(pool[Pool.WORKERS] < count):
         null = Pointer("null")
@@ -213,7 +223,8 @@ def _define_parallel(module: Module, target: Target, exported: bool) -> None:
     ):
         pool, threads = Pointer.at(workspace[Word.POOL], INT64), minimum(workspace[Word.THREADS], tasks)
         with when((pool + Pool.BUSY).swap_if(0, 1)):
-            _start_workers(pool, threads - 1)
+            has_executor = pool[Pool.EXECUTOR].differs(0)
+            _start_workers(pool, select(has_executor, 0, threads - 1))
             chunks = minimum(tasks, threads * _CHUNKS_PER_THREAD)
             pool[Pool.FUNCTION], pool[Pool.FRAME] = function.address, frame.address
             pool[Pool.TASKS], pool[Pool.CHUNKS], pool[Pool.FINISHED] = tasks, chunks, 0
@@ -221,6 +232,9 @@ def _define_parallel(module: Module, target: Target, exported: bool) -> None:
             with loop(threads) as thread:
                 begin, end = thread * chunks // threads, (thread + 1) * chunks // threads
                 _ticket(pool, thread).store_atomically((threads << 32) | (end << 16) | begin)
+            with when(has_executor):
+                executor, context = Pointer.at(pool[Pool.EXECUTOR]), Pointer.at(pool[Pool.EXECUTOR_CONTEXT])
+                call(executor, context, Module.address_of("argand_guest"), pool, threads)
             with when((pool + Pool.SLEEPERS).load_atomically() > 0):
                 _wake_workers(pool)
             call("argand_claim", pool, 0)

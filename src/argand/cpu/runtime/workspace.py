@@ -56,6 +56,9 @@ class Pool(enum.IntEnum):
     CHUNKS = 35
     FLOAT_MODE = 36
     """The caller's floating-point control register, which workers take over."""
+    EXECUTOR = 37
+    """A function that runs tasks on a host's own threads, in place of the workers; or 0."""
+    EXECUTOR_CONTEXT = 38
     BUSY = 48
     WORKERS = 49
     NUMBERED = 50

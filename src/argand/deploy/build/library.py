@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from argand.deploy.build import objects, recording
+from argand.deploy.build import objects, plugin, recording
 from argand.deploy.build.interface import Api, check_types, describe, state_pairs
 from argand.deploy.build.names import library_name
 from argand.deploy.build.signals import describe_signals, usual_examples
@@ -63,6 +63,8 @@ class Report:
     plans: list[str]
     """The sizes that each plan serves."""
     verified: bool
+    ort: plugin.Plugin | None = None
+    """The files for ONNX Runtime, if they were asked for."""
 
     def __str__(self) -> str:
         lines = [f"Built lib{self.name}.a and lib{self.name}.so for {self.cpu} in {self.folder}"]
@@ -70,6 +72,7 @@ class Report:
         lines += [f"  output  {name!r} {kind}" for name, kind in self.outputs.items()]
         lines += [f"  state   {name!r} <- {output!r}" for name, output in self.state.items()]
         lines += [f"  serves  {sizes}" for sizes in self.plans]
+        lines += self.ort.lines() if self.ort else []
         ending = (
             "It agrees with the model."
             if self.verified
@@ -91,6 +94,7 @@ def build(
     compiler: str | None = None,
     verify: bool = True,
     tolerance: float | None = None,
+    ort: bool = False,
 ) -> Report:
     """Compile a model into a static and a shared library for C and C++, or raise and write nothing.
 
@@ -105,6 +109,7 @@ def build(
         compiler: The command of a C compiler for the target.
         verify: Whether to run the library on the examples, where this machine can.
         tolerance: How far it may then be from the NumPy kernels, as a share of an output's largest value.
+        ort: Whether to add a plug-in for stock ONNX Runtime, and an ONNX file that runs with or without it.
     """
     target = named_target(cpu)
     toolchain = find_toolchain(target, compiler)
@@ -118,7 +123,7 @@ def build(
         )
 
     with _staged(Path(folder)) as (draft, scratch):
-        router = _open(model, sizes or {}, ops)
+        router = _open(model, sizes or {}, ops := Catalogue(ops).given)
         graph, signature = router.graph, router.signature
         check_types(graph)
         pairs = state_pairs(graph, signature, state)
@@ -151,11 +156,15 @@ def build(
         _write_folder(sources, toolchain, draft, scratch)
         (draft / "example" / "recording.bin").write_bytes(recording.dump(calls, api, graph.outputs))
         verified = verify and not toolchain.is_cross and _verified(name, toolchain, draft, scratch)
+        body = plugin.standard_body(model, ops, calls[0].feeds, allowed, verify, scratch) if ort else None
+        for_ort = body and plugin.write(body, sources, toolchain, draft, scratch, Path(folder))
 
     inputs, outputs = (
         {port.name: sources.summary(port) for port in side} for side in (api.inputs, api.outputs)
     )
-    return Report(Path(folder), name, sources.cpu, inputs, outputs, pairs, sources.served(), verified)
+    return Report(
+        Path(folder), name, sources.cpu, inputs, outputs, pairs, sources.served(), verified, for_ort
+    )
 
 
 def _open(source: Source, sizes: Mapping[str, int], ops: Iterable[Domain]) -> Router:

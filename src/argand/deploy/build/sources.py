@@ -57,8 +57,8 @@ class Sources:
     signals: Signals | None
     flushes_denormals: bool
 
-    def write(self, template: str, path: Path) -> None:
-        values = {"library": self, "name": self.name, "NAME": self.name.upper(), **vars(self.api)}
+    def write(self, template: str, path: Path, **values: object) -> None:
+        values |= {"library": self, "name": self.name, "NAME": self.name.upper(), **vars(self.api)}
         values["signals"] = self.signals
         path.write_text(_environment().get_template(template).render(values), "ascii")
 
@@ -203,6 +203,8 @@ def _environment() -> jinja2.Environment:
         "MOST_BYTES": limits.TENSOR_BYTES,
         "MOST_THREADS": MOST_THREADS,
         "POOL_WORDS": int(Pool.SIZE),
+        "POOL_EXECUTOR": int(Pool.EXECUTOR),
+        "POOL_EXECUTOR_CONTEXT": int(Pool.EXECUTOR_CONTEXT),
         **{f"STATUS_{status.name}": int(status) for status in Status},
         **{f"WORD_{word.name}": int(word) for word in Word},
     }

@@ -33,6 +33,13 @@ class Toolchain:
         flags = ["-shared", f"-Wl,-soname,lib{name}.so,--no-undefined,-z,noexecstack"]
         _run([*self.compiler, *flags, "-o", f"lib{name}.so", wrapper, *objects, *_SYSTEM_LIBRARIES], folder)
 
+    def plugin(self, name: str, source: Path, folder: Path) -> None:
+        """Make ORT's plug-in in `folder`. It takes in the static library, and exports none of that."""
+        flags = ["-std=gnu11", "-O2", "-fPIC", "-shared", "-I", str(folder.parent / "include")]
+        flags += ["-Wl,--exclude-libs,ALL,--no-undefined,-z,noexecstack,-z,nodelete"]
+        files = ["-o", f"lib{name}_ort.so", str(source), f"lib{name}.a"]
+        _run([*self.compiler, *flags, *files, *_SYSTEM_LIBRARIES], folder)
+
     def program(self, source: Path, include: Path, library: Path, program: Path) -> None:
         _run(
             [*self.compiler, "-I", include, source, library, *_SYSTEM_LIBRARIES, "-o", program],
