@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
 
 import argand
@@ -138,6 +139,29 @@ def test_a_processor_says_what_it_refuses(tmp_path):
 def test_an_example_of_part_of_a_step_is_refused(tmp_path):
     with pytest.raises(argand.InvalidArgument, match=r"steps by 8 elements of 'x'.* not 20"):
         processor_of(CASES["to a lower rate"][0], tmp_path, {"x": 2}, examples={"x": (1, 2, 20)})
+
+
+def test_a_length_that_is_fixed_for_the_build_is_the_step(tmp_path):
+    x = normal(1, 1, 333)
+    with processor_of(ECHO, tmp_path, {"x": 2}, sizes={"periods": 64}) as processor:
+        assert processor.delays == [processor.latency] == [2 + 63]
+        blocks = [processor.process(x[..., start:end]) for start, end in cuts(333, 0)]
+        assert_close(flushed(processor, blocks), on_ort(ECHO, {"x": x}))
+
+
+def test_timing_that_does_not_fit_the_graph_is_refused(tmp_path):
+    argand.streamable(CASES["to a higher rate"][0], tmp_path / "live.onnx", time={"x": 2})
+    live = onnx.load(tmp_path / "live.onnx")
+    for entry in live.metadata_props:
+        entry.value = entry.value.replace('"rate":5', '"rate":6')
+    with pytest.raises(argand.InvalidGraph, match=r"'y' has a length of \d+, and the model's timing says"):
+        argand.build(live, tmp_path / "built")
+
+
+def test_a_processor_runs_on_aarch64(tmp_path):
+    argand.streamable(ECHO, tmp_path / "model.onnx", time={"x": 2})
+    argand.build(tmp_path / "model.onnx", tmp_path, cpu="aarch64")
+    execute("qemu-aarch64", program_for("blocks.c", tmp_path, prefix="aarch64-linux-gnu-", flags=["-static"]))
 
 
 def denoiser(folder):

@@ -19,7 +19,7 @@ import numpy as np
 from argand.deploy.build import objects, plugin, recording
 from argand.deploy.build.interface import Api, check_types, describe, state_pairs
 from argand.deploy.build.names import library_name
-from argand.deploy.build.signals import describe_signals, usual_examples
+from argand.deploy.build.signals import describe_signals, timing_for_processor, usual_examples
 from argand.deploy.build.sources import TEMPLATES, Sources
 from argand.deploy.build.tolerances import tolerances
 from argand.deploy.build.toolchain import Toolchain, find_toolchain
@@ -27,7 +27,6 @@ from argand.engine.ahead import WholePlan, compile_ahead, untried_sizes
 from argand.llvm.targets import named_target
 from argand.model import Graph, Source, bind
 from argand.model.donation import donatable
-from argand.model.timing import timing_of
 from argand.ops import Domain
 from argand.ops.catalogue import Catalogue
 from argand.rewrite import keep_wide, optimise, prune, split_complex
@@ -116,7 +115,7 @@ def build(
     name = library_name(name, Path(model).stem if isinstance(model, str | os.PathLike) else "model")
     if tolerance is not None and not 0 <= tolerance < float("inf"):
         raise InvalidArgument(f"the tolerance is a share of the largest value, such as 1e-3; not {tolerance}")
-    given = [examples] if isinstance(examples, Mapping) else list(examples)
+    given: list[Mapping[str, Any]] = [examples] if isinstance(examples, Mapping) else list(examples)
     if not all(isinstance(example, Mapping) for example in given):
         raise InvalidArgument(
             "an example is a dict of inputs' values or shapes, such as {'audio': (1, 16000)}"
@@ -127,11 +126,11 @@ def build(
         graph, signature = router.graph, router.signature
         check_types(graph)
         pairs = state_pairs(graph, signature, state)
-        timing = timing_of(router.model)
-        timing = None if timing and timing.front else timing
-        given = usual_examples(timing, graph, given) if timing else given
+        if timing := timing_for_processor(router.model, pairs):
+            given = usual_examples(timing, graph, given)
         calls = [recording.record_example(router, example) for example in given or [{}]]
         api = describe(graph, signature, pairs, [call.feeds for call in calls], calls[0].results)
+        signals = describe_signals(timing, api, calls[0]) if timing else None
         calls += recording.record_steps(router, api, calls[0]) if pairs and not timing else []
         fed = [[as_pairs(call.feeds[port.name]) for port in api.inputs] for call in calls]
         rename, real = partial(objects.symbol, name), _real(graph, api, pairs)
@@ -150,7 +149,6 @@ def build(
             initial = [None if pair.initial is None else weights.offset(pair.initial) for pair in api.state]
         by_name = tolerances(graph, calls) if tolerance is None else dict.fromkeys(graph.outputs, tolerance)
         allowed = [float(by_name[port.name]) for port in api.outputs]
-        signals = timing and describe_signals(timing, api, calls[0].feeds)
         cpu, flushes = target.cpu if cpu == "native" else cpu, not _has_denormal_constant(real)
         sources = Sources(name, cpu, target, api, plans, constants, initial, allowed, signals, flushes)
         _write_folder(sources, toolchain, draft, scratch)
