@@ -19,7 +19,13 @@ def build(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="The folder to write.")],
     arguments: options.Inputs = None,
     name: Annotated[str | None, typer.Option(help="The library's name; by default, the file's.")] = None,
-    cpu: Annotated[str, typer.Option(help="native, avx512, avx2, sse4 or aarch64.")] = "native",
+    target: Annotated[
+        str | None, typer.Option(metavar="SYSTEM", help="linux, windows or macos; by default, this one.")
+    ] = None,
+    cpu: Annotated[
+        str | None,
+        typer.Option(help="native, avx512, avx2, sse4, aarch64 or dotprod; or several: avx512,avx2,sse4."),
+    ] = None,
     shapes: Annotated[
         list[str] | None,
         typer.Option(
@@ -34,7 +40,7 @@ def build(
     state: options.StatePairs = None,
     ops: options.Ops = None,
     compiler: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="A C compiler for the target.")
+        str | None, typer.Option(metavar="COMMAND", help="A C compiler for the target, or zig.")
     ] = None,
     verify: Annotated[
         bool, typer.Option(help="Run the library on the examples, if this machine can.")
@@ -60,6 +66,7 @@ def build(
             model,
             output,
             name=name,
+            target=target,
             cpu=cpu,
             examples=examples,
             sizes=sizes,

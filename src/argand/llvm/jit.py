@@ -12,7 +12,8 @@ from typing import TypeAlias
 
 import llvmlite.binding as llvm
 
-from argand.llvm.targets import host_target
+from argand.llvm.language.module import FOR_THE_TARGET
+from argand.llvm.targets import host_target, system_of
 from argand.program.target import Target
 from argand.types.locks import compiling
 
@@ -35,8 +36,9 @@ def _machine(target: Target) -> llvm.TargetMachine:
 def new_machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    relocation = "static" if system_of(target) == "wasm" else "pic"
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
+        target.cpu, target.features, opt=2, reloc=relocation, codemodel="small"
     )
 
 
@@ -53,11 +55,18 @@ def compile_object(text: str, target: Target | None = None, rename: Renaming | N
 def parsed(text: str, target: Target) -> Iterator[llvm.ModuleRef]:
     """A module in a context of its own, ready for its instructions to be chosen."""
     machine = _machine(target)
+    text += f"\nattributes {FOR_THE_TARGET} = {{ {_attributes(target)} }}"
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         _tidy(module, machine)
         yield module
+
+
+def _attributes(target: Target) -> str:
+    # Intel's tunings would otherwise split 512-bit vectors in two. Windows has its own probe of the stack.
+    usual = 'nounwind "min-legal-vector-width"="512"'
+    return usual if system_of(target) == "windows" else f'{usual} "probe-stack"="inline-asm"'
 
 
 def _make_private(module: llvm.ModuleRef, rename: Renaming) -> None:

@@ -7,6 +7,7 @@ import itertools
 import os
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_features__
@@ -15,6 +16,14 @@ from argand.cache import records
 from argand.program.target import Target
 from argand.types import interrupt
 from argand.types.errors import InvalidArgument
+
+SYSTEMS = {
+    "linux": "unknown-linux-gnu",
+    "windows": "w64-windows-gnu",
+    "macos": "apple-macosx11.0.0",
+    "wasm": "unknown-wasi",
+}
+"""What follows the architecture in the triple of a library for each."""
 
 # Bytes in a vector, and vector registers.
 _VECTORS = {"avx512": (64, 32), "avx2": (32, 16), "sse4": (16, 16), "neon": (16, 32), "dotprod": (16, 32)}
@@ -37,20 +46,45 @@ _KINDS = {
 }
 _ALIASES = {"aarch64": "neon", "arm64": "neon", "x86_64": "sse4", "x86-64": "sse4"}
 
+# What every browser with SIMD has. Its engine allots the registers, of which x86 has this many.
+_WASM_FEATURES = "+simd128,+bulk-memory,+nontrapping-fptoint,+sign-ext"
+_WASM = Target(f"wasm32-{SYSTEMS['wasm']}", "mvp", _WASM_FEATURES, *_VECTORS["sse4"])
+
 # NumPy's names for features that only processors of each kind, or of a wider one, have.
 _SIGNS = {"avx512": "AVX512VL AVX512BW AVX512DQ", "avx2": "AVX2 FMA3 F16C", "sse4": "SSE42", "neon": "ASIMD"}
 
 
-def named_target(name: str) -> Target:
-    """`native` is this CPU. Any other name is a kind of processor under Linux, which need not be this one."""
+def this_system() -> str:
+    return {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
+
+
+def system_of(target: Target) -> str:
+    signs = {"wasm": "wasm", "windows": "windows", "mingw": "windows", "apple": "macos", "macos": "macos"}
+    return next((system for sign, system in signs.items() if sign in target.triple), "linux")
+
+
+def architecture_named(name: str) -> str:
+    return {"arm64": "aarch64", "amd64": "x86_64"}.get(name.lower(), name)
+
+
+def architecture_of(target: Target) -> str:
+    return architecture_named(target.triple.partition("-")[0])
+
+
+def named_target(name: str, system: str = "linux") -> Target:
+    """For a library. `native` is this CPU, and any other name is a kind, which need not be this one."""
+    if system == "wasm":
+        if name != "simd128":
+            raise InvalidArgument(f"WebAssembly has one kind of processor, simd128; so leave out {name!r}")
+        return _WASM
     if name == "native":
-        return host_target()
+        return replace(host := host_target(), triple=f"{architecture_of(host)}-{SYSTEMS[system]}")
     if (isa := _ALIASES.get(name, name)) not in _KINDS:
         choices = ", ".join(["native", *_KINDS, *_ALIASES])
         raise InvalidArgument(f"{name!r} is not a kind of processor; choose one of {choices}")
     architecture, cpu, features = _KINDS[isa]
     listed = ",".join(f"+{feature}" for feature in features.split())
-    return Target(f"{architecture}-unknown-linux-gnu", cpu, listed, *_VECTORS[isa])
+    return Target(f"{architecture}-{SYSTEMS[system]}", cpu, listed, *_VECTORS[isa])
 
 
 def host_target(isa: str | None = None) -> Target:

@@ -1,7 +1,8 @@
-"""What generated programs call: memory for buffers, and the thread pool. It needs only the C library."""
+"""What generated programs call: memory for buffers, and the thread pool. It needs only the system."""
 
 from __future__ import annotations
 
+from argand.cpu.runtime.systems import System, Threaded, system_for
 from argand.cpu.runtime.workspace import LINE, Pool, Status, Word
 from argand.llvm.language import (
     Module,
@@ -22,10 +23,11 @@ from argand.llvm.language import (
 )
 from argand.program.allocation import ALIGNMENT, HUGE_PAGE
 from argand.program.target import Target
-from argand.types import limits
 from argand.types.dtypes import INT32, INT64
 
 WORDS = PointerTo(INT64)
+
+_JOB = (WORDS, PointerTo(), PointerTo(), INT64)
 
 _SPINS = 8192
 """How often an idle worker looks for work before it sleeps: about 0.2 ms, enough between kernels."""
@@ -33,35 +35,35 @@ _SPINS = 8192
 _X86_FLUSHING, _ARM_FLUSHING = 0x9FC0, 1 << 24
 """MXCSR and FPCR that take and give denormals as zero, round to nearest, and trap nothing."""
 
-_ADVISE_HUGE_PAGES = 14
 _CHUNKS_PER_THREAD = 16
 
 
 def define_runtime(module: Module, target: Target, exported: bool) -> None:
-    _define_memory(module, target, exported)
-    _define_clock(module, exported)
+    system = system_for(target)
+    _define_memory(module, system, exported)
+    with module.function("argand_now", [], INT64, exported):
+        leave(system.nanoseconds())
+    if not isinstance(system, Threaded):
+        _define_alone(module, exported)
+        return
     _define_enter(module, target, exported)
     _define_claim(module, target)
-    _define_worker(module, target)
+    _define_worker(module, target, system)
     _define_guest(module, target)
-    _define_parallel(module, target, exported)
-    _define_stop(module, exported)
+    _define_parallel(module, target, system, exported)
+    _define_stop(module, system, exported)
 
 
-def _define_memory(module: Module, target: Target, exported: bool) -> None:
+def _define_memory(module: Module, system: System, exported: bool) -> None:
     # Makes a slot hold at least so many bytes, losing its contents if it must grow. Gives 0 on failure.
     with module.function("argand_reserve", [WORDS, WORDS, INT64], INT64, exported) as (workspace, slot, size):
         with when((size > slot[1]) | slot[0].equals(0)):
-            call("free", Pointer.at(slot[0]))
+            system.free(Pointer.at(slot[0]))
             slot[0], slot[1] = 0, 0
-            with when(size <= limits.TENSOR_BYTES):
-                unit = select(size >= HUGE_PAGE // 2, HUGE_PAGE, ALIGNMENT)
+            with when(size <= system.most_bytes):
+                unit = select(size >= HUGE_PAGE // 2, system.large_alignment, ALIGNMENT)
                 capacity = (size + (size >> 3) + unit) & -unit
-                memory = call("aligned_alloc", unit, capacity, returns=PointerTo())
-                slot[0], slot[1] = memory.address, capacity
-                if "linux" in target.triple:
-                    with when(unit.equals(HUGE_PAGE) & slot[0].differs(0)):
-                        call("madvise", memory, capacity, literal(_ADVISE_HUGE_PAGES, INT32), returns=INT32)
+                slot[0], slot[1] = system.allocate(unit, capacity).address, capacity
             with when(slot[0].equals(0)):
                 workspace[Word.STATUS] = Status.OUT_OF_MEMORY
         leave(slot[0])
@@ -70,16 +72,18 @@ def _define_memory(module: Module, target: Target, exported: bool) -> None:
         module.function("argand_release", [WORDS, INT64], None, exported) as (slots, count),
         loop(0, 2 * count, 2) as slot,
     ):
-        call("free", Pointer.at(slots[slot]))
+        system.free(Pointer.at(slots[slot]))
         slots[slot], slots[slot + 1] = 0, 0
 
 
-def _define_clock(module: Module, exported: bool) -> None:
-    # Nanoseconds, by C11's clock, whose constant is the same on every system.
-    with module.function("argand_now", [], INT64, exported):
-        time = local_array(INT64, 2)
-        call("timespec_get", time, literal(1, INT32), returns=INT32)
-        leave(time[0] * 1_000_000_000 + time[1])
+def _define_alone(module: Module, exported: bool) -> None:
+    # For a system with one thread, and no control over denormals.
+    with module.function("argand_enter", [WORDS, PointerTo()], None, exported) as (workspace, function):
+        call(function, workspace)
+    with module.function("argand_parallel", _JOB, None, exported) as (_, function, frame, tasks):
+        call(function, frame, 0, tasks, 0)
+    with module.function("argand_stop_pool", [WORDS], None, exported):
+        pass
 
 
 def _float_mode(target: Target) -> Var:
@@ -147,17 +151,13 @@ def _pause(target: Target) -> None:
         call("llvm.aarch64.isb", literal(15, INT32))
 
 
-def _posix(name: str, *arguments: Pointer | Var) -> Var:
-    return call(f"pthread_{name}", *arguments, returns=INT32)
+def _wake_workers(system: Threaded, pool: Pointer) -> None:
+    system.lock(pool)
+    system.wake_all(pool)
+    system.unlock(pool)
 
 
-def _wake_workers(pool: Pointer) -> None:
-    _posix("mutex_lock", pool + Pool.MUTEX)
-    _posix("cond_broadcast", pool + Pool.CONDITION)
-    _posix("mutex_unlock", pool + Pool.MUTEX)
-
-
-def _define_worker(module: Module, target: Target) -> None:
+def _define_worker(module: Module, target: Target, system: Threaded) -> None:
     with module.function("argand_worker", [WORDS], PointerTo()) as (pool,):
         thread = (pool + Pool.NUMBERED).add_atomically(1) + 1
         idle = Variable(0)
@@ -175,12 +175,12 @@ def _define_worker(module: Module, target: Target) -> None:
             _pause(target)
             idle.value += 1
             with when(idle.value > _SPINS):
-                _posix("mutex_lock", pool + Pool.MUTEX)
+                system.lock(pool)
                 (pool + Pool.SLEEPERS).add_atomically(1)
                 with when(~wanted() & ~closing()):
-                    _posix("cond_wait", pool + Pool.CONDITION, pool + Pool.MUTEX)
+                    system.sleep(pool)
                 (pool + Pool.SLEEPERS).add_atomically(-1)
-                _posix("mutex_unlock", pool + Pool.MUTEX)
+                system.unlock(pool)
                 stop_if(closing())
                 idle.value = 0
         leave(Pointer("null"))
@@ -195,36 +195,24 @@ def _define_guest(module: Module, target: Target) -> None:
         _set_float_mode(target, own)
 
 
-def _start_workers(pool: Pointer, count: Var) -> None:
+def _start_workers(system: Threaded, pool: Pointer, count: Var) -> None:
     with when(pool[Pool.WORKERS] < count):
-        null = Pointer("null")
         with when(pool[Pool.WORKERS].equals(0)):
-            _posix("mutex_init", pool + Pool.MUTEX, null)
-            _posix("cond_init", pool + Pool.CONDITION, null)
-        attributes = local_array(INT64, 16)
-        _posix("attr_init", attributes)
-        _posix("attr_setstacksize", attributes, literal(1 << 22))
+            system.begin(pool)
         with loop(pool[Pool.WORKERS], count):
             handle = pool + Pool.HANDLES + pool[Pool.WORKERS]
-            started = _posix("create", handle, attributes, Module.address_of("argand_worker"), pool).equals(0)
+            started = system.start(handle, Module.address_of("argand_worker"), pool)
             pool[Pool.WORKERS] += started.to(INT64)
-        _posix("attr_destroy", attributes)
 
 
-def _define_parallel(module: Module, target: Target, exported: bool) -> None:
+def _define_parallel(module: Module, target: Target, system: Threaded, exported: bool) -> None:
     # Calls function(frame, begin, end, thread) over all the tasks. The caller works too, so it never waits
     # for a worker that is late or missing, and it works alone while another run has the pool.
-    parameters = (WORDS, PointerTo(), PointerTo(), INT64)
-    with module.function("argand_parallel", parameters, None, exported) as (
-        workspace,
-        function,
-        frame,
-        tasks,
-    ):
+    with module.function("argand_parallel", _JOB, None, exported) as (workspace, function, frame, tasks):
         pool, threads = Pointer.at(workspace[Word.POOL], INT64), minimum(workspace[Word.THREADS], tasks)
         with when((pool + Pool.BUSY).swap_if(0, 1)):
             has_executor = pool[Pool.EXECUTOR].differs(0)
-            _start_workers(pool, select(has_executor, 0, threads - 1))
+            _start_workers(system, pool, select(has_executor, 0, threads - 1))
             chunks = minimum(tasks, threads * _CHUNKS_PER_THREAD)
             pool[Pool.FUNCTION], pool[Pool.FRAME] = function.address, frame.address
             pool[Pool.TASKS], pool[Pool.CHUNKS], pool[Pool.FINISHED] = tasks, chunks, 0
@@ -236,7 +224,7 @@ def _define_parallel(module: Module, target: Target, exported: bool) -> None:
                 executor, context = Pointer.at(pool[Pool.EXECUTOR]), Pointer.at(pool[Pool.EXECUTOR_CONTEXT])
                 call(executor, context, Module.address_of("argand_guest"), pool, threads)
             with when((pool + Pool.SLEEPERS).load_atomically() > 0):
-                _wake_workers(pool)
+                _wake_workers(system, pool)
             call("argand_claim", pool, 0)
             waited = Variable(0)
             with repeat() as stop_if:
@@ -244,19 +232,19 @@ def _define_parallel(module: Module, target: Target, exported: bool) -> None:
                 _pause(target)
                 waited.value += 1
                 with when(waited.value > _SPINS):
-                    call("sched_yield", returns=INT32)
+                    system.give_way()
             (pool + Pool.BUSY).store_atomically(0)
         with otherwise():
             call(function, frame, 0, tasks, 0)
 
 
-def _define_stop(module: Module, exported: bool) -> None:
+def _define_stop(module: Module, system: Threaded, exported: bool) -> None:
     # Ends the workers of an idle pool, whose memory may then be freed.
     with (
         module.function("argand_stop_pool", [WORDS], None, exported) as (pool,),
         when(pool[Pool.WORKERS] > 0),
     ):
         (pool + Pool.CLOSING).store_atomically(1)
-        _wake_workers(pool)
+        _wake_workers(system, pool)
         with loop(pool[Pool.WORKERS]) as worker:
-            _posix("join", pool[worker + Pool.HANDLES], Pointer("null"))
+            system.join(pool[worker + Pool.HANDLES])

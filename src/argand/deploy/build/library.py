@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import os
-import shutil
-import subprocess
-import tempfile
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from argand.deploy.build import objects, plugin, recording
+from argand.deploy.build import folders, objects, plugin, recording
 from argand.deploy.build.interface import Api, check_types, describe, state_pairs
 from argand.deploy.build.names import library_name
+from argand.deploy.build.processors import kinds_for
 from argand.deploy.build.signals import describe_signals, timing_for_processor, usual_examples
-from argand.deploy.build.sources import TEMPLATES, Sources
+from argand.deploy.build.sources import Sources
 from argand.deploy.build.tolerances import tolerances
-from argand.deploy.build.toolchain import Toolchain, find_toolchain
+from argand.deploy.build.toolchain import CUSTOMS, find_toolchain
 from argand.engine.ahead import WholePlan, compile_ahead, untried_sizes
-from argand.llvm.targets import named_target
 from argand.model import Graph, Source, bind
 from argand.model.donation import donatable
 from argand.ops import Domain
@@ -36,15 +32,9 @@ from argand.session.shell import loading
 from argand.session.shell.options import SessionOptions
 from argand.types import dtypes
 from argand.types.arrays import as_pairs
-from argand.types.errors import Fail, InvalidArgument
+from argand.types.errors import InvalidArgument
 from argand.types.specs import shape_of
 from argand.types.text import one_line
-
-_MARK = b"# Written by argand build"
-"""How the CMakeLists.txt of a folder that may be built over begins."""
-
-_CANNOT_RUN_HERE = 77
-"""The example's exit status on a processor that lacks the library's instructions."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +54,12 @@ class Report:
     verified: bool
     ort: plugin.Plugin | None = None
     """The files for ONNX Runtime, if they were asked for."""
+    target: str = "linux"
 
     def __str__(self) -> str:
-        lines = [f"Built lib{self.name}.a and lib{self.name}.so for {self.cpu} in {self.folder}"]
+        usual = "{}.mjs" if self.target == "wasm" else "lib{}.a"
+        files = f"{usual} and {CUSTOMS[self.target].shared}".replace("{}", self.name)
+        lines = [f"Built {files} for {self.cpu} in {self.folder}"]
         lines += [f"  input   {name!r} {kind}" for name, kind in self.inputs.items()]
         lines += [f"  output  {name!r} {kind}" for name, kind in self.outputs.items()]
         lines += [f"  state   {name!r} <- {output!r}" for name, output in self.state.items()]
@@ -85,7 +78,8 @@ def build(
     folder: str | os.PathLike[str],
     *,
     name: str | None = None,
-    cpu: str = "native",
+    target: str | None = None,
+    cpu: str | None = None,
     examples: Mapping[str, Any] | Iterable[Mapping[str, Any]] = (),
     sizes: Mapping[str, int] | None = None,
     state: Mapping[str, str] | None = None,
@@ -99,19 +93,22 @@ def build(
 
     Args:
         name: What the library and its functions are called. By default, after the model's file.
-        cpu: `native`, `avx512`, `avx2`, `sse4` or `aarch64`.
+        target: `linux`, `windows` or `macos`. By default, this system.
+        cpu: `native`, `avx512`, `avx2`, `sse4`, `aarch64` or `dotprod`; or several, with commas between, of
+            which the library takes the best when it runs. By default `native`, if the system is this one.
         examples: One or several calls to tune for and to record. Each gives an input its value or its shape
             (a tuple), or a named dimension its size. Whatever is left out is made up.
         sizes: Named dimensions to fix, so that the library takes no other size for them.
         state: For each input of state, the output that feeds it. By default, as `session.stream()` finds.
         ops: Domains of custom operators, which need native forms.
-        compiler: The command of a C compiler for the target.
+        compiler: The command of a C compiler for the target, or `zig` for that of the `build` extra.
         verify: Whether to run the library on the examples, where this machine can.
         tolerance: How far it may then be from the NumPy kernels, as a share of an output's largest value.
         ort: Whether to add a plug-in for stock ONNX Runtime, and an ONNX file that runs with or without it.
     """
-    target = named_target(cpu)
-    toolchain = find_toolchain(target, compiler)
+    kinds = kinds_for(target, cpu)
+    targets = [kind.target for kind in kinds]
+    toolchain = find_toolchain(targets[0], compiler)
     name = library_name(name, Path(model).stem if isinstance(model, str | os.PathLike) else "model")
     if tolerance is not None and not 0 <= tolerance < float("inf"):
         raise InvalidArgument(f"the tolerance is a share of the largest value, such as 1e-3; not {tolerance}")
@@ -121,7 +118,7 @@ def build(
             "an example is a dict of inputs' values or shapes, such as {'audio': (1, 16000)}"
         )
 
-    with _staged(Path(folder)) as (draft, scratch):
+    with folders.staged(Path(folder)) as (draft, scratch):
         router = _open(model, sizes or {}, ops := Catalogue(ops).given)
         graph, signature = router.graph, router.signature
         check_types(graph)
@@ -134,7 +131,7 @@ def build(
         calls += recording.record_steps(router, api, calls[0]) if pairs and not timing else []
         fed = [[as_pairs(call.feeds[port.name]) for port in api.inputs] for call in calls]
         rename, real = partial(objects.symbol, name), _real(graph, api, pairs)
-        compiled = compile_ahead(real, api.interface, fed, len(given), target, rename)
+        compiled = compile_ahead(real, api.interface, fed, len(given), targets[0], rename)
         plans = compiled.plans
         _warn_of_narrow_sizes(api, plans)
         for untried in untried_sizes(plans, [api.sizes_in(call.feeds) for call in calls]):
@@ -142,26 +139,28 @@ def build(
         if any(plan.is_random for plan in plans):
             calls = [recording.marked_if_random(router, call) for call in calls]
 
-        objects.write_runtime(name, target, scratch)
+        compiled = objects.with_others(compiled, targets[1:], name)
+        objects.write_runtime(name, targets[-1], scratch)
         with (scratch / "weights.bin").open("wb") as file:
             weights = objects.Weights(file)
             constants = objects.write_plans(compiled, scratch, weights)
             initial = [None if pair.initial is None else weights.offset(pair.initial) for pair in api.state]
         by_name = tolerances(graph, calls) if tolerance is None else dict.fromkeys(graph.outputs, tolerance)
         allowed = [float(by_name[port.name]) for port in api.outputs]
-        cpu, flushes = target.cpu if cpu == "native" else cpu, not _has_denormal_constant(real)
-        sources = Sources(name, cpu, target, api, plans, constants, initial, allowed, signals, flushes)
-        _write_folder(sources, toolchain, draft, scratch)
+        flushes = not _has_denormal_constant(real)
+        sources = Sources(name, kinds, api, compiled.plans, constants, initial, allowed, signals, flushes)
+        folders.write_folder(sources, toolchain, draft, scratch)
         (draft / "example" / "recording.bin").write_bytes(recording.dump(calls, api, graph.outputs))
-        verified = verify and not toolchain.is_cross and _verified(name, toolchain, draft, scratch)
+        verified = verify and folders.verified(sources, toolchain, draft, scratch)
         body = plugin.standard_body(model, ops, calls[0].feeds, allowed, verify, scratch) if ort else None
         for_ort = body and plugin.write(body, sources, toolchain, draft, scratch, Path(folder))
 
     inputs, outputs = (
         {port.name: sources.summary(port) for port in side} for side in (api.inputs, api.outputs)
     )
+    served = sources.served()
     return Report(
-        Path(folder), name, sources.cpu, inputs, outputs, pairs, sources.served(), verified, for_ort
+        Path(folder), name, sources.cpu, inputs, outputs, pairs, served, verified, for_ort, sources.system
     )
 
 
@@ -201,78 +200,3 @@ def _warn_of_narrow_sizes(api: Api, plans: Sequence[WholePlan]) -> None:
                 "Give an example of each size that you need",
                 stacklevel=3,
             )
-
-
-def _write_folder(sources: Sources, toolchain: Toolchain, folder: Path, scratch: Path) -> None:
-    name, headers = sources.name, folder / "include" / "argand"
-    package, pkgconfig = folder / "lib" / "cmake" / name, folder / "lib" / "pkgconfig"
-    for path in (headers, package, pkgconfig, folder / "example"):
-        path.mkdir(parents=True)
-    for path in (headers / "argand.h", headers / "argand.hpp", folder / "example" / "recording.h"):
-        shutil.copyfile(TEMPLATES / path.name, path)
-    for private in ("tables.h", "held.h", "sessions.h", "runs.h", "streams.h", "signals.h"):
-        shutil.copyfile(TEMPLATES / private, scratch / private)
-    for template, path in {
-        "model.h.in": headers / f"{name}.h",
-        "model.hpp.in": headers / f"{name}.hpp",
-        "example.c.in": folder / "example" / "example.c",
-        "example.cpp.in": folder / "example" / "example.cpp",
-        "CMakeLists.txt.in": folder / "CMakeLists.txt",
-        "config.cmake.in": package / f"{name}-config.cmake",
-        "model.pc.in": pkgconfig / f"{name}.pc",
-        "library.c.in": scratch / "library.c",
-    }.items():
-        sources.write(template, path)
-    toolchain.libraries(name, scratch / "library.c", sorted(scratch.glob("*.o")), folder / "lib")
-
-
-def _verified(name: str, toolchain: Toolchain, folder: Path, scratch: Path) -> bool:
-    program = scratch / "example"
-    toolchain.program(
-        folder / "example" / "example.c", folder / "include", folder / "lib" / f"lib{name}.a", program
-    )
-    done = subprocess.run([program], capture_output=True, text=True, errors="replace")
-    if done.returncode not in (0, _CANNOT_RUN_HERE):
-        raise Fail(
-            f"the library does not agree with the model, so nothing was written (status {done.returncode}):\n"
-            f"{done.stdout}{done.stderr}"
-            "If the model magnifies rounding errors, allow for that with --tolerance"
-        )
-    return done.returncode == 0
-
-
-@contextmanager
-def _staged(folder: Path) -> Iterator[tuple[Path, Path]]:
-    """A draft of the folder, and one for scratch. The draft moves into place if the block raises nothing."""
-    folder = folder.absolute()
-    try:
-        nearest = next(filter(Path.exists, [folder, *folder.parents]))
-        with tempfile.TemporaryDirectory(prefix=".argand-", dir=nearest) as temporary:
-            draft, scratch = Path(temporary, "draft"), Path(temporary, "scratch")
-            scratch.mkdir()
-            yield draft, scratch
-            if folder.exists():
-                _move_into(draft, folder)
-            else:
-                folder.parent.mkdir(parents=True, exist_ok=True)
-                draft.rename(folder)
-    except OSError as error:
-        if error.errno is None:  # One of Argand's own, such as a missing model.
-            raise
-        raise Fail(f"cannot build in {str(folder)!r}: {error.strerror}") from error
-
-
-def _move_into(draft: Path, folder: Path) -> None:
-    """Over the files of an earlier build, and beside any others."""
-    files = {path: folder / path.relative_to(draft) for path in sorted(draft.rglob("*")) if path.is_file()}
-    lists = folder / "CMakeLists.txt"
-    is_ours = lists.is_file() and lists.read_bytes().startswith(_MARK)
-    for path in files.values():
-        blocked = any(parent.exists() and not parent.is_dir() for parent in path.parents)
-        if blocked or path.is_dir() or (path.exists() and not is_ours):
-            raise InvalidArgument(
-                f"a file that no build wrote is in the way of {str(path)!r}. Choose another folder"
-            )
-    for source, path in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        os.replace(source, path)

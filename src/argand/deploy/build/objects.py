@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from argand.cpu.runtime.native import define_runtime
+from argand.engine.ahead import WholePlan
 from argand.engine.compiled import Compiled
+from argand.engine.cpu import object_code
 from argand.llvm import jit
 from argand.llvm.language import Module
 from argand.program.allocation import ALIGNMENT
@@ -38,6 +43,16 @@ class Weights:
 def symbol(name: str, place: int, function: str) -> str:
     """What a library calls a function of one of its plans."""
     return f"{name}_{function}{place if function in _ENTRY_POINTS else ''}"
+
+
+def with_others(compiled: Compiled[WholePlan], targets: Sequence[Target], name: str) -> Compiled[WholePlan]:
+    """The plans, and after them the same again for each further target."""
+    plans = list(compiled.plans)
+    for target in targets:
+        for plan in compiled.plans:
+            artifact = object_code(plan.program, target, partial(symbol, name, len(plans)))
+            plans.append(replace(plan, artifact=artifact))
+    return replace(compiled, plans=plans)
 
 
 def write_runtime(name: str, target: Target, folder: Path) -> None:

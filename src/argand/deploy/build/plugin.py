@@ -88,8 +88,7 @@ def write(
         has_standard_body=body.is_standard,
         slot=SLOTS.index,
     )
-    toolchain.plugin(name, scratch / "plugin.c", draft / "lib")
-    (library,) = (draft / "lib").glob(f"*{name}_ort.*")
+    library = toolchain.plugin(name, scratch / "plugin.c", draft / "lib")
     return Plugin(folder / library.relative_to(draft), folder / file, body.is_standard)
 
 

@@ -10,16 +10,19 @@ from pathlib import Path
 import jinja2
 
 from argand.cpu.artifact import Manifest
+from argand.cpu.runtime.systems import system_for
 from argand.cpu.runtime.workspace import MOST_THREADS, Pool, Status, Word
 from argand.deploy.build.interface import Api, Carried, LibraryPort
 from argand.deploy.build.names import literal
+from argand.deploy.build.processors import FEATURE_WORDS, Kind
 from argand.deploy.build.signals import Signal, Signals
+from argand.deploy.build.toolchain import CUSTOMS
 from argand.engine import checks
 from argand.engine.ahead import WholePlan
+from argand.llvm.targets import system_of
 from argand.model.timing import LENGTH, TOTAL
 from argand.program.allocation import ALIGNMENT
-from argand.program.target import Target
-from argand.types import dims, dtypes, limits
+from argand.types import dims, dtypes
 from argand.types.dims import Condition, Symbolic
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -28,12 +31,6 @@ _ELEMENTS = {
     **{"bool": "bool", "float16": "Float16", "bfloat16": "BFloat16", "float32": "float", "float64": "double"},
     **{"complex64": "std::complex<float>", "complex128": "std::complex<double>"},
 }
-
-_TESTED_FEATURES = (
-    *("sse4.2", "avx", "avx2", "fma", "bmi2", "gfni"),
-    *("avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512vbmi", "avx512vbmi2", "avx512vnni"),
-)
-"""Those of x86 that compilers can ask the processor about."""
 
 _LONGEST_FORMULA = 48
 _LONGEST_MESSAGE = 400
@@ -44,10 +41,10 @@ class Sources:
     """All that the templates are given, as `library`."""
 
     name: str
-    cpu: str
-    target: Target
+    kinds: Sequence[Kind]
     api: Api
     plans: Sequence[WholePlan]
+    """Those of each kind of processor in turn."""
     constants: Sequence[Sequence[int]]
     """For each plan, where each of its constants is among the weights."""
     initial: Sequence[int | None]
@@ -59,12 +56,20 @@ class Sources:
 
     def write(self, template: str, path: Path, **values: object) -> None:
         values |= {"library": self, "name": self.name, "NAME": self.name.upper(), **vars(self.api)}
-        values["signals"] = self.signals
-        path.write_text(_environment().get_template(template).render(values), "ascii")
+        values |= {"signals": self.signals, "system": self.system, "customs": CUSTOMS[self.system]}
+        path.write_text(_environment().get_template(template).render(values), "ascii", newline="\n")
 
     @property
-    def features(self) -> list[str]:
-        return list(filter(self.target.has, _TESTED_FEATURES))
+    def cpu(self) -> str:
+        return ",".join(kind.name for kind in self.kinds)
+
+    @property
+    def system(self) -> str:
+        return system_of(self.kinds[0].target)
+
+    @property
+    def most_bytes(self) -> int:
+        return system_for(self.kinds[0].target).most_bytes
 
     def view(self, port: LibraryPort) -> str:
         """Its type in C++."""
@@ -199,8 +204,8 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {"LENGTH": LENGTH, "TOTAL": TOTAL}
     environment.globals["CONSTANTS"] = {
         "ALIGNMENT": ALIGNMENT,
+        "FEATURE_WORDS": FEATURE_WORDS,
         "LARGEST_SIZE": dims.LARGEST,
-        "MOST_BYTES": limits.TENSOR_BYTES,
         "MOST_THREADS": MOST_THREADS,
         "POOL_WORDS": int(Pool.SIZE),
         "POOL_EXECUTOR": int(Pool.EXECUTOR),

@@ -12,12 +12,12 @@ from argand.llvm.language.values import Var, type_of
 from argand.llvm.language.writer import Writer, current
 from argand.types.dtypes import DType
 
-# Intel's tunings would otherwise split 512-bit vectors in two.
-_ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
+FOR_THE_TARGET = "#0"
+"""The attributes that a CPU's module is given when it is compiled."""
 
 
 class Module:
-    def __init__(self, attributes: str = _ATTRIBUTES) -> None:
+    def __init__(self, attributes: str = FOR_THE_TARGET) -> None:
         """Every function has these attributes. By default they suit a CPU."""
         self._attributes = attributes
         self._definitions: dict[str, str] = {}

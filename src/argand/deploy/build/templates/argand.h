@@ -8,7 +8,14 @@
 
 #define ARGAND_INTERFACE_VERSION 1
 #define ARGAND_MAX_RANK 8
+
+#if !defined(_WIN32)
 #define ARGAND_API __attribute__((visibility("default")))
+#elif defined(ARGAND_EXPORTING)
+#define ARGAND_API __declspec(dllexport)
+#else
+#define ARGAND_API
+#endif
 
 typedef enum argand_status {
     ARGAND_OK = 0,

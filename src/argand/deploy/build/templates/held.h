@@ -1,9 +1,5 @@
 // The memory of a model's state, which plans may update in place.
 
-#include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
-
 struct buffer {
     void *data;
     size_t capacity;
@@ -13,10 +9,10 @@ struct buffer {
 static bool reserve(struct buffer *buffer, size_t bytes, size_t kept) {
     if (buffer->data && bytes <= buffer->capacity) return true;
     size_t capacity = (bytes + bytes / 8 + ALIGNMENT) & -(size_t)ALIGNMENT;
-    void *data = bytes <= MOST_BYTES ? aligned_alloc(ALIGNMENT, capacity) : NULL;
+    void *data = bytes <= MOST_BYTES ? allocate_aligned(capacity) : NULL;
     if (!data) return false;
     if (kept) memcpy(data, buffer->data, kept);
-    free(buffer->data);
+    free_aligned(buffer->data);
     *buffer = (struct buffer){data, capacity};
     return true;
 }
@@ -29,7 +25,7 @@ static bool lies_in(const struct buffer *buffer, const void *data) {
 static size_t bytes_of(const argand_port *port, const int64_t *shape) {
     size_t bytes = port->element_bytes;
     for (int axis = 0; axis < port->rank; axis++) {
-        if (__builtin_mul_overflow(bytes, (size_t)shape[axis], &bytes)) bytes = SIZE_MAX;
+        if (__builtin_mul_overflow(bytes, shape[axis], &bytes)) bytes = SIZE_MAX;
     }
     return bytes;
 }
@@ -92,8 +88,8 @@ static struct held *retain(struct held *held) {
 
 static void release(struct held **held) {
     if (*held && --(*held)->users == 0) {
-        free((*held)->plain.data);
-        free((*held)->ring.data);
+        free_aligned((*held)->plain.data);
+        free_aligned((*held)->ring.data);
         free(*held);
     }
     *held = NULL;
@@ -178,7 +174,7 @@ static size_t half_of(const struct buffer *ring) { return ring->capacity / 2 & -
 static void *in_ring(struct held *held, int axis, int64_t length, bool touch) {
     struct rows rows = rows_along(axis, held->port, held->value.shape);
     size_t bytes;
-    if (__builtin_mul_overflow(rows.count * rows.bytes, (size_t)length, &bytes) || bytes > MOST_BYTES) return NULL;
+    if (__builtin_mul_overflow(rows.count * rows.bytes, length, &bytes) || bytes > MOST_BYTES) return NULL;
     if (held->axis != axis || bytes > half_of(&held->ring)) {
         size_t capacity = held->ring.capacity;
         if (!make_plain(held) || !reserve(&held->ring, 2 * (bytes + ALIGNMENT), 0)) return NULL;

@@ -36,7 +36,10 @@ static inline const int64_t *recording_take(recording *from, size_t count) {
 
 // The file that the first argument names, or else the one beside the source file `example`.
 static inline recording recording_open(int argc, char **argv, const char *example) {
-    const char *slash = strrchr(example, '/');
+    const char *slash = NULL;
+    for (const char *letter = example; *letter; letter++) {
+        if (*letter == '/' || *letter == '\\') slash = letter;
+    }
     char beside[4096];
     snprintf(beside, sizeof beside, "%.*srecording.bin", slash ? (int)(slash + 1 - example) : 0, example);
     const char *path = argc > 1 ? argv[1] : beside;

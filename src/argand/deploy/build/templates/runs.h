@@ -1,6 +1,9 @@
 // The caller of the generated code, on top of sessions.h.
 
+static bool runs_here(const struct plan *plan) { return KINDS == 1 || (plan - plans) / (PLANS / KINDS) == this_kind(); }
+
 static bool fits(const struct plan *plan, const struct sizes *sizes) {
+    if (!runs_here(plan)) return false;
     for (int symbol = 0; symbol < SIZES; symbol++) {
         int64_t size = sizes->open[symbol];
         if (plan->fixed[symbol] >= 0 ? size != plan->fixed[symbol] : size < 1 || size > LARGEST_SIZE) return false;
@@ -172,7 +175,7 @@ static int64_t attempt(struct SESSION *session, struct STATE *state, int number,
     for (int pair = 0; pair < CARRIED; pair++) {
         if (state->held[pair] && !hand_over(session, state, pair, workspace)) return STATUS_OUT_OF_MEMORY;
     }
-    if (RANDOM_PLANS > 0 && session->process && session->process != getpid()) make_up_seed(session);  // A fork.
+    if (RANDOM_PLANS > 0 && session->process && session->process != process_number()) make_up_seed(session);  // A fork.
     workspace[WORD_SEED] = session->seed;
     workspace[WORD_FLUSHES] = session->flushes_denormals;
     ENTER(workspace, plan->run);

@@ -1,11 +1,7 @@
 // Sessions, and the checking of inputs. It is the same for every model, and reads the tables of library.c.
 
 #include <inttypes.h>
-#include <sched.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <time.h>
-#include <unistd.h>
 
 static int64_t *new_words(size_t count) {
     struct buffer words = {0};
@@ -16,7 +12,7 @@ static int64_t *new_words(size_t count) {
 
 struct SESSION {
     int64_t threads, seed, *pool, *workspaces[PLANS];
-    pid_t process;                      // The one that made up the seed, or 0 if the user gave it.
+    int64_t process;                    // The one that made up the seed, or 0 if the user gave it.
     struct buffer outputs[OUTPUTS][2];  // The second serves when the first has come back as an input.
     bool flushes_denormals;
     int plan;                           // That of the last run.
@@ -38,31 +34,15 @@ __attribute__((format(printf, 2, 3))) static void explain(struct SESSION *sessio
 #define FAIL(status, ...) (explain(session, __VA_ARGS__), status)
 #define NO_MEMORY FAIL(ARGAND_OUT_OF_MEMORY, "there is not enough memory for these inputs; try smaller ones")
 
-// By the process's affinity and its cgroup's quota.
-static int64_t available_cores(void) {
-    cpu_set_t allowed;
-    int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&allowed);
-    FILE *limits = fopen("/sys/fs/cgroup/cpu.max", "re");
-    int64_t quota, period;
-    if (limits && fscanf(limits, "%" SCNd64 " %" SCNd64, &quota, &period) == 2 && period > 0 && quota / period < cores) {
-        cores = (quota + period - 1) / period;
-    }
-    if (limits) fclose(limits);
-    return cores > 1 ? cores : 1;
-}
-
 static void make_up_seed(struct SESSION *session) {
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    session->process = getpid();
-    uint64_t place = (uint64_t)(uintptr_t)session << 16 ^ (uint64_t)session->process << 40;
-    session->seed = (int64_t)((uint64_t)now.tv_sec << 30 ^ (uint64_t)now.tv_nsec ^ place);
+    session->process = process_number();
+    session->seed = (int64_t)(ticks() ^ (uint64_t)(uintptr_t)session << 16 ^ (uint64_t)session->process << 40);
 }
 
 static argand_status create_session(struct SESSION **made, int threads) {
     if (made) *made = NULL;
     if (!made || threads < 0) return ARGAND_INVALID_ARGUMENT;
-    if (!processor_suffices()) return ARGAND_UNSUPPORTED_CPU;
+    if (this_kind() == KINDS) return ARGAND_UNSUPPORTED_CPU;
     struct SESSION *session = calloc(1, sizeof *session);
     if (!session || !(session->pool = new_words(POOL_WORDS))) return free(session), ARGAND_OUT_OF_MEMORY;
     session->threads = threads ? threads : available_cores();
@@ -76,21 +56,21 @@ static argand_status create_session(struct SESSION **made, int threads) {
 static void destroy_session(struct SESSION *session) {
     if (!session) return;
     STOP_POOL(session->pool);
-    free(session->pool);
+    free_aligned(session->pool);
     for (int number = 0; number < PLANS; number++) {
         int64_t *workspace = session->workspaces[number];
         if (!workspace) continue;
         RELEASE(workspace + WORD_SCRATCH, 1);
         RELEASE(workspace + plans[number].slots, (plans[number].times - plans[number].slots) / 2);
-        free(workspace);
+        free_aligned(workspace);
     }
     for (int place = 0; place < OUTPUTS; place++) {
-        free(session->outputs[place][0].data);
-        free(session->outputs[place][1].data);
+        free_aligned(session->outputs[place][0].data);
+        free_aligned(session->outputs[place][1].data);
     }
     for (int pair = 0; pair < CARRIED; pair++) {
-        free(session->journals[pair].places.data);
-        free(session->journals[pair].before.data);
+        free_aligned(session->journals[pair].places.data);
+        free_aligned(session->journals[pair].before.data);
         release(&session->spare.held[pair]);
         release(&session->lent[pair]);
         release(&session->read[pair][0]);

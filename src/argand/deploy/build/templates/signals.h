@@ -358,8 +358,8 @@ static void destroy_processor(struct PROCESSOR *processor) {
     destroy_state(processor->state);
     for (int pair = 0; pair < CARRIED; pair++) release(&processor->warm.held[pair]);
     for (int input = 0; input < INPUTS; input++) release(&processor->fixed[input]);
-    for (int at = 0; at < SIGNALS_IN; at++) free(processor->before[at].memory.data), free(processor->staged[at].data);
-    for (int at = 0; at < SIGNALS_OUT; at++) free(processor->after[at].memory.data);
+    for (int at = 0; at < SIGNALS_IN; at++) free_aligned(processor->before[at].memory.data), free_aligned(processor->staged[at].data);
+    for (int at = 0; at < SIGNALS_OUT; at++) free_aligned(processor->after[at].memory.data);
     free(processor);
 }
 

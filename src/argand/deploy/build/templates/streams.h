@@ -175,6 +175,7 @@ static argand_status prepare(struct SESSION *session, struct STATE *state, const
     }
     // From each plan's own sizes, each size that the state leaves free goes down in turn. The data is cut short.
     for (int number = 0; number < PLANS; number++) {
+        if (!runs_here(&plans[number])) continue;
         struct sizes start = largest;
         for (int symbol = 0; symbol < SIZES; symbol++) {
             int64_t fixed = plans[number].fixed[symbol];

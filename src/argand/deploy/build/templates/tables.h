@@ -12,6 +12,18 @@ struct donation {
     int size;  // The word that has the length that a ring must reach, or the size of a journal's places.
 };
 
+// Generated code has 64 bits for an address, on any system.
+union address {
+    const void *pointer;
+    int64_t word;
+};
+
+// A kind of processor. Each has as many plans, which follow those of the kind before.
+struct kind {
+    const char *name;
+    uint32_t features[FEATURE_WORDS];
+};
+
 struct plan {
     void (*measure)(int64_t *workspace);
     void (*run)(int64_t *workspace);
@@ -20,7 +32,7 @@ struct plan {
     int given[SIZES + 1];                    // Which open size each of its first symbols is, up to a -1.
     enum { EXTERNAL, INTERNAL, DONATED } homes[OUTPUTS];  // An external output's size is known before the run.
     struct donation donations[CARRIED + 1];
-    const void *const *constants;
+    const union address *constants;
     const char *const *failures;  // What to say when each of its checks fails.
 };
 
