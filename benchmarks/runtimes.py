@@ -18,19 +18,25 @@ def installed(runtime: str) -> bool:
     return importlib.util.find_spec(MODULES[runtime]) is not None
 
 
-def open_session(runtime: str, source: Source, threads: int) -> Any:
-    """An `InferenceSession` of Argand or of ORT, with default options but for the number of threads."""
+def open_session(runtime: str, source: Source, threads: int, *usual: Feeds) -> Any:
+    """An `InferenceSession` of Argand or of ORT, with default options but for the number of threads.
+
+    Argand is prepared for the `usual` feeds, so it has at once the code that it would settle on.
+    """
     module = importlib.import_module(MODULES[runtime])
     options = module.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    return module.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    session = module.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    if usual and runtime == "Argand":
+        session.prepare(*usual)
+    return session
 
 
-def open_model(runtime: str, source: Source, threads: int) -> Run:
+def open_model(runtime: str, source: Source, threads: int, *usual: Feeds) -> Run:
     if runtime == "OpenVINO":
         return _open_in_openvino(source, threads)
-    session = open_session(runtime, source, threads)
+    session = open_session(runtime, source, threads, *usual)
     return lambda feeds: session.run(None, feeds)
 
 

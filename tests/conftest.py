@@ -29,6 +29,14 @@ def private_code_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def no_plans_from_the_background():
+    """A worker would take time from other tests, and change at any moment which plan they see."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ARGAND_BACKGROUND", "0")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def ctrl_c_is_heard():
     """A run that a script starts in the background inherits an ignored SIGINT, which some tests send."""
     signal.signal(signal.SIGINT, signal.default_int_handler)

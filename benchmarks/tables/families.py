@@ -23,8 +23,8 @@ def measure(report: Report) -> None:
 
 
 def _compare(report: Report, model: Model) -> None:
-    runs = {runtime: open_model(runtime, model.path(), report.threads[0]) for runtime in ("Argand", "ORT")}
-    usual, other = model.feeds(), model.feeds(model.length * 3 // 4)
+    usual, other, threads = model.feeds(), model.feeds(model.length * 3 // 4), report.threads[0]
+    runs = {runtime: open_model(runtime, model.path(), threads, usual) for runtime in ("Argand", "ORT")}
     verdict = judge(model, [(feeds, runs["Argand"](feeds), runs["ORT"](feeds)) for feeds in (usual, other)])
     times = race({runtime: partial(run, usual) for runtime, run in runs.items()}, report.seconds)
     report.row(

@@ -1,11 +1,11 @@
-"""How time and memory grow with ten times the length, and with ten times the nodes."""
+"""How time and memory grow with ten times the length or the nodes, and how soon a large graph is ready."""
 
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from onnx import helper
+from onnx import helper, parser
 
 from argand.cli.measure import duration, race
 from benchmarks.fresh import start
@@ -37,6 +37,26 @@ def measure(report: Report) -> None:
             counts = (100, 1000) if report.quick else (500, 5000)
             cases = [_residual_blocks(nodes, Path(folder)) for nodes in counts]
             _compare(report, f"residual blocks, {counts[0]:,} to {counts[1]:,} nodes", cases)
+        _large_graphs(report)
+
+
+def _large_graphs(report: Report) -> None:
+    report.table(
+        "Large graphs",
+        "From starting Python to the first result, with an empty cache.",
+        ["Case", "Argand", "ORT", "Argand / ORT"],
+    )
+    nodes = 1000 if report.quick else 10_000
+    cases = {
+        f"unrolled recurrence, {nodes:,} nodes": partial(_unrolled_recurrence, nodes),
+        f"residual blocks, {nodes:,} nodes": partial(_residual_blocks, nodes),
+        "Concat of 100 open lengths": partial(_concatenation, 100),
+    }
+    for name, written in cases.items():
+        with report.case(name), tempfile.TemporaryDirectory() as folder:
+            case = *written(Path(folder)), report.threads[0], folder
+            ours, theirs = (start(runtime, *case).seconds for runtime in ("Argand", "ORT"))
+            report.row(name, duration(ours), duration(theirs), ratio(ours / theirs))
 
 
 def _compare(report: Report, name: str, cases: list[tuple[Path, Feeds]]) -> None:
@@ -46,7 +66,10 @@ def _compare(report: Report, name: str, cases: list[tuple[Path, Feeds]]) -> None
         for path, feeds in cases:
             with tempfile.TemporaryDirectory() as cache:
                 starts.append(start(runtime, path, feeds, threads, cache))
-        opened = {path: open_model(runtime, path, threads) for path in dict(cases)}
+        opened = {
+            path: open_model(runtime, path, threads, *(feeds for own, feeds in cases if own == path))
+            for path in dict(cases)
+        }
         calls = {size: partial(opened[path], feeds) for size, (path, feeds) in zip(("small", "large"), cases)}
         times = race(calls, report.seconds)
         report.row(
@@ -78,3 +101,34 @@ def _residual_blocks(count: int, folder: Path) -> tuple[Path, Feeds]:
     path = folder / f"blocks{count}.onnx"
     path.write_bytes(model_of(nodes, x, constants))
     return path, {"x": x}
+
+
+def _unrolled_recurrence(count: int, folder: Path) -> tuple[Path, Feeds]:
+    """h = tanh(x[t] W + h U), written out for each step, as tracing a Python loop leaves it."""
+    rng, steps = np.random.default_rng(0), count // _NODES_IN_A_BLOCK
+    x = rng.standard_normal((steps, 1, _WIDTH), np.float32)
+    constants = {name: rng.standard_normal((_WIDTH, _WIDTH), np.float32) / 8 for name in "wu"}
+    constants |= {"h0": np.zeros((1, _WIDTH), np.float32)} | {f"t{at}": np.int64(at) for at in range(steps)}
+    nodes = []
+    for at in range(steps):
+        nodes += [
+            helper.make_node("Gather", ["x", f"t{at}"], [f"x{at}"]),
+            helper.make_node("MatMul", [f"x{at}", "w"], [f"fresh{at}"]),
+            helper.make_node("MatMul", [f"h{at}", "u"], [f"carried{at}"]),
+            helper.make_node("Add", [f"fresh{at}", f"carried{at}"], [f"sum{at}"]),
+            helper.make_node("Tanh", [f"sum{at}"], [f"h{at + 1}"]),
+        ]
+    path = folder / f"recurrence{count}.onnx"
+    path.write_bytes(model_of(nodes, x, constants))
+    return path, {"x": x}
+
+
+def _concatenation(count: int, folder: Path) -> tuple[Path, Feeds]:
+    feeds = {f"x{at}": np.ones(at, np.float32) for at in range(count)}
+    inputs = ", ".join(f"float[{name}_length] {name}" for name in feeds)
+    text = f"joined ({inputs}) => (float[total] y) {{ y = Concat <axis = 0> ({', '.join(feeds)}) }}"
+    path = folder / f"concat{count}.onnx"
+    path.write_bytes(
+        parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}').SerializeToString()
+    )
+    return path, feeds

@@ -1,19 +1,31 @@
-"""Inputs whose lengths never repeat."""
+"""Inputs whose sizes keep changing: the speed of a plan that serves them all, and that no request waits."""
 
+import os
+import tempfile
 import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 
 from argand.cli.measure import duration, wait_until_idle
-from benchmarks.agreement import judge
-from benchmarks.models import Model
+from argand.types.compare import difference
+from benchmarks.agreement import CLOSE, judge
+from benchmarks.decoder import DECODER, generation
+from benchmarks.fresh import in_fresh_process
+from benchmarks.models import MODELS, Model
 from benchmarks.report import Report, ratio
-from benchmarks.runtimes import open_model
+from benchmarks.runtimes import Run, open_model
 
 _UNTIMED, _BURST = 3, 5
 
 
 def measure(report: Report) -> None:
+    _never_repeating(report)
+    _from_an_empty_cache(report)
+
+
+def _never_repeating(report: Report) -> None:
     count = 10 if report.quick else 40
     report.table(
         "Lengths that never repeat",
@@ -54,3 +66,58 @@ def _compare(report: Report, model: Model, count: int, threads: int) -> None:
         duration(theirs.max()),
         report.verdict(model.name, *verdict),
     )
+
+
+def _from_an_empty_cache(report: Report) -> None:
+    count, threads = 40 if report.quick else 200, report.threads[0]
+    report.table(
+        "Only the first request waits",
+        f"{count} requests to a new process with an empty cache. minilm gets batches of 1 to 32, of 2 to 32 "
+        "tokens. distilgpt2 generates with a key-value cache, from a new prompt every 40 tokens, and its "
+        "first prompt and first step are both counted as the start. A later request's limit is twice ORT's "
+        "time for it, plus 0.1 s.",
+        [
+            *("Model", "Start", "ORT's start", "The rest", "ORT's rest"),
+            *("Slowest", "ORT's slowest", "Most of a limit", "Difference"),
+        ],
+    )
+    cases = {"minilm": (MODELS["minilm"], _mixed_batches, 1), "distilgpt2": (DECODER, generation, 2)}
+    for name in report.chosen(cases):
+        model, client, first = cases[name]
+        with report.case(name):
+            path = model.path()
+            (ours, results), (theirs, expected) = (
+                in_fresh_process(_served, runtime, path, client, count, threads)
+                for runtime in ("Argand", "ORT")
+            )
+            share = (ours / (2 * theirs + 0.1))[first:].max()
+            report.row(
+                name,
+                *(duration(times[:first].sum()) for times in (ours, theirs)),
+                *(duration(times[first:].sum()) for times in (ours, theirs)),
+                *(duration(times[first:].max()) for times in (ours, theirs)),
+                f"{share:.0%}",
+                report.agreement(name, difference(results, expected), CLOSE),
+            )
+
+
+def _served(
+    runtime: str, path: Path, client: Callable[[Run], Iterator[np.ndarray]], count: int, threads: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The time of each request, and a part of each result. The first includes opening the model."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
+        os.environ["ARGAND_CACHE_DIR"] = cache
+        marks, results = [time.perf_counter()], []
+        for _, result in zip(range(count), client(open_model(runtime, path, threads))):
+            results.append(result.copy())
+            marks.append(time.perf_counter())
+    return np.diff(marks), results
+
+
+def _mixed_batches(run: Run) -> Iterator[np.ndarray]:
+    rng = np.random.default_rng(0)
+    shape = 1, 16
+    while True:
+        ids = rng.integers(1000, 30_000, shape)
+        yield run({"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids})[0][-1]
+        shape = rng.integers(1, 33), rng.integers(2, 33)

@@ -55,7 +55,7 @@ def _cases(name: str) -> tuple[Path, dict[str, Feeds]]:
 def _rows(
     report: Report, path: Path, folder: Path, cases: dict[str, Feeds], threads: int
 ) -> Iterator[tuple[object, ...]]:
-    session = open_session("Argand", path, threads)
+    session = open_session("Argand", path, threads, *cases.values())
     with Library(folder, threads) as library:
         for label, feeds in cases.items():
             gap = difference(list(map(as_pairs, library.run(feeds))), session.run(None, feeds))

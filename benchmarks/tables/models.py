@@ -25,7 +25,7 @@ def measure(report: Report) -> None:
 
 def _compare(report: Report, model: Model, threads: int) -> None:
     feeds = model.feeds()
-    runs = {runtime: open_model(runtime, model.path(), threads) for runtime in ("Argand", "ORT")}
+    runs = {runtime: open_model(runtime, model.path(), threads, feeds) for runtime in ("Argand", "ORT")}
     verdict = judge(model, [(feeds, runs["Argand"](feeds), runs["ORT"](feeds))])
     if openvino := _openvino(model, threads):
         runs["OpenVINO"] = openvino

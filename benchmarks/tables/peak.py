@@ -31,7 +31,9 @@ def measure(report: Report) -> None:
     for model in report.models(lambda model: model.name in _LARGE):
         with report.case(model.name):
             work, feeds = operations(model), model.feeds()
-            calls = {name: partial(open_model(name, model.path(), 1), feeds) for name in ("Argand", "ORT")}
+            calls = {
+                name: partial(open_model(name, model.path(), 1, feeds), feeds) for name in ("Argand", "ORT")
+            }
             times = race({"peak": loop, **calls}, report.seconds)
             peak, ours, theirs = loop_work / times["peak"], work / times["Argand"], work / times["ORT"]
             rates = f"{peak / 1e9:.0f}", f"{ours / 1e9:.0f}"

@@ -69,7 +69,9 @@ def _steps(step: Callable[[], list[Any]]) -> list[list[Any]]:
 
 
 def _argand_step(path: Path, feeds: Feeds) -> tuple[Callable[[], list[Any]], Mapping[str, str]]:
-    stream = open_session("Argand", path, 1).stream()
+    session = open_session("Argand", path, 1)
+    stream = session.stream()
+    session.prepare(feeds)
     return partial(stream.run, None, {each.name: feeds[each.name] for each in stream.inputs}), stream.pairs
 
 

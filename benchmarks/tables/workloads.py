@@ -1,7 +1,9 @@
 """Signal-processing modules: eager PyTorch, and Argand and ORT on the same exported file."""
 
+import os
 import statistics
 from functools import partial
+from unittest import mock
 
 import torch
 
@@ -10,7 +12,7 @@ from argand.types.compare import difference
 from benchmarks.eager import feeds_of, flat
 from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_model
-from benchmarks.workloads import WORKLOADS, exported, other_sized
+from benchmarks.workloads import WORKLOADS, exported
 
 _TOLERANCE = 3e-4
 
@@ -28,10 +30,11 @@ def measure(report: Report) -> None:
     _rows(report, threads, dynamic=False)
     report.table(
         "The same, with dynamic shapes",
-        "Argand has run two other sizes first, so these inputs get its plan for any size.",
+        "Argand is held to its first plan, which serves every size. A frequent shape gets the times above.",
         columns,
     )
-    _rows(report, threads, dynamic=True)
+    with mock.patch.dict(os.environ, ARGAND_BACKGROUND="0"):
+        _rows(report, threads, dynamic=True)
 
 
 def _rows(report: Report, threads: int, dynamic: bool) -> None:
@@ -47,8 +50,6 @@ def _rows(report: Report, threads: int, dynamic: bool) -> None:
 def _compare(report: Report, name: str, threads: int, dynamic: bool) -> list[float]:
     (module, arguments), path = WORKLOADS[name](), exported(name, dynamic)
     feeds, run = feeds_of(path, arguments), open_model("Argand", path, threads)
-    for batch in (2, 3) if dynamic else ():
-        run(feeds_of(path, other_sized(name, batch=batch)))
     calls = {
         "Argand": partial(run, feeds),
         "PyTorch": partial(module, *arguments),

@@ -1,10 +1,13 @@
 """Small models whose right answers NumPy gives in a line, and engines for them."""
 
+from functools import partial
+
 import numpy as np
 import onnx
 
 import argand
 from argand.engine import CpuBackend, Engine
+from argand.engine.subject import Subject
 from tests.fuzz.draft import bound
 
 WEIGHTS = np.random.default_rng(0).integers(-2, 3, (64, 64)).astype(np.float32)
@@ -17,11 +20,20 @@ def parsed(text, **weights):
 
 
 def engine_of(model, identity="", threads=1):
-    return Engine(bound(model), CpuBackend(threads), identity)
+    return Engine(Subject(bound(model), partial(bound, model)), CpuBackend(threads), identity)
 
 
 def session_of(model, threads=2):
     return argand.InferenceSession(model, argand.SessionOptions(intra_op_num_threads=threads))
+
+
+def engine_in(session):
+    return session.router.main.compute.__self__
+
+
+def shapes_of(session):
+    """The shape of the first input in each of its plans."""
+    return [plan.signature[0][1] for plan in engine_in(session).compiled.plans]
 
 
 def layers(weights=WEIGHTS):

@@ -33,14 +33,21 @@ def compilations(lengths=(3,), root=None, identity="layers"):
 
 
 def test_a_second_process_compiles_nothing(folder):
-    assert compilations([3, 4, 5]) == 3
+    assert compilations([3, 4, 5]) == 1
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         assert process.submit(compilations, [9, 4, 3, 20], folder.parent).result() == 0
 
 
 def test_earlier_processes_leave_room_for_new_plans(monkeypatch):
-    monkeypatch.setattr("argand.engine.engine.MOST_PLANS", 2)
-    assert [compilations([3, 4]), compilations([3, 5])] == [2, 1]
+    monkeypatch.setattr("argand.engine.engine.MOST_PLANS", 1)
+    for axis in (0, 1):  # A plan is tied to the axis.
+        running = engine_of(
+            parsed("g (float[3, 64] x, int64[1] a) => (y) { y = ReduceMax (x, a) }"), "largest"
+        )
+        np.testing.assert_array_equal(
+            running.run([rows(3), np.array([axis])])[0], rows(3).max(axis, keepdims=True)
+        )
+        assert (running.compilations, len(running.compiled.plans)) == (1, axis + 1)
 
 
 def test_each_identity_and_vector_width_has_its_own_plans(monkeypatch):
@@ -83,7 +90,7 @@ def test_a_read_only_cache_still_serves(monkeypatch):
     compilations()
     for name in ("os.utime", "os.mkdir", "os.open"):
         monkeypatch.setattr(name, refuse)
-    assert [compilations(), compilations([3, 4]), compilations([3, 4])] == [0, 1, 1]
+    assert [compilations(), compilations(identity="new"), compilations(identity="new")] == [0, 1, 1]
 
 
 @pytest.mark.parametrize("fault", ["a file", "open to others", "turned off"])

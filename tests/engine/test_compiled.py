@@ -1,11 +1,14 @@
 """One value holds a graph's plans, whether they are made as inputs arrive, read from disk, or made ahead."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 from argand.engine import ahead
 from argand.engine.checks import Verdict
 from argand.engine.compiled import Interface
+from argand.engine.engine import rehearse
 from argand.llvm.targets import host_target
 from argand.types.errors import Unsupported
 from argand.types.specs import TensorSpec
@@ -31,13 +34,14 @@ def made_ahead(model, example):
 
 def test_the_disk_cache_gives_back_what_a_session_made(tmp_path, monkeypatch):
     monkeypatch.setenv("ARGAND_CACHE_DIR", str(tmp_path))
-    for compilations in (3, 0):
+    for compilations in (2, 0):
         engine = engine_of(LOOKUP, "lookup")
+        rehearse(partial(engine.run, [np.arange(3)]))
         for length in range(2, 6):
             np.testing.assert_array_equal(engine.run([np.arange(length)])[0], TABLE[:length])
         assert engine.compilations == compilations
         assert engine.compiled.interface.inputs == {"x": TensorSpec(np.dtype(np.int64), ("n",))}
-        assert shapes(engine.compiled) == [(2,), (3,), ("n0",)]
+        assert shapes(engine.compiled) == [("n0",), (3,)]
         assert copies_of_the_table(engine.compiled) == 1
 
 

@@ -43,7 +43,7 @@ def test_no_node_runs_on_numpy(kind):
 
 def test_one_plan_serves_all_lengths_and_is_kept(tmp_path, monkeypatch):
     monkeypatch.setenv("ARGAND_CACHE_DIR", str(tmp_path))
-    for compilations in (3, 0):
+    for compilations in (2, 0):
         engine = engine_of(parsed("g (complex64[n] z) => (y) { y = Exp (z) }"), "exp")
         for z in map(noise, range(2, 8)):
             assert_close(engine.run([z]), [np.exp(z)])

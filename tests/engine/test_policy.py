@@ -1,6 +1,8 @@
 """When the engine compiles, and what it does when a plan does not serve."""
 
 import gc
+import io
+import re
 import weakref
 
 import numpy as np
@@ -9,30 +11,130 @@ import pytest
 import argand
 from argand.engine import CompilerWarning, engine
 from argand.interpret import NodeRunner
-from tests.engine.models import engine_of, layers, parsed, rows, through_layers
+from tests.engine.models import (
+    engine_in,
+    engine_of,
+    layers,
+    parsed,
+    rows,
+    session_of,
+    shapes_of,
+    through_layers,
+)
 from tests.support import interpreted
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def test_a_hundred_lengths_compile_nothing_after_the_first_few():
-    running, counts = engine_of(layers()), []
-    for length in [*range(2, 102), 2, 3]:
-        np.testing.assert_array_equal(running.run([rows(length)])[0], through_layers(rows(length)))
-        counts.append(running.compilations)
-    assert counts == [1, 2, *[3] * 100]
-    for length in (0, 1, 0, 1):
-        np.testing.assert_array_equal(running.run([rows(length)])[0], through_layers(rows(length)))
-    assert running.compilations == 5
-    assert "NumPy" not in running.explain()
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ARGAND_CACHE_DIR", str(tmp_path))
 
 
-def test_sizes_that_were_equal_may_part():
-    running = engine_of(parsed("g (float[A] a, float[B] b) => (y) { y = Concat <axis = 0> (a, b) }"))
-    for sizes in [(2, 2), (3, 3), (4, 4), (5, 6), (7, 7), (9, 8)]:
+@pytest.mark.parametrize("first", [0, 1, 40])
+def test_the_first_plan_serves_every_length(first, empty_cache):
+    session = session_of(layers())
+    for length in [first, *range(100)]:
+        np.testing.assert_array_equal(session(rows(length)), through_layers(rows(length)))
+    assert engine_in(session).compilations == 1
+    assert "NumPy" not in session.explain()
+
+
+def test_short_ragged_inputs_take_one_plan(empty_cache):
+    inputs = ", ".join(f"float[n{at}] x{at}" for at in range(6))
+    sums = " ".join(f"s{at} = ReduceSum (x{at})" for at in range(6))
+    session = session_of(parsed(f"g ({inputs}) => (y) {{ {sums}  y = Sum (s0, s1, s2, s3, s4, s5) }}"))
+    for lengths in np.random.default_rng(0).integers(0, 4, (100, 6)):
+        assert session(*(np.ones(length, np.float32) for length in lengths)) == lengths.sum()
+    assert engine_in(session).compilations == 1
+
+
+@pytest.mark.parametrize(("names", "compilations"), [("AB", 1), ("??", 1), ("NN", 2)])
+def test_sizes_that_were_equal_may_part(names, compilations, empty_cache):
+    text = "g (float[{}] a, float[{}] b) => (y) {{ y = Concat <axis = 0> (a, b) }}".format(*names)
+    session = session_of(parsed(text))
+    for sizes in [(2, 2), (3, 3), (5, 6), (7, 7), (0, 1), (9, 8)]:
         a, b = (np.arange(size, dtype=np.float32) for size in sizes)
-        np.testing.assert_array_equal(running.run([a, b])[0], np.concatenate([a, b]))
-    assert running.compilations == 4
+        np.testing.assert_array_equal(session(a, b), np.concatenate([a, b]))
+    assert engine_in(session).compilations == compilations
+
+
+def test_only_a_size_that_truly_broadcasts_takes_another_plan(empty_cache):
+    session, counts = session_of(parsed("g (float[A] a, float[B] b) => (y) { y = Add (a, b) }")), []
+    for sizes in [(1, 1), (0, 0), (5, 5), (5, 1), (0, 1), (1, 3), (1, 9)]:
+        a, b = (np.arange(1, size + 1, dtype=np.float32) for size in sizes)
+        np.testing.assert_array_equal(session(a, b), a + b)
+        counts.append(engine_in(session).compilations)
+    assert counts == [1, 1, 1, 2, 2, 3, 3]
+
+
+def test_sizes_stay_fixed_where_opening_them_would_leave_a_node_to_numpy(empty_cache):
+    """The number of parts is the length of `x`, which a program must know."""
+    text = """g (float[N, M] x) => (y) {
+        parts = SplitToSequence (x)  y = ConcatFromSequence <axis = 1> (parts)
+    }"""
+    session = session_of(parsed(text))
+    for width in range(8):
+        x = np.arange(3 * width, dtype=np.float32).reshape(3, width)
+        np.testing.assert_array_equal(session(x), x.reshape(1, -1))
+        assert "NumPy" not in session.explain()
+    assert shapes_of(session) == [(3, 0), (3, 1), (3, "n0")]
+
+
+def test_what_follows_a_numpy_node_is_planned_once_too(empty_cache):
+    session = session_of(parsed("g (float[N] x) => (y) { a = Neg (x)  b = Unique (a)  y = Mul (b, b) }"))
+    for length in (3, 0, 1, 7):
+        x = np.arange(length, dtype=np.float32)
+        np.testing.assert_array_equal(session(x), x[::-1] ** 2)
+    first = engine_in(session)
+    assert (first.compilations, first.latest.rest.compilations) == (1, 1)
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_prepare_leaves_nothing_to_compile_here_or_in_the_next_session(deterministic, empty_cache):
+    options = argand.SessionOptions(use_deterministic_compute=deterministic)
+    argand.InferenceSession(layers(), options).prepare({"x": rows(3)}, {"x": rows(9)}, {"x": rows(3)})
+    session = argand.InferenceSession(layers(), options)
+    for length in (3, 9, 5):
+        np.testing.assert_array_equal(session(rows(length)), through_layers(rows(length)))
+        assert ("n0" in session.explain()) == (length == 5)
+    assert (engine_in(session).compilations, len(shapes_of(session))) == (0, 3)
+
+
+def test_prepare_takes_over_from_the_general_plan_in_each_segment(empty_cache):
+    session = session_of(parsed("g (float[N] x) => (y) { a = Neg (x)  b = Unique (a)  y = Mul (b, b) }"))
+    session(x := np.float32([1, 2, 1]))
+    assert session.explain().count("n0") == 2
+    session.prepare({"x": x})
+    assert session(x).tolist() == [4, 1]
+    assert "n0" not in session.explain()
+
+
+def test_prepared_plans_do_not_count_against_the_cap(monkeypatch, empty_cache):
+    monkeypatch.setattr(engine, "MOST_PLANS", 1)
+    (session := session_of(layers())).prepare({"x": rows(1)}, {"x": rows(2)})
+    assert shapes_of(session) == [("n0", 64), (1, 64), (2, 64)]
+
+
+@pytest.mark.parametrize(
+    ("feeds", "message"),
+    [([], "one or more"), ([{"z": rows(1)}], "no input 'z'"), ([{"x": rows(1).T}], "64")],
+)
+def test_prepare_refuses_what_run_would(feeds, message):
+    with pytest.raises(argand.InvalidArgument, match=message):
+        session_of(layers()).prepare(*feeds)
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_long_compilation_shows_progress_on_a_terminal(is_terminal, monkeypatch, empty_cache):
+    screen = io.StringIO()
+    screen.isatty = lambda: is_terminal
+    monkeypatch.setattr("sys.stderr", screen)
+    monkeypatch.setattr("argand.types.progress.PATIENCE", 0)
+    session_of(layers())(rows(3))
+    stages = set(re.findall(r"compiling, \d+ s: (\w+)", screen.getvalue()))
+    assert stages >= {"lower", "schedule", "kernels"} if is_terminal else not screen.getvalue()
+    assert screen.getvalue().rpartition("\x1b[K")[2] == ""
 
 
 def summing():

@@ -138,8 +138,7 @@ def stop_a_long_run():
     """Its plan was made for small inputs. An engine by itself looks at the flag only while it runs."""
     products = " ".join(f"x{at + 1} = MatMul (x{at}, x0)" for at in range(60))
     running, flag = engine_of(parsed(f"g (float[N, N] x0) => (x60) {{ {products} }}")), interrupt.Flag()
-    for size in (2, 3, 4):
-        running.run([np.eye(size, dtype=np.float32)])
+    running.run([np.eye(2, dtype=np.float32)])
     large = np.eye(900, dtype=np.float32)
     with interrupt.watching(flag), pytest.raises(argand.Fail, match="terminate"):
         flag.value = 1
@@ -148,7 +147,7 @@ def stop_a_long_run():
 
 
 def test_a_long_run_stops_between_its_kernels():
-    assert capped(stop_a_long_run) == 3
+    assert capped(stop_a_long_run) == 1
 
 
 BUSY_AT_EXIT = """

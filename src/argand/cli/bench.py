@@ -43,6 +43,7 @@ def bench(
     feeds |= made
     with suspecting(made), terminal.spinner("Compiling"):
         ours = _Contender(lambda: session, feeds)
+        session.prepare(feeds)
     ours.first_result += loading
     contenders = {"Argand": ours}
     if peer := _peer(model, feeds, threads):

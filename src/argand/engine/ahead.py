@@ -17,7 +17,6 @@ from argand.engine import checks, signatures
 from argand.engine.checks import Neighbour, Sizes, Verdict
 from argand.engine.compiled import Compiled, Interface, Plan, lowered
 from argand.engine.cpu import CpuBackend, object_code
-from argand.engine.engine import is_large
 from argand.model import Graph
 from argand.program import Decline, Value
 from argand.program.backend import GuardFailed
@@ -31,6 +30,9 @@ from argand.types.specs import dtype_of, shape_of
 
 Example: TypeAlias = Sequence[Array]
 """A value for each input."""
+
+_LARGE_GRAPH = 1000
+"""A graph of more nodes takes so long to compile that its examples get no plans of their own."""
 
 _MOST_PLANS = 8
 _MOST_ATTEMPTS = 32
@@ -95,7 +97,8 @@ def compile_ahead(
     sizes of the first `favoured` examples are the user's own.
     """
     planner = _Planner(graph, interface, examples[0])
-    for example in () if is_large(graph) else examples[:favoured]:
+    is_large = sum(1 for _ in graph.walk()) > _LARGE_GRAPH
+    for example in () if is_large else examples[:favoured]:
         planner.serve(example, exactly=True)
     exact, first = len(planner.plans), planner.sizes_in(examples[0])
     if not favoured:  # A made-up batch is 2, and a real one is most often 1.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from argand.cpu.artifact import Artifact
 from argand.cpu.cache import Cache
-from argand.engine.signatures import LEAST_OPEN, Signature
+from argand.engine.signatures import Signature
 from argand.lower.cut import Cut
 from argand.model.graph import Graph
 from argand.program.backend import on_host
@@ -22,7 +22,8 @@ from argand.types.specs import Spec
 if TYPE_CHECKING:
     from argand.program.graph import Program
 
-_LISTED_PLANS = 256
+_LISTED_PLANS, RECALLED_PLANS = 256, 128
+"""How many of a graph's plans the cache lists, and how many of those a process takes up."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def lowered(
     signature: Signature,
     sizes: Mapping[str, Any],
     example: Sequence[Any],
-    least: int = LEAST_OPEN,
+    least: int = 0,
     frugal: bool = False,
 ) -> tuple[Program, Cut]:
     """The graph for inputs of a signature, whose open sizes start at `least`.
@@ -88,9 +89,11 @@ def lowered(
     values, samples = {}, {}
     for name, form, x in zip(interface.inputs, signature, example):
         if form:
-            shape = tuple(n if isinstance(n, int) else dims.Symbol(n, sizes[n], least).dim for n in form[1])
+            shape = tuple(
+                n if isinstance(n, int) else dims.Symbol.of_input(n, sizes[n], least).dim for n in form[1]
+            )
             values[name] = Value(dtypes.from_onnx(form[0]), shape)
-            if x.dtype.kind in "iu" and x.size <= SMALL and x.shape == tuple(map(dims.hint, shape)):
+            if x.dtype.kind in "iu" and x.size <= SMALL and x.shape == tuple(map(dims.actual, shape)):
                 samples[name] = on_host(x)
     return lower(graph, values, samples, sizes, frugal)
 

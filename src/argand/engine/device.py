@@ -27,6 +27,7 @@ class DeviceEngine(Engine):
     """It takes arrays, and PyTorch's tensors wherever they lie. What the device makes stays a tensor."""
 
     _backend: TorchBackend
+    _lone_shapes = 2  # It has no worker, and gains much from fixed sizes.
     _left_on_device: Sequence[str] = ()
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from argand.engine import signatures
-from argand.engine.compiled import Compiled, Interface, Plan, Shelf, lowered
+from argand.engine.compiled import RECALLED_PLANS, Compiled, Interface, Plan, Shelf, lowered
 from argand.engine.cpu import CpuBackend
 from argand.engine.segment import Onward, Segment, Step
 from argand.engine.signatures import Signature
 from argand.engine.subject import Subject
+from argand.engine.traffic import Failures, Order, Traffic, can_order, fulfilled
 from argand.lower.cut import Cut
 from argand.model.declared import DeclaredShapes
 from argand.model.graph import Graph
 from argand.program.allocation import collecting_rarely, return_freed_memory
 from argand.program.backend import Backend, Executable, Fault, GuardFailed, Work
-from argand.program.steering import pays, working_on
+from argand.program.steering import pays, steered, working_on
 from argand.types import interrupt, progress
 from argand.types.files import Stamp
 from argand.types.locks import compiling
@@ -28,20 +30,15 @@ if TYPE_CHECKING:
     from argand.interpret import Interpreter
 
 MOST_PLANS = 32
-"""Once a graph has this many plans, inputs that none of them serves run on NumPy."""
+"""Once requests have waited for this many plans of a graph, inputs that none of them serves run on NumPy."""
 
-_FIXED_PLANS = 2
-"""How many shapes get a plan of their own, with every size baked in, before sizes are left open."""
-
-LARGE_GRAPH = 1000
-"""A graph of more nodes takes so long to compile that its first plan already leaves sizes open."""
+_LONE_SHAPES = 2
+"""Where the general plan is not made at once, so many shapes first get a plan each."""
 
 _LONG_COMPILATION = 2.0
 """Seconds."""
 
 _REMEMBERED_SHAPES = 256
-
-_Observed: TypeAlias = Mapping[str, int | None]
 
 
 class CompilerWarning(RuntimeWarning):
@@ -52,12 +49,37 @@ def _warn(message: str) -> None:
     warnings.warn(message, CompilerWarning, stacklevel=2)
 
 
-def is_large(graph: Graph) -> bool:
-    return sum(1 for _ in graph.walk()) > LARGE_GRAPH
+class _Rehearsal(NamedTuple):
+    exactly: bool
+    reached: set[Engine]
+    """A loop's body may meet a new shape in each turn, and only the first gets a plan."""
+
+
+_rehearsal: ContextVar[_Rehearsal | None] = ContextVar("rehearsal", default=None)
+
+
+def rehearse(run: Callable[[], object]) -> None:
+    """Give each engine that `run` reaches its general plan, and then one for just its present shapes.
+
+    Only a run can tell the shapes that follow a NumPy node, and which guards on data hold.
+    """
+    for exactly in (False, True):
+        token = _rehearsal.set(_Rehearsal(exactly, set()))
+        try:
+            run()
+        finally:
+            _rehearsal.reset(token)
 
 
 class Engine:
-    """Runs a bound graph, and adds to `compiled` as inputs need. For `identity` and `mapped`, see `Shelf`."""
+    """Runs a bound graph, and adds to `compiled` as inputs need. For `identity` and `mapped`, see `Shelf`.
+
+    Its first plan is the general one, and faster ones come from a worker. Where none can, the first request
+    makes both the general plan and one for its own shapes.
+    """
+
+    _lone_shapes = 0
+    """How many shapes get a plan each before the general plan is made."""
 
     def __init__(
         self, graph: Graph | Subject, backend: Backend, identity: str = "", mapped: Sequence[Stamp] = ()
@@ -72,7 +94,13 @@ class Engine:
         self.latest: Segment | None = None
         self._inner: dict[str, Engine] = {}
         self._interpreter: Interpreter | None = None
+        self.traffic = Traffic(self._hasten) if can_order(self._subject, backend) else None
+        if isinstance(backend, CpuBackend) and backend.timed:
+            self._lone_shapes = _LONE_SHAPES  # A profile is of the code that frequent shapes get.
         self.compilations = 0
+        """Those made in this process."""
+        self._waits = 0
+        self._has_answered = False
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """The caller's own outputs, given the graph's inputs and then its captures. Thread-safe."""
@@ -90,7 +118,7 @@ class Engine:
         except AttributeError:
             shapes = signatures.exact(inputs)  # type: ignore[assignment]
         try:
-            if run := self._recent.get(shapes):
+            if (run := self._recent.get(shapes)) and not _rehearsal.get():
                 try:
                     return run(inputs)
                 except GuardFailed:
@@ -115,20 +143,32 @@ class Engine:
 
     def prepare(self, inputs: Sequence[Any]) -> None:
         """Plan for inputs like these, as far as can be done without running."""
-        self.latest = next(self._segments(inputs, {}), self.latest)
+        if plan := next(self._plans(signatures.exact(inputs), inputs, {}), None):
+            self.latest = self._ready[plan]
+
+    # Choosing
 
     def _search(self, inputs: Sequence[Any], shapes: Any) -> list[Any] | Onward:
-        observed: dict[str, int | None] = {}
-        for segment in self._segments(inputs, observed):
-            self.latest = segment
+        given, recent = signatures.exact(inputs), self._recent
+        failures: Failures = {}
+        for plan in self._plans(given, inputs, failures):
+            self.latest = segment = self._ready[plan]
+            run = segment.run
+            if self.traffic and plan.signature != given:
+                run = self.traffic.watching(run, plan.signature, given, failures)
             try:
-                outputs = segment.run(inputs)
+                outputs = run(inputs)
             except GuardFailed as failure:
-                observed |= {k: n if observed.get(k, n) == n else None for k, n in failure.observed.items()}
+                seen = failures.setdefault(plan.signature, {})
+                seen |= {key: n if seen.get(key, n) == n else None for key, n in failure.observed.items()}
                 continue
-            if len(self._recent) >= _REMEMBERED_SHAPES:
-                self._recent.clear()
-            self._recent[shapes] = segment.run
+            if len(recent) >= _REMEMBERED_SHAPES:
+                recent.clear()
+            if not _rehearsal.get():
+                self._has_answered = True
+                # Two plans may serve the same inputs and round differently, so their order must hold.
+                if not (failures and self._backend.direct):
+                    recent[shapes] = run
             if not isinstance(outputs, Onward):
                 self._declared.check(outputs)
             if segment.cut.accident:
@@ -145,67 +185,104 @@ class Engine:
         self._interpreter = self._interpreter or Interpreter(self._subject.graph())
         return owned(self._interpreter.run(inputs))
 
-    def _segments(self, inputs: Sequence[Any], observed: _Observed) -> Iterator[Segment]:
-        """The plans to try, in order: those that exist, then new ones, made with what `observed` gains."""
-        given = signatures.exact(inputs)
-        tried: set[Plan] = set()
+    def _plans(self, given: Signature, inputs: Sequence[Any], failures: Failures) -> Iterator[Plan]:
+        """The plans to try, in order: those that exist, then new ones, made with what `failures` gains."""
+        tried: list[Plan] = []
+        exactly = self._wants_exact_plan()
         while True:
-            plan = self._fitting(given, tried)
+            plan = self._fitting(given, tried, exactly)
             if plan not in self._ready:  # A plan that is ready waits for no other thread's compilation.
                 with compiling:
                     started = time.perf_counter()
-                    plan = self._readied(given, tried, inputs, observed)
+                    plan = self._readied(given, tried, exactly, inputs, failures)
                     if time.perf_counter() - started > _LONG_COMPILATION:
                         return_freed_memory()
             if not plan:
                 return
-            tried.add(plan)
-            yield self._ready[plan]
+            tried.append(plan)
+            yield plan
 
-    def _fitting(self, given: Signature, tried: set[Plan]) -> Plan | None:
-        fitting = [p for p in self.compiled.plans if p not in tried and signatures.serves(p.signature, given)]
-        return max(fitting, key=lambda plan: signatures.is_fixed(plan.signature), default=None)
+    def _wants_exact_plan(self) -> bool:
+        if not (rehearsal := _rehearsal.get()) or not rehearsal.exactly or self in rehearsal.reached:
+            return False
+        rehearsal.reached.add(self)
+        return not (self._backend.direct and self._has_answered)  # It could change the bits of that answer.
+
+    def _fitting(self, given: Signature, tried: Sequence[Plan], exactly: bool = False) -> Plan | None:
+        """The narrowest, and of those the oldest."""
+        fits = (lambda own, _: own == given) if exactly else signatures.serves
+        fitting = [plan for plan in self.compiled.plans if plan not in tried and fits(plan.signature, given)]
+        return min(fitting, key=lambda plan: signatures.breadth(plan.signature), default=None)
+
+    # Making
 
     def _readied(
-        self, given: Signature, tried: set[Plan], inputs: Sequence[Any], observed: _Observed
+        self,
+        given: Signature,
+        tried: Sequence[Plan],
+        exactly: bool,
+        inputs: Sequence[Any],
+        failures: Failures,
     ) -> Plan | None:
         plans = self.compiled.plans
-        if not plans:  # Not so many that earlier processes leave this one no room.
-            plans += self._shelf.plans(MOST_PLANS // 2)
-        if plan := self._fitting(given, tried):
-            if plan not in self._ready and not self._recall(plan):
-                self._build(plan, inputs, observed)
-        elif len(plans) < MOST_PLANS:
-            self._build(plan := Plan(self._signature_for(given, tried)), inputs, observed)
-            plans.append(plan)
+        if not plans:
+            plans += self._shelf.plans(RECALLED_PLANS)
+        while plan := self._fitting(given, tried, exactly):
+            if plan in self._ready or self._recall(plan):
+                return plan
+            plans.remove(plan)
+        if (len(tried) if exactly else self._waits) >= MOST_PLANS:
+            return None
+        # After a failed guard, the sizes that were open should stay so.
+        wanted = [[given]] if exactly else [[tried[-1].signature]] if tried else self._first_signatures(given)
+        for choices in wanted:
+            if not plan or plan.signature != given:
+                plan = self._built([Order.of(each, inputs, failures.get(each, {})) for each in choices])
+                plans.append(plan)
+        self._waits, self._recent = self._waits + (not exactly), {}
         return plan
 
-    def _signature_for(self, given: Signature, tried: set[Plan]) -> Signature:
-        earlier = [plan.signature for plan in self.compiled.plans]
-        if tried:  # A guard failed, so the sizes that were open should stay so.
-            return max((plan.signature for plan in tried), key=signatures.is_fixed)
+    def _first_signatures(self, given: Signature) -> list[list[Signature]]:
+        """For inputs that fit no plan: the choices for each plan to make, of which the last is to run."""
+        earlier = [plan.signature for plan in self.compiled.plans if signatures.akin(plan.signature, given)]
+        trusting = not any(map(signatures.breadth, earlier))
+        general = signatures.general(given, self.compiled.interface.inputs.values(), trusting)
+        if general == given:
+            return [[given]]
         working_on(self._subject.outline.name)
-        if not pays("open_sizes", len(earlier) >= _FIXED_PLANS or is_large(self._subject.graph())):
-            return given
-        return signatures.generalised(given, earlier, list(self.compiled.interface.inputs.values()))
+        if not pays("open_sizes", len(earlier) >= self._lone_shapes):
+            return [[given]]
+        if steered():
+            return [[general]]
+        modest = given if len(earlier) < _LONE_SHAPES else signatures.narrowest([given, *earlier])
+        return [[general, modest]] + [[given]] * (not earlier and not self.traffic)
 
     def _recall(self, plan: Plan) -> bool:
         if not plan.cut.compiled:
             self._ready[plan] = self._segment(plan.cut, None)
-        elif artifact := self._shelf.read(plan):
+        elif artifact := plan.artifact or self._shelf.read(plan):
             assert isinstance(self._backend, CpuBackend)
-            plan.artifact, self._ready[plan] = artifact, self._segment(plan.cut, self._backend.load(artifact))
+            plan.artifact, executable = artifact, self._backend.load(artifact)
+            # A new segment with NumPy nodes would read the model again.
+            twin = next((each for each in self._ready.values() if each.cut == plan.cut), None)
+            self._ready[plan] = (
+                twin.with_executable(executable) if twin else self._segment(plan.cut, executable)
+            )
         return plan in self._ready
 
-    def _build(self, plan: Plan, inputs: Sequence[Any], observed: _Observed) -> None:
+    def _built(self, choices: Sequence[Order]) -> Plan:
+        """For the first of the orders, unless a later one leaves less to NumPy."""
         from argand.program.builder import Decline
 
-        sizes = {**observed, **signatures.open_sizes(plan.signature, inputs)}
-        graph, executable = self._subject.graph(), None
+        graph, plan, executable = self._subject.graph(), Plan(choices[0].signature), None
         self.compilations += 1
         try:
             with progress.showing("argand is compiling"), collecting_rarely():
-                program, plan.cut = lowered(graph, self.compiled.interface, plan.signature, sizes, inputs)
+                program, plan.cut = lowered(graph, self.compiled.interface, *choices[0])
+                for order in choices[1:] if _declines(graph, plan.cut) else ():
+                    other, cut = lowered(graph, self.compiled.interface, *order)
+                    if _left_out(cut) < _left_out(plan.cut):
+                        program, plan = other, Plan(order.signature, cut)
                 executable = self._backend.compile(program) if plan.cut.compiled else None
         except Decline as reason:
             plan.cut = self._all_interpreted(str(reason))
@@ -218,6 +295,23 @@ class Engine:
             plan.artifact = getattr(executable, "artifact", None)
             self._shelf.keep(plan)
         self._ready[plan] = self._segment(plan.cut, executable)
+        return plan
+
+    def _hasten(self, order: Order) -> None:
+        """Have a worker make a plan, and swap it in. No request waits for this thread."""
+        assert isinstance(self._backend, CpuBackend)
+        try:
+            plan = fulfilled(order, self._subject, self._backend, self._shelf, self.compiled.plans)
+            with compiling:
+                if self._recall(plan):
+                    self.compiled.plans.append(plan)
+                    self._recent = {}
+        except Exception as error:
+            self.traffic = None
+            _warn(
+                f"no faster plan could be made in the background ({error}). "
+                "Call session.prepare(feeds) for the shapes that matter"
+            )
 
     def _all_interpreted(self, reason: str) -> Cut:
         return Cut(interpreted=[(place, reason) for place in range(len(self._subject.graph().nodes))])
@@ -231,3 +325,12 @@ class Engine:
             _, identity, mapped = self._shelf
             self._inner[place] = type(self)(graph, self._backend, identity and f"{identity}/{place}", mapped)
         return self._inner[place]
+
+
+def _declines(graph: Graph, cut: Cut) -> bool:
+    """Whether a node that has a lowering is left to NumPy, as it may be only because a size is open."""
+    return any((call := graph.nodes[place].call) and call.operator.lowering for place, _ in cut.interpreted)
+
+
+def _left_out(cut: Cut) -> int:
+    return len(cut.interpreted) + len(cut.later)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -55,8 +56,7 @@ class Segment:
         executable: Executable | None,
         engine: Callable[[Subject, str], Planned],
     ) -> None:
-        executable = _OnPairs(executable, cut) if executable and cut.complex else executable
-        self._graph, self.cut, self._executable = (graph := subject.outline), cut, executable
+        self._graph, self.cut = (graph := subject.outline), cut
         self._names = (*graph.inputs, *graph.captures)
         self._inner: list[Planned] = []
         self._nodes: list[NodeRunner] = []
@@ -75,8 +75,22 @@ class Segment:
             name in cut.outputs and name not in lent and name not in graph.outputs[:place]
             for place, name in enumerate(graph.outputs)
         ]
-        whole = not self._nodes and (tuple(cut.inputs), tuple(cut.outputs)) == (self._names, graph.outputs)
+        self._take(executable)
+
+    def _take(self, executable: Executable | None) -> None:
+        cut = self.cut
+        self._executable = executable = (
+            _OnPairs(executable, cut) if executable and cut.complex else executable
+        )
+        ends = tuple(cut.inputs), tuple(cut.outputs)
+        whole = not self._nodes and ends == (self._names, self._graph.outputs)
         self.run: Step = executable.run if executable and whole else self._run
+
+    def with_executable(self, executable: Executable) -> Segment:
+        """The segment of another plan that has the same cut."""
+        twin = copy.copy(self)
+        twin._take(executable)
+        return twin
 
     def _interpret(self, subject: Subject, engine: Callable[[Subject, str], Planned]) -> None:
         from argand.interpret.interpreter import NodeRunner, NodeSequence

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,9 +16,6 @@ Form: TypeAlias = tuple[int, tuple[int | str, ...]] | None
 
 Signature: TypeAlias = tuple[Form, ...]
 
-LEAST_OPEN = 2
-"""Sizes of 0 and 1 broadcast and vanish, so they get plans of their own, and the others need no guards."""
-
 
 def exact(inputs: Sequence[Any]) -> Signature:
     return tuple((dtypes.to_onnx(x.dtype), x.shape) if _is_numeric(x) else None for x in inputs)
@@ -28,11 +25,12 @@ def _is_numeric(x: Any) -> bool:
     return isinstance(x, np.ndarray | Resident) and dtypes.is_native_or_complex(x.dtype)
 
 
-def is_fixed(signature: Signature) -> bool:
-    return all(isinstance(size, int) for form in signature if form for size in form[1])
+def breadth(signature: Signature) -> int:
+    """How many sizes it leaves open. A narrower plan is a faster one."""
+    return len({size for size in _sizes(signature) if isinstance(size, str)})
 
 
-def _akin(left: Signature, right: Signature) -> bool:
+def akin(left: Signature, right: Signature) -> bool:
     """Whether the dtypes and ranks agree."""
     return all((a and (a[0], len(a[1]))) == (b and (b[0], len(b[1]))) for a, b in zip(left, right))
 
@@ -43,34 +41,53 @@ def _sizes(signature: Signature) -> list[Any]:
 
 def serves(signature: Signature, given: Signature) -> bool:
     named: dict[str, int] = {}
-    return _akin(signature, given) and all(
-        size == actual if isinstance(size, int) else named.setdefault(size, actual) == actual >= LEAST_OPEN
+    return akin(signature, given) and all(
+        actual == (size if isinstance(size, int) else named.setdefault(size, actual))
         for size, actual in zip(_sizes(signature), _sizes(given))
     )
 
 
-def generalised(given: Signature, earlier: Sequence[Signature], specs: Sequence[Spec | None]) -> Signature:
-    """`given`, with a name for each size that has varied, or with no history, that the model leaves open.
+def general(given: Signature, specs: Iterable[Spec | None], trusting: bool = True) -> Signature:
+    """`given`, with a name for each size that the model leaves open.
 
-    Equal sizes share a name, since they most often are one length, and a plan gains from knowing it.
+    A plan gains from knowing that two sizes are one. So they share a name where they do in the model, if
+    it is `trusting`, and these inputs bear that out.
     """
-    sizes = _sizes(given)
-    if history := [_sizes(signature) for signature in earlier if _akin(signature, given)]:
-        varies = [any(old[place] != size for old in history) for place, size in enumerate(sizes)]
-    else:
-        varies = [flag for form, spec in zip(given, specs) if form for flag in _left_open(spec, len(form[1]))]
-    names: dict[int, str] = {}
-    general = iter(
-        names.setdefault(size, f"n{len(names)}") if varying and size >= LEAST_OPEN else size
-        for size, varying in zip(sizes, varies)
+    declared = [size for form, spec in zip(given, specs) if form for size in _declared(spec, len(form[1]))]
+    pairs, first = list(zip(declared, _sizes(given))), dict(zip(declared, _sizes(given)))
+    belied = {name for name, size in pairs if first[name] != size}
+    return _named(
+        given,
+        (
+            None if name == size else name if trusting and _is_name(name) and name not in belied else (place,)
+            for place, (name, size) in enumerate(pairs)
+        ),
     )
-    return tuple(form and (form[0], tuple(next(general) for _ in form[1])) for form in given)
 
 
-def _left_open(spec: Spec | None, rank: int) -> list[bool]:
-    if (shape := shape_of(spec)) is None or len(shape) != rank:
-        return [False] * rank
-    return [not isinstance(size, int) for size in shape]
+def _declared(spec: Spec | None, rank: int) -> Sequence[Any]:
+    shape = shape_of(spec)
+    return shape if shape is not None and len(shape) == rank else [None] * rank
+
+
+def _is_name(size: Any) -> bool:
+    return isinstance(size, str) and size not in ("", "?")
+
+
+def narrowest(seen: Sequence[Signature]) -> Signature:
+    """The one that serves all these, which are akin. Sizes that have always been equal share a name."""
+    histories = zip(*map(_sizes, seen))
+    return _named(seen[0], (history if len(set(history)) > 1 else None for history in histories))
+
+
+def _named(given: Signature, groups: Iterable[Hashable]) -> Signature:
+    """`given`, with one name for the sizes of each group. Those in none stay as they are."""
+    names: dict[Hashable, str] = {}
+    sizes = iter(
+        size if group is None else names.setdefault(group, f"n{len(names)}")
+        for size, group in zip(_sizes(given), groups)
+    )
+    return tuple(form and (form[0], tuple(next(sizes) for _ in form[1])) for form in given)
 
 
 def open_sizes(signature: Signature, inputs: Sequence[Any]) -> dict[str, int]:

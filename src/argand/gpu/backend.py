@@ -50,7 +50,7 @@ class TorchBackend(Backend):
         generated: bool | None = None,
     ) -> None:
         self.device = Device(device, tf32, graphs and not timed)
-        self._timed, self._direct = timed, direct
+        self._timed, self.direct = timed, direct
         self.rounds_halves = self.device.torch.type != "cpu"
         card = _card(self.device.torch)
         if generated and not card and self.device.torch.type not in ("cpu", "meta"):
@@ -69,14 +69,14 @@ class TorchBackend(Backend):
         return OnTrial(program, generate, self._by_torch(program), self.device.tf32)
 
     def _generated(self, program: Program, card: Card) -> DeviceProgram:
-        routine = partial(ScheduleRoutine, tactics.schedule(program, card, self._direct), self.device.torch)
+        routine = partial(ScheduleRoutine, tactics.schedule(program, card, self.direct), self.device.torch)
         return DeviceProgram(program, routine, self.device, self._timed)
 
     def _by_torch(self, program: Program) -> DeviceProgram:
         passes = [
             LOWERED,
             Pass("normalization", recognise),
-            *[Pass("forgiving", mark_forgiving)] * (not self._direct),
+            *[Pass("forgiving", mark_forgiving)] * (not self.direct),
             Pass("recurrent", with_whole_layers),
             Pass("decompose", partial(decompose, keep=_is_taken_whole), optional=False),
             Pass("chains", fuse),

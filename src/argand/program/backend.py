@@ -84,6 +84,8 @@ class Executable(Protocol):
 class Backend(Protocol):
     rounds_halves: bool
     """Whether 16-bit floats are rounded after each node, which on a GPU is what makes them fast."""
+    direct: bool
+    """Whether the user wants the plain algorithms, and the same bits from every call."""
 
     def compile(self, program: Program) -> Executable:
         """May raise `Decline`, and then the whole program runs on NumPy."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from argand.program.builder import assume, compact, constant, emit, footprint, require
+from argand.program.builder import assume, compact, constant, current, emit, footprint, require
 from argand.program.graph import Array, Operand, Primitive, Value
 from argand.types import dims, dtypes
 from argand.types.dims import Dim, Shape
@@ -172,8 +172,16 @@ def _broadcast_sizes(left: Dim, right: Dim) -> Dim:
         return other
     if isinstance(left, int) and isinstance(right, int):
         raise ValueError(f"sizes {left} and {right} do not broadcast")
-    assume(left == right)
+    _assume_equal(left, right, left, right)
     return min(left, right, key=lambda size: (dims.size(size), dims.order(size)))
+
+
+def _assume_equal(left: Dim, right: Dim, *repeatable: Dim) -> None:
+    """If they differ in the run being planned, the plan will refuse them. It must not refuse a size of 1."""
+    if isinstance(equal := left == right, dims.Condition) and current().trace.refutes(equal):
+        for size in repeatable:
+            assume(size != 1)
+    assume(equal)
 
 
 def broadcast_to(x: Value, shape: Iterable[Dim]) -> Value:
@@ -186,7 +194,7 @@ def broadcast_to(x: Value, shape: Iterable[Dim]) -> Value:
     for size, wanted in zip(x.shape, target[len(sizes) :]):
         repeats = dims.same(size, 1) or dims.actual(size) == 1 != dims.actual(wanted)
         sizes.append(1 if repeats else wanted)
-        assume(size == sizes[-1])
+        _assume_equal(size, sizes[-1], size)
     x = restate(x, tuple(sizes))
     return x if dims.same_shape(x.shape, target) else emit(Broadcast(), [x], x.dtype, target)
 

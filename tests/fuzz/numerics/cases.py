@@ -35,9 +35,9 @@ def compare(draft, isa, threads=1, guard="end", chooser=None):
 def trial(seed):
     """In 4 cases of 13, some of the planner's decisions are made at random.
 
-    In 8 of 17 the first plan leaves sizes open, which tries it at more sizes, and saves two compilations.
+    In 8 of 17 one plan leaves sizes open, and in the others each shape gets its own.
     """
-    fixed = {"open_sizes": True} if seed % 17 < 8 else {}
+    fixed = {"open_sizes": seed % 17 < 8}
     chooser = Chooser(seed, {0: 0.2, 1: 0.2, 2: 0.5, 3: 1}.get(seed % 13, 0), **fixed)
     met = compare(random_draft(seed), **settings_of(seed), chooser=chooser)
     return "right", dict.fromkeys(met, 1) | {pair: min(count, 1) for pair, count in chooser.counts.items()}

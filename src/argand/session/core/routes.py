@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from argand.engine import CpuBackend, Engine
+from argand.engine.engine import rehearse
 from argand.engine.subject import Subject
 from argand.model.declared import DeclaredShapes
 from argand.model.graph import Graph, Model
@@ -108,6 +109,7 @@ class Router:
         self._opening: Subject | None = None
         """The main route's graph, which is read as the model opens."""
         self._routes: dict[Any, Route] = {}
+        self._donating: dict[Any, Route] = {}
         self._selections: dict[Any, Selection] = {}
         self.main = self._built(graph.outputs, frozenset())
 
@@ -135,6 +137,12 @@ class Router:
         route, values, picks = self._resolve(names, feeds, alone)
         results = route.compute(values) if stop is None else route.run(values, stop)
         return results if picks is None else [results[at] for at in picks]
+
+    def prepare(self, feeds: Any) -> None:
+        """Make the best plans for these feeds, for `run` and for the streams that have been opened."""
+        route, values, _ = self._resolve(None, feeds, alone=False)
+        for each in (route, *(self._donating.copy().values() if route is self.main else ())):
+            rehearse(functools.partial(each.compute, values))
 
     def returned(self, results: list[Any], arguments: Iterable[Any]) -> list[Any]:
         """The results of a model's own call: PyTorch's tensors if it was given any, and otherwise arrays."""
@@ -185,7 +193,9 @@ class Router:
         if not (donated and isinstance(self._backend, CpuBackend) and self._backend.takes_donations):
             return self.main
         key, plain = tuple(donated.items()), (self.graph.outputs, frozenset[str]())
-        return self._routes.get(key) or _kept(self._routes, key, self._built(*plain, donated), _KEPT_ROUTES)
+        return self._donating.get(key) or _kept(
+            self._donating, key, self._built(*plain, donated), _KEPT_ROUTES
+        )
 
     def _selected(self, names: tuple[str, ...], alone: bool) -> Selection:
         outputs = self.graph.outputs
@@ -204,7 +214,7 @@ class Router:
 
     def work(self) -> list[Work]:
         """That of the latest plan, or before there is one, of a plan for made-up inputs."""
-        for route in (self.main, *self._routes.values()):
+        for route in (self.main, *self._routes.values(), *self._donating.values()):
             if work := route.work():
                 return work
         from argand.session.core.preview import preview
