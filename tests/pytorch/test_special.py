@@ -62,6 +62,8 @@ def test_a_special_function(name, dtype, tolerance, tmp_path):
         exact(x[len(EDGES) :].astype(np.float64)),
     )
     edges[edges > 1e30] = np.inf  # PyTorch's trigamma misses its poles by a rounding.
+    if name == "polygamma3":  # It falls as 2 / x**3, where PyTorch multiplies zero by infinity.
+        edges[EDGES.index(np.inf)] = 0
     for run in (compiled, on_ort):
         (y,) = run(str(path), {"x": x})
         np.testing.assert_allclose(y[len(EDGES) :], expected, rtol=tolerance, atol=tolerance * floor)
