@@ -69,8 +69,29 @@ def counted_by_an_expression(x):
     return F.pad(x, (extra, 0)).view(5, -1)
 
 
+def padded_if_either_needs_it(x):
+    x = x[:, None] * x[2:]
+    bottom, right = -n(x) % 4, -x.shape[1] % 4
+    if bottom > 0 or right > 0:
+        x = F.pad(x, (0, right, 0, bottom), value=1.0)
+    return x.view(n(x) // 4, 4, -1, 4).sum((1, 3))
+
+
+def to_whole_windows(x):
+    bottom, right = (4 - x.shape[1] % 4) % 4, (4 - x.shape[2] % 4) % 4
+    if bottom or right:
+        return F.pad(x, (0, right, 0, bottom), "reflect")
+    return x
+
+
+def windows_counted_in_floats(x):
+    image = to_whole_windows(x[None, :, None] * F.pad(x, (0, 8)))
+    windows, (_, height, width) = image.view(-1, 16).cumsum(1), image.shape
+    return windows.view(int(n(windows) / (height * width / 4 / 4)), height, -1)
+
+
 MERGED = [padded_to_a_multiple, cropped_or_padded, padded_and_cut_back, matched_to_a_skip]
-MERGED += [counted_by_an_expression]
+MERGED += [counted_by_an_expression, padded_if_either_needs_it, windows_counted_in_floats]
 
 KINDS = {
     "tensor": lambda x: x * torch.tensor([[n(x), 2], [1.5, n(x) / 3]]).sum(),

@@ -11,9 +11,7 @@ variables that they assign are set to the merged values, in the way that a debug
 from __future__ import annotations
 
 import ast
-import dis
 import linecache
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import FrameType
@@ -25,9 +23,10 @@ import torch.nn.functional as F
 from torch import SymBool, SymInt, Tensor
 from torch.overrides import TorchFunctionMode
 
+from argand.pytorch import bytecode
 from argand.pytorch.internals import statically_known_true
 from argand.pytorch.sizes import expression, same
-from argand.pytorch.statements import callee, running
+from argand.pytorch.statements import callee, following, running
 from argand.pytorch.symbolic import PLAIN_FUNCTIONS
 
 _PURE = {"pad", "size", "len", "min", "max", "abs", "int", "round", "ceil", "floor", "list", "tuple", "slice"}
@@ -49,20 +48,77 @@ def merge_arms(frame: FrameType, truth: SymBool, may_select: bool) -> bool:
     test, condition = statement.test, truth
     while isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         test, condition = test.operand, torch.sym_not(condition)
-    scope = {name: _Padded(x) if isinstance(x, Tensor) else x for name, x in frame.f_locals.items()}
+    if not bytecode.is_jumping(frame) and not (bytecode.is_comparing(frame) and _is_whole(truth, test)):
+        return False
     try:
         with _OnlyPadding():
-            merged = _Arms(frame, may_select).fork(statement, condition, scope, ())
+            merged = _Arms(frame, may_select).fork(statement, condition, _scope(frame), ())
     except Exception:  # Whatever the stand-ins cannot do is left to a variant.
         return False
-    _assign_after(frame, statement, {name: merged[name] for name in _assigned(statement) if name in merged})
+    lines, names = range(statement.lineno, (statement.end_lineno or 0) + 1), _assigned(statement) & {*merged}
+    bytecode.assign_after(frame, lines, lambda: {name: _real(merged[name]) for name in names})
     return True
+
+
+def first_arm_serves(frame: FrameType) -> bool:
+    """Whether the `if` that is asking only spares a padding by nothing, and so may as well always pad.
+
+    if right or bottom:
+        return F.pad(x, (0, right, 0, bottom))
+    return x
+    """
+    branch = running(frame)
+    if not isinstance(branch, ast.If) or not (bytecode.is_jumping(frame) or bytecode.is_comparing(frame)):
+        return False
+    match branch.body, branch.orelse or [following(frame, branch)]:
+        case [ast.Return(padding)], [ast.Return(ast.Name(source))]:
+            pass
+        case [ast.Assign([ast.Name(source)], padding)], _ if not branch.orelse:
+            pass
+        case _:
+            return False
+    if any(callee(x) not in _PURE for x in ast.walk(branch) if isinstance(x, ast.Call)):
+        return False
+    scope = _scope(frame)
+    try:
+        with _OnlyPadding():
+            padded = _Arms(frame, may_select=False).value(padding, scope)
+        zeros = [0, *_zero_unless(branch.test, scope)]
+        widths = (width for pair in padded.widths.values() for width in pair)
+        return padded.base is scope[source].base and all(any(same(x, zero) for zero in zeros) for x in widths)
+    except Exception:  # It is no padding, or the test is of another form.
+        return False
+
+
+def _zero_unless(test: ast.expr, scope: Mapping[str, Any]) -> list[Any]:
+    """The numbers that are all zero where a test fails."""
+    match test:
+        case ast.BoolOp(ast.Or(), terms):
+            return [number for term in terms for number in _zero_unless(term, scope)]
+        case ast.Name(name) | ast.Compare(ast.Name(name), [ast.NotEq()], [ast.Constant(0)]):
+            return [scope[name]]
+        case ast.Compare(ast.Name(name), [ast.Gt()], [ast.Constant(0)]):
+            return [scope[name]] if statically_known_true(scope[name] >= 0) else []
+    raise _Unmergeable
+
+
+def _scope(frame: FrameType) -> dict[str, Any]:
+    return {name: _Padded(x) if isinstance(x, Tensor) else x for name, x in frame.f_locals.items()}
+
+
+def _is_whole(truth: SymBool, comparison: ast.expr) -> bool:
+    """Whether a truth is surely a comparison's own. One of two shapes asks whether each size is equal."""
+    if not isinstance(comparison, ast.Compare):
+        return False
+    return not isinstance(expression(truth), sympy.Eq) or any(
+        isinstance(side, ast.Constant) or isinstance(getattr(side, "op", None), ast.Mod | ast.FloorDiv)
+        for side in (comparison.left, *comparison.comparators)
+    )
 
 
 def _simple_branch(frame: FrameType) -> ast.If | None:
     statement, code = running(frame), frame.f_code
-    is_deciding = dis.opname[code.co_code[frame.f_lasti]].startswith(("POP_JUMP", "TO_BOOL"))
-    if not statement or not is_deciding or not _is_alone(statement, frame):
+    if not statement or not _is_alone(statement, frame):
         return None
     if not isinstance(branch := _as_if(statement), ast.If):
         return None
@@ -109,22 +165,6 @@ def _assigned(statement: ast.stmt) -> set[str]:
     targets = (x for x in ast.walk(statement) if isinstance(getattr(x, "ctx", None), ast.Store))
     roots = (x.value if isinstance(x, ast.Subscript) else x for x in targets if not isinstance(x, ast.Tuple))
     return {getattr(root, "id", "") for root in roots}
-
-
-def _assign_after(frame: FrameType, statement: ast.stmt, values: Mapping[str, Any]) -> None:
-    earlier = sys.gettrace(), frame.f_trace
-
-    def trace(frame: FrameType, event: str, _: Any) -> Any:
-        if event == "line" and statement.lineno <= frame.f_lineno <= (statement.end_lineno or 0):
-            return trace
-        if event == "line":
-            frame.f_locals.update({name: _real(value) for name, value in values.items()})
-        sys.settrace(earlier[0])
-        frame.f_trace = earlier[1]
-        return earlier[1]
-
-    sys.settrace(lambda *_: None)
-    frame.f_trace = trace
 
 
 def _real(value: Any) -> Any:
@@ -210,6 +250,9 @@ class _Arms:
         self._file, self._may_select = frame.f_code.co_filename, may_select
         self._globals = {"int": PLAIN_FUNCTIONS["int"], "len": _length, **frame.f_globals}
 
+    def value(self, node: Any, scope: dict[str, Any]) -> Any:
+        return eval(compile(ast.Expression(node), self._file, "eval"), self._globals, scope)
+
     def fork(
         self, branch: ast.If, condition: SymBool, scope: dict[str, Any], known: Sequence[Any]
     ) -> dict[str, Any]:
@@ -229,7 +272,7 @@ class _Arms:
         }
         for step in map(_as_if, steps):
             if isinstance(step, ast.If):
-                test = eval(compile(ast.Expression(step.test), self._file, "eval"), self._globals, scope)
+                test = self.value(step.test, scope)
                 test = test != 0 if isinstance(test, SymInt) else test
                 if isinstance(test, SymBool) and expression(test).free_symbols:
                     scope = self.fork(step, test, scope, known)

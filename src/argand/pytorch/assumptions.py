@@ -21,7 +21,7 @@ import torch
 from torch import SymBool, SymInt, Tensor
 
 from argand.pytorch import dynamic, places, statements
-from argand.pytorch.arms import merge_arms
+from argand.pytorch.arms import first_arm_serves, merge_arms
 from argand.pytorch.dynamic import Axis
 from argand.pytorch.internals import Mod, PythonPrinter
 from argand.pytorch.loops.indices import Indices
@@ -163,7 +163,7 @@ class Assumptions:
             return method
 
         def decide(truth: SymBool) -> bool:
-            return bool(self.on_example(expression(truth))) if self._merges(truth) else plain_decide(truth)
+            return plain_decide(truth) if (answer := self._for_both_arms(truth)) is None else answer
 
         plain_decide = SymBool.__bool__
         methods: dict[str, Any] = {name: compare(name, relation) for name, relation in _COMPARISONS.items()}
@@ -178,18 +178,21 @@ class Assumptions:
             if not self.nearby.holds_when_small(condition) and not statements.is_asserting():
                 self._note(condition, is_branch=True)
 
-    def _merges(self, truth: SymBool) -> bool:
+    def _for_both_arms(self, truth: SymBool) -> bool | None:
+        """An answer that assumes nothing, if one graph can serve both sides of the branch that asks."""
         term = expression(truth)
         if not self._is_modules or not term.free_symbols or not (frame := places.users_frame()):
-            return False
+            return None
         if any(symbol in self.indices for symbol in term.free_symbols):
-            return False
-        condition = term if self.on_example(term) else sympy.Not(term)
+            return None
+        condition = term if (answer := bool(self.on_example(term))) else sympy.Not(term)
         if self._is_certain(condition):
-            return False
+            return None
         is_near = not self.nearby.settles(term) or self.nearby.breaking(condition) is not None
         with self.asked_by(module=False, place=places.of_frame(frame)):
-            return merge_arms(frame, truth, may_select=is_near)
+            if merge_arms(frame, truth, may_select=is_near):
+                return answer
+            return True if first_arm_serves(frame) else None
 
     def note_rank(self, size: SymInt) -> None:
         """For `squeeze`, whose result has an axis the fewer where a size is 1."""

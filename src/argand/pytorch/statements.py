@@ -18,6 +18,12 @@ def running(frame: FrameType) -> ast.stmt | None:
     return _statements(frame).get(frame.f_lineno)
 
 
+def following(frame: FrameType, statement: ast.stmt) -> ast.stmt | None:
+    """The next statement of the same block."""
+    later = (x for line, x in sorted(_statements(frame).items()) if line > (statement.end_lineno or 0))
+    return found if (found := next(later, None)) and found.col_offset == statement.col_offset else None
+
+
 def _statements(frame: FrameType) -> dict[int, ast.stmt]:
     return _by_line("".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals)))
 

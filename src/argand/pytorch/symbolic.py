@@ -19,7 +19,7 @@ from torch import SymBool, SymFloat, SymInt, Tensor
 
 from argand.pytorch.internals import fft_references, prims_common, statically_known_true
 from argand.pytorch.loops import collected, sequences
-from argand.pytorch.sizes import SYMBOLIC
+from argand.pytorch.sizes import SYMBOLIC, expression
 
 _DIGITS = 12
 """A logarithm is rounded to these, so that the logarithm of a power is a whole number."""
@@ -136,11 +136,17 @@ def exact_arithmetic() -> Iterator[None]:
     """
     divide, either, both = SymInt.__truediv__, SymInt.__or__, SymInt.__and__
 
-    def ratio(top: SymInt, bottom: Any) -> Any:
-        quotient = divide(top, bottom)
-        if isinstance(bottom, int | float) and bottom > 0 and bottom == int(bottom):
-            quotient.ratio = top, int(bottom)
-        return quotient
+    def ratio(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        def method(dividend: Any, divisor: Any) -> Any:
+            quotient, top, bottom = original(dividend, divisor), _whole(dividend), _whole(divisor)
+            if isinstance(quotient, SymFloat) and top is not None and bottom is not None:
+                if (expression(top) / expression(bottom)).is_integer:
+                    vars(quotient)["ratio"] = top // bottom, 1
+                elif isinstance(bottom, int) and bottom > 0:
+                    vars(quotient)["ratio"] = top, bottom
+            return quotient
+
+        return method
 
     def rounded(original: Callable[[SymFloat], Any], whole: Callable[[Any, int], Any]) -> Any:
         return lambda x: whole(*x.ratio) if hasattr(x, "ratio") else original(x)
@@ -154,12 +160,13 @@ def exact_arithmetic() -> Iterator[None]:
         return n % (mask + 1) if _is_low_bits(mask) else both(n, mask)
 
     def truncated(top: Any, bottom: int) -> Any:
-        return top // bottom if statically_known_true(top >= 0) else trunc(divide(top, bottom))
+        return top // bottom if bottom == 1 or statically_known_true(top >= 0) else trunc(divide(top, bottom))
 
     floats: Any = SymFloat
     trunc = floats.__trunc__
     methods = {
-        (SymInt, "__truediv__"): ratio,
+        (SymInt, "__truediv__"): ratio(divide),
+        (SymFloat, "__truediv__"): ratio(floats.__truediv__),
         (SymInt, "__or__"): with_low_bits,
         (SymInt, "__and__"): masked,
         (SymInt, "bit_length"): lambda n: math.ceil(_log2(abs(n) + 1)),
@@ -187,6 +194,14 @@ def real_factors() -> Iterator[None]:
         mock.patch.object(fft_references, "math", maths),
     ):
         yield
+
+
+def _whole(number: Any) -> Any:
+    """A number as an integer, if it is one at every size."""
+    if isinstance(number, float):
+        return int(number) if number.is_integer() else None
+    top, bottom = getattr(number, "ratio", (number, 1))
+    return top if isinstance(top, int | SymInt) and bottom == 1 else None
 
 
 def _ceiling(top: Any, bottom: int) -> Any:

@@ -12,9 +12,10 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from argand.pytorch import places
+from argand.pytorch.bytecode import instruction
 from argand.pytorch.loops.indices import MOST_PEELED, Indices
 from argand.pytorch.loops.markers import Unrollable
-from argand.pytorch.loops.sequences import ROLL, Roller, Sequence, instruction
+from argand.pytorch.loops.sequences import ROLL, Roller, Sequence
 from argand.pytorch.loops.turns import Turn, Unsettled
 from argand.pytorch.sizes import fixed
 from argand.types.errors import ArgandError

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import dis
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from functools import cache, cached_property, partial
-from types import CodeType, FrameType
+from functools import cached_property, partial
+from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
 from torch import SymInt, Tensor
 
 from argand.pytorch import places
+from argand.pytorch.bytecode import instruction, loop_variables
 from argand.pytorch.nodes import Size
 from argand.pytorch.sizes import fixed
 
@@ -115,20 +115,6 @@ def is_long(length: Size) -> bool:
     return roll is not None and (count is None or count >= LONG) and roll.takes(count is not None)
 
 
-def instruction(frame: FrameType, ahead: int = 0) -> str:
-    """The name of the instruction that a frame is carrying out, or of one after it."""
-    steps = instructions(frame.f_code)
-    # Python 3.11 may make a call from the instruction before it.
-    at = sum(step.offset <= frame.f_lasti for step in steps) - 1
-    at += steps[at].opname == "PRECALL"
-    return steps[min(at + ahead, len(steps) - 1)].opname
-
-
-@cache
-def instructions(code: CodeType) -> list[dis.Instruction]:
-    return list(dis.get_instructions(code))
-
-
 def lazily(items: Any) -> Lazy | None:
     """A range, a tensor or a sequence of ours as a `Lazy`."""
     if isinstance(items, range):
@@ -196,8 +182,5 @@ def redirect_long_loops() -> None:
 
 
 def _counts_high(frame: FrameType) -> bool:
-    steps = instructions(frame.f_code)
-    heads = (at for at, step in enumerate(steps) if step.opname == "FOR_ITER")
-    names = [step.argval for at in heads for step in steps[at + 1 : at + 3] if "STORE" in step.opname]
-    counts = (frame.f_locals.get(name[0] if isinstance(name, tuple) else name) for name in names)
+    counts = map(frame.f_locals.get, loop_variables(frame.f_code))
     return any(type(count) is int and count >= LONG // 2 for count in counts)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import io
 import sys
@@ -15,7 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 
-from argand.pytorch import places
+from argand.pytorch import bytecode, places
 from argand.pytorch.loops.markers import Unrollable
 from argand.pytorch.loops.sequences import Sequence
 
@@ -51,10 +50,8 @@ class Locals:
     def __setitem__(self, name: str | tuple[str], value: Any) -> None:
         if isinstance(name, tuple):
             self.frame.f_globals[name[0]] = value
-            return
-        self.frame.f_locals[name] = value
-        if sys.version_info < (3, 13):
-            ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(self.frame), ctypes.c_int(0))
+        else:
+            bytecode.assign(self.frame, {name: value})
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from argand.pytorch.bytecode import comprehension_step
 from argand.pytorch.internals import disable_proxy_modes_tracing, tree_leaves
 from argand.pytorch.loops.collected import Collected, Stacked, Stretch, entries, replace_entries
 from argand.pytorch.loops.forms import Outline, Outliner, Steady, tensors_of, value_of
 from argand.pytorch.loops.growth import Appending, Comprehension, Concatenating, FromEnd
 from argand.pytorch.loops.indices import Doubts, Indices
 from argand.pytorch.loops.markers import Begin, End, Unrollable
-from argand.pytorch.loops.sequences import instructions
 from argand.pytorch.loops.snapshot import GONE, Locals, Slot, Snapshot
 from argand.pytorch.loops.watch import Watch, memory
 from argand.pytorch.nodes import Form, Size, defer
@@ -236,15 +236,6 @@ def _is_from(watch: Watch, item: Any) -> bool:
 
 def _builds(frame: FrameType) -> bool:
     """Whether the loop that a frame is at is a list comprehension's."""
-    steps = instructions(frame.f_code)
-    head = next(step for step in reversed(steps) if step.offset <= frame.f_lasti)
-    body = [step for step in steps if head.offset < step.offset < head.argval]
-    nested = sum(step.opname == "FOR_ITER" for step in body)
-    # The argument is the list's depth on the stack, under the iterators of its own loops.
-    endings = {step.opname for step in body if step.opname in _ADDS and (step.arg or 0) > 1 + nested}
-    if endings - {"LIST_APPEND"}:
+    if (step := comprehension_step(frame)) not in (None, "LIST_APPEND"):
         raise Unrollable("it is a comprehension of a set or a dict")
-    return bool(endings)
-
-
-_ADDS = ("LIST_APPEND", "SET_ADD", "MAP_ADD")
+    return step is not None

@@ -14,7 +14,7 @@ from argand.pytorch.nodes import Form, Size, defer, emit
 from argand.pytorch.promote import operand
 from argand.pytorch.rules.parts import own
 from argand.pytorch.rules.table import aten, prims, rule
-from argand.pytorch.sizes import SYMBOLIC, fixed, own_symbol, same, same_shape
+from argand.pytorch.sizes import SYMBOLIC, expression, fixed, own_symbol, same, same_shape
 
 _END = 2**63 - 1
 
@@ -203,13 +203,23 @@ def pad_by_sizes(input: Tensor, pad: Sequence[Size], mode: str = "constant", val
         return NotImplemented
     shape, widths = list(input.shape), list(pad)
     for axis, before, after in zip(range(-1, -input.ndim - 1, -1), widths[::2], widths[1::2]):
-        shape[axis] += before + after
+        shape[axis] = _padded_size(shape[axis], before + after)
     return defer(lambda outs, x: _pad(outs[0], x, widths, mode, value), [input], [Form(input.dtype, shape)])[
         0
     ]
 
 
 _pad = pad  # PyTorch's name for the widths hides it above.
+
+
+def _padded_size(size: Size, width: Size) -> Size:
+    """One that is rounded up to a multiple is written so that PyTorch can see that it is one."""
+    term = expression(width)
+    if type(term).__name__ in ("Mod", "PythonMod") and term.args[1].is_Integer and term.args[1] > 0:
+        step = int(term.args[1])
+        if same(width, (step - size % step) % step) or same(width, -size % step):
+            return (size + step - 1) // step * step
+    return size + width
 
 
 def _wrapped(x: Tensor, axis: int, before: Size, after: Size) -> Tensor:
