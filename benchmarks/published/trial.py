@@ -27,6 +27,9 @@ TOLERANCE = 2e-3
 _MOST_SECONDS = 300
 """Of processor time, for one class."""
 
+_PRELOADED = [__name__, "argand.pytorch.export", "torch._dynamo", "onnxruntime", "scipy.signal"]
+"""Imported once for all the classes."""
+
 
 @dataclass
 class Trial:
@@ -61,7 +64,7 @@ class Trial:
 def try_apart(name: str, seconds: float) -> Trial:
     """`try_class` in a process of its own, since packages patch PyTorch and one another."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "argand.pytorch", "onnxruntime", "scipy.signal"])
+    context.set_forkserver_preload(_PRELOADED)
     limit = (resource.RLIMIT_CPU, (_MOST_SECONDS, _MOST_SECONDS))
     with ProcessPoolExecutor(1, context, resource.setrlimit, limit) as process:
         try:

@@ -276,6 +276,13 @@ def spoil_cosine(monkeypatch, wrong):
     monkeypatch.setitem(table._RULES, (torch.ops.aten.cos, False), [wrong])
 
 
+def test_a_rule_that_breaks_is_reported_and_passed_over(path, monkeypatch):
+    spoil_cosine(monkeypatch, lambda out, x: x.missing)
+    with pytest.warns(RuntimeWarning, match=r"own translation of aten.cos.default failed.*AttributeError"):
+        argand.export(torch.cos, r(4), path)
+    assert_agrees(path, torch.cos, (r(4),))
+
+
 def test_the_check_blames_an_operator_and_keeps_the_old_file(path, monkeypatch):
     spoil_cosine(monkeypatch, lambda out, x: emit("Sin", x, like=out))
     path.write_text("old")

@@ -3,6 +3,7 @@
 import math
 
 import pytest
+import scipy.signal
 import torch
 from torch import nn
 
@@ -47,13 +48,34 @@ def divides_a_complex_number_by_a_size():
     return Joined(lambda x: torch.exp(-2j * math.pi / x.shape[0] * x) + (x.shape[0] / 9 - 1j))
 
 
-@pytest.mark.parametrize(
-    "build", [moves_a_part, shares_a_memo, gives_tensors_as_numbers, divides_a_complex_number_by_a_size]
-)
+def closes_over_a_memo():
+    table = Table()
+    return lambda x: table(x) * 2
+
+
+def is_a_method_with_a_memo():
+    return Table().forward
+
+
+def reads_the_data_of_a_weight():
+    layer = nn.Linear(3, 2)
+    return Joined(lambda x: x.data @ layer.weight.data.T, layer)
+
+
+def recurs_in_float64():
+    layers = nn.LSTM(3, 2, bidirectional=True).double(), nn.GRU(4, 2).double()
+    return Joined(lambda x: layers[1](layers[0](x[:, None].double())[0]), *layers)
+
+
+HABITS = [moves_a_part, shares_a_memo, gives_tensors_as_numbers, divides_a_complex_number_by_a_size]
+HABITS += [closes_over_a_memo, is_a_method_with_a_memo, reads_the_data_of_a_weight, recurs_in_float64]
+
+
+@pytest.mark.parametrize("build", HABITS)
 def test_a_module_exports_for_any_length(build, tmp_path):
     module = build()
     path = argand.export(module, r(12, 3), tmp_path / "case.onnx", [{0: "length"}])
-    assert_agrees(path, module, (r(12, 3),), (r(21, 3),))
+    assert_agrees(path, module, (r(21, 3),))
 
 
 def test_a_padded_transformer_passes_the_check(tmp_path):
@@ -64,9 +86,36 @@ def test_a_padded_transformer_passes_the_check(tmp_path):
     torch.testing.assert_close(torch.tensor(argand.InferenceSession(path)(x)), module(x))
 
 
-def test_a_derivative_is_refused_with_its_line(tmp_path):
-    def force(x):
-        return torch.func.grad(torch.linalg.norm)(x)
+def test_a_write_to_a_tensor_that_nothing_holds_is_refused(tmp_path):
+    total = torch.zeros(3)
+    with pytest.raises(argand.Unsupported, match=r"(?s)outlives the call.*total\[1:\]\.add_"):
+        argand.export(lambda x: total[1:].add_(x) * 2, r(2), tmp_path / "case.onnx")
+    assert not total.any()
 
-    with pytest.raises(argand.Unsupported, match=r"(?s)takes a derivative.*func\.grad"):
-        argand.export(force, r(3), tmp_path / "case.onnx")
+
+def test_a_running_sum_does_not_drift(tmp_path):
+    def oscillator(steps):
+        return steps.cumsum(0).sin()
+
+    steps = torch.full((100_000,), 0.1)
+    assert_agrees(argand.export(oscillator, steps, tmp_path / "case.onnx"), oscillator, (steps,))
+
+
+def test_the_compiled_loop_of_torchaudio_is_a_filter(tmp_path):
+    """Its wheel's extension needs CUDA's libraries, so the operator is defined here, by SciPy."""
+    poles = torch.tensor([[1, -0.5, 0.25], [1, 0.9, 0]])
+
+    def loop(x, flipped, padded):
+        for at, a in enumerate(flipped.flip(1).numpy()):
+            padded[:, at, 2:] = torch.from_numpy(scipy.signal.lfilter([1], a, x[:, at]))
+
+    def module(x):
+        padded = x.new_zeros(*x.shape[:2], x.shape[2] + 2)
+        torch.ops.torchaudio._lfilter_core_loop(x, poles.flip(1), padded)
+        return padded[..., 2:]
+
+    with torch.library._scoped_library("torchaudio", "FRAGMENT") as library:
+        library.define("_lfilter_core_loop(Tensor x, Tensor flipped, Tensor(a!) padded) -> ()")
+        library.impl("_lfilter_core_loop", loop, "CPU")
+        path = argand.export(module, r(3, 2, 16), tmp_path / "case.onnx", [{2: "time"}])
+        assert_agrees(path, module, (r(3, 2, 50),))

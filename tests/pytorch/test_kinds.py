@@ -50,6 +50,16 @@ def follower(x: Tensor, release: float = 0.9) -> dict[str, Tensor]:
     return {"levels": torch.stack(levels, 1), "last": level}
 
 
+def doubled(x: Tensor) -> Tensor:
+    return x.mul_(2) if x.device == torch.device("cpu") else x
+
+
+def forking(x: Tensor) -> Tensor:
+    y = x.cos()
+    futures = [torch.jit.fork(doubled, part) for part in (y[:, :5], x + 1)]
+    return [torch.jit.wait(future) for future in futures][1] * y + torch.arange(torch.tensor(4)).sum()
+
+
 class Holder(nn.Module):
     def __init__(self, part):
         super().__init__()
@@ -65,6 +75,7 @@ SCRIPTS = {
     "scripted part": lambda: Holder(torch.jit.script(Analyser().eval())),
     "frozen part": lambda: Holder(torch.jit.freeze(torch.jit.script(Analyser().eval()))),
     "scripted loop": lambda: torch.jit.script(follower),
+    "scripted tasks": lambda: torch.jit.script(forking),
     "traced function": lambda: Holder(
         torch.jit.trace(lambda x: x.view(x.size(0) * x.size(1), 1) / 2, signal(2, 3))
     ),

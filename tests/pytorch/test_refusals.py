@@ -54,6 +54,14 @@ def none_is_special(x):
     return x.sum()[None] if x.shape[0] == 0 else x.cumsum(0)[None]
 
 
+def divides_by_a_count(x):
+    return x.view(x.shape[0] // 100, -1) if x.shape[0] > 100 else x
+
+
+def short_is_special(x):
+    return x.cos() if x.shape[0] < 10 else x
+
+
 # The function, the example's length, another that is served, one that is refused, and the condition.
 CASES = [
     (far_branch, 16, 40, 1001, "n <= 1000"),
@@ -64,6 +72,7 @@ CASES = [
     (squeezed, 160, 40, 16, ".*n.* != 1"),
     (through_a_tensor, 16, 24, 25, r"<number from test_refusals.py:\d+> == 1"),
     (none_is_special, 160, 40, 0, "n != 0"),
+    (divides_by_a_count, 1600, 300, 50, "n > 100"),
 ]
 
 
@@ -118,15 +127,18 @@ def test_declared_bounds_and_equal_sizes_are_checked(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("function", "warning"),
+    ("function", "example", "warning"),
     [
-        (other_rank, "takes only sizes at which n <= 20"),
-        (chunked, r"the module takes x \[21\], but this file"),
+        (other_rank, 16, "takes only sizes at which n <= 20"),
+        (chunked, 16, r"the module takes x \[21\], but this file"),
+        (short_is_special, 1000, r"the module takes x \[7\], but this file needs n >= 10"),
     ],
 )
-def test_export_warns_of_sizes_near_the_example_that_are_refused(function, warning, tmp_path):
+def test_export_warns_of_sizes_near_or_below_the_example_that_are_refused(
+    function, example, warning, tmp_path
+):
     with pytest.warns(UserWarning, match=warning):
-        argand.export(function, r(16), tmp_path / "model.onnx", [{0: "n"}])
+        argand.export(function, r(example), tmp_path / "model.onnx", [{0: "n"}])
 
 
 def on_a_value(m, x):

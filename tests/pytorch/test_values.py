@@ -54,6 +54,14 @@ def copies_up_to_the_peak(_, x):
     return y
 
 
+def loops_over_a_selection(_, x):
+    numbers = torch.arange(2, 9)
+    for factor in numbers[12 % numbers == 0]:
+        if factor > 2:
+            break
+    return x * int(factor) + numbers.div(3).floor().unique().numel()
+
+
 def positive(x):
     return F.pad(x[x > 0], (4, 4))
 
@@ -68,6 +76,7 @@ KINDS = {
     "numpy_of_a_weight": lambda m, x: x * float(m.gain.detach().numpy().prod()),
     "constant_as_a_size": lambda m, x: x[: m.taps] @ torch.ones(m.taps, 2),
     "writes_to_a_constant": writes_to_a_constant,
+    "loops_over_a_selection": loops_over_a_selection,
     "asserts": asserts,
     "copies_up_to_the_peak": copies_up_to_the_peak,
     "sliced_by_a_tensor": lambda _, x: x[x.argmax() :],

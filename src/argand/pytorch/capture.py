@@ -19,6 +19,7 @@ from argand.model.signature import Constant, Tree
 from argand.ops.framework.on_torch import exporter
 from argand.pytorch import custom, dynamic, places, progress
 from argand.pytorch.assumptions import Assumptions
+from argand.pytorch.derivatives import taping_derivatives
 from argand.pytorch.haste import remembering_arithmetic
 from argand.pytorch.intercept import Interceptor
 from argand.pytorch.internals import (
@@ -128,9 +129,16 @@ class Capturer:
             program = torch.export.export(
                 _Holder(self.module, call), examples, dynamic_shapes=shapes, strict=False
             )
-        if written := _written_constants(program) & tensor_attributes(self.module).keys():
-            self._promoted |= written
+        written = _written_constants(program)
+        if attributes := written.keys() & tensor_attributes(self.module).keys():
+            self._promoted |= attributes
             raise _Again
+        for writer in written.values():
+            raise Unsupported(
+                "the module writes to a tensor that outlives the call, and that it does not hold."
+                f"{places.quoted(places.of_node(writer))}\n"
+                "Export a torch.nn.Module that has the tensor as a buffer, or its owner as a part"
+            )
         forgotten = _read(program, call.reassigned | self._promoted, self._promoted)
         if _mutates(program):
             untie_buffers(program)
@@ -160,7 +168,7 @@ def _unhindered() -> Iterator[None]:
         mock.patch.object(Verifier, "check", lambda *_: None),
         warnings.catch_warnings(),
     ):
-        warnings.filterwarnings("ignore", "The tensor attributes? ")
+        warnings.filterwarnings("ignore", "The tensor attributes? |Attempted to insert a get_attr Node")
         warnings.filterwarnings("ignore", category=FutureWarning)
         yield
 
@@ -199,6 +207,7 @@ class _Call:
             with (
                 movable(),
                 complex_arithmetic(),
+                taping_derivatives(),
                 Interceptor(self.values, self.assumptions, self._keeper),
                 self.assumptions.asked_by(module=True),
                 self.assumptions.hearing_comparisons(),
@@ -299,20 +308,20 @@ def _read(program: ExportedProgram, reassigned: set[str], promoted: set[str]) ->
     return found
 
 
-def _written_constants(program: ExportedProgram) -> set[str]:
-    """The tensors that are no buffers, and that the graph writes to, directly or through a view."""
+def _written_constants(program: ExportedProgram) -> dict[str, torch.fx.Node]:
+    """The tensors that are no buffers, each with a node that writes to it, directly or through a view."""
     bases = {
         node: weight_name(spec.target or "")
         for spec, node in zip(program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"))
         if spec.kind is InputKind.CONSTANT_TENSOR
     }
-    written = set()
+    written = {}
     for node in program.graph.nodes:
         if node.args and isinstance(source := node.args[0], torch.fx.Node) and source in bases:
             if getattr(node.target, "is_view", False):
                 bases[node] = bases[source]
             elif _writes(node):
-                written.add(bases[source])
+                written[bases[source]] = node
     return written
 
 

@@ -6,7 +6,7 @@ import math
 import operator
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +15,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+import sympy
 import torch
 from torch import Tensor, fx
 
@@ -68,11 +69,8 @@ class Check:
     variants: Sequence[Converted]
     domains: Sequence[Domain]
     tolerance: float
-
-    @property
-    def warned(self) -> set[Place | None]:
-        """The branches, of which each that stays one-sided has had its warning."""
-        return {x.place for each in self.variants for x in each.assumptions.made.values() if x.is_branch}
+    warned: Collection[Place]
+    """The branches of which the user knows already that they stay one-sided."""
 
     def run(self, path: Path) -> None:
         """Raise if the file is wrong on the example, or at another size that it does not refuse."""
@@ -87,12 +85,14 @@ class Check:
             )
         if fault := self._fault(model, example, first):
             raise Fail(f"no file was written, because on the example {fault}")
+        told = {place.brief for place in self.warned}
         for other, expected in self._other_sizes():
             shapes = ", ".join(f"{name} {list(x.shape)}" for name, x in other.items())
             progress.begin(f"checking {shapes}")
             fault = self._fault(model, other, expected)
-            if fault and (refusal := re.search(rf"{REFUSAL} .*, because of [^\s)]+", fault)):
-                if not any(refusal[0].endswith(place.brief) for place in self.warned if place):
+            if fault and (refusal := re.search(rf"{REFUSAL} .*, because of ([^\s)]+)", fault)):
+                if refusal[1] not in told and not self._only_broadcasts(dynamic.sizes(self._axes, other)):
+                    told.add(refusal[1])
                     warnings.warn(f"the module takes {shapes}, but {refusal[0]}", stacklevel=5)
             elif fault and not self._is_touchy(other, expected):
                 raise Fail(
@@ -103,7 +103,7 @@ class Check:
         """Inputs that the module takes, with its results."""
         axes = [axis for axis in self._axes if not all(axis in x.assumptions.fixed for x in self.variants)]
         tried = [dynamic.sizes(axes, self.arguments.tensors)]
-        for changes in _OTHER_SIZES:
+        for changes in (*_OTHER_SIZES, self._shortenings()):
             for change in changes:
                 other = dynamic.resized(axes, self.arguments.tensors, partial(_unless_empty, change))
                 if other and (sizes := dynamic.sizes(axes, other)) not in tried:
@@ -115,6 +115,27 @@ class Check:
                         continue
                     yield other, expected
                     break
+
+    def _shortenings(self) -> Iterator[Callable[[int], int]]:
+        """Changes to sizes far below the example's, at which a branch turns that no variant serves."""
+        example = dynamic.sizes(self._axes, self.arguments.tensors)
+        for halvings in range(3, max(example.values(), default=0).bit_length()):
+            change = partial(_halved, halvings)
+            sizes = {axis: change(size) for axis, size in example.items()}
+            if not any(variant.assumptions.branches_hold(sizes) for variant in self.variants):
+                yield change
+
+    def _only_broadcasts(self, sizes: Mapping[dynamic.Axis, int]) -> bool:
+        """Whether the module takes sizes that should be equal just because one of them is 1."""
+        assumptions = chosen(self.variants, sizes).assumptions
+        broken = [
+            x for x in assumptions.made.values() if assumptions.nearby.holds(x.condition, sizes) is False
+        ]
+        ones = {assumptions.symbols[axis] for axis, size in sizes.items() if size == 1}
+        return bool(broken) and all(
+            not x.is_modules and isinstance(x.condition, sympy.Eq) and ones & set(x.condition.args)
+            for x in broken
+        )
 
     def _is_touchy(self, tensors: Mapping[str, Tensor], expected: Mapping[str, Array]) -> bool:
         """Whether these inputs, which are cut from the example or repeat it, have no reliable result."""
@@ -188,6 +209,10 @@ class Check:
 
 def _unless_empty(change: Callable[[int], int], size: int) -> int:
     return change(size) or size
+
+
+def _halved(times: int, size: int) -> int:
+    return max(size >> times, min(size, 2))
 
 
 def _outputs(tree: Tree, value: Any) -> Iterator[tuple[str, Array]]:

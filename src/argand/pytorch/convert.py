@@ -43,6 +43,10 @@ _SHARED_WEIGHT_BYTES = 1 << 24
 """Past this, a weight with several readers, such as a tied embedding, is not also stored transposed."""
 
 
+class TranslationWarning(RuntimeWarning):
+    """A fault of Argand's, which export has worked round."""
+
+
 @dataclass(frozen=True)
 class Converted:
     model: Model
@@ -92,6 +96,13 @@ class Conversion:
                 if isinstance(value, Tensor) and node.graph is self._program.graph
             }
 
+        for op, error in self._translator.faults.items():
+            warnings.warn(
+                f"Argand's own translation of {op} failed, so the file has PyTorch's, which may be slower or "
+                f"less exact. Please report this: {type(error).__name__}: {error}",
+                TranslationWarning,
+                stacklevel=7,
+            )
         labels = dynamic.names(self._axes, self._inputs)
         pairs = self._pairs(state, outputs, labels)
         inputs = [*self._inputs, *self._buffers.values()]

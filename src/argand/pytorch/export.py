@@ -13,11 +13,13 @@ from argand.pytorch.capture import Capturer
 from argand.pytorch.check import Check
 from argand.pytorch.convert import Conversion
 from argand.pytorch.dynamic import dynamic_axes
+from argand.pytorch.haste import hastened
 from argand.pytorch.nodes import new_export
 from argand.pytorch.progress import begin, showing_progress
 from argand.pytorch.structure import Arguments
 from argand.pytorch.symbolic import real_factors
 from argand.pytorch.variants import merged, variants_of
+from argand.pytorch.weights import with_parts
 from argand.types.errors import InvalidArgument
 from argand.types.files import check_destination
 
@@ -48,15 +50,15 @@ def export(
     """
     if not callable(module):
         raise InvalidArgument(f"export takes a torch.nn.Module or a function, not a {type(module).__name__}")
-    path = Path(path)
+    module, path = with_parts(module), Path(path)
     check_destination(path)
     arguments = Arguments(module, args if type(args) is tuple else (args,), kwargs or {})
     axes = dynamic_axes(dynamic_shapes, arguments)
     capturer = Capturer(module, arguments, axes)
 
     def attempt() -> None:
-        with new_export() as shared, showing_progress(), real_factors():
-            variants = variants_of(
+        with new_export() as shared, showing_progress(), real_factors(), hastened():
+            variants, warned = variants_of(
                 capturer, lambda captured: Conversion(captured, arguments, axes, shared).run(state)
             )
             domains = [operator.domain for operator in shared.operators]
@@ -64,7 +66,7 @@ def export(
             model, shapes = merged(variants)
             with staged(standard_form(model, domains, shapes), path) as draft:
                 if check:
-                    Check(module, arguments, variants, domains, tolerance).run(draft)
+                    Check(module, arguments, variants, domains, tolerance, warned).run(draft)
 
     capturer.rolling.retreating(attempt)
     return path

@@ -15,7 +15,7 @@ from unittest import mock
 
 import sympy
 
-from argand.pytorch.internals import SymNode, get_proxy_mode
+from argand.pytorch.internals import FloorDiv, SymNode, get_proxy_mode
 
 _OPERATIONS = ("add", "sub", "mul", "int_floordiv", "sym_max", "sym_min", "eq", "ne", "lt", "le", "gt", "ge")
 
@@ -42,13 +42,20 @@ def remembering_arithmetic() -> Iterator[None]:
         return method
 
     methods: dict[str, Any] = {name: remembered(name) for name in _OPERATIONS}
+    with (
+        mock.patch.multiple(SymNode, **methods),
+        mock.patch.object(sympy.Expr, "is_number", property(cache(vars(sympy.Expr)["is_number"].fget))),
+    ):
+        yield
+
+
+@contextmanager
+def hastened() -> Iterator[None]:
+    """For a whole export. To divide two sizes, PyTorch may have SymPy simplify both."""
     thresholds = gc.get_threshold()
     gc.set_threshold(_YOUNG_OBJECTS)
     try:
-        with (
-            mock.patch.multiple(SymNode, **methods),
-            mock.patch.object(sympy.Expr, "is_number", property(cache(vars(sympy.Expr)["is_number"].fget))),
-        ):
+        with mock.patch.object(FloorDiv, "eval", staticmethod(cache(FloorDiv.eval))):
             yield
     finally:
         gc.set_threshold(*thresholds)

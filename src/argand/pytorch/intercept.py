@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from argand.pytorch import places, statements
 from argand.pytorch.assumptions import Assumptions, branches_on_data
-from argand.pytorch.internals import get_interpreter_stack
+from argand.pytorch.internals import free_unbacked_symbols, tree_leaves, tree_map_only
 from argand.pytorch.keeping import Keeper
 from argand.pytorch.loops import collected, sequences
 from argand.pytorch.numbers import number_parameters
@@ -24,6 +24,7 @@ from argand.pytorch.rules import (
     composites,
     factories,
     factors,
+    filters,
     fourier,
     indexing,
     packed,
@@ -33,7 +34,7 @@ from argand.pytorch.rules import (
     strides,
     windows,
 )
-from argand.pytorch.values import Origin, Values, mapped
+from argand.pytorch.values import Origin, Values, mapped, really
 from argand.types.errors import Unsupported
 
 # Functions that PyTorch cannot trace at a dynamic size, or not as one operator. A stand-in may return
@@ -60,6 +61,7 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     Tensor.__setitem__: partial(indexing.subscripted, operator.setitem),
     torch.as_strided: strides.of_memory,
     Tensor.as_strided: strides.of_memory,
+    Tensor.data.__get__: Tensor.detach,  # type: ignore[attr-defined]
     torch._pack_padded_sequence: packed.pack,
     torch._pad_packed_sequence: packed.unpack,
     **factories.STAND_INS,
@@ -115,6 +117,9 @@ class Interceptor(TorchFunctionMode):
             with self:
                 if (result := _SPELT_OUT[function](*args, **kwargs)) is not NotImplemented:
                     return result
+        if getattr(function, "_qualified_op_name", None) == "torchaudio::_lfilter_core_loop":
+            with self:
+                return filters.torchaudio_loop(*args)
         if function is torch._assert and isinstance(args[0], Tensor):
             return None
         name = getattr(function, "__name__", "")
@@ -125,16 +130,22 @@ class Interceptor(TorchFunctionMode):
         elif numbers := number_parameters(function):
             args = tuple(mapped(self._as_number, x) if at in numbers else x for at, x in enumerate(args))
             kwargs = {key: mapped(self._as_number, x) if key in numbers else x for key, x in kwargs.items()}
-        if _is_differentiating():
-            raise Unsupported(
-                f"the module takes a derivative as it runs, which export cannot follow."
-                f"{places.quoted(places.current())}\nWrite the derivative in forward operations"
-            )
         if name in ("cov", "corrcoef") and args and args[0].ndim == 2:  # Of one variable, it is a scalar.
             self._note_squeezed(args[0], 0)
         if name in ("squeeze", "squeeze_"):
             self._note_squeezed(*args, **kwargs)
-        return self._traced(function, args, kwargs)
+        result = self._traced(function, args, kwargs)
+        if _has_counted(result) and not _has_counted((args, kwargs)):
+            return tree_map_only(Tensor, self._evaluated, result)
+        return result
+
+    def _evaluated(self, x: Tensor) -> Tensor:
+        """A selection from constants has a size that is known, though PyTorch takes it to depend on data."""
+        origin, example = self._values.of(x)
+        if origin is not Origin.CONSTANTS:
+            return x
+        self._values.evaluated = True
+        return self._traced(Tensor.clone, (really(example.clone),), {})
 
     def _traced(self, function: Any, args: Any, kwargs: Any) -> Any:
         if frame := places.users_frame():
@@ -197,7 +208,6 @@ class Interceptor(TorchFunctionMode):
                 self._assumptions.note_rank(size)
 
 
-def _is_differentiating() -> bool:
-    """Whether the call is within `torch.func.grad`, `vjp`, `jvp` or their like."""
-    transforms = get_interpreter_stack() or ()
-    return any(transform.key().name in ("Grad", "Jvp") for transform in transforms)
+def _has_counted(tree: Any) -> bool:
+    """Whether any of these tensors has a size that comes of counting values."""
+    return any(free_unbacked_symbols(x.shape) for x in tree_leaves(tree) if isinstance(x, Tensor))

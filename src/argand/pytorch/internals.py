@@ -17,11 +17,15 @@ try:
     from torch._decomp import decomposition_table
     from torch._dispatch.python import enable_python_dispatcher
     from torch._export.verifier import Verifier
+    from torch._functorch import eager_transforms
     from torch._guards import detect_fake_mode
     from torch._ops import OperatorBase, OpOverload
     from torch._prims_common import dtype_to_type
     from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, is_fake, unset_fake_temporarily
     from torch.export import _trace as tracing
+    from torch.fx.experimental.proxy_tensor import (
+        _temp_remove_pre_dispatch_torch_function_mode as disable_function_tracing,
+    )
     from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, get_proxy_mode
     from torch.fx.experimental.sym_node import SymNode
     from torch.fx.experimental.symbolic_shapes import (
@@ -41,7 +45,7 @@ try:
     from torch.utils._python_dispatch import TorchDispatchMode
     from torch.utils._python_dispatch import _pop_mode_temporarily as pop_mode_temporarily
     from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
-    from torch.utils._sympy.functions import Mod
+    from torch.utils._sympy.functions import FloorDiv, Mod
     from torch.utils._sympy.printers import PythonPrinter
 except ImportError as error:
     installed = " and ".join(f"{name} {version(name)}" for name in TESTED)
@@ -55,6 +59,7 @@ __all__ = [
     "SYMPY_INTERP",
     "FakeTensor",
     "FakeTensorMode",
+    "FloorDiv",
     "GuardOnDataDependentSymNode",
     "Mod",
     "OpOverload",
@@ -70,8 +75,10 @@ __all__ = [
     "constrain_range",
     "decomposition_table",
     "detect_fake_mode",
+    "disable_function_tracing",
     "disable_proxy_modes_tracing",
     "dtype_to_type",
+    "eager_transforms",
     "enable_python_dispatcher",
     "fft_references",
     "free_unbacked_symbols",

@@ -49,15 +49,16 @@ def _stft(x: Tensor, *settings: Any) -> Tensor:
 
 # What these do to anything, by the last part of their names.
 _ALWAYS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("unchecked_cast", "NumToTensor", "ScalarImplicit"), lambda x: x),
+    **dict.fromkeys(("unchecked_cast", "NumToTensor", "ScalarImplicit", "wait"), lambda x: x),
     **dict.fromkeys(("Uninitialized", "warn", "Print", "Enter", "Exit"), lambda *_: None),
     **dict.fromkeys(("TupleIndex", "__getitem__"), operator.getitem),
     **dict.fromkeys(("Int", "IntImplicit"), _int),
     **dict.fromkeys(("Float", "FloatImplicit"), _float),
-    **{name: operator.attrgetter(name) for name in ("dtype", "device", "layout", "data", "requires_grad")},
+    **{name: operator.attrgetter(name) for name in ("dtype", "layout", "data", "requires_grad")},
     **{name: operator.attrgetter(name) for name in ("is_cuda", "is_cpu", "is_nested", "is_sparse", "type")},
     **{name: getattr(torch, name) for name in _STOOD_IN_FOR.split()},
     "Bool": bool,
+    "device": lambda x: x.device if isinstance(x, Tensor) else torch.device(x),
     "len": _len,
     "list": lambda items: items[:],
     "dim": Tensor.dim,
@@ -158,6 +159,9 @@ def _results(node: Any, operands: list[Any], values: dict[int, Any]) -> Sequence
             return _run(list(node.blocks())[not operands[0]], [], values)
         case "Loop":
             return _looped(next(node.blocks()), values, *operands)
+        case "fork":  # The task is done at once, and its result stands for its future.
+            torch._C._jit_pass_inline(task := node.g("Subgraph").copy())
+            return _run(task, operands, {})
         case "TupleConstruct":
             names = _field_names(node.output().type().str())
             return [namedtuple("Result", names)(*operands) if names else tuple(operands)]
@@ -224,6 +228,8 @@ def _applied(node: Any, name: str, operands: list[Any]) -> Any:
 
 def _converted(value: Any, kind: str) -> Any:
     """TorchScript has integers for dtypes and their like, and we have numbers for a trace's sizes."""
+    if isinstance(value, Tensor) and kind in ("number", "Optional[number]"):
+        return value.item()
     if value is None or isinstance(value, Tensor):
         return value
     if kind == "Tensor":

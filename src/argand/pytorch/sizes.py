@@ -28,8 +28,8 @@ from argand.types.specs import TensorSpec
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 # By the names of SymPy's and PyTorch's classes.
-_ARITHMETIC = {"Add": "Add", "Mul": "Mul", "Max": "Max", "Min": "Min", "Mod": "Mod", "PythonMod": "Mod"}
-_ARITHMETIC |= {"CleanDiv": "Div", "And": "And", "Or": "Or"}
+_DIVISIONS = {"FloorDiv": "Div", "CleanDiv": "Div", "Mod": "Mod", "PythonMod": "Mod"}
+_ARITHMETIC = {name: name for name in ("Add", "Mul", "Max", "Min", "And", "Or")}
 _ARITHMETIC |= {f"BitwiseFn_bitwise_{name}": f"Bitwise{name.title()}" for name in ("and", "or", "xor")}
 _ON_FLOATS = {"IntTrueDiv": "Div", "FloatTrueDiv": "Div", "FloatPow": "Pow", "Pow": "Pow"}
 _ON_FLOATS |= {"FloorToInt": "Floor", "floor": "Floor", "CeilToInt": "Ceil", "ceiling": "Ceil"}
@@ -153,8 +153,8 @@ class Sizes:
         if term.is_Relational:
             return self._relation(term)
         kind, dtype = type(term).__name__, _dtype(term)
-        if kind == "FloorDiv":
-            return self._floor_division(*term.args)
+        if kind in _DIVISIONS:
+            return self._division(kind, *term.args)
         if kind == "PowByNatural":
             power = self.node("Pow", [self._value(part, FLOAT64) for part in term.args], FLOAT64)
             return self.node("Cast", [self.node("Round", [power], FLOAT64)], INT64, to=dtypes.to_onnx(INT64))
@@ -192,12 +192,16 @@ class Sizes:
         whole = self.node("Round", [self.node("Mul", [value, scale], FLOAT64)], FLOAT64)
         return self.node("Div", [whole, scale], FLOAT64)
 
-    def _floor_division(self, dividend: Any, divisor: Any) -> str:
+    def _division(self, kind: str, dividend: Any, divisor: Any) -> str:
         top, bottom = self._value(dividend, INT64), self._value(divisor, INT64)
-        if not all(self._environment.bound_sympy(term).lower >= 0 for term in (dividend, divisor)):
+        if divisor.free_symbols:  # A runtime may come to this before the check that rules out a zero.
+            is_zero = self._relation(sympy.Eq(divisor, 0, evaluate=False))
+            bottom = self.node("Where", [is_zero, self._value(sympy.S.One, INT64), bottom], INT64)
+        bounds = map(self._environment.bound_sympy, (dividend, divisor))
+        if kind == "FloorDiv" and not all(bound.lower >= 0 for bound in bounds):
             # ONNX's Div rounds towards zero.
             top = self.node("Sub", [top, self.node("Mod", [top, bottom], INT64)], INT64)
-        return self.node("Div", [top, bottom], INT64)
+        return self.node(_DIVISIONS[kind], [top, bottom], INT64)
 
     def _relation(self, term: Any) -> str:
         if term.rel_op == "!=":

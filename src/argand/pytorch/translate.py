@@ -36,7 +36,7 @@ from argand.pytorch.promote import promoted
 from argand.pytorch.sizes import SYMBOLIC, Sizes, expression, fixed
 from argand.pytorch.torchlib import Torchlib, translations
 from argand.types import dtypes
-from argand.types.errors import Unsupported
+from argand.types.errors import ArgandError, Unsupported
 from argand.types.specs import TensorSpec
 from argand.types.torch_arrays import numpy_dtype, to_array, to_tensor
 
@@ -62,6 +62,8 @@ class Translator(TorchDispatchMode):
         self._torchlib = Torchlib(builder, self.sizes, self.name_of)
         self._values: Any = WeakIdKeyDictionary()
         self._expanding: list[tuple[OpOverload, list[Any]]] = []
+        self.faults: dict[Any, Exception] = {}
+        """For each operator that PyTorch translated because a rule of ours broke, the rule's error."""
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if op.namespace == "prim":
@@ -199,16 +201,18 @@ class Translator(TorchDispatchMode):
             op,
             [(leaf.dtype, leaf.ndim) if isinstance(leaf, Tensor) else repr(leaf) for leaf in leaves],
         )
-        failure = None
+        failure, own = None, len(rules.find(op, is_complex))
         if self._expanding.count(signature) < 2:
             self._expanding.append(signature)
             try:
-                for attempt in self._attempts(op, is_complex, result):
+                for at, attempt in enumerate(self._attempts(op, is_complex, result)):
                     try:
                         if (made := attempt(*args, **kwargs)) is not NotImplemented:
                             return made
                     except Exception as error:
                         failure = failure or error
+                        if at < own and not isinstance(error, ArgandError):
+                            self.faults.setdefault(op, error)
             finally:
                 self._expanding.pop()
         raise failure or Unsupported(f"{op} has no translation{' for complex tensors' * is_complex}")

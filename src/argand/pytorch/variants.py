@@ -27,8 +27,10 @@ MOST_VARIANTS = 4
 """Each costs as long to export as the first."""
 
 
-def variants_of(capturer: Capturer, convert: Callable[[Captured], Converted]) -> list[Converted]:
-    """The example's variant, and those of the sizes near it. Warn of each branch that stays one-sided."""
+def variants_of(
+    capturer: Capturer, convert: Callable[[Captured], Converted]
+) -> tuple[list[Converted], set[places.Place]]:
+    """The variants of the example and the sizes near it, and the one-sided branches, of which it warns."""
     found = [convert(capturer.example())]
     tensors, attempts = capturer.arguments.tensors, MOST_VARIANTS - 1
     missed: dict[places.Place | None, str] = {}
@@ -53,7 +55,7 @@ def variants_of(capturer: Capturer, convert: Callable[[Captured], Converted]) ->
             f"branches on that:{places.quoted(place)}\nUse torch.cond to export both sides",
             stacklevel=5,
         )
-    return found
+    return found, set(filter(None, missed))
 
 
 def _other_sides(

@@ -2,14 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 from unittest import mock
 
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
+
+from argand.pytorch.memos import tensor_attributes
+
+
+class _Closure(nn.Module):
+    """A function, with the modules that it names as parts. They stay in the mode that they have."""
+
+    def __init__(self, function: Callable[..., Any], parts: Mapping[str, nn.Module]) -> None:
+        super().__init__()
+        self.forward = function
+        self._modules.update(parts)
+
+    def train(self, mode: bool = True) -> _Closure:
+        return self
+
+
+def with_parts(function: Any) -> Any:
+    """PyTorch lets a call write only to the tensors of what it captures, and a function has none."""
+    named = {"self": function.__self__} if inspect.ismethod(function) else {}
+    with suppress(TypeError, ValueError):  # It is no plain function, or a variable of its has no value yet.
+        variables = inspect.getclosurevars(function)
+        named |= {**variables.globals, **variables.nonlocals}
+    parts = {name: x for name, x in named.items() if tensor_attributes(x) and not hasattr(nn.Module, name)}
+    return _Closure(function, parts) if parts else function
 
 
 def movable() -> AbstractContextManager[Any]:

@@ -13,6 +13,7 @@ from torch import Tensor
 from argand.pytorch.nodes import Form, defer, emit_all
 from argand.pytorch.rules import packed
 from argand.pytorch.rules.control import running
+from argand.pytorch.rules.table import is_double
 from argand.types.errors import Unsupported
 
 
@@ -65,7 +66,7 @@ class Layers:
         self, x: Tensor, lengths: Tensor | None, starts: list[Tensor], cells: Sequence[Any], has_bias: bool
     ) -> list[Tensor]:
         """One layer, with a cell's weights for each direction."""
-        if len(cells[0]) % 2 or x.is_complex():
+        if len(cells[0]) % 2 or x.is_complex() or (is_double(x) and lengths is None):
             if lengths is not None:
                 raise Unsupported("a packed sequence cannot pass through a complex or projected layer")
             return self._spelt_out(x, starts, cells, has_bias)
@@ -89,7 +90,7 @@ class Layers:
     def _spelt_out(
         self, x: Tensor, starts: list[Tensor], cells: Sequence[Any], has_bias: bool
     ) -> list[Tensor]:
-        """A layer that ONNX's operators cannot express, being complex or projected, as a Scan."""
+        """As a Scan: ONNX's operators cannot be complex or projected, and ORT's cannot be float64."""
         outputs, finals = [], []
         for direction, (w, r, *rest) in enumerate(cells):
             w_bias, r_bias, *projection = rest if has_bias else (None, None, *rest)

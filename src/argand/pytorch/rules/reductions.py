@@ -86,6 +86,12 @@ def cumulative_log_sum(out: Tensor, z: Tensor, axis: int) -> Tensor:
     )
 
 
+@rule(aten.cumsum.default)
+def cumulative_sum(out: Tensor, x: Tensor, axis: int, **_: Any) -> Tensor:
+    """PyTorch keeps the sum in float64. ORT would not, and a phase that is summed so would drift."""
+    return x.float().double().cumsum(axis).float() if out.dtype == torch.float32 else NotImplemented
+
+
 @rule(aten.cumprod)
 def cumulative_product(out: Tensor, x: Tensor, axis: int, **_: Any) -> Tensor:
     if not x.ndim:

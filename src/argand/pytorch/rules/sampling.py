@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -44,15 +46,29 @@ def _taps(unit: Tensor, size: Size, mode: int, padding: int, corners: bool) -> l
     return [(torch.where(kept, at, 0).long(), torch.where(kept, weight, 0)) for at, weight, kept in held]
 
 
-@rule(aten.grid_sampler, aten.grid_sampler_2d, aten.grid_sampler_3d)
-def sample(out: Tensor, x: Tensor, grid: Tensor, mode: int, padding: int, corners: bool) -> Tensor:
-    if x.ndim == 4 and not is_double(x):
-        return NotImplemented
+def _neighbours(x: Tensor, grid: Tensor, *settings: Any) -> Iterator[tuple[Tensor, Any]]:
+    """For each neighbour of the grid's points: its place in `x.flatten(2)`, and its weight."""
     sizes, units = x.shape[2:], grid.flatten(1, -2).unsqueeze(1).unbind(-1)[::-1]
-    terms = []
-    for taps in itertools.product(*(_taps(*axis, mode, padding, corners) for axis in zip(units, sizes))):
+    for taps in itertools.product(*(_taps(unit, size, *settings) for unit, size in zip(units, sizes))):
         flat = sum(at * math.prod(sizes[axis + 1 :]) for axis, (at, _) in enumerate(taps))
         assert isinstance(flat, Tensor)
-        picked = x.flatten(2).gather(2, flat.expand(-1, x.shape[1], -1))
-        terms.append(picked * math.prod(weight for _, weight in taps))
-    return sum(terms[1:], terms[0]).reshape(out.shape)
+        yield flat.expand(-1, x.shape[1], -1), math.prod(weight for _, weight in taps)
+
+
+@rule(aten.grid_sampler, aten.grid_sampler_2d, aten.grid_sampler_3d)
+def sample(out: Tensor, x: Tensor, grid: Tensor, *settings: Any) -> Tensor:
+    if x.ndim == 4 and not is_double(x):
+        return NotImplemented
+    first, *rest = (x.flatten(2).gather(2, at) * weight for at, weight in _neighbours(x, grid, *settings))
+    return sum(rest, first).reshape(out.shape)
+
+
+@rule(aten.grid_sampler_2d_backward, aten.grid_sampler_3d_backward)
+def spread(outs: Any, samples: Tensor, x: Tensor, grid: Tensor, *settings: Any) -> Any:
+    """The adjoint of sampling. The last setting tells whether the grid's own derivative is wanted too."""
+    if settings[-1][1]:
+        return NotImplemented
+    total = samples.new_zeros(x.shape).flatten(2)
+    for at, weight in _neighbours(x, grid, *settings[:-1]):
+        total = total.scatter_add(2, at, samples.flatten(2) * weight)
+    return total.reshape(x.shape), torch.zeros_like(grid)
