@@ -18,6 +18,7 @@ from argand.cli.demo import demo
 from argand.cli.export import export
 from argand.cli.inspect import inspect
 from argand.cli.portable import portable
+from argand.cli.prepare import prepare
 from argand.cli.run import run
 from argand.cli.streamable import streamable
 from argand.types.errors import ArgandError
@@ -29,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, run, bench, inspect, check, export, portable, streamable, build):
+for command in (demo, run, bench, prepare, inspect, check, export, portable, streamable, build):
     app.command()(command)
 
 

@@ -56,9 +56,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _LIBRARY_SUFFIXES = {".so", ".dylib", ".dll"}
 
 
-def open_session(model: Path, ops: list[str] | None = None, threads: int = 0) -> argand.InferenceSession:
-    options = argand.SessionOptions()
-    options.intra_op_num_threads = threads
+def open_session(
+    model: Path, ops: list[str] | None = None, threads: int = 0, deterministic: bool = False
+) -> argand.InferenceSession:
+    options = argand.SessionOptions(intra_op_num_threads=threads, use_deterministic_compute=deterministic)
     for library in filter(_is_library, ops or ()):
         options.register_custom_ops_library(library)
     defined = domains([reference for reference in ops or () if not _is_library(reference)])
