@@ -7,20 +7,43 @@ tensors, and a few dozen shapes.
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 from unittest import mock
 
 import sympy
+import torch
 
-from argand.pytorch.internals import FloorDiv, SymNode, get_proxy_mode
+from argand.pytorch.internals import (
+    FakeTensor,
+    FakeTensorMode,
+    FloorDiv,
+    SymNode,
+    get_proxy_mode,
+    in_kernel_invocation_manager,
+)
 
 _OPERATIONS = ("add", "sub", "mul", "int_floordiv", "sym_max", "sym_min", "eq", "ne", "lt", "le", "gt", "ge")
 
 _YOUNG_OBJECTS = 100_000
 """A graph's objects stay alive, so Python's collector, which runs after every 700, finds little."""
+
+
+class Blanks:
+    """Makes tensors that have no values. Those of one dtype and shape share their strides and memory."""
+
+    def __init__(self, mode: FakeTensorMode) -> None:
+        self._mode = mode
+        self._first: dict[Any, torch.Tensor] = {}
+
+    def new(self, dtype: torch.dtype, shape: Sequence[Any]) -> torch.Tensor:
+        key = dtype, *(size.node._expr if isinstance(size, torch.SymInt) else size for size in shape)
+        if key not in self._first:
+            self._first[key] = torch.empty(shape, dtype=dtype)
+        with in_kernel_invocation_manager(self._mode):
+            return FakeTensor(self._mode, self._first[key], torch.device("cpu"))
 
 
 @contextmanager

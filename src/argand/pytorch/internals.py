@@ -21,7 +21,13 @@ try:
     from torch._guards import detect_fake_mode
     from torch._ops import OperatorBase, OpOverload
     from torch._prims_common import dtype_to_type
-    from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, is_fake, unset_fake_temporarily
+    from torch._subclasses.fake_tensor import (
+        FakeTensor,
+        FakeTensorMode,
+        in_kernel_invocation_manager,
+        is_fake,
+        unset_fake_temporarily,
+    )
     from torch.export import _trace as tracing
     from torch.fx.experimental.proxy_tensor import (
         _temp_remove_pre_dispatch_torch_function_mode as disable_function_tracing,
@@ -87,6 +93,7 @@ __all__ = [
     "get_proxy_mode",
     "get_torchlib_ops",
     "guard_or_false",
+    "in_kernel_invocation_manager",
     "is_fake",
     "optimization_hint",
     "pop_mode_temporarily",

@@ -16,7 +16,9 @@ from argand.pytorch.sizes import SYMBOLIC
 
 def operand(value: Any, dtype: torch.dtype) -> Tensor:
     """A tensor or a number, as a tensor of this dtype."""
-    return value.to(dtype) if isinstance(value, Tensor) else translator().scalar(value, dtype)
+    if not isinstance(value, Tensor):
+        return translator().scalar(value, dtype)
+    return value if value.dtype == dtype else value.to(dtype)  # Even an idle `to` would be translated.
 
 
 def promoted(

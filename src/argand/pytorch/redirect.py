@@ -30,17 +30,18 @@ class Redirection:
     """The files whose functions are changed. A file is added once it has been seen to need that."""
 
     def __init__(self) -> None:
-        self._files: set[str] = set()
+        self._files: set[tuple[str, int]] = set()
+        """Each with the `id` of its globals."""
         self._codes: dict[FunctionType, tuple[CodeType, CodeType]] = {}
 
     def extend(self, frame: FrameType) -> bool:
         """Take in a frame's file, if that changes what the frame does."""
-        file = frame.f_code.co_filename
+        file = frame.f_code.co_filename, id(frame.f_globals)
         if file in self._files or redirected(frame.f_code, frame.f_globals) is frame.f_code:
             return False
         self._files.add(file)
-        for function in gc.get_objects():
-            if type(function) is FunctionType and function.__code__.co_filename == file:
+        for function in gc.get_referrers(frame.f_globals):
+            if type(function) is FunctionType and function.__code__.co_filename == file[0]:
                 self._codes[function] = function.__code__, redirected(function.__code__, function.__globals__)
         return True
 

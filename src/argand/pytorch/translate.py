@@ -20,6 +20,7 @@ from argand.model import Graph, Node
 from argand.pytorch import rules
 from argand.pytorch.builder import Builder, worth_folding
 from argand.pytorch.decompose import decomposition, out_of_place
+from argand.pytorch.haste import Blanks
 from argand.pytorch.internals import (
     FakeTensor,
     FakeTensorMode,
@@ -61,6 +62,7 @@ class Translator(TorchDispatchMode):
         self.builder, self.sizes = builder, Sizes(builder, fake_mode.shape_env)
         self._torchlib = Torchlib(builder, self.sizes, self.name_of)
         self._values: Any = WeakIdKeyDictionary()
+        self._blanks = Blanks(fake_mode)
         self._expanding: list[tuple[OpOverload, list[Any]]] = []
         self.faults: dict[Any, Exception] = {}
         """For each operator that PyTorch translated because a rule of ours broke, the rule's error."""
@@ -72,7 +74,7 @@ class Translator(TorchDispatchMode):
 
     def tensor(self, name: str, like: Form | Tensor) -> Tensor:
         """A new tensor that stands for a value. It is contiguous, and is no lazy conjugate or negation."""
-        tensor = torch.empty(like.shape, dtype=like.dtype)
+        tensor = self._blanks.new(like.dtype, like.shape)
         self._values[tensor] = _Value(name)
         if name not in self.builder.constants:
             self.builder.specs[name] = self.spec(like)

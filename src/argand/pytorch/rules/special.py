@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -123,7 +123,12 @@ def _decaying(order: int, is_scaled: bool, x: Tensor) -> Tensor:
 
 def _by_sympy(function: Any, order: int, x: Tensor) -> Tensor:
     """PyTorch's own J and Y are right to only seven digits."""
-    return x.clone().apply_(lambda number: float(function(order, sympy.Float(number, 20))))
+    return x.clone().apply_(partial(_exactly, function, order))
+
+
+@cache
+def _exactly(function: Any, order: int, number: float) -> float:
+    return float(function(order, sympy.Float(number, 20)))
 
 
 def _waving(order: int, kind: str, x: Tensor) -> Tensor:
