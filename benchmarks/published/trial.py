@@ -98,6 +98,9 @@ def _run(trial: Trial, path: Path, module: torch.nn.Module, calls: list[tuple], 
         trial.differences["Argand"] = difference([session.run(None, each) for each in feeds], expected)
         trial.native = all(work.reason is None for work in session.router.work())
         if seconds:
+            session.prepare(feeds[0])
+            prepared = difference(session.run(None, feeds[0]), expected[0])
+            trial.differences["Argand"] = max(trial.differences["Argand"], prepared)
             ours, eager = partial(session.run, None, feeds[0]), partial(module, *calls[0])
             trial.seconds = race({"Argand": ours, "PyTorch": eager}, seconds)
     if not trial.refusal:
