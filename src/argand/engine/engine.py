@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -35,8 +34,8 @@ MOST_PLANS = 32
 _LONE_SHAPES = 2
 """Where the general plan is not made at once, so many shapes first get a plan each."""
 
-_LONG_COMPILATION = 2.0
-"""Seconds."""
+_HEAVY_PLAN = 1 << 26
+"""Bytes of weights. Packing so many leaves copies that are worth a collection before the run."""
 
 _REMEMBERED_SHAPES = 256
 
@@ -193,10 +192,7 @@ class Engine:
             plan = self._fitting(given, tried, exactly)
             if plan not in self._ready:  # A plan that is ready waits for no other thread's compilation.
                 with compiling:
-                    started = time.perf_counter()
                     plan = self._readied(given, tried, exactly, inputs, failures)
-                    if time.perf_counter() - started > _LONG_COMPILATION:
-                        return_freed_memory()
             if not plan:
                 return
             tried.append(plan)
@@ -239,6 +235,8 @@ class Engine:
             if not plan or plan.signature != given:
                 plan = self._built([Order.of(each, inputs, failures.get(each, {})) for each in choices])
                 plans.append(plan)
+        if sum(block.nbytes for block in self.compiled.weights) > _HEAVY_PLAN:
+            return_freed_memory()
         self._waits, self._recent = self._waits + (not exactly), {}
         return plan
 

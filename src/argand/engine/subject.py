@@ -12,7 +12,7 @@ from typing import Any
 
 from argand.model.graph import Graph
 from argand.model.outline import outline_of
-from argand.program.allocation import return_freed_memory
+from argand.program.allocation import collecting_rarely, return_freed_memory
 from argand.types.locks import compiling
 
 
@@ -42,7 +42,7 @@ class Subject:
         """Use it and let it go, or its weights will stay."""
         if (graph := self._graph) is None:
             assert self._read
-            with compiling:
+            with compiling, collecting_rarely():
                 graph = self._graph = self._graph or self._read()
                 self.is_spare = self._heavy
         return graph

@@ -24,6 +24,9 @@ _SLAB = 8 * HUGE_PAGE
 _IN_A_SLAB = range(1 << 16, 1 << 22)
 """The sizes of the arrays that share huge pages. NumPy asks for such pages for larger ones itself."""
 
+_RARELY = 500_000
+"""New objects between collections."""
+
 
 class _Slabs:
     """Cuts arrays from mappings, each of which lives as long as any array in it."""
@@ -59,11 +62,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DType) -> Array:
 def collecting_rarely() -> Iterator[None]:
     """Planning makes millions of objects and keeps most, which each full collection would walk again."""
     usual = gc.get_threshold()
-    gc.set_threshold(usual[0] and max(usual[0], 200_000), *usual[1:])
+    if is_ours := 0 < usual[0] < _RARELY:  # If not, it is the user's setting, or another thread's.
+        gc.set_threshold(_RARELY, *usual[1:])
     try:
         yield
     finally:
-        gc.set_threshold(*usual)
+        if is_ours:
+            gc.set_threshold(*usual)
 
 
 def return_freed_memory() -> None:

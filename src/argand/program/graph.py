@@ -166,13 +166,12 @@ class Step:
     origin: str
     """The node that it came from, for people to read. It never reaches generated code."""
 
-    def reads(self) -> Iterator[Value]:
+    def reads(self) -> tuple[Value, ...]:
         """The inputs, and all that the steps inside it read."""
-        yield from self.inputs
+        found = self.inputs
         for block in self.primitive.blocks():
-            yield from block.outputs
-            for step in block.steps:
-                yield from step.reads()
+            found += (*block.outputs, *(value for step in block.steps for value in step.reads()))
+        return found
 
 
 @dataclass(eq=False)

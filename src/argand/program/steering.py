@@ -12,7 +12,8 @@ from __future__ import annotations
 import atexit
 import os
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -99,11 +100,22 @@ class Steering:
 
 
 _current: ContextVar[Steering | None] = ContextVar("steering", default=None)
+_is_free = ContextVar("unsteered", default=False)
 
 
 def steered() -> Steering | None:
     """The steering in force, if any."""
     return _current.get() or _parsed(os.environ.get("ARGAND_DEBUG", ""))
+
+
+@contextmanager
+def deciding() -> Iterator[None]:
+    """A stretch of many decisions, which look the steering up once. Reading the environment is slow."""
+    token = _is_free.set(not steered())
+    try:
+        yield
+    finally:
+        _is_free.reset(token)
 
 
 @cache
@@ -140,19 +152,21 @@ def spelt(option: Any) -> str:
 
 def working_on(origin: str) -> None:
     """Name the node that the next decisions are about."""
-    if steering := steered():
+    if not _is_free.get() and (steering := steered()):
         steering.where = origin
 
 
 def choose(name: str, options: Sequence[T], cost: Callable[[T], Any]) -> T:
     """The first of the cheapest options. Every option must give a right result, and the plainest leads."""
     best = min(options, key=cost)
-    steering = steered() if len(options) > 1 else None
+    steering = steered() if len(options) > 1 and not _is_free.get() else None
     return steering.decide(Decision(name, options, best, steering.where)) if steering else best
 
 
 def prefer(name: str, options: Sequence[T], best: T) -> T:
     """`choose`, where a rule of thumb has found the best option already. It need not be listed."""
+    if _is_free.get():
+        return best
     return choose(name, list(dict.fromkeys([*options, best])), lambda option: option != best)
 
 

@@ -7,6 +7,7 @@ buffer is a `Dim` over such symbols, so a view of any kind is just another offse
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
@@ -199,14 +200,24 @@ def parts(root: Any) -> Iterator[Any]:
     pending = [root]
     while pending:
         item = pending.pop()
-        if isinstance(item, tuple | list):
-            pending.extend(reversed(item))
-        elif id(item) not in seen:
+        is_list, is_part, has_fields = _role(type(item))  # type: ignore[arg-type]
+        if is_list:
+            pending += item[::-1]
+        elif (is_part or has_fields) and id(item) not in seen:
             seen.add(id(item))
-            if isinstance(item, Buffer | Symbol | Symbolic | Expr):
+            if is_part:
                 yield item
-            if isinstance(item, Kernel | Expr | Store | Launch | Assign | Branch | Repeat):
-                pending.extend(reversed(vars(item).values()))
+            if has_fields:
+                pending += reversed(item.__dict__.values())
+
+
+@functools.cache  # No loop of the compiler is hotter than that of `parts`.
+def _role(kind: type) -> tuple[bool, bool, bool]:
+    return (
+        issubclass(kind, tuple | list),
+        issubclass(kind, Buffer | Symbol | Symbolic | Expr),
+        issubclass(kind, Kernel | Expr | Store | Launch | Assign | Branch | Repeat),
+    )
 
 
 def symbols_in(root: Any) -> frozenset[Symbol]:

@@ -90,9 +90,12 @@ class Storage:
             self.launch(self.tactics.loops(axes, tuple(stores)), origins)
 
     def placement(self, value: Value) -> Placement | None:
-        if value not in self.placed and value.known is not None:
-            self.placed[value] = self._place_known(value, compact(value.known))
-        return self.placed.get(value)
+        for placed in self.placed.maps:
+            if value in placed:
+                return placed[value]
+        if value.known is None:
+            return None
+        return self.placed.setdefault(value, self._place_known(value, compact(value.known)))
 
     def _place_known(self, value: Value, known: np.ndarray) -> Placement:
         if known.dtype == object:

@@ -107,6 +107,7 @@ def as_dtype(like: Any) -> DType:
     return STRING if dtype.kind in "UST" else dtype
 
 
+@functools.lru_cache(256)  # NumPy works a name out anew each time, and slowly.
 def name(dtype: DType) -> str:
     """The name for messages: `float32`, `string`."""
     return "string" if dtype == STRING else dtype.name

@@ -14,6 +14,8 @@ from argand.schedule.ir import Buffer, Expr, Kernel, Load, Store
 from argand.types import dims
 from argand.types.dims import Dim, Symbol
 
+_ACCESSES, _INNER, _NESTED, _RECORDS = (Load, Store), (Expr, Store), (Expr, tuple), (Kernel, Expr, Store)
+
 _SHORT_FORMULA = 12
 """By `dims.size`. One that is no longer stays in the kernel, whose code is better than the driver's."""
 
@@ -37,10 +39,10 @@ def _uses(kernel: Kernel) -> tuple[dict[Buffer, list[Load | Store]], set[Symbol]
             axes.add(item)
         elif isinstance(item, Buffer):
             whole.add(item)
-        elif isinstance(item, Expr | Store) and item not in seen:
+        elif isinstance(item, _INNER) and item not in seen:
             seen.add(item)
-            pending += [field for field in vars(item).values() if isinstance(field, Expr | tuple)]
-            if isinstance(item, Load | Store):
+            pending += [field for field in vars(item).values() if isinstance(field, _NESTED)]
+            if isinstance(item, _ACCESSES):
                 accesses[item.buffer].append(item)
     return accesses, axes, whole
 
@@ -66,11 +68,11 @@ def _base(accesses: list[Load | Store], axes: set[Symbol]) -> Dim:
 def _moved(item: Any, bases: Mapping[Buffer, Dim], done: dict[Any, Any]) -> Any:
     if type(item) is tuple:
         return tuple([_moved(part, bases, done) for part in item])
-    if not isinstance(item, Kernel | Expr | Store):
+    if not isinstance(item, _RECORDS):
         return item
     if item not in done:
         fields = {name: _moved(value, bases, done) for name, value in vars(item).items()}
-        if isinstance(item, Load | Store):
+        if isinstance(item, _ACCESSES):
             fields["offset"] -= bases.get(item.buffer, 0)
         done[item] = type(item)(**fields)
     return done[item]

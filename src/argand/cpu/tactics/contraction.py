@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -70,7 +71,12 @@ def _tile(rows: Dim, columns: Dim, lanes: int, machine: Machine) -> tuple[int, i
     height, width = (size if isinstance(size, int) else _LONG for size in (rows, columns))
     if width <= lanes // 2 and lanes > 4 and pays("half_vectors"):  # Many CPUs run two for a whole one.
         lanes //= 2
+    cycles = _tile_cycles(height, width, lanes, machine)
+    return *choose("tile", list(cycles), cycles.__getitem__), lanes
 
+
+@functools.lru_cache(256)
+def _tile_cycles(height: int, width: int, lanes: int, machine: Machine) -> dict[tuple[int, int], float]:
     def cycles(tile: tuple[int, int]) -> float:
         down, across = tile
         # A step of the depth waits for its multiply-adds, for its loads, or for the sums of the step before.
@@ -86,7 +92,7 @@ def _tile(rows: Dim, columns: Dim, lanes: int, machine: Machine) -> tuple[int, i
         for across in range(1, 9)
         if down * across + (across if down > 1 else 0) + 1 <= machine.registers
     ]
-    return *choose("tile", tiles, cycles), lanes
+    return {tile: cycles(tile) for tile in tiles}
 
 
 def panels_per_block(panels: int, panel_bytes: int, tiles: int, machine: Machine) -> int:
@@ -115,9 +121,13 @@ def _panels(
     if b.constant is None:
         _pack_when_run(site, b, buffer, shape)
     else:
-        weights = b.constant[tuple(slice(size) for size in stack)]
-        buffer.contents = pack(_halved(weights, site.step.outputs[0].shape[-2], machine), width, group)
-        buffer.dtype = buffer.contents.dtype
+        weights, rows = b.constant[tuple(slice(size) for size in stack)], site.step.outputs[0].shape[-2]
+        # The steps of an unrolled loop share one copy. The weights are kept, lest others take their address.
+        key = weights.ctypes.data, weights.shape, weights.strides, b.dtype, row
+        if key not in site.storage.made:
+            packed = pack(_halved(weights, rows, machine), width, group)
+            site.storage.made[key] = Buffer(packed.dtype, buffer.size, packed), weights
+        buffer = site.storage.made[key][0]
     kept = (0 if dims.same(size, 1) else at for size, at in zip(stack, batch))
     return Load(buffer, dense(shape)((*kept, panel.dim, depth.dim, 0, 0)), b.dtype)
 

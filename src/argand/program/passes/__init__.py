@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from argand.program import printer, verifier
-from argand.program.steering import steered
+from argand.program.steering import deciding, steered
 from argand.types import progress
 from argand.types.errors import InvalidArgument, itemised
 
@@ -27,7 +27,8 @@ def run_passes(subject: Any, passes: Iterable[Pass]) -> Any:
     for each in passes:
         if not steering or each.name not in steering.off:
             progress.begin(each.name)
-            subject = each.run(subject)
+            with deciding():
+                subject = each.run(subject)
         elif not each.optional:
             raise InvalidArgument(f"the pass {each.name!r} cannot be turned off, since later ones need it")
         if steering:

@@ -12,6 +12,7 @@ from argand.cache import records
 from argand.model.files import ModelFiles
 from argand.model.graph import Model
 from argand.model.outline import dump_outline, load_outline
+from argand.program.allocation import collecting_rarely
 from argand.session.shell.options import SessionOptions
 from argand.types.specs import DeclaredDim
 
@@ -71,6 +72,7 @@ class ModelSource:
 
         return Catalogue()
 
+    @collecting_rarely()
     def _read_and_bound(self, warn: Any) -> Model:
         from argand.model.binder import bind
         from argand.session.shell import loading
