@@ -104,10 +104,9 @@ class _Case:
     def _stream(self, flushes: bool = False) -> Any:
         options = argand.SessionOptions(intra_op_num_threads=1)
         options.add_session_config_entry("session.set_denormal_as_zero", str(int(flushes)))
-        stream = argand.InferenceSession(self.live, options).stream()
-        for _ in range(3):
-            stream.push(self.current)
-        stream.reset()
+        session = argand.InferenceSession(self.live, options)
+        stream = session.stream()
+        session.prepare({"audio": self.current, **stream.state})
         return stream
 
     def compared(self, report: Report) -> list[str]:
