@@ -110,7 +110,8 @@ def recurrent(n, x, direction="forward"):
     inputs = [n.weight(sides, gates, size), n.weight(sides, gates, size), n.weight(sides, 2 * gates)]
     if sides == 1 and n.pick(True, False):
         n.inputs[start := f"start{len(n.nodes)}"] = [1, n.batch, size]
-        inputs += ["", start]
+        whole = n.op("Cast", n.op("Expand", n.size(x), n.size(x, 0)), to=TensorProto.INT32)
+        inputs += [n.pick("", "", whole), start]
     settings = {"linear_before_reset": n.pick(0, 1)} if kind == "GRU" else {}
     rows = n.op("Transpose", x, perm=[2, 0, 1])
     every, last = n.op(kind, rows, *inputs, outputs=2, hidden_size=size, direction=direction, **settings)

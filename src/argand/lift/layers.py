@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from argand.lift.terms import Terms
@@ -10,7 +12,7 @@ from argand.program import Value
 from argand.program.builder import compact
 from argand.program.graph import Array, Step
 from argand.program.layers import Recurrent
-from argand.program.movement import Broadcast
+from argand.program.movement import Broadcast, Slice
 from argand.types import dims
 from argand.types.dtypes import FLOAT32, INT32
 
@@ -26,6 +28,13 @@ def _repeated(x: Value, rank: int) -> Array | None:
     return x.constant[(0,) * (x.ndim - rank)] if x.constant.size else None
 
 
+def _in_order(x: Value) -> Value:
+    """A sequence as it was before it was turned round, for a layer that runs backwards."""
+    if x.step and isinstance(cut := x.step.primitive, Slice) and cut.region.steps == (-1, 1, 1):
+        return x.step.inputs[0] if dims.same_shape(x.shape, x.step.inputs[0].shape) else x
+    return x
+
+
 def _projection(x: Value) -> tuple[Value, Array, Array] | None:
     """`x` as `sequence @ weights + bias`. ONNX's recurrent layers do that themselves."""
     product = x.step.inputs[0].step if x.step and x.step.primitive.label == "add" else None
@@ -35,21 +44,24 @@ def _projection(x: Value) -> tuple[Value, Array, Array] | None:
     return None if weights is None or bias is None else (product.inputs[0], weights, bias)
 
 
-def has_layer(step: Step) -> bool:
+def has_layer(inputs: Sequence[Value]) -> bool:
     """ORT has them for float32 alone, and dies of an empty sequence or batch."""
-    x, weights, bias = step.inputs[:3]
+    x, weights, bias = inputs[:3]
     is_filled = all(dims.nonnegative(size - 1) for size in x.shape)
     is_known = weights.constant is not None and bias.constant is not None
-    return x.dtype == FLOAT32 and is_filled and is_known and _projection(x) is not None
+    return x.dtype == FLOAT32 and is_filled and is_known and _projection(_in_order(x)) is not None
 
 
 def recurrent(t: Terms, layer: Recurrent, step: Step) -> list[Term]:
     d, (x, weights, bias, *states) = t.draft, step.inputs
-    projection = _projection(x)
+    projection = _projection(_in_order(x))
     assert projection and weights.constant is not None and bias.constant is not None
     sequence, own_weights, own_bias = projection
     parameters = own_weights.T, weights.constant.T, np.concatenate([own_bias, bias.constant])
-    inputs = [t.term(sequence), *(d.constant(each[None]) for each in parameters), None]
+    rows = t.term(sequence)
+    if _in_order(x) is not x:
+        rows = d.op("Slice", rows, [-1], [-dims.LARGEST], [0], [-1])
+    inputs = [rows, *(d.constant(each[None]) for each in parameters), None]
     inputs += (d.expand_dims(t.term(state), 0) for state in states)
     settings = {} if layer.cell == "lstm" else {"linear_before_reset": int(layer.cell == "gru")}
     op_type, results = "LSTM" if layer.cell == "lstm" else "GRU", [FLOAT32] * len(step.outputs)
@@ -57,9 +69,9 @@ def recurrent(t: Terms, layer: Recurrent, step: Step) -> list[Term]:
     return [*(d.squeeze(state, 0) for state in last), d.squeeze(every, 1)]
 
 
-def has_integer_product(step: Step) -> bool:
+def has_integer_product(inputs: Sequence[Value]) -> bool:
     """ORT takes one zero point for the left side, and one for each column of a matrix on the right."""
-    a, b, a_zero, b_zero = step.inputs
+    a, b, a_zero, b_zero = inputs
     is_by_column = b_zero.ndim == 1 and _repeated(b, 2) is not None
     is_filled = dims.nonnegative(a.shape[-1] - 1)
     return is_filled and dims.same(a_zero.size, 1) and (dims.same(b_zero.size, 1) or is_by_column)

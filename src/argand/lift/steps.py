@@ -56,35 +56,33 @@ def lift(draft: Draft, program: Program, inputs: Sequence[Term], standard: bool 
     Where a guard does not hold, running the nodes fails. With `standard`, no node is of `ai.argand`.
     No heed is paid to which dtypes a runtime has kernels for.
     """
-    program = decompose(program, keep=functools.partial(_is_written_whole, standard=standard))
-    return _Writer(draft, standard).block(rebuild(program, _by_doubling), inputs)
+    whole = (reductions.ArgReduce, Recurrent, products.IntegerMatMul, *[Cascade] * (not standard))
+    program = decompose(program, keep=lambda step: isinstance(step.primitive, whole))
+    return _Writer(draft, standard).block(rebuild(program, _respelt), inputs)
 
 
-def _is_written_whole(step: Step, standard: bool) -> bool:
-    if any(dims.same(y.size, 0) for y in step.outputs):
-        return isinstance(step.primitive, reductions.ArgReduce)
+def _respelt(step: Step, inputs: Sequence[Value]) -> Value | Sequence[Value] | None:
+    """What ONNX has no operator for, in primitives that it has."""
     match step.primitive:
-        case Recurrent():
-            return layers.has_layer(step)
-        case products.IntegerMatMul():
-            return layers.has_integer_product(step)
-        case Cascade():
-            return not standard
-    return isinstance(step.primitive, reductions.ArgReduce)
+        case Recurrent() as layer if not layers.has_layer(inputs):
+            return layer.decompose(*inputs)
+        case products.IntegerMatMul() as product if not layers.has_integer_product(inputs):
+            return product.decompose(*inputs)
+        case reductions.Scan() as scan if scan.function != "add":
+            return _by_doubling(scan, inputs[0])
+    return None
 
 
-def _by_doubling(step: Step, inputs: Sequence[Value]) -> Value | None:
+def _by_doubling(scan: reductions.Scan, terms: Value) -> Value:
     """ONNX has only a running sum. Any other scan is a loop, each turn of which reaches twice as far back."""
-    if not isinstance(scan := step.primitive, reductions.Scan) or scan.function == "add":
-        return None
-    shape, length = inputs[0].shape, inputs[0].shape[scan.axis]
+    shape, length = terms.shape, terms.shape[scan.axis]
 
     def turn(_: dims.Dim, x: Value, reach: Value) -> p.Turn:
         both = p.apply(scan.function, p.take(x, p.maximum(p.arange(length) - reach, 0), scan.axis), x)
         x = p.where(p.positions(shape, scan.axis) >= reach, both, x)
         return p.Turn([x, reach * 2], proceed=reach * 2 < length)
 
-    return p.loop(length, [inputs[0], p.constant(1, INT64)], turn)[0]
+    return p.loop(length, [terms, p.constant(1, INT64)], turn)[0]
 
 
 class _Writer(Terms):
@@ -97,12 +95,13 @@ class _Writer(Terms):
         """For each assumption, whether it fails, as a vector of one element."""
 
     def block(self, block: Block, inputs: Sequence[Term] = ()) -> list[Term]:
-        d = self.draft
+        d, origin = self.draft, self.draft.origin
         for value, term in zip(block.inputs, inputs, strict=True):
             self.bind(value, term)
         for step in block.steps:
-            d.origin = step.origin if step.origin and d.origin is not None else d.origin
+            d.origin = origin if origin is None else step.origin or origin
             self.values.update(zip(step.outputs, self._step(step), strict=True))
+        d.origin = origin
         outputs = list(map(self.term, block.outputs))
         if not self._broken:
             return outputs

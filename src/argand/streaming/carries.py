@@ -19,6 +19,7 @@ from argand.program.layers import Recurrent
 from argand.program.movement import Slice, filling, view
 from argand.program.rebuild import rebuild
 from argand.program.reductions import Reduce, Scan
+from argand.streaming import attention
 from argand.streaming.clock import Clock
 from argand.streaming.pointwise import pointwise
 from argand.streaming.signals import Axis, Due, Reach, Signal, Span, due_of
@@ -150,9 +151,11 @@ def totalled(site: Site) -> list[Signal]:
     total: Scan | Reduce = site.primitive
     (x,), (y,), function = site.inputs, site.step.outputs, total.function
     numbers = total.axes if isinstance(total, Reduce) else (total.axis,)
-    if not any(map(x.along, numbers)):
+    if not (along := next(filter(None, map(x.along, numbers)), None)):
         return pointwise(site)
-    axis = _paced(site, x.axes[0], [x])
+    if len(x.axes) > 1 and isinstance(total, Reduce):
+        return [attention.pooled(site, along)]
+    axis = _paced(site, along, [x])
     identity: Any = {"add": 0, "multiply": 1}.get(function)
     identity = dtypes.extremes(y.dtype)[function == "minimum"] if identity is None else identity
     # A stream is long enough for float32 to lose whole terms.

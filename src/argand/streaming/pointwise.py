@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from argand.program import Value
-from argand.program.elementwise import Map
-from argand.program.movement import filling
+from argand.streaming.attention import follow_masks
 from argand.streaming.clock import Reader
 from argand.streaming.signals import Axis, Signal, Span
 from argand.streaming.site import Site, resized
@@ -82,25 +81,9 @@ def _joined(site: Site, axes: Sequence[Axis]) -> Axis:
 
 
 def mapped(site: Site) -> list[Signal]:
-    assert isinstance(site.step.primitive, Map)
-    function, inputs = site.step.primitive.function, site.inputs
+    function: str = site.primitive.function
     can_fail = function in _DIVISIONS and dtypes.is_integer(site.step.outputs[0].dtype)
     (signal,) = pointwise(site, fills=[None, 1] if can_fail else [])
     if len(signal.axes) == 2:
-        signal.keeps_masks = (
-            function in ("add", "cast")
-            or (function == "where" and inputs[0].is_pure)
-            or (function in ("multiply", "divide", "minimum", "maximum") and any(x.is_pure for x in inputs))
-        )
-        signal.axes = tuple(_banded(axis, function, inputs) for axis in signal.axes)
+        follow_masks(site, function, signal)
     return [signal]
-
-
-def _banded(axis: Axis, function: str, inputs: Sequence[Signal]) -> Axis:
-    """Weights stay zero outside their band through what exporters put after a softmax."""
-    bands = [own.band if (own := x.along(axis.number)) else None for x in inputs]
-    if function == "where":
-        kept = {band for band, x in zip(bands[1:], inputs[1:]) if not dims.same(filling(x.value), 0)}
-        return replace(axis, band=kept.pop() if len(kept) == 1 else None)
-    factors = {"multiply": bands, "cast": bands, "divide": bands[:1]}.get(function, [])
-    return replace(axis, band=next(filter(None, factors), None))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +25,10 @@ from argand.streaming.timeline import evaluated, holding
 from argand.types import dims, dtypes
 from argand.types.dims import Symbol
 from argand.types.errors import InvalidArgument, Unsupported
-from argand.types.specs import TensorSpec, shape_of, without_shape
+from argand.types.specs import Spec, TensorSpec, dtype_of, shape_of, without_shape
 
-_LONG = 2**10 * 3**2 * 5 * 7**2
-"""The length that is planned for. The usual strides divide it."""
+_LENGTHS = (2**10 * 3**2 * 5 * 7**2, 3840, 480, 481, 48)
+"""The lengths that are planned for, until one suits. The usual strides divide the first."""
 _FEW = 3
 _TRIED_SIZES = np.arange(1, 1 << 14)
 
@@ -89,51 +91,50 @@ def own_state(graph: Graph, signature: Signature, time: Mapping[str, int]) -> li
 
 def lowered(graph: Graph, time: Mapping[str, int]) -> Offline:
     """Open sizes other than time stay open, unless the model takes only one."""
-    specs = {
-        name: spec if name in graph.inputs else without_shape(spec) for name, spec in graph.specs.items()
-    }
-    labels: dict[str, list[str | int]] = {}
-    for name in graph.inputs:
-        spec = graph.specs.get(name)
-        if not isinstance(spec, TensorSpec) or spec.shape is None or spec.dtype not in dtypes.NATIVE:
-            raise Unsupported(
-                f"input {name!r} ({spec or 'any type'}) must be a tensor of numbers with a shape"
-            )
-        labels[name] = [
-            size if isinstance(size, str) or (size is not None and at != time.get(name)) else f"{name}_{at}"
-            for at, size in enumerate(spec.shape)
-        ]
-        specs[name] = TensorSpec(spec.dtype, tuple(labels[name]))
-    optimised = optimise(replace(graph, specs={name: spec for name, spec in specs.items() if spec}))
-    timed = dict.fromkeys(labels[name][axis] for name, axis in time.items())
-    opened = dict.fromkeys(size for sizes in labels.values() for size in sizes if isinstance(size, str))
-    symbols = {
-        label: Symbol(f"n{at}", _LONG if label in timed else _FEW, 1) for at, label in enumerate(opened)
-    }
-    sizes: dict[str | int, dims.Dim] = {label: symbol.dim for label, symbol in symbols.items()}
+    specs = {name: without_shape(spec) or spec for name, spec in graph.specs.items()}
+    specs |= {name: _labelled(name, graph.specs.get(name), time.get(name)) for name in graph.inputs}
+    optimised = optimise(replace(graph, specs=specs))
+    shapes = {name: shape_of(specs[name]) or () for name in graph.inputs}
+    timed = list(dict.fromkeys(shapes[name][axis] for name, axis in time.items()))
+    labels = dict.fromkeys(size for shape in shapes.values() for size in shape if isinstance(size, str))
 
-    def program() -> Program:
+    def attempt(hints: Mapping[Any, int], pinned: Mapping[Any, int]) -> Offline:
+        symbols = {label: Symbol(f"n{at}", hints.get(label, _FEW), 1) for at, label in enumerate(labels)}
+        sizes: dict[Any, Any] = {label: pinned.get(label, symbol.dim) for label, symbol in symbols.items()}
         inputs = {
-            name: Value(spec.dtype, tuple(sizes.get(n, n) for n in labels[name]))  # type: ignore[arg-type]
-            for name in graph.inputs
-            if isinstance(spec := specs[name], TensorSpec)
+            name: Value(np.dtype(dtype_of(specs[name])), tuple(sizes.get(size, size) for size in shape))
+            for name, shape in shapes.items()
         }
-        return _program(optimised, inputs)
+        return Offline(graph, time, _program(optimised, inputs), {symbol: n for n, symbol in symbols.items()})
 
-    first = program()
-    pinned = {
-        label: size for label in opened if label not in timed and (size := _only_size(first, symbols[label]))
-    }
-    sizes |= pinned
-    result = program() if pinned else first
+    # A model may insist on a batch of one, or on no more than a table holds.
+    refusals = []
+    for length, pinned in itertools.product(_LENGTHS, ({}, {n: 1 for n in labels if n not in timed})):
+        try:
+            offline = attempt(hints := dict.fromkeys(timed, length), pinned)
+            break
+        except Refusal as refusal:
+            refusals.append(refusal)
+    else:
+        raise refusals[0]
+    symbols = {label: symbol for symbol, label in offline.names.items()}
+    only = {n: size for n in labels if n not in timed and (size := _only_size(offline.program, symbols[n]))}
+    offline = attempt(hints, pinned | only) if only else offline
     if len(timed) > 1:  # What the model decides by comparing lengths should be decided for ones that suit.
-        timeline = Timeline(result, [symbols[str(label)] for label in timed])
-        for symbol, length in (timeline.around(_LONG) or {}).items():
-            label = next(label for label in symbols if symbols[label] is symbol)
-            symbols[label] = Symbol(symbol.key, length, 1)
-            sizes[label] = symbols[label].dim
-        result = program()
-    return Offline(graph, time, result, {symbol: label for label, symbol in symbols.items()})
+        lengths = Timeline(offline.program, [symbols[str(label)] for label in timed]).around(length) or {}
+        offline = attempt(hints | {offline.names[symbol]: n for symbol, n in lengths.items()}, pinned | only)
+    return offline
+
+
+def _labelled(name: str, spec: Spec | None, time: int | None) -> TensorSpec:
+    """An input's type, with a name for its axis of time and for each other that is open."""
+    if not isinstance(spec, TensorSpec) or spec.shape is None or spec.dtype not in dtypes.NATIVE:
+        raise Unsupported(f"input {name!r} ({spec or 'any type'}) must be a tensor of numbers with a shape")
+    sizes = (
+        size if isinstance(size, str) or (size is not None and axis != time) else f"{name}_{axis}"
+        for axis, size in enumerate(spec.shape)
+    )
+    return TensorSpec(spec.dtype, tuple(sizes))
 
 
 def _program(graph: Graph, inputs: Mapping[str, Value]) -> Program:

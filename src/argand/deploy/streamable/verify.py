@@ -70,16 +70,16 @@ def verified(
             refused.append(lengths[first])
         else:
             gaps[lengths[first]] = gap(graph, results, expected, tolerance)
-    if not gaps:
-        raise Fail(
-            "the original ran on none of the signals made up for it, so nothing was written. Give real inputs"
-        )
     shortest = timeline.shortest() if refused else None
     if odd := [
         n for n in refused if shortest is None or n >= shortest or n > 2 * live.latency + timeline.period
     ]:
         raise Refusal(
             f"what it does depends on the length of the whole signal, and is another thing at {odd[0]}"
+        )
+    if not gaps:
+        raise Fail(
+            "the original ran on none of the signals made up for it, so nothing was written. Give real inputs"
         )
     return Verdict(math.nan if is_random else max(gaps.values()), sorted(gaps), shortest)
 

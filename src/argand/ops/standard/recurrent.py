@@ -15,6 +15,8 @@ from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import Data
 from argand.ops.standard.helpers import require_all
+from argand.program.builder import is_streamed
+from argand.program.movement import filling
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -181,6 +183,8 @@ def _layer(
     if batch_first:
         states = [None if state is None else xp.moveaxis(state, 0, 1) for state in states]
     states = [checked("an initial state", state, count, batch, hidden) for state in states]
+    if isinstance(lengths, xp.Value) and is_streamed() and dims.same(filling(lengths), x.shape[0]):
+        lengths = None  # Every sequence is whole, and a stream does not know how long that is.
     if lengths is not None:
         lengths = checked("sequence_lens", lengths, batch)
         require_all((lengths >= 0) & (lengths <= x.shape[0]), "sequence_lens is negative, or longer than X")

@@ -43,6 +43,8 @@ Fraction: TypeAlias = tuple[Data, Data]
 _CENTRED = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
 _EXACT_DENOMINATOR = 64
 """A scale that is a whole number of these parts multiplies any likely length exactly in float32."""
+_FAR_IN_A_STREAM = 1 << 22
+"""Here float32 is about to lose the halves of a position. A stream goes on, with exact coordinates."""
 _LARGEST_DENOMINATOR = 1024
 """Of the fractions that a float is taken to stand for. Up to here, float32 tells any two below 8 apart."""
 
@@ -91,7 +93,12 @@ class _Axis:
     def coordinates(self, transformation: Transformation, dtype: dtypes.DType) -> Data:
         """Where each element of the result lies in the input."""
         edges = [(self.real(edge, dtype), 1) for edge in self.crop]
-        return self._coordinates(transformation, (self.ratio(dtype), 1), edges)
+        rounded = self._coordinates(transformation, (self.ratio(dtype), 1), edges)
+        if self.is_table or not is_streamed():
+            return rounded
+        exact = self.exact_coordinates(transformation)
+        is_early = xp.maximum(exact, xp.cast(self.arange(self.resized), exact.dtype)) < _FAR_IN_A_STREAM
+        return xp.where(is_early, xp.cast(rounded, exact.dtype), exact)
 
     def exact_coordinates(self, transformation: Transformation) -> Data:
         """The same, where a whole number or a half comes out as just that."""
@@ -135,6 +142,9 @@ class _Axis:
 
     def read(self, x: Data, places: Data) -> Data:
         return xp.take(x, _lifted(places), self.number)
+
+    def weighed(self, x: Data, places: Data, weights: Data) -> Data:
+        return self.read(x, places) * self.along(xp.cast(weights, interpolation.weight_dtype(x.dtype)), x)
 
 
 def _fraction(number: Data, likely: Data) -> Fraction:
@@ -186,7 +196,7 @@ def _blended(x: Data, axis: _Axis, at: Data, a: float | None, exclude_outside: b
     if exclude_outside and a is not None:
         total = sum(tap.weight for tap in taps)
         taps = [Tap(place, weight / total) for place, weight in taps]
-    first, *rest = (axis.read(x, place) * axis.along(weight, x) for place, weight in taps)
+    first, *rest = (axis.weighed(x, place, weight) for place, weight in taps)
     return sum(rest, first)
 
 
@@ -203,7 +213,7 @@ def _filtered(x: Data, axis: _Axis, at: Data, a: float | None, exclude_outside: 
         Tap(as_index(below) + steps, weight), axis.length
     )
     weight = weight / xp.reduce("add", weight, 1, keepdims=True)
-    return xp.reduce("add", axis.read(x, place) * axis.along(weight, x), axis.number + 1)
+    return xp.reduce("add", axis.weighed(x, place, weight), axis.number + 1)
 
 
 def _by_scales(x: Data, numbers: Sequence[int], scales: Data) -> list[_Axis]:
