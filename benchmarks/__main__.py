@@ -31,6 +31,7 @@ TABLES = [
     "launches",
     "streaming",
     "realtime",
+    "speech",
     "custom_ops",
     "libraries",
     "avx2",

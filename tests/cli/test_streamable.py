@@ -26,6 +26,14 @@ def test_a_converted_file_gives_the_offline_result(converting, running, argand_c
     )
 
 
+def test_chunks_through_an_offline_model_point_to_the_command(argand_command, model_file):
+    np.save("x.npy", np.zeros((1, 1, 20), np.float32))
+    assert (
+        "argand streamable"
+        in argand_command("run", model_file(SMOOTHER), "x.npy", "--stream", "--chunk", 8).err
+    )
+
+
 def test_an_inner_tensor_is_run_to_its_end(argand_command, model_file):
     model = model_file(
         "g (float[1, n] x) => (float[1, n] y) <int64 one = {1}> { p = Softmax(x)  y = CumSum(p, one) }"

@@ -82,9 +82,9 @@ def test_the_report_shares_out_the_latency(live):
     assert report.verdict.difference < 1e-6
 
 
-def test_ragged_pushes_share_a_plan(live):
-    session, x = argand.InferenceSession(live(STRIDED, block=6).path), noise(1, 1, 200)
-    compiled = session.stream()
+@pytest.mark.parametrize("block", [None, 6])
+def test_ragged_pushes_share_a_plan(block, live):
+    compiled, x = argand.InferenceSession(live(STRIDED, block=block).path).stream(), noise(1, 1, 200)
     assert_close(pushed(compiled, {"x": x}, cuts(RNG, 200))["y"], on_numpy(STRIDED)(x))
     assert len(compiled._recurrence.route.compute.__self__.compiled.plans) == 1
 
@@ -228,6 +228,19 @@ def test_an_inner_tensor_streams_out(live):
         assert_close([np.concatenate([*pieces, rest], 2), pace], list(on_numpy(SPEAKER)(*given)))
 
 
+def test_an_inner_tensor_streams_out_on_ort(live):
+    report, feeds = live(SPEAKER, {"frames": 2}), {"text": noise(1, 1, 9), "voice": noise(1)}
+    session, front = ort_session(report.path.read_bytes()), report.timing.front
+    dtypes = {"tensor(float)": np.float32, "tensor(int64)": np.int64}
+    blanks = {
+        x.name: np.ones([n if isinstance(n, int) else 1 for n in x.shape], dtypes[x.type])
+        for x in session.get_inputs()
+    }
+    inner = session.run(list(front.feeds.values()), blanks | feeds | {front.flag: np.array(True)})
+    results = stepped(session, feeds | dict(zip(front.feeds, inner)), 2)
+    assert_close([results["audio"], results["pace"]], list(on_numpy(SPEAKER)(**feeds)))
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -248,8 +261,8 @@ def test_an_inner_tensor_streams_out(live):
         ("y = Neg(w)", "none of its outputs runs along"),
         ("[mine] y = com.acme.Loud(x)", "'mine' .* no native form"),
         (
-            "n = Size(x)  big = Greater(n, many)  y = If(big) <then_branch = a () => (float p) { p = Neg(x) },"
-            " else_branch = b () => (float q) { q = Abs(x) }>",
+            "n = Size(x)  big = Greater(n, many)  y = If(big)"
+            " <then_branch = a () => (float p) { p = Neg(x) }, else_branch = b () => (float q) { q = Abs(x) }>",
             "depends on the length of the whole signal",
         ),
     ],

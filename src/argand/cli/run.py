@@ -22,6 +22,11 @@ from argand.types.arrays import Array
 from argand.types.errors import InvalidArgument
 from argand.types.specs import TensorSpec
 
+_STATELESS = (
+    "the model has no state pairs, so each chunk is run by itself. "
+    "For the result on the whole signal, convert it with `argand streamable`"
+)
+
 
 def run(
     model: options.ModelPath,
@@ -54,6 +59,8 @@ def run(
     takes, gives = (
         (runner.inputs, runner.outputs) if runner else (session.get_inputs(), session.get_outputs())
     )
+    if runner and not runner.pairs:
+        terminal.notice("note", _STATELESS)
     inputs = Inputs(arguments, session, takes)
     if not random:
         inputs.require_all()

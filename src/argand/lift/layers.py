@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,9 @@ def recurrent(t: Terms, layer: Recurrent, step: Step) -> list[Term]:
         rows = d.op("Slice", rows, [-1], [-dims.LARGEST], [0], [-1])
     inputs = [rows, *(d.constant(each[None]) for each in parameters), None]
     inputs += (d.expand_dims(t.term(state), 0) for state in states)
-    settings = {} if layer.cell == "lstm" else {"linear_before_reset": int(layer.cell == "gru")}
+    settings: dict[str, Any] = (
+        {} if layer.cell == "lstm" else {"linear_before_reset": int(layer.cell == "gru")}
+    )
     op_type, results = "LSTM" if layer.cell == "lstm" else "GRU", [FLOAT32] * len(step.outputs)
     every, *last = d.ops(op_type, inputs, results, hidden_size=weights.shape[0], **settings)
     return [*(d.squeeze(state, 0) for state in last), d.squeeze(every, 1)]

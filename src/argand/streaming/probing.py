@@ -82,13 +82,12 @@ class Findings:
         array = (Probe(self._timeline.endless(_fastest(signal))) if endless else probe).array(signal, *spans)
         if not signal.axes:
             return array.reshape(1, -1)
-        (axis,), (span,), array = signal.axes, spans, compact(array)
-        rows = np.moveaxis(array, axis.number, 0)
+        (axis,) = signal.axes
+        rows, length = np.moveaxis(compact(array), axis.number, 0), probe.size(axis.length)
         if len(rows) == 1:
-            return np.broadcast_to(rows.reshape(1, -1), (span.size, rows.size))
-        rows = rows.reshape(probe.size(axis.outer), span.size, -1).swapaxes(0, 1).reshape(span.size, -1)
-        unread = min(self._unread.get(signal.value, 0), span.size - 1)
-        return np.concatenate([rows[[unread] * unread], rows[unread:]])
+            return np.broadcast_to(rows.reshape(1, -1), (length, rows.size))
+        rows = rows.reshape(probe.size(axis.outer), length, -1).swapaxes(0, 1).reshape(length, -1)
+        return rows[np.maximum(np.arange(length), min(self._unread.get(signal.value, 0), length - 1))]
 
     def foresight(self, signal: Signal) -> tuple[int, dict[Symbol, int] | None] | None:
         """How many last positions depend on the length, and the longest short signal at which more do.

@@ -18,7 +18,7 @@ from argand.program.movement import Assemble, Broadcast, Iota, Reshape, Slice, T
 from argand.program.products import Conv, IntegerMatMul, MatMul
 from argand.program.random import Random
 from argand.program.reductions import ArgReduce, ArgSort, Reduce, Scan
-from argand.streaming import carries, indices, layers, views
+from argand.streaming import carries, indices, joins, layers, views
 from argand.streaming.clock import Clock
 from argand.streaming.pointwise import mapped, pointwise
 from argand.streaming.signals import Signal, Span
@@ -72,7 +72,7 @@ _RULES: dict[type, Rule] = {
     Reshape: views.reshaped,
     Slice: views.sliced,
     Windows: views.windowed,
-    Assemble: views.assembled,
+    Assemble: joins.assembled,
     Gather: indices.gathered,
     Scatter: indices.scattered,
     Conv: layers.convolved,

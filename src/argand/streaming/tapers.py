@@ -19,7 +19,8 @@ from argand.types import dims
 
 def unread_starts(program: Program) -> dict[Value, int]:
     """For the indices of a `Gather` that is then cut into frames, how many at the start do not matter."""
-    readers, found = program.readers(), {}
+    readers = program.readers()
+    found: dict[Value, int] = {}
     for step in program.steps:
         for x, taper, hop in _framings(step, readers):
             length = x.shape[-1]

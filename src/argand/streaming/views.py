@@ -9,24 +9,18 @@ from dataclasses import replace
 from argand import program as p
 from argand.program import Value
 from argand.program.movement import (
-    Assemble,
     Broadcast,
     Region,
     Slice,
     Transpose,
     Windows,
-    apart,
-    assemble,
-    filling,
-    overwrite,
     view,
 )
 from argand.streaming.clock import Reader
 from argand.streaming.indices import latched
-from argand.streaming.pointwise import pointwise
 from argand.streaming.probing import Ends
-from argand.streaming.signals import Axis, Due, Reach, Signal, Span
-from argand.streaming.site import NEEDS_LENGTH, Site, resized, shifted
+from argand.streaming.signals import Axis, Reach, Signal, Span
+from argand.streaming.site import NEEDS_LENGTH, Site, resized
 from argand.streaming.timeline import grows
 from argand.types import dims, dtypes
 from argand.types.dims import Dim, Shape
@@ -64,11 +58,9 @@ def repeated(site: Site) -> list[Signal]:
     def make(reader: Reader, *spans: Span) -> Value:
         source = reader.read(x, *(span for axis, span in zip(axes, spans) if x.along(axis.number)))
         shape = shaper(reader, [reader.size(axis.size(span)) for axis, span in zip(axes, spans)])
-        return (
-            source
-            if dims.same_shape(source.shape, shape)
-            else reader.emit(Broadcast(), [source], [(y.dtype, shape)])[0]
-        )
+        if dims.same_shape(source.shape, shape):
+            return source
+        return reader.emit(Broadcast(), [source], [(y.dtype, shape)])[0]
 
     signal = site.signal(make, axes, [x], is_view=True)
     return _showing(signal, x) if len(axes) == len(x.axes) else [signal]
@@ -92,6 +84,7 @@ def reshaped(site: Site) -> list[Signal]:
         if outer is None or length is None or not dims.same(after * up, inner * new_after * down):
             raise mixed
         common = math.gcd(up, down)
+        # An element of the result is `up` of the smallest pieces, and one of the source `down`.
         reaches.append(reach := Reach(0, up // common - 1, up // common, down // common))
         axis = old if up == down else site.axis(number, length, reach.delay(old.delay))
         if up != down and (len(numbers) > 1 or axis.rate * up != old.rate * down):
@@ -145,18 +138,14 @@ def sliced(site: Site) -> list[Signal]:
             raise site.refusal("it runs backwards through time, from the end of the signal")
         start, old = site.integer(start, unless_zero=size), x.along(number)
         reaches.append(reach := Reach(start, start, step))
-        if (
-            old
-            and old.is_merged
-            and start == 0
-            and dims.same(site.timeline.fixed(size - x.value.shape[number]), 0)
-        ):
+        is_all = start == 0 and dims.same(site.timeline.fixed(size - x.value.shape[number]), 0)
+        if old and old.is_merged and is_all:
             axes.append(old)
             continue
         axes.append(site.axis(number, size, *([reach.delay(site.plain(old).delay)] if old else [])))
         if old and axes[-1].rate * step != old.rate:
             raise site.refusal("it takes a share of the whole signal")
-    others = _beside(site, region, numbers)
+    others = beside(site, region, numbers)
 
     def make(reader: Reader, *spans: Span) -> Value:
         covers = {axis.number: reach.span(span) for axis, reach, span in zip(axes, reaches, spans)}
@@ -165,9 +154,8 @@ def sliced(site: Site) -> list[Signal]:
             if x.along(axis.number):
                 source = p.narrow(source, axis.number, 0, reader.size(axis.size(span)), reach.up)
             else:
-                source = _looked_up(
-                    reader, source, axis.number, Span(covers[axis.number].start, span.size), reach.up
-                )
+                rows = Span(covers[axis.number].start, span.size)
+                source = looked_up(reader, source, axis.number, rows, reach.up)
         return source
 
     signal = site.signal(make, axes, [x], is_view=True)
@@ -182,7 +170,7 @@ def _ends(site: Site, x: Signal, axis: Axis, region: Region) -> list[Signal]:
     """So many elements from the start or the end."""
     if len(x.axes) > 1:
         raise site.refusal("it takes one moment's scores against the whole signal")
-    number, others = axis.number, _beside(site, region, [axis.number])
+    number, others = axis.number, beside(site, region, [axis.number])
     start, step, size = region.starts[number], region.steps[number], site.fixed(region.shape[number])
 
     def places(reader: Reader) -> Value:
@@ -200,7 +188,7 @@ def _ends(site: Site, x: Signal, axis: Axis, region: Region) -> list[Signal]:
     return [latched(site, x, Signal(Value(dtypes.INT64, (size,)), (), places, is_pure=True), ends, pick)]
 
 
-def _beside(site: Site, region: Region, numbers: Sequence[int]) -> Region:
+def beside(site: Site, region: Region, numbers: Sequence[int]) -> Region:
     """A region on the axes that are not of time."""
 
     def fixed(sizes: Shape) -> Shape:
@@ -210,8 +198,8 @@ def _beside(site: Site, region: Region, numbers: Sequence[int]) -> Region:
     return Region(fixed(region.starts), steps, fixed(region.shape))
 
 
-def _across(reader: Reader, region: Region, numbers: Sequence[int], shape: Shape) -> Region:
-    """What `_beside` gave, with all that a shape has of time."""
+def across(reader: Reader, region: Region, numbers: Sequence[int], shape: Shape) -> Region:
+    """What `beside` gave, with all that a shape has of time."""
     region = resized(region, reader.size)
     return replace(
         region, shape=tuple(shape[at] if at in numbers else n for at, n in enumerate(region.shape))
@@ -219,10 +207,10 @@ def _across(reader: Reader, region: Region, numbers: Sequence[int], shape: Shape
 
 
 def _viewed(reader: Reader, x: Value, region: Region, numbers: Sequence[int]) -> Value:
-    return view(x, _across(reader, region, numbers, x.shape))
+    return view(x, across(reader, region, numbers, x.shape))
 
 
-def _looked_up(reader: Reader, table: Value, number: int, span: Span, step: int = 1) -> Value:
+def looked_up(reader: Reader, table: Value, number: int, span: Span, step: int = 1) -> Value:
     """Rows of a value of fixed size. Those that it lacks may be any."""
     if dims.same(table.shape[number], 1):
         return p.broadcast_to(table, [span.size if at == number else n for at, n in enumerate(table.shape)])
@@ -247,98 +235,3 @@ def windowed(site: Site) -> list[Signal]:
         return p.windows(reader.read(x, reach.span(span)), sizes, strides, gaps)
 
     return [site.signal(make, [axis], [x], is_view=True)]
-
-
-def assembled(site: Site) -> list[Signal]:
-    whole: Assemble = site.primitive
-    (y,), numbers = site.step.outputs, site.time_axes(site.step.outputs[0])
-    if any(region.steps[number] != 1 for region in whole.regions for number in numbers) or not numbers:
-        raise site.refusal("it weaves its parts together along time")
-    others = [_beside(site, region, numbers) for region in whole.regions]
-    if all(dims.same(region.shape[at], y.shape[at]) for region in whole.regions for at in numbers):
-
-        def write(reader: Reader, parts: list[Value], shape: Shape) -> Value:
-            return assemble(shape, [(_across(reader, r, numbers, shape), x) for r, x in zip(others, parts)])
-
-        return pointwise(site, write, is_view=True)
-    if len(numbers) > 1:
-        raise site.refusal("it pads or joins the scores of attention along time")
-    return [_Joined(site, whole.regions, others).signal()]
-
-
-class _Joined:
-    """Parts that follow one another in time: a signal, and what comes before it and after it."""
-
-    def __init__(self, site: Site, regions: Sequence[Region], others: Sequence[Region]) -> None:
-        self._site, self._others, (y,) = site, others, site.step.outputs
-        (self._number,) = (number,) = site.time_axes(y)
-        self._shaper = site.shaper(y)
-        self._spans = [Span(region.starts[number], region.shape[number]) for region in regions]
-        self._fills = [_number(value) for value in site.step.inputs]
-        read = [at for at, fill in enumerate(self._fills) if fill is None]
-        self._parts = dict(zip(read, site.ready([site[site.step.inputs[at]] for at in read])))
-        fills = [fill for fill in self._fills if fill is not None]
-        is_pad = (
-            len(read) == len(set(fills)) == 1
-            and self._parts[read[0]].axes
-            and set(regions[read[0]].steps) == {1}
-        )
-        is_pad = is_pad and all(apart(regions[read[0]], later) for later in regions[read[0] + 1 :])
-        self._padded = (read[0], fills[0]) if is_pad else None
-        """If it only pads a signal, which part that is, and with what."""
-
-    def signal(self) -> Signal:
-        site, length = self._site, self._site.step.outputs[0].shape[self._number]
-        rate, delays, due = site.timeline.rate(length), [], Due()
-        for at, part in self._parts.items():
-            start, size = self._spans[at]
-            for axis in part.axes:
-                if site.plain(axis).rate != rate:
-                    raise site.refusal("it puts one whole signal after another")
-                self._spans[at] = Span(start := site.integer(start, unless_zero=size), size)
-                delays.append(axis.delay - start)
-            if part.due.end is not None and not part.axes:
-                delays.append(site.waiting(part.due, start, rate))
-                due |= Due(part.due.start)
-            else:
-                due |= part.due
-        for start, size in self._spans:  # Whether a position is in a part must be known when it is made.
-            for edge in start, start + size:
-                if site.timeline.rate(edge):
-                    delays.append(site.lag(edge, rate))
-                else:
-                    site.fixed(edge)
-        axis = site.axis(self._number, length, *delays)
-        return site.signal(self._make, [axis], list(self._parts.values()), due=due, is_view=True)
-
-    def _make(self, reader: Reader, span: Span) -> Value:
-        number, dtype, shape = (
-            self._number,
-            self._site.step.outputs[0].dtype,
-            self._shaper(reader, [span.size]),
-        )
-        regions = [_across(reader, region, [number], shape) for region in self._others]
-        if padded := self._padded:
-            (body, fill), region = padded, regions[padded[0]]
-            x = reader.masked(self._parts[body], shifted(span, -self._spans[body].start), fill=fill)
-            return p.pad(x, [(at, n - at - m) for at, n, m in zip(region.starts, shape, region.shape)], fill)
-        whole = p.full(shape, 0, dtype)
-        for at, (region, (start, size)) in enumerate(zip(regions, self._spans)):
-            own = shifted(span, -reader.size(start))
-            if (part := self._parts.get(at)) is None:
-                x = p.constant(self._fills[at], dtype)
-            else:
-                x = (
-                    reader.read(part, own)
-                    if part.axes
-                    else _looked_up(reader, reader.read(part), number, own)
-                )
-            inside = reader.within(span, start, start + size, number, len(shape))
-            whole = overwrite(whole, region, p.where(inside, x, view(whole, region)))
-        return whole
-
-
-def _number(value: Value) -> int | float | None:
-    """What every element is, if that is a constant."""
-    fill = filling(value)
-    return fill if isinstance(fill, int | float) else None

@@ -102,7 +102,7 @@ def lowered(graph: Graph, time: Mapping[str, int]) -> Offline:
         symbols = {label: Symbol(f"n{at}", hints.get(label, _FEW), 1) for at, label in enumerate(labels)}
         sizes: dict[Any, Any] = {label: pinned.get(label, symbol.dim) for label, symbol in symbols.items()}
         inputs = {
-            name: Value(np.dtype(dtype_of(specs[name])), tuple(sizes.get(size, size) for size in shape))
+            name: Value(np.dtype(dtype_of(specs[name])), tuple(map(sizes.get, shape, shape)))
             for name, shape in shapes.items()
         }
         return Offline(graph, time, _program(optimised, inputs), {symbol: n for n, symbol in symbols.items()})

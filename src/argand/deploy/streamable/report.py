@@ -47,7 +47,7 @@ class Report:
         if others := len(self.causes) - len(shown):
             lines.append(f"{timing.latency - sum(share for _, share in shown):>9}  {others} more nodes")
         if timing.longest:
-            lines.append(f"Like the original, it takes no signal longer than {timing.longest}.")
+            lines.append(f"It takes no signal longer than {timing.longest}.")
         return "\n".join([*lines, *self._verified()])
 
     def _verified(self) -> list[str]:

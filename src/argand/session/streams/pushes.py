@@ -342,6 +342,5 @@ def _cut(x: Array, track: Track, start: int, stop: int | None) -> Array:
 
 
 def _blank(port: Port) -> Array:
-    return tensors.zeros(
-        [n if isinstance(n, int) else 1 for n in shape_of(port.spec) or ()], dtype_of(port.spec)
-    )
+    shape = [size if isinstance(size, int) else 1 for size in shape_of(port.spec) or ()]
+    return tensors.zeros(shape, np.dtype(dtype_of(port.spec)))
