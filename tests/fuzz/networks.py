@@ -149,8 +149,9 @@ def position(n, x):
 
 
 def fade_out(n, x):
-    left = n.op("Sub", n.size(x), n.positions(x))
-    return n.op("Mul", x, n.op("Div", n.floats(n.op("Min", left, 3)), 3.0))
+    narrow = n.op("Cast", n.op("Cast", n.size(x), to=TensorProto.INT32), to=TensorProto.FLOAT)
+    left = n.op("Sub", narrow, n.floats(n.positions(x)))
+    return n.op("Mul", x, n.op("Div", n.op("Min", left, 3.0), 3.0))
 
 
 def by_moment(n, x):

@@ -92,10 +92,11 @@ def test_a_layer_streams_with_the_least_latency(name, export, tmp_path):
         assert_close(result, module(x).detach().numpy())
 
 
-def test_a_top_decibel_needs_the_whole_clip(model_path, tmp_path):
-    (source,) = MODELS["whisper_mel"].feeds()
-    with pytest.raises(argand.Unsupported, match=r"node .* cannot stream"):
-        argand.streamable(model_path("whisper_mel"), tmp_path / "live.onnx", {source: -1})
+def test_a_floor_below_the_loudest_decibel_needs_the_whole_clip(tmp_path):
+    mfcc = PUBLISHED["torchaudio_resample_mfcc"]
+    argand.export(mfcc.module(), mfcc.arguments(), offline := tmp_path / "m.onnx", ({1: OPEN},))
+    with pytest.raises(argand.Unsupported, match=r"\(ReduceMax\) cannot stream .* sums up the whole signal"):
+        argand.streamable(offline, tmp_path / "live.onnx", {"input": 1})
 
 
 def test_piper_speaks_piece_by_piece(model_path, tmp_path):

@@ -262,7 +262,8 @@ def test_an_inner_tensor_streams_out_on_ort(live):
         ("[mine] y = com.acme.Loud(x)", "'mine' .* no native form"),
         (
             "n = Size(x)  big = Greater(n, many)  y = If(big)"
-            " <then_branch = a () => (float p) { p = Neg(x) }, else_branch = b () => (float q) { q = Abs(x) }>",
+            " <then_branch = a () => (float p) { p = Neg(x) },"
+            " else_branch = b () => (float q) { q = Abs(x) }>",
             "depends on the length of the whole signal",
         ),
     ],

@@ -75,8 +75,8 @@ class Site:
             return Signal(value, (), lambda _: value, is_pure=True, is_static=True)
 
         def make(reader: Reader) -> Value:
-            sizes = np.array(list(map(reader.size, array.flat)), object)
-            return p.constant(sizes.reshape(array.shape), value.dtype)
+            sizes = p.constant(np.array(list(map(reader.size, array.flat)), object).reshape(array.shape))
+            return p.cast(reader.unknown(sizes), value.dtype) if sizes.dtype != value.dtype else sizes
 
         if not self.timeline.depends(*array.flat):
             return Signal(value, (), make, is_pure=True, is_static=True)

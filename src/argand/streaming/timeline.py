@@ -6,6 +6,7 @@ They are therefore judged by *probes*: every length in one period, taken at two 
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
@@ -90,8 +91,11 @@ class Timeline:
 
     def endless(self, rate: int = 1) -> dict[Symbol, int]:
         """Lengths that no stream reaches, at which a size of this rate is still in range."""
-        periods = 1 << (_ENDLESS // max(rate, self.period)).bit_length() - 1
-        return {symbol: periods * own for symbol, own in self.rates.items()}
+        return self._limit or self._rounded(_ENDLESS // max(rate, self.period))
+
+    def _rounded(self, periods: int) -> dict[Symbol, int]:
+        """Lengths of a power of two periods, so that floats hold their ratios exactly."""
+        return {symbol: rate << periods.bit_length() - 1 for symbol, rate in self.rates.items()}
 
     def fitting(self, fastest: Iterable[int]) -> dict[Symbol, Array]:
         """Lengths that the program takes, of those at which the fastest signal has one of these."""
@@ -128,18 +132,26 @@ class Timeline:
 
     def longest(self) -> int | None:
         """A length past which the program takes none of the first signal."""
-        first, start = self.symbols[0], self.probe(1)
+        return self._limit[self.symbols[0]] - 1 if self._limit else None
+
+    @functools.cached_property
+    def _limit(self) -> dict[Symbol, int] | None:
+        """Lengths at which a table of positions has ended, or that a narrow integer will soon not hold."""
+        start = self.probe(1)
+
+        def after(periods: int) -> dict[Symbol, int]:
+            return {symbol: length + periods * self.rates[symbol] for symbol, length in start.items()}
 
         def takes(periods: int) -> bool:
-            lengths = {s: np.array([n + periods * self.rates[s]]) for s, n in start.items()}
-            return bool(self._admitted(lengths).all())
+            return bool(self._admitted({s: np.array([n]) for s, n in after(periods).items()}).all())
 
         low, high = 0, _ENDLESS // 64 // self.period
         if takes(high):
             return None
         while high - low > 1:
             low, high = (middle, high) if takes(middle := (low + high) // 2) else (low, middle)
-        return start[first] + high * self.rates[first] - 1
+        fastest = after(high)[self._fastest]
+        return after(high) if fastest < 4 * _FAR else self._rounded(fastest // self.period)
 
     def _probes(self) -> tuple[dict[Symbol, Array], int]:
         """The probes, as far out as any table of positions allows, and the periods between their rows."""

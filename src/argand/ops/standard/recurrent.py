@@ -16,7 +16,7 @@ from argand.ops.domains import standard
 from argand.ops.formula import Data
 from argand.ops.standard.helpers import require_all
 from argand.program.builder import is_streamed
-from argand.program.movement import filling
+from argand.program.movement import View
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -150,6 +150,14 @@ def _sweep(cell: _Cell, x: Data, states: Sequence[Data], lengths: Data, backward
     return [*last, xp.flip(every, 0) if backwards else every]
 
 
+def _are_all(lengths: Data, steps: Dim) -> bool:
+    while lengths.step and (
+        isinstance(lengths.step.primitive, View) or lengths.step.primitive.label == "cast"
+    ):
+        lengths = lengths.step.inputs[0]
+    return lengths.known is not None and all(dims.same(each, steps) for each in lengths.known.flat)
+
+
 def _layer(
     kind: str,
     inputs: Sequence[Data],
@@ -183,8 +191,8 @@ def _layer(
     if batch_first:
         states = [None if state is None else xp.moveaxis(state, 0, 1) for state in states]
     states = [checked("an initial state", state, count, batch, hidden) for state in states]
-    if isinstance(lengths, xp.Value) and is_streamed() and dims.same(filling(lengths), x.shape[0]):
-        lengths = None  # Every sequence is whole, and a stream does not know how long that is.
+    if lengths is not None and is_streamed() and _are_all(lengths, x.shape[0]):
+        lengths = None  # A stream does not know how long a whole sequence is.
     if lengths is not None:
         lengths = checked("sequence_lens", lengths, batch)
         require_all((lengths >= 0) & (lengths <= x.shape[0]), "sequence_lens is negative, or longer than X")
