@@ -68,6 +68,14 @@ def test_only_a_size_that_truly_broadcasts_takes_another_plan(empty_cache):
     assert counts == [1, 1, 1, 2, 2, 3, 3]
 
 
+def test_sizes_that_must_be_equal_become_one(empty_cache):
+    text = "g (float[A] a, float[B] b, float[C] c, float[D] d) => (y, z) { y = Sum (c, b, a)  z = Neg (d) }"
+    y, z = (session := session_of(parsed(text)))(*[np.float32([1, 2])] * 4)
+    assert (y.tolist(), z.tolist()) == ([3, 6], [-1, -2])
+    (plan,) = engine_in(session).compiled.plans
+    assert [form[1] for form in plan.signature] == [("n0",), ("n0",), ("n0",), ("n3",)]
+
+
 def test_sizes_stay_fixed_where_opening_them_would_leave_a_node_to_numpy(empty_cache):
     """The number of parts is the length of `x`, which a program must know."""
     text = """g (float[N, M] x) => (y) {

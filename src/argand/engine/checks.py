@@ -105,6 +105,17 @@ def _turning(condition: Condition, sizes: Sizes, symbol: str, limit: int) -> int
     return start + way * far
 
 
+def equalities(block: Block) -> Iterator[tuple[str, str]]:
+    """The pairs of symbols that every run which passes the guards has equal."""
+    for step in block.steps:
+        if isinstance(check := step.primitive, Check) and check.condition is not None:
+            dim, relation = check.condition.dim, check.condition.relation
+            if relation == "==" and len(dim.symbols) == 2:
+                one, other = sorted(dim.symbols)
+                if dims.same(dim, one.dim - other.dim) or dims.same(dim, other.dim - one.dim):
+                    yield one.key, other.key
+
+
 def pins(block: Block) -> set[str]:
     """The symbols that guards tie to one value."""
     lone = [each.dim for each in guards(block) if each.relation == "==" and len(each.dim.symbols) == 1]

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from argand.engine import signatures
-from argand.engine.compiled import RECALLED_PLANS, Compiled, Interface, Plan, Shelf, lowered
+from argand.engine.compiled import RECALLED_PLANS, Compiled, Interface, Plan, Shelf
 from argand.engine.cpu import CpuBackend
 from argand.engine.segment import Onward, Segment, Step
 from argand.engine.signatures import Signature
@@ -269,18 +269,14 @@ class Engine:
         return plan in self._ready
 
     def _built(self, choices: Sequence[Order]) -> Plan:
-        """For the first of the orders, unless a later one leaves less to NumPy."""
+        from argand.engine.drafts import best_draft
         from argand.program.builder import Decline
 
         graph, plan, executable = self._subject.graph(), Plan(choices[0].signature), None
         self.compilations += 1
         try:
             with progress.showing("argand is compiling"), collecting_rarely():
-                program, plan.cut = lowered(graph, self.compiled.interface, *choices[0])
-                for order in choices[1:] if _declines(graph, plan.cut) else ():
-                    other, cut = lowered(graph, self.compiled.interface, *order)
-                    if _left_out(cut) < _left_out(plan.cut):
-                        program, plan = other, Plan(order.signature, cut)
+                program, plan = best_draft(graph, self.compiled.interface, choices)
                 executable = self._backend.compile(program) if plan.cut.compiled else None
         except Decline as reason:
             plan.cut = self._all_interpreted(str(reason))
@@ -323,12 +319,3 @@ class Engine:
             _, identity, mapped = self._shelf
             self._inner[place] = type(self)(graph, self._backend, identity and f"{identity}/{place}", mapped)
         return self._inner[place]
-
-
-def _declines(graph: Graph, cut: Cut) -> bool:
-    """Whether a node that has a lowering is left to NumPy, as it may be only because a size is open."""
-    return any((call := graph.nodes[place].call) and call.operator.lowering for place, _ in cut.interpreted)
-
-
-def _left_out(cut: Cut) -> int:
-    return len(cut.interpreted) + len(cut.later)
