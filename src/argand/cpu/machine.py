@@ -52,6 +52,7 @@ class Machine(Target):
     tile_row: float = _estimate(1 / 16)  # What each row of a tile adds to a step, beyond its arithmetic.
     tile_vector: float = _estimate(3 / 16)  # The same for each vector of its width.
     widest_unpacked: int = _estimate(128)  # The columns of a right side that stays in cache as it lies.
+    shared_bytes: int = _estimate(1 << 19)  # Weights from this size are too large to be packed twice.
     halved_rows: int = _estimate(64)  # With more, widening 16-bit weights costs more than it saves.
     attention_bytes: int = _estimate(1 << 21)  # Scores of up to this size are made all at once.
     attention_rows: int = _estimate(128)  # The queries of a block of larger ones.

@@ -176,7 +176,7 @@ def flatnonzero(x: Value) -> Value:
     return found
 
 
-def sizes(x: Value, guess: int | None = None) -> tuple[Dim, ...]:
+def sizes(x: Value) -> tuple[Dim, ...]:
     """The elements of a small integer tensor as dimensions, read at run time if they are not known."""
     if x.known is not None:
         return tuple(map(dims.as_dim, x.known.ravel().tolist()))
@@ -187,8 +187,7 @@ def sizes(x: Value, guess: int | None = None) -> tuple[Dim, ...]:
     flat = reshape(cast(x, dtypes.INT64), [count])
     if (found := builder.recall(key := ("sizes", flat))) is None:
         sample = builder.trace.samples.get(x)
-        unseen = {} if guess is None else {"guess": guess}
-        guesses = [unseen] * count if sample is None else [{"guess": int(item)} for item in sample.flat]
+        guesses = [{}] * count if sample is None else [{"guess": int(item)} for item in sample.flat]
         symbols = tuple(builder.trace.symbol(low=-dims.LARGEST, **guess) for guess in guesses)
         emit_many(Measure(symbols), [flat], [])
         found = builder.seen[key] = tuple(symbol.dim for symbol in symbols)

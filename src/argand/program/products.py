@@ -211,22 +211,29 @@ def conv(
     dilations: Sequence[int],
     pads: Sequence[tuple[Dim, Dim]],
     groups: int = 1,
-    zeros: Sequence[Value] = (),
 ) -> Value:
-    """See `Conv`, and given the two `zeros`, `IntegerConv`."""
-    _check_operands(x, weights, groups, len(pads))
-    require(bool(zeros) or x.dtype == weights.dtype, _MIXED)
-    require(weights.shape[0] % groups == 0, "the filters do not divide into the groups")
-    x = conform(
-        x, (x.shape[0], weights.shape[1] * groups, *x.shape[2:]), f"{x} does not suit weights {weights}"
-    )
-    lengths = [size + before + after for size, (before, after) in zip(x.shape[2:], pads)]
-    space = window_counts(lengths, weights.shape[2:], strides, dilations)
+    """See `Conv`."""
+    require(x.dtype == weights.dtype, _MIXED)
     primitive = Conv(tuple(strides), tuple(dilations), tuple(pads), groups)
-    shape = (x.shape[0], weights.shape[0], *space)
-    if zeros:
-        return emit(IntegerConv(primitive), [x, weights, *zeros], dtypes.INT32, shape)
+    x, shape = _convolved(primitive, x, weights)
     return emit(primitive, [x, weights], x.dtype, shape)
+
+
+def integer_conv(conv: Conv, x: Value, weights: Value, x_zero: Value, zeros: Value) -> Value:
+    """See `IntegerConv`."""
+    x, shape = _convolved(conv, x, weights)
+    return emit(IntegerConv(conv), [x, weights, x_zero, zeros], dtypes.INT32, shape)
+
+
+def _convolved(conv: Conv, x: Value, weights: Value) -> tuple[Value, dims.Shape]:
+    """The input, with its channels spelt as the weights spell them, and the shape of the result."""
+    _check_operands(x, weights, conv.groups, len(conv.pads))
+    require(weights.shape[0] % conv.groups == 0, "the filters do not divide into the groups")
+    shape = (x.shape[0], weights.shape[1] * conv.groups, *x.shape[2:])
+    x = conform(x, shape, f"{x} does not suit weights {weights}")
+    lengths = [size + before + after for size, (before, after) in zip(x.shape[2:], conv.pads)]
+    space = window_counts(lengths, weights.shape[2:], conv.strides, conv.dilations)
+    return x, (x.shape[0], weights.shape[0], *space)
 
 
 def conv_transpose(

@@ -23,7 +23,9 @@ VISIBLE = {
 def check(model, feeds, monkeypatch, **force):
     monkeypatch.setenv("ARGAND_GUARD_PAGES", "end")
     session = argand.InferenceSession(model)
-    with Steering({"attention_skips": True, "attention_rows": 10, **force}, verify=True) as seen:
+    with Steering(
+        {"large_attention": True, "attention_skips": True, "attention_rows": 10, **force}, verify=True
+    ) as seen:
         assert_close(session.run(None, feeds), interpreted(model, feeds))
     assert not on_numpy(session)
     assert any(each.name == "attention_skips" for each in seen.decisions)

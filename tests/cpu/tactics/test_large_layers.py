@@ -132,6 +132,6 @@ def test_large_attention_goes_a_head_at_a_time(scores_are_wanted, isa, threads, 
     ]
     model = make_model(nodes, feeds, ["y", "weights"][: 1 + scores_are_wanted])
     session = argand.InferenceSession(model, argand.SessionOptions(intra_op_num_threads=threads))
-    with Steering({"attention_by_parts": True}):
+    with Steering({"large_attention": True, "attention_by_parts": True}):
         assert_close(session.run(None, feeds), interpreted(model, feeds))
     assert ("softmax [19] x [37]" in session.explain()) != scores_are_wanted

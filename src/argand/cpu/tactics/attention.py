@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 
+import numpy as np
+
 from argand import program as p
 from argand.cpu.machine import Machine
-from argand.program.builder import compact, emit
+from argand.program.builder import Check, compact, current, emit
 from argand.program.elementwise import Map
 from argand.program.graph import Program, Step, Value
 from argand.program.layers import Softmax
-from argand.program.movement import Broadcast, Region, filling, view
+from argand.program.movement import Broadcast, Region, Slice, filling, restate, view
 from argand.program.products import MatMul
 from argand.program.rebuild import rebuild
 from argand.program.steering import pays, prefer
@@ -27,16 +29,26 @@ _HIDING = -1e30
 
 
 def attend_by_parts(program: Program, machine: Machine) -> Program:
-    if not program.holds(Softmax):
+    scores = [step.outputs[0] for step in program.walk() if isinstance(step.primitive, Softmax)]
+    if not scores or not pays(
+        "large_attention", any(_is_large(x, machine) or _is_long(x, machine) for x in scores)
+    ):
         return program
     readers = program.readers()
-    products = (step for step in program.walk() if isinstance(step.primitive, MatMul))
-    found = {step for step in products if _is_attention(step.inputs[0], readers)}
 
     def rule(step: Step, inputs: Sequence[Value]) -> Value | None:
-        return _masked(inputs[0], inputs[1], machine) if step in found else None
+        is_found = isinstance(step.primitive, MatMul) and _is_attention(step.inputs[0], readers)
+        return _masked(inputs[0], inputs[1], machine) if is_found else None
 
-    return rebuild(program, rule) if found else program
+    return rebuild(program, rule)
+
+
+def _is_large(scores: Value, machine: Machine) -> bool:
+    return dims.hint(scores.size) * scores.dtype.itemsize > machine.attention_bytes
+
+
+def _is_long(scores: Value, machine: Machine) -> bool:
+    return dims.hint(scores.shape[-1]) >= machine.fewest_skipped
 
 
 def _scoring(weights: Value) -> set[Step]:
@@ -47,13 +59,31 @@ def _scoring(weights: Value) -> set[Step]:
         match x.step:
             case Step(primitive=MatMul()) as step:
                 return {step}
-            case Step(primitive=Map() | Softmax() as primitive) as step if depth < _MOST_STEPS:
-                if isinstance(primitive, Map) or primitive.axis == x.ndim - 1:
+            case Step(primitive=Map() | Softmax() | Slice() as primitive) as step if depth < _MOST_STEPS:
+                if (
+                    isinstance(primitive, Map)
+                    or getattr(primitive, "axis", None) == x.ndim - 1
+                    or _restates(step)
+                ):
                     before = set().union(*(leading_to(operand, depth + 1) for operand in step.inputs))
                     return before and before | {step}
         return set()
 
     return leading_to(weights, 0)
+
+
+def _restates(step: Step) -> bool:
+    """Whether a step only spells its sizes anew, as where two open ones have been checked to be equal."""
+    if not isinstance(step.primitive, Slice) or set(step.primitive.region.steps) != {1}:
+        return False
+    pairs = zip(step.inputs[0].shape, step.outputs[0].shape)
+    return all(
+        dims.same(a, b) or any(current().recall((Check, c)) for c in (a == b, b == a)) for a, b in pairs
+    )
+
+
+def _plain(x: Value) -> Value:
+    return _plain(x.step.inputs[0]) if x.step and _restates(x.step) else x
 
 
 def _is_attention(weights: Value, readers: Counter[Value]) -> bool:
@@ -66,8 +96,8 @@ def _is_attention(weights: Value, readers: Counter[Value]) -> bool:
 
 def _masked(weights: Value, values: Value, machine: Machine) -> Value:
     """`weights @ values`, in parts that each have one range of visible keys, and leave out the others."""
-    bias, keys = _bias(weights), weights.shape[-1]
-    if bias is None or not pays("attention_skips", dims.hint(keys) >= machine.fewest_skipped):
+    bias = _bias(weights)
+    if bias is None or not pays("attention_skips", _is_long(weights, machine)):
         return _by_parts(weights, values, machine)
     varying = [axis for axis, size in enumerate(bias.shape[:-1]) if not dims.same(size, 1)]
     parted = _parted(weights, values, varying, _masked, machine)
@@ -78,7 +108,8 @@ def _visible(weights: Value, values: Value, bias: Value, machine: Machine) -> Va
     keys, is_hidden = weights.shape[-1], bias - p.reduce("maximum", bias, -1, keepdims=True) <= _HIDING
     is_hidden, places = p.reduce("minimum", is_hidden, range(bias.ndim - 1)), p.arange(keys)
     hidden_ends = [p.reduce("minimum", p.where(is_hidden, keys, x)) for x in (places, keys - 1 - places)]
-    before, after = (dims.maximum(p.sizes(x, guess=0)[0], 0) for x in hidden_ends)
+    current().trace.samples |= dict.fromkeys(hidden_ends, np.array(0))  # Kernels are tuned for all the keys.
+    before, after = (dims.maximum(p.sizes(x)[0], 0) for x in hidden_ends)
     start = dims.minimum(before, keys)
     count = dims.maximum(keys - start - after, 0)
     return _by_parts(_part(weights, weights.ndim - 1, start, count), _cut(values, -2, start, count), machine)
@@ -93,10 +124,7 @@ def _parted(
     weights: Value, values: Value, axes: Sequence[int], inner: Callable[..., Value], machine: Machine
 ) -> Value | None:
     """A loop over the first of `axes` that is long, if the scores are large."""
-    queries, is_large = (
-        weights.ndim - 2,
-        dims.hint(weights.size) * weights.dtype.itemsize > machine.attention_bytes,
-    )
+    queries, is_large = weights.ndim - 2, _is_large(weights, machine)
     axis = next((axis for axis in axes if dims.hint(weights.shape[axis]) > 1), None)
     if axis is None or not _scoring(weights):
         return None
@@ -127,25 +155,32 @@ def _parted(
 def _bias(weights: Value) -> Value | None:
     """What is added to the scores just before their softmax, with a size of 1 wherever it repeats."""
     scoring = _scoring(weights)
-    if not (weights.step and isinstance(weights.step.primitive, Softmax)) or weights.dtype in dtypes.HALVES:
+    softmax = _plain(weights).step
+    if not (softmax and isinstance(softmax.primitive, Softmax)) or weights.dtype in dtypes.HALVES:
         return None
-    step = weights.step.inputs[0].step
+    step = _plain(softmax.inputs[0]).step
     others = [_unrepeated(x) for x in step.inputs if x.step not in scoring] if step else []
     match step and step.primitive, others:
-        case Map("add"), [bias] if dims.same(bias.shape[-1], weights.shape[-1]):
-            return bias
+        case Map("add"), [bias] if not dims.same(bias.shape[-1], 1):
+            return restate(bias, (*bias.shape[:-1], weights.shape[-1]))
         case Map("where"), [mask, fill] if (
             step and mask.dtype == dtypes.BOOL and (filling(fill) or 0) <= _HIDING
         ):
             arms = [fill if x.step not in scoring else p.constant(0, fill.dtype) for x in step.inputs[1:]]
-            return p.where(mask, *arms) if dims.same(mask.shape[-1], weights.shape[-1]) else None
+            mask = (
+                mask if dims.same(mask.shape[-1], 1) else restate(mask, (*mask.shape[:-1], weights.shape[-1]))
+            )
+            return p.where(p.broadcast_to(mask, (*mask.shape[:-1], weights.shape[-1])), *arms)
     return None
 
 
 def _unrepeated(x: Value) -> Value:
     if x.constant is not None:
         return p.constant(compact(x.constant))
-    return _unrepeated(x.step.inputs[0]) if x.step and isinstance(x.step.primitive, Broadcast) else x
+    if not (x.step and (isinstance(x.step.primitive, Broadcast) or _restates(x.step))):
+        return x
+    inner = _unrepeated(x.step.inputs[0])
+    return restate(inner, tuple(1 if dims.same(a, 1) else b for a, b in zip(inner.shape, x.shape)))
 
 
 def _part(weights: Value, axis: int, start: Dim, count: Dim) -> Value:
@@ -156,13 +191,16 @@ def _part(weights: Value, axis: int, start: Dim, count: Dim) -> Value:
     def part(x: Value) -> Value:
         if x.step is None or x.step not in scoring:
             return _cut(x, axis, start, count)
+        shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+        if isinstance(x.step.primitive, Slice):
+            return restate(part(x.step.inputs[0]), shape)
         if isinstance(x.step.primitive, MatMul):
             (a, b), last = x.step.inputs, x.ndim - 1
             inputs = [a if axis == last else _cut(a, axis, start, count)]
             inputs += [b if axis == last - 1 else _cut(b, axis, start, count)]
         else:
             inputs = list(map(part, x.step.inputs))
-        return emit(x.step.primitive, inputs, x.dtype, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+        return emit(x.step.primitive, inputs, x.dtype, shape)
 
     return part(weights)
 

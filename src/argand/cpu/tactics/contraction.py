@@ -33,7 +33,7 @@ def plan_product(site: Site, machine: Machine) -> None:
     *batch_shape, rows, depth = a.shape
     batch, group = new_index(tuple(batch_shape)), result.dtype.itemsize // a.dtype.itemsize
     row, column, inner, member = map(new_axis, (rows, b.shape[-1], depth // group, group))
-    height, vectors, lanes = _tile(rows, b.shape[-1], machine.lanes(result.dtype), machine)
+    height, vectors, lanes = _tile(rows, b, machine.lanes(result.dtype), machine)
     width = vectors * lanes
     panel = new_axis(dims.ceil_divide(b.shape[-1], width))
 
@@ -66,13 +66,16 @@ def plan_product(site: Site, machine: Machine) -> None:
     site.launch(Contraction(*nests, left, right, store, (height, width), lanes, group, *choices))
 
 
-def _tile(rows: Dim, columns: Dim, lanes: int, machine: Machine) -> tuple[int, int, int]:
+def _tile(rows: Dim, right: Value, lanes: int, machine: Machine) -> tuple[int, int, int]:
     """The rows, vectors and lanes held in registers that finish the whole product in the fewest cycles."""
-    height, width = (size if isinstance(size, int) else _LONG for size in (rows, columns))
+    height, width = (size if isinstance(size, int) else _LONG for size in (rows, right.shape[-1]))
     if width <= lanes // 2 and lanes > 4 and pays("half_vectors"):  # Many CPUs run two for a whole one.
         lanes //= 2
-    cycles = _tile_cycles(height, width, lanes, machine)
-    return *choose("tile", list(cycles), cycles.__getitem__), lanes
+    cycles, if_long = (_tile_cycles(count, width, lanes, machine) for count in (height, _LONG))
+    # Large weights get panels of one width whatever the rows, so that all of a model's plans share them.
+    is_shared = right.constant is not None and compact(right.constant).nbytes >= machine.shared_bytes
+    _, usual = min(if_long, key=if_long.__getitem__)
+    return *choose("tile", list(cycles), lambda tile: (is_shared and tile[1] != usual, cycles[tile])), lanes
 
 
 @functools.lru_cache(256)

@@ -10,7 +10,7 @@ from argand.ops.standard.helpers import scalar
 from argand.ops.standard.quantization import Quantized, quantized, spread
 from argand.ops.standard.quantized_products import Left, Right
 from argand.ops.standard.window import AutoPad, Ints, window_over
-from argand.program import conv
+from argand.program.products import Conv, integer_conv
 
 
 @standard.formula(since=10)
@@ -31,9 +31,11 @@ def ConvInteger(
     check_groups(x, w, group)
     x_zero = xp.constant(0, x.dtype) if x_zero_point is None else scalar(x_zero_point, "x_zero_point")
     w_zero = xp.constant(0, w.dtype) if w_zero_point is None else spread(w_zero_point, w.shape, 0)
-    geometry = window.strides, window.dilations, window.pads, group
+    geometry = tuple(window.strides), tuple(window.dilations), tuple(window.pads), group
     if isinstance(x, xp.Value):
-        return conv(x, w, *geometry, [x_zero, xp.broadcast_to(xp.reshape(w_zero, [-1]), w.shape[:1])])
+        return integer_conv(
+            Conv(*geometry), x, w, x_zero, xp.broadcast_to(xp.reshape(w_zero, [-1]), w.shape[:1])
+        )
     sums = xp.conv(xp.cast(x, np.float64) - x_zero, xp.cast(w, np.float64) - w_zero, *geometry)
     return xp.cast(xp.cast(sums, np.int64), np.int32)
 
