@@ -20,6 +20,7 @@ TABLES = [
     "models",
     "families",
     "layers",
+    "tokens",
     "peak",
     "startup",
     "lengths",

@@ -10,8 +10,6 @@ from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_model
 
 _TOLERANCE = 1e-4
-_ROUNDED_BY_ORT = {"MatMulNBits 1 x 2048 x 4096, level 4": 2e-2}
-"""At that level ORT rounds the input to 8 bits."""
 
 
 def measure(report: Report) -> None:
@@ -45,4 +43,4 @@ def _compare(report: Report, name: str) -> tuple[list[tuple[float, ...]], str]:
         calls = {each: partial(open_model(each, model, threads), sheet.feeds) for each in ("Argand", "ORT")}
         gap = max(gap, difference(calls["Argand"](), calls["ORT"]()))
         times.append(tuple(race(calls, report.seconds / 5).values()))
-    return times, report.agreement(name, gap, _ROUNDED_BY_ORT.get(name, _TOLERANCE))
+    return times, report.agreement(name, gap, _TOLERANCE)

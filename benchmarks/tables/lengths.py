@@ -11,7 +11,7 @@ import numpy as np
 from argand.cli.measure import duration, wait_until_idle
 from argand.types.compare import difference
 from benchmarks.agreement import CLOSE, judge
-from benchmarks.decoder import DECODER, generation
+from benchmarks.decoder import DISTILGPT2
 from benchmarks.fresh import in_fresh_process
 from benchmarks.models import MODELS, Model
 from benchmarks.report import Report, ratio
@@ -81,7 +81,10 @@ def _from_an_empty_cache(report: Report) -> None:
             *("Slowest", "ORT's slowest", "Most of a limit", "Difference"),
         ],
     )
-    cases = {"minilm": (MODELS["minilm"], _mixed_batches, 1), "distilgpt2": (DECODER, generation, 2)}
+    cases = {
+        "minilm": (MODELS["minilm"], _mixed_batches, 1),
+        "distilgpt2": (DISTILGPT2.model, DISTILGPT2.generation, 2),
+    }
     for name in report.chosen(cases):
         model, client, first = cases[name]
         with report.case(name):
