@@ -36,7 +36,17 @@ def slope():
     return lambda x: jvp(lambda x: (x * x).sin().sum(0), (x,), (x.flip(0),))
 
 
-@pytest.mark.parametrize("build", [force, adjoint, slope])
+def deblurring():
+    taps = r(3, 1, 3)
+
+    def blur(x):
+        coarse = F.conv1d(x.T, taps, stride=2, padding=1, groups=3)
+        return F.conv_transpose1d(coarse, taps, stride=3, padding=1, output_padding=2, dilation=2)
+
+    return grad(lambda x: blur(x).square().sum())
+
+
+@pytest.mark.parametrize("build", [force, adjoint, slope, deblurring])
 def test_a_derivative_is_exported_for_any_length(build, tmp_path):
     module = build()
     assert_agrees(argand.export(module, r(12, 3), tmp_path / "m.onnx", [{0: "n"}]), module, (r(21, 3),))
@@ -54,7 +64,11 @@ def through_a_stand_in(x):
     return grad(lambda x: torch.stft(x, 4, window=x[:4], return_complex=True).abs().sum())(x)
 
 
-@pytest.mark.parametrize("function", [mapped, jacobian, through_a_stand_in])
+def by_autograd(x):
+    return torch.enable_grad(lambda x: torch.autograd.grad(x.tanh().sum(), x))(x.detach().requires_grad_())
+
+
+@pytest.mark.parametrize("function", [mapped, jacobian, through_a_stand_in, by_autograd])
 def test_another_derivative_is_refused_with_its_line(function, tmp_path):
     line = function.__code__.co_firstlineno + 1
     with pytest.raises(argand.Unsupported, match=rf"takes a derivative.*\n.*test_derivatives.py:{line}"):

@@ -62,6 +62,15 @@ def reads_the_data_of_a_weight():
     return Joined(lambda x: x.data @ layer.weight.data.T, layer)
 
 
+def assigns_data():
+    def module(x):
+        y, layer.weight.data = x * 2, layer.weight.data.to(x.device)
+        y.data = y.data.cos()
+        return layer(y)
+
+    return Joined(module, layer := nn.Linear(3, 2))
+
+
 def recurs_in_float64():
     layers = nn.LSTM(3, 2, bidirectional=True).double(), nn.GRU(4, 2).double()
     return Joined(lambda x: layers[1](layers[0](x[:, None].double())[0]), *layers)
@@ -69,6 +78,7 @@ def recurs_in_float64():
 
 HABITS = [moves_a_part, shares_a_memo, gives_tensors_as_numbers, divides_a_complex_number_by_a_size]
 HABITS += [closes_over_a_memo, is_a_method_with_a_memo, reads_the_data_of_a_weight, recurs_in_float64]
+HABITS += [assigns_data]
 
 
 @pytest.mark.parametrize("build", HABITS)

@@ -77,6 +77,7 @@ KINDS = {
     "constant_as_a_size": lambda m, x: x[: m.taps] @ torch.ones(m.taps, 2),
     "writes_to_a_constant": writes_to_a_constant,
     "loops_over_a_selection": loops_over_a_selection,
+    "picks_by_a_constant_mask": lambda m, x: x * [5, 6, 7][x.outer(m.gain)[:, m.gain > 0].shape[1]],
     "asserts": asserts,
     "copies_up_to_the_peak": copies_up_to_the_peak,
     "sliced_by_a_tensor": lambda _, x: x[x.argmax() :],

@@ -70,7 +70,8 @@ def first_arm_serves(frame: FrameType) -> bool:
     branch = running(frame)
     if not isinstance(branch, ast.If) or not (bytecode.is_jumping(frame) or bytecode.is_comparing(frame)):
         return False
-    match branch.body, branch.orelse or [following(frame, branch)]:
+    otherwise: Sequence[ast.stmt | None] = [*branch.orelse] or [following(frame, branch)]
+    match branch.body, otherwise:
         case [ast.Return(padding)], [ast.Return(ast.Name(source))]:
             pass
         case [ast.Assign([ast.Name(source)], padding)], _ if not branch.orelse:

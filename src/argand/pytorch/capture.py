@@ -19,7 +19,7 @@ from argand.model.signature import Constant, Tree
 from argand.ops.framework.on_torch import exporter
 from argand.pytorch import custom, dynamic, places, progress
 from argand.pytorch.assumptions import Assumptions
-from argand.pytorch.derivatives import taping_derivatives
+from argand.pytorch.derivatives import cannot_follow, taping_derivatives
 from argand.pytorch.haste import remembering_arithmetic
 from argand.pytorch.intercept import Interceptor
 from argand.pytorch.internals import (
@@ -126,9 +126,14 @@ class Capturer:
                 part = self.module.get_submodule(owner)
                 part._buffers[name] = vars(part).pop(name)
             call = _Call(self, tensors, keeper)
-            program = torch.export.export(
-                _Holder(self.module, call), examples, dynamic_shapes=shapes, strict=False
-            )
+            try:
+                program = torch.export.export(
+                    _Holder(self.module, call), examples, dynamic_shapes=shapes, strict=False
+                )
+            except RuntimeError as error:
+                if call.differentiated:  # What autograd saved is missing from the graph.
+                    raise cannot_follow(call.differentiated) from error
+                raise
         written = _written_constants(program)
         if attributes := written.keys() & tensor_attributes(self.module).keys():
             self._promoted |= attributes
@@ -168,7 +173,9 @@ def _unhindered() -> Iterator[None]:
         mock.patch.object(Verifier, "check", lambda *_: None),
         warnings.catch_warnings(),
     ):
-        warnings.filterwarnings("ignore", "The tensor attributes? |Attempted to insert a get_attr Node")
+        warnings.filterwarnings(
+            "ignore", "The tensor attributes? |The .grad attr|Attempted to insert a get_attr"
+        )
         warnings.filterwarnings("ignore", category=FutureWarning)
         yield
 
@@ -190,6 +197,8 @@ class _Call:
         self._after: dict[str, Tensor] = {}
         self.values = Values()
         self.result: Tree = Constant()
+        self.differentiated: places.Place | None = None
+        """Where a call that has run to its end called autograd."""
         self.reassigned: set[str] = set()
         """The tensor attributes that the call replaced, and that cannot be state."""
 
@@ -208,7 +217,7 @@ class _Call:
                 movable(),
                 complex_arithmetic(),
                 taping_derivatives(),
-                Interceptor(self.values, self.assumptions, self._keeper),
+                Interceptor(self.values, self.assumptions, self._keeper) as interceptor,
                 self.assumptions.asked_by(module=True),
                 self.assumptions.hearing_comparisons(),
                 self._capturer.rolling.applied(self.assumptions.indices, self._redirect),
@@ -219,6 +228,7 @@ class _Call:
             if isinstance(error, GuardOnDataDependentSymNode):  # PyTorch would print its graph.
                 raise RuntimeError(str(error)).with_traceback(error.__traceback__) from None
             raise
+        self.differentiated = interceptor.differentiated
         self.assumptions.require_free()
         return self._with_assignments(before, tuple(_as_output(path, value) for path, value in found.items()))
 

@@ -37,7 +37,7 @@ class _Tape(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if op is DEFERRED:
-            raise _cannot_follow()
+            raise cannot_follow()
         result = op(*args, **(kwargs or {}))
         if op.namespace != "prim":
             self.calls.append((op, args, kwargs or {}, result))
@@ -58,7 +58,7 @@ def _taped(compute: Callable[[], Any]) -> Any:
     if _TAPING.get():
         return compute()
     if get_interpreter_stack():  # Under `vmap`, whose wrappers the tape cannot put back.
-        raise _cannot_follow()
+        raise cannot_follow()
     token = _TAPING.set(True)
     try:
         with disable_function_tracing(), disable_proxy_modes_tracing(), _Tape() as tape:
@@ -73,7 +73,7 @@ def taping_derivatives() -> AbstractContextManager[Any]:
 
     def vjp(function: Any, *primals: Any, argnums: Any = None, has_aux: bool = False) -> Any:
         if argnums is not None:  # A Jacobian, which maps the function that it is given over a basis.
-            raise _cannot_follow()
+            raise cannot_follow()
 
         def pull_back(*args: Any, **kwargs: Any) -> Any:
             """It repeats the forward pass, whose nodes the file holds only once."""
@@ -93,8 +93,9 @@ def taping_derivatives() -> AbstractContextManager[Any]:
     )
 
 
-def _cannot_follow() -> Unsupported:
+def cannot_follow(place: places.Place | None = None) -> Unsupported:
     return Unsupported(
         f"the module takes a derivative as it runs, and export cannot follow this one."
-        f"{places.quoted(places.current())}\nWrite the derivative in forward operations"
+        f"{places.quoted(place or places.current())}\n"
+        "Write it in forward operations, or take it with torch.func.grad, vjp or jvp of plain layers"
     )

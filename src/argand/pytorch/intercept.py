@@ -35,6 +35,7 @@ from argand.pytorch.rules import (
     windows,
 )
 from argand.pytorch.values import Origin, Values, mapped, really
+from argand.pytorch.weights import assign_data
 from argand.types.errors import Unsupported
 
 # Functions that PyTorch cannot trace at a dynamic size, or not as one operator. A stand-in may return
@@ -70,6 +71,7 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
 
 # Stand-ins whose own calls are intercepted in turn, as if the module made them.
 _SPELT_OUT: dict[Any, Callable[..., Any]] = quantised.STAND_INS | collected.STAND_INS
+_SPELT_OUT[Tensor.data.__set__] = assign_data  # type: ignore[attr-defined]
 
 _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {
     Tensor.__int__: int,
@@ -106,6 +108,8 @@ class Interceptor(TorchFunctionMode):
         super().__init__()
         self._values, self._assumptions, self._keeper = values, assumptions, keeper
         self._calls: Counter[places.Place | None] = Counter()
+        self.differentiated: places.Place | None = None
+        """The line that last called autograd."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -120,6 +124,8 @@ class Interceptor(TorchFunctionMode):
         if getattr(function, "_qualified_op_name", None) == "torchaudio::_lfilter_core_loop":
             with self:
                 return filters.torchaudio_loop(*args)
+        if function in (torch.autograd.grad, torch.autograd.backward, Tensor.backward):
+            self.differentiated = places.current()
         if function is torch._assert and isinstance(args[0], Tensor):
             return None
         name = getattr(function, "__name__", "")
@@ -135,9 +141,21 @@ class Interceptor(TorchFunctionMode):
         if name in ("squeeze", "squeeze_"):
             self._note_squeezed(*args, **kwargs)
         result = self._traced(function, args, kwargs)
-        if _has_counted(result) and not _has_counted((args, kwargs)):
-            return tree_map_only(Tensor, self._evaluated, result)
-        return result
+        if not _has_counted(result) or _has_counted((args, kwargs)):
+            return result
+        if function is Tensor.__getitem__:
+            items = args[1] if isinstance(args[1], tuple) else (args[1],)
+            key = tuple(index for item in items for index in self._as_indices(item))
+            if list(map(id, key)) != list(map(id, items)):
+                return self._traced(function, (args[0], key), {})
+        return tree_map_only(Tensor, self._evaluated, result)
+
+    def _as_indices(self, item: Any) -> tuple[Any, ...]:
+        """A constant mask as the places that it picks, so that their number is known."""
+        is_mask = isinstance(item, Tensor) and item.dtype == torch.bool and item.ndim
+        if not is_mask or self._values.of(item).origin is not Origin.CONSTANTS:
+            return (item,)
+        return tuple(map(self._evaluated, self._traced(torch.nonzero, (item,), {"as_tuple": True})))
 
     def _evaluated(self, x: Tensor) -> Tensor:
         """A selection from constants has a size that is known, though PyTorch takes it to depend on data."""

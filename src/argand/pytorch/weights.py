@@ -12,7 +12,10 @@ from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
+from argand.pytorch import places
 from argand.pytorch.memos import tensor_attributes
+from argand.pytorch.sizes import same_shape
+from argand.types.errors import Unsupported
 
 
 class _Closure(nn.Module):
@@ -29,7 +32,7 @@ class _Closure(nn.Module):
 
 def with_parts(function: Any) -> Any:
     """PyTorch lets a call write only to the tensors of what it captures, and a function has none."""
-    named = {"self": function.__self__} if inspect.ismethod(function) else {}
+    named: dict[str, Any] = {"self": function.__self__} if inspect.ismethod(function) else {}
     with suppress(TypeError, ValueError):  # It is no plain function, or a variable of its has no value yet.
         variables = inspect.getclosurevars(function)
         named |= {**variables.globals, **variables.nonlocals}
@@ -50,6 +53,17 @@ def movable() -> AbstractContextManager[Any]:
         return module
 
     return mock.patch.object(nn.Module, "_apply", convert)
+
+
+def assign_data(x: Tensor, new: Tensor) -> None:
+    """`x.data = new`, which PyTorch's capture would not see."""
+    if x.dtype != new.dtype or not same_shape(x.shape, new.shape):
+        raise Unsupported(
+            f"the module gives a tensor `data` of another shape or dtype.{places.quoted(places.current())}\n"
+            "Assign the variable itself"
+        )
+    if not (x.untyped_storage() is new.untyped_storage() and same_shape(x.stride(), new.stride())):
+        x.copy_(new)
 
 
 def untie_buffers(program: ExportedProgram) -> None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from argand.pytorch.nodes import Form, emit
+from argand.pytorch.rules.indexing import pad
 from argand.pytorch.rules.table import aten, complex_rule, is_double, rule
 from argand.pytorch.rules.windows import convolve, convolve_transposed, per_axis
 from argand.pytorch.sizes import fixed
@@ -127,3 +128,20 @@ def convolution(
         output_padding=list(output_padding) * (rank // len(output_padding)) if transposed else None,
         group=groups,
     )
+
+
+@rule(aten.convolution_backward)
+def convolution_adjoint(outs: Any, y: Tensor, x: Tensor, weight: Tensor, _: Any, *settings: Any) -> Any:
+    """The derivative by the input. The last setting tells which of the three derivatives are wanted."""
+    stride, padding, dilation, transposed, _, groups, wanted = settings
+    if any(wanted[1:]):
+        return NotImplemented
+    layout = per_axis(weight.ndim - 2, weight.shape[2:], stride, padding, dilation)
+    if transposed:
+        whole = torch.convolution(y, weight, None, stride, padding, dilation, False, [0], groups)
+        starts = [0] * len(layout)
+    else:
+        whole = torch.convolution(y, weight, None, stride, [0], dilation, True, [0], groups)
+        starts = [window.padding for window in layout]
+    axes = list(zip(starts, x.shape[2:], whole.shape[2:]))[::-1]
+    return pad(x, whole, [n for start, size, made in axes for n in (-start, size + start - made)]), None, None
