@@ -24,7 +24,7 @@ from argand.types.dtypes import FLOAT16, FLOAT32
 _MOST_ROWS = 8
 """Each row of a tile needs a pointer, and x86 has few registers for them."""
 
-_LONG = 960
+LONG = 960
 """What a symbolic size is tuned for: large, and divisible by every tile."""
 
 
@@ -68,10 +68,10 @@ def plan_product(site: Site, machine: Machine) -> None:
 
 def _tile(rows: Dim, right: Value, lanes: int, machine: Machine) -> tuple[int, int, int]:
     """The rows, vectors and lanes held in registers that finish the whole product in the fewest cycles."""
-    height, width = (size if isinstance(size, int) else _LONG for size in (rows, right.shape[-1]))
+    height, width = (size if isinstance(size, int) else LONG for size in (rows, right.shape[-1]))
     if width <= lanes // 2 and lanes > 4 and pays("half_vectors"):  # Many CPUs run two for a whole one.
         lanes //= 2
-    cycles, if_long = (_tile_cycles(count, width, lanes, machine) for count in (height, _LONG))
+    cycles, if_long = (_tile_cycles(count, width, lanes, machine) for count in (height, LONG))
     # Large weights get panels of one width whatever the rows, so that all of a model's plans share them.
     is_shared = right.constant is not None and compact(right.constant).nbytes >= machine.shared_bytes
     _, usual = min(if_long, key=if_long.__getitem__)

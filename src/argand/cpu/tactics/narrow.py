@@ -10,18 +10,18 @@ import numpy as np
 from argand import program as p
 from argand.cpu.ir import NarrowContraction
 from argand.cpu.machine import Machine
-from argand.cpu.tactics.contraction import pack, panels_per_block
+from argand.cpu.tactics.contraction import LONG, pack, panels_per_block
 from argand.program.builder import emit
 from argand.program.few_bits import NarrowMatMul, in_floats
 from argand.program.graph import Array, Step, Value
 from argand.program.steering import choose, pays
 from argand.schedule.expressions import scalar
-from argand.schedule.ir import Apply, Buffer, Expr, Load, Result, extent_of
+from argand.schedule.ir import Apply, Branch, Buffer, Expr, Launch, Load, Position, Result, extent_of
 from argand.schedule.layout import dense
 from argand.schedule.nests import new_axis
 from argand.schedule.site import Site
 from argand.types import dims
-from argand.types.dtypes import FLOAT32, INT32
+from argand.types.dtypes import BOOL, FLOAT32, INT32
 
 
 def can_decode(step: Step) -> bool:
@@ -83,19 +83,27 @@ def plan_narrow_product(site: Site, machine: Machine) -> None:
             Apply("subtract", (total, multiply(zero, own_sum)), FLOAT32),
             multiply(scale, own_scale),
         )
-    store = site.finish((row.dim, column.dim), dense(result.shape))
+    store, scaled = site.finish((row.dim, column.dim), dense(result.shape)), multiply(total, scale)
+
+    def kernel(height: int, tiles: int) -> NarrowContraction:
+        panels = dims.hint(extent_of(panel))
+        together = panels_per_block(panels, dims.hint(right.buffer.size) * 4 // panels, tiles, machine)
+        nests, shape = ((), row, column, (block, word), panel), ((height, width), lanes, 4 if by_block else 1)
+        choices = together, False, 1, max(machine.latency // (height * across), 1)
+        return NarrowContraction(
+            *nests, left, right, store, *shape, *choices, narrow.bits, lane, zero, scaled
+        )
 
     # Beside the tile, registers hold a row of words, the fields taken from them, and a few constants.
-    heights = range(1, (machine.registers - 3) // across - 1)
-    count = rows if isinstance(rows, int) else 960
+    heights, count = range(1, (machine.registers - 3) // across - 1), rows if isinstance(rows, int) else LONG
     height = choose("narrow_rows", heights, lambda height: -(-count // height) * (height + 1))
-    tiles = dims.hint(dims.ceil_divide(rows, height))
-    panels = dims.hint(extent_of(panel))
-    together = panels_per_block(panels, dims.hint(right.buffer.size) * 4 // panels, tiles, machine)
-    chains = max(machine.latency // (height * across), 1)
-    nests, shape = ((), row, column, (block, word), panel), ((height, width), lanes, 4 if by_block else 1)
-    choices, decoding = (together, False, 1, chains), (narrow.bits, lane, zero, multiply(total, scale))
-    site.launch(NarrowContraction(*nests, left, right, store, *shape, *choices, *decoding))
+    usual = kernel(height, dims.hint(dims.ceil_divide(rows, height)))
+    if isinstance(rows, int) or height == 1:
+        site.launch(usual)
+        return
+    # A model that makes tokens takes a prompt once, and then a single row each time.
+    arms = ([Launch(each, tuple(site.origins))] for each in (kernel(1, 1), usual))
+    site.storage.actions.append(Branch(Apply("equal", (Position(rows), Position(1)), BOOL), *arms))
 
 
 def _is_plain(load: Load, field: dims.Symbol, others: Sequence[dims.Symbol]) -> bool:
