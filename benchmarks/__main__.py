@@ -35,6 +35,7 @@ TABLES = [
     "speech",
     "custom_ops",
     "libraries",
+    "webassembly",
     "avx2",
 ]
 ON_REQUEST = ["gpu", "published"]

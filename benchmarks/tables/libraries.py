@@ -28,7 +28,7 @@ def measure(report: Report) -> None:
     )
     for name in report.chosen(_NAMES):
         with report.case(name), tempfile.TemporaryDirectory() as scratch:
-            path, cases = _cases(name)
+            path, cases = cases_of(name)
             began = time.perf_counter()
             built = argand.build(path, Path(scratch, "built"), name=name, examples=cases.values())
             size = (built.folder / "lib" / f"lib{name}.so").stat().st_size
@@ -38,7 +38,7 @@ def measure(report: Report) -> None:
                     report.row(*row, *cost)
 
 
-def _cases(name: str) -> tuple[Path, dict[str, Feeds]]:
+def cases_of(name: str) -> tuple[Path, dict[str, Feeds]]:
     if name in MODELS:
         return MODELS[name].path(), {name: MODELS[name].feeds()}
     from benchmarks.eager import feeds_of

@@ -20,7 +20,8 @@ def build(
     arguments: options.Inputs = None,
     name: Annotated[str | None, typer.Option(help="The library's name; by default, the file's.")] = None,
     target: Annotated[
-        str | None, typer.Option(metavar="SYSTEM", help="linux, windows or macos; by default, this one.")
+        str | None,
+        typer.Option(metavar="SYSTEM", help="linux, windows, macos or wasm; by default, this one."),
     ] = None,
     cpu: Annotated[
         str | None,
@@ -52,7 +53,7 @@ def build(
         bool, typer.Option("--ort", help="Add a plug-in for stock ONNX Runtime, and a file that uses it.")
     ] = False,
 ) -> None:
-    """Compile a model into a library for C and C++, which needs no Python.
+    """Compile a model into a library for C, C++ or JavaScript, which needs no Python.
 
     It is tuned for, and checked on, the inputs and shapes given. Whatever is left out is made up.
     """

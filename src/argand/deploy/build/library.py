@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from argand.deploy.build import folders, objects, plugin, recording
+from argand.deploy.build import folders, objects, plugin, recording, web
 from argand.deploy.build.interface import Api, check_types, describe, state_pairs
 from argand.deploy.build.names import library_name
 from argand.deploy.build.processors import kinds_for
@@ -93,7 +93,7 @@ def build(
 
     Args:
         name: What the library and its functions are called. By default, after the model's file.
-        target: `linux`, `windows` or `macos`. By default, this system.
+        target: `linux`, `windows`, `macos`, or `wasm` for an ES module. By default, this system.
         cpu: `native`, `avx512`, `avx2`, `sse4`, `aarch64` or `dotprod`; or several, with commas between, of
             which the library takes the best when it runs. By default `native`, if the system is this one.
         examples: One or several calls to tune for and to record. Each gives an input its value or its shape
@@ -109,6 +109,8 @@ def build(
     kinds = kinds_for(target, cpu)
     targets = [kind.target for kind in kinds]
     toolchain = find_toolchain(targets[0], compiler)
+    if (is_web := toolchain.system == "wasm") and ort:
+        raise InvalidArgument("ONNX Runtime takes no plug-in as WebAssembly. Leave out --ort, or --target")
     name = library_name(name, Path(model).stem if isinstance(model, str | os.PathLike) else "model")
     if tolerance is not None and not 0 <= tolerance < float("inf"):
         raise InvalidArgument(f"the tolerance is a share of the largest value, such as 1e-3; not {tolerance}")
@@ -149,9 +151,14 @@ def build(
         allowed = [float(by_name[port.name]) for port in api.outputs]
         flushes = not _has_denormal_constant(real)
         sources = Sources(name, kinds, api, compiled.plans, constants, initial, allowed, signals, flushes)
-        folders.write_folder(sources, toolchain, draft, scratch)
+        if is_web:
+            web.write_folder(sources, toolchain, calls[0], router.model.metadata, draft, scratch)
+        else:
+            folders.write_folder(sources, toolchain, draft, scratch)
         (draft / "example" / "recording.bin").write_bytes(recording.dump(calls, api, graph.outputs))
-        verified = verify and folders.verified(sources, toolchain, draft, scratch)
+        verified = verify and (
+            web.verified(draft) if is_web else folders.verified(sources, toolchain, draft, scratch)
+        )
         body = plugin.standard_body(model, ops, calls[0].feeds, allowed, verify, scratch) if ort else None
         for_ort = body and plugin.write(body, sources, toolchain, draft, scratch, Path(folder))
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +68,14 @@ class Sources:
     @property
     def system(self) -> str:
         return system_of(self.kinds[0].target)
+
+    @property
+    def fingerprint(self) -> int:
+        """Tells a module whether a file of WebAssembly has the interface that it describes."""
+        ports = [(port.name, self.summary(port)) for port in (*self.api.inputs, *self.api.outputs)]
+        pairs = [(pair.input, pair.output) for pair in self.api.state]
+        signals = self.signals and (self.signals.timing, [each.shape for each in self.signals.inputs])
+        return zlib.crc32(ascii((ports, pairs, signals)).encode()) >> 1
 
     @property
     def most_bytes(self) -> int:
@@ -200,7 +210,7 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters["literal"] = literal
+    environment.filters |= {"literal": literal, "json": json.dumps}
     environment.globals |= {"LENGTH": LENGTH, "TOTAL": TOTAL}
     environment.globals["CONSTANTS"] = {
         "ALIGNMENT": ALIGNMENT,

@@ -37,17 +37,17 @@ CUSTOMS = {
         "linux-gnu.2.17",
         "lib{}.so",
         "-O2 -fPIC -fvisibility=hidden",
-        "-shared -Wl,-soname,lib{}.so,--no-undefined,-z,noexecstack",
+        "-shared -O2 -Wl,-soname,lib{}.so,--no-undefined,-z,noexecstack",
         "-pthread -lm",
     ),
     "macos": Customs(
         "macos.11.0",
         "lib{}.dylib",
         "-O2 -fvisibility=hidden -mmacosx-version-min=11.0",
-        "-shared -mmacosx-version-min=11.0 -Wl,-install_name,@rpath/lib{}.dylib",
+        "-shared -O2 -mmacosx-version-min=11.0 -Wl,-install_name,@rpath/lib{}.dylib",
     ),
     "windows": Customs(
-        "windows-gnu", "{}.dll", "-O2 -DARGAND_EXPORTING", "-shared -s -Wl,--out-implib,{}.lib"
+        "windows-gnu", "{}.dll", "-O2 -DARGAND_EXPORTING", "-shared -O2 -s -Wl,--out-implib,{}.lib"
     ),
     "wasm": Customs(
         "wasi",
@@ -98,7 +98,7 @@ class Toolchain:
         return self.link(f"{name}_ort", objects, folder, *flags)
 
     def program(self, source: Path, include: Path, library: Path, program: Path) -> None:
-        flags = ["-O1", "-g0", "-I", str(include)]
+        flags = ["-O2", "-s", "-I", str(include)]  # With other options, zig would build its C library again.
         _run([*self.compiler, *flags, source, library, *self._needs, "-o", program], program.parent)
 
     @property
