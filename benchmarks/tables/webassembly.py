@@ -48,5 +48,7 @@ def _installed(folder: Path) -> Path:
         raise Unavailable("it needs Node and npm")
     if not (folder / "node_modules").exists():
         quietly = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
-        subprocess.run(["npm", "install", *quietly, "--prefix", folder, _PEER], check=True, capture_output=True)
+        subprocess.run(
+            ["npm", "install", *quietly, "--prefix", folder, _PEER], check=True, capture_output=True
+        )
     return folder

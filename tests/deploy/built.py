@@ -42,10 +42,13 @@ def compile_program(source, *folders, prefix="", flags=()):
     return program
 
 
+def programs_in(folder):
+    return shutil.copytree(Path(__file__).with_name("programs"), folder / "programs", dirs_exist_ok=True)
+
+
 def program_for(name, folder, **options):
     """One of those in `programs`, linked with a folder's library."""
-    shutil.copytree(Path(__file__).with_name("programs"), folder / "programs", dirs_exist_ok=True)
-    return compile_program(folder / "programs" / name, folder, **options)
+    return compile_program(programs_in(folder) / name, folder, **options)
 
 
 def run_examples(folder):
