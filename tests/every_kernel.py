@@ -10,10 +10,11 @@ from onnx import numpy_helper
 from argand.cpu.kernels import GENERATORS
 
 _TEXT = """<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1, "ai.argand": 2]>
-all (float[96, 256] x, float[1, 32, 24, 24] image, float[1, 1024] row, uint8[8, 64] bytes, float[1, 20, 4] boxes,
-     float[1, 1, 20] scores, int64[3, 1] at, float[3, 256] rows, float[2, n, 1] signal)
-=> (product, turned, sums, soft, running, best, where, found, kept, scattered, convolved, narrow, whole, spectrum,
-    filtered, bent, halves) {
+all (float[96, 256] x, float[1, 32, 24, 24] image, float[1, 1024] row, uint8[8, 64] bytes,
+     float[1, 20, 4] boxes, float[1, 1, 20] scores, int64[3, 1] at, float[3, 256] rows,
+     float[2, n, 1] signal)
+=> (product, turned, sums, soft, running, best, where, found, kept, scattered, convolved, narrow, whole,
+    spectrum, filtered, bent, halves) {
     product = MatMul(x, square)
     turned = Transpose(x)
     sums = ReduceSum(x, last)

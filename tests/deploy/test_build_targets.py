@@ -65,9 +65,9 @@ def test_cmake_links_a_windows_program_with_either_library(tmp_path):
     argand.streamable(ECHO, tmp_path / "echo.onnx", time={"x": 2})
     argand.build(tmp_path / "echo.onnx", tmp_path / "echo", target="windows")
     (tmp_path / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.19)\nproject(app C)\nadd_subdirectory(echo)\nforeach(kind static shared)\n"
-        "add_executable(${kind} echo/example/example.c)\ntarget_link_libraries(${kind} argand::echo::${kind})\n"
-        "endforeach()\n"
+        "cmake_minimum_required(VERSION 3.19)\nproject(app C)\nadd_subdirectory(echo)\n"
+        "foreach(kind static shared)\nadd_executable(${kind} echo/example/example.c)\n"
+        "target_link_libraries(${kind} argand::echo::${kind})\nendforeach()\n"
     )
     settings = "SYSTEM_NAME=Windows", f"C_COMPILER={';'.join([str(ZIG), 'cc', *FOR_WINDOWS])}"
     execute("cmake", "-S", tmp_path, "-B", tmp_path / "cmake", *(f"-DCMAKE_{each}" for each in settings))
@@ -96,7 +96,7 @@ def test_no_system_compiler_is_needed(tmp_path, monkeypatch):
             made = model("g (float[64] x) => (float[64] y) { y = Pow(w, x) }", w=weight + abs(normal(64)))
             assert argand.build(made, tmp_path, ort=True).verified
         patch.setitem(sys.modules, "ziglang", None)
-        with pytest.raises(argand.Fail, match="needs a C compiler for windows .* `build` extra"):
+        with pytest.raises(argand.Fail, match=r"needs a C compiler for windows .* `build` extra"):
             argand.build(made, tmp_path, target="windows")
     assert AGREES in execute(compile_program(tmp_path / "example" / "example.c", tmp_path))
 
