@@ -8,7 +8,7 @@ import pytest
 from argand.engine import ahead
 from argand.engine.checks import Verdict
 from argand.engine.compiled import Interface
-from argand.engine.engine import rehearse
+from argand.engine.rehearsal import rehearse
 from argand.llvm.targets import host_target
 from argand.types.errors import Unsupported
 from argand.types.specs import TensorSpec
@@ -36,7 +36,7 @@ def test_the_disk_cache_gives_back_what_a_session_made(tmp_path, monkeypatch):
     monkeypatch.setenv("ARGAND_CACHE_DIR", str(tmp_path))
     for compilations in (2, 0):
         engine = engine_of(LOOKUP, "lookup")
-        rehearse(partial(engine.run, [np.arange(3)]))
+        rehearse([partial(engine.run, [np.arange(3)])])
         for length in range(2, 6):
             np.testing.assert_array_equal(engine.run([np.arange(length)])[0], TABLE[:length])
         assert engine.compilations == compilations

@@ -109,6 +109,14 @@ def test_prepare_leaves_nothing_to_compile_here_or_in_the_next_session(determini
     assert (engine_in(session).compilations, len(shapes_of(session))) == (0, 3)
 
 
+def test_prepare_bakes_in_what_several_feeds_share(empty_cache):
+    session = session_of(parsed("g (float[B, N] x) => (y) { y = Neg (x) }"))
+    session.prepare(*({"x": np.ones((1, length), np.float32)} for length in (3, 5)))
+    assert shapes_of(session) == [("n0", "n1"), (1, 3), (1, 5), (1, "n0")]
+    np.testing.assert_array_equal(session(rows(1)), -rows(1))
+    assert "n1" not in session.explain() and engine_in(session).compilations == 4
+
+
 def test_prepare_takes_over_from_the_general_plan_in_each_segment(empty_cache):
     session = session_of(parsed("g (float[N] x) => (y) { a = Neg (x)  b = Unique (a)  y = Mul (b, b) }"))
     session(x := np.float32([1, 2, 1]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from argand.engine import checks, signatures
 from argand.engine.compiled import Interface, Plan, lowered
@@ -24,7 +25,7 @@ def _draft(graph: Graph, interface: Interface, order: Order) -> tuple[Program, P
     """Sizes that a check holds equal get one name, since passes see no pattern across two spellings."""
     program, cut = lowered(graph, interface, *order)
     sizes = signatures.open_sizes(order.signature, order.example)
-    names = {name: name for name in sizes}
+    names: dict[Any, Any] = {name: name for name in sizes}
     for one, other in checks.equalities(program):
         if one in sizes and sizes[one] == sizes.get(other):
             kept, dropped = sorted((names[one], names[other]))

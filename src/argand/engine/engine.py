@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from argand.engine import signatures
 from argand.engine.compiled import RECALLED_PLANS, Compiled, Interface, Plan, Shelf
 from argand.engine.cpu import CpuBackend
+from argand.engine.rehearsal import rehearsal
 from argand.engine.segment import Onward, Segment, Step
 from argand.engine.signatures import Signature
 from argand.engine.subject import Subject
@@ -48,28 +48,6 @@ def _warn(message: str) -> None:
     warnings.warn(message, CompilerWarning, stacklevel=2)
 
 
-class _Rehearsal(NamedTuple):
-    exactly: bool
-    reached: set[Engine]
-    """A loop's body may meet a new shape in each turn, and only the first gets a plan."""
-
-
-_rehearsal: ContextVar[_Rehearsal | None] = ContextVar("rehearsal", default=None)
-
-
-def rehearse(run: Callable[[], object]) -> None:
-    """Give each engine that `run` reaches its general plan, and then one for just its present shapes.
-
-    Only a run can tell the shapes that follow a NumPy node, and which guards on data hold.
-    """
-    for exactly in (False, True):
-        token = _rehearsal.set(_Rehearsal(exactly, set()))
-        try:
-            run()
-        finally:
-            _rehearsal.reset(token)
-
-
 class Engine:
     """Runs a bound graph, and adds to `compiled` as inputs need. For `identity` and `mapped`, see `Shelf`.
 
@@ -100,6 +78,8 @@ class Engine:
         """Those made in this process."""
         self._waits = 0
         self._has_answered = False
+        self._ranks: dict[Plan, int] = {}
+        """Where bits must not change, a plan that is made after an answer comes after all the others."""
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """The caller's own outputs, given the graph's inputs and then its captures. Thread-safe."""
@@ -117,7 +97,7 @@ class Engine:
         except AttributeError:
             shapes = signatures.exact(inputs)  # type: ignore[assignment]
         try:
-            if (run := self._recent.get(shapes)) and not _rehearsal.get():
+            if (run := self._recent.get(shapes)) and not rehearsal.get():
                 try:
                     return run(inputs)
                 except GuardFailed:
@@ -153,7 +133,7 @@ class Engine:
         for plan in self._plans(given, inputs, failures):
             self.latest = segment = self._ready[plan]
             run = segment.run
-            if self.traffic and plan.signature != given:
+            if self.traffic and plan.cut.compiled and plan.signature != given:
                 run = self.traffic.watching(run, plan.signature, given, failures)
             try:
                 outputs = run(inputs)
@@ -163,7 +143,7 @@ class Engine:
                 continue
             if len(recent) >= _REMEMBERED_SHAPES:
                 recent.clear()
-            if not _rehearsal.get():
+            if not rehearsal.get():
                 self._has_answered = True
                 # Two plans may serve the same inputs and round differently, so their order must hold.
                 if not (failures and self._backend.direct):
@@ -187,28 +167,32 @@ class Engine:
     def _plans(self, given: Signature, inputs: Sequence[Any], failures: Failures) -> Iterator[Plan]:
         """The plans to try, in order: those that exist, then new ones, made with what `failures` gains."""
         tried: list[Plan] = []
-        exactly = self._wants_exact_plan()
+        wished = self._wished(given)
         while True:
-            plan = self._fitting(given, tried, exactly)
+            plan = self._fitting(given, tried, wished)
             if plan not in self._ready:  # A plan that is ready waits for no other thread's compilation.
                 with compiling:
-                    plan = self._readied(given, tried, exactly, inputs, failures)
+                    plan = self._readied(given, tried, wished, inputs, failures)
             if not plan:
                 return
             tried.append(plan)
             yield plan
 
-    def _wants_exact_plan(self) -> bool:
-        if not (rehearsal := _rehearsal.get()) or not rehearsal.exactly or self in rehearsal.reached:
-            return False
-        rehearsal.reached.add(self)
-        return not (self._backend.direct and self._has_answered)  # It could change the bits of that answer.
+    def _wished(self, given: Signature) -> Signature | None:
+        """The signature that a rehearsal wants a plan for, unless that could change the bits of an answer."""
+        if not (current := rehearsal.get()) or (self._backend.direct and self._has_answered):
+            return None
+        return current.wish(self, given, [plan.signature for plan in self.compiled.plans])
 
-    def _fitting(self, given: Signature, tried: Sequence[Plan], exactly: bool = False) -> Plan | None:
+    def _fitting(self, given: Signature, tried: Sequence[Plan], wished: Signature | None) -> Plan | None:
         """The narrowest, and of those the oldest."""
-        fits = (lambda own, _: own == given) if exactly else signatures.serves
-        fitting = [plan for plan in self.compiled.plans if plan not in tried and fits(plan.signature, given)]
-        return min(fitting, key=lambda plan: signatures.breadth(plan.signature), default=None)
+        untried = (plan for plan in self.compiled.plans if plan not in tried)
+        fitting = [
+            x for x in untried if (x.signature == wished if wished else signatures.serves(x.signature, given))
+        ]
+        return min(
+            fitting, key=lambda x: (self._ranks.get(x, 0), signatures.breadth(x.signature)), default=None
+        )
 
     # Making
 
@@ -216,28 +200,29 @@ class Engine:
         self,
         given: Signature,
         tried: Sequence[Plan],
-        exactly: bool,
+        wished: Signature | None,
         inputs: Sequence[Any],
         failures: Failures,
     ) -> Plan | None:
         plans = self.compiled.plans
         if not plans:
             plans += self._shelf.plans(RECALLED_PLANS)
-        while plan := self._fitting(given, tried, exactly):
+        while plan := self._fitting(given, tried, wished):
             if plan in self._ready or self._recall(plan):
                 return plan
             plans.remove(plan)
-        if (len(tried) if exactly else self._waits) >= MOST_PLANS:
+        if (len(tried) if wished else self._waits) >= MOST_PLANS:
             return None
         # After a failed guard, the sizes that were open should stay so.
-        wanted = [[given]] if exactly else [[tried[-1].signature]] if tried else self._first_signatures(given)
+        wanted = [[wished]] if wished else [[tried[-1].signature]] if tried else self._first_signatures(given)
         for choices in wanted:
             if not plan or plan.signature != given:
                 plan = self._built([Order.of(each, inputs, failures.get(each, {})) for each in choices])
+                self._ranks[plan] = len(self._ready) if self._backend.direct and self._has_answered else 0
                 plans.append(plan)
         if sum(block.nbytes for block in self.compiled.weights) > _HEAVY_PLAN:
             return_freed_memory()
-        self._waits, self._recent = self._waits + (not exactly), {}
+        self._waits, self._recent = self._waits + (not wished), {}
         return plan
 
     def _first_signatures(self, given: Signature) -> list[list[Signature]]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from struct import Struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _HEADER, _SECTION = Struct("<40sQ12sHH"), Struct("<IIQQQQIIQQ")
 _SYMBOL, _RELOCATION = Struct("<IBBHQQ"), Struct("<QIIq")
@@ -100,7 +100,7 @@ class _Joined:
             (place, kind, numbers[resolved.get(target, target)], addend)
             for place, kind, target, addend in self.relocations
         )
-        sections = {
+        sections: dict[str, tuple[Any, ...]] = {
             ".text": (self.text, _PROGRAM, _LOADED | _EXECUTED, 0, 0, _ALIGNMENT, 0),
             ".rela.text": (_packed(_RELOCATION, relocations), _RELOCATIONS, 0, 3, 1, 8, _RELOCATION.size),
             ".symtab": (_packed(_SYMBOL, symbols), _SYMBOLS, 0, 4, 1 + len(places), 8, _SYMBOL.size),

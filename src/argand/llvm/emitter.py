@@ -57,7 +57,7 @@ class Emitter:
         compiling.acquire()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *error: object) -> None:
         try:
             while self._take():
                 pass

@@ -122,14 +122,14 @@ class InferenceSession:
     def prepare(self, *feeds: Mapping[str, Any]) -> None:
         """Wait until the best code for feeds of these shapes, and code for all others, is loaded and cached.
 
-        It runs the model on each, since only a run can tell the sizes that depend on data.
+        Several also get code for the sizes that they share. It runs the model on each, since only a run can
+        tell the sizes that depend on data.
         """
         if not feeds:
             raise InvalidArgument(
                 "prepare takes one or more feeds, each a dict like the one that `run` takes"
             )
-        for each in feeds:
-            self.router.prepare(each)
+        self.router.prepare(feeds)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the model by its own signature, with nested and complex arguments and results.

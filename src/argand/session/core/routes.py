@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from argand.engine import CpuBackend, Engine
-from argand.engine.engine import rehearse
+from argand.engine.rehearsal import rehearse
 from argand.engine.subject import Subject
 from argand.model.declared import DeclaredShapes
 from argand.model.graph import Graph, Model
@@ -138,11 +138,13 @@ class Router:
         results = route.compute(values) if stop is None else route.run(values, stop)
         return results if picks is None else [results[at] for at in picks]
 
-    def prepare(self, feeds: Any) -> None:
-        """Make the best plans for these feeds, for `run` and for the streams that have been opened."""
-        route, values, _ = self._resolve(None, feeds, alone=False)
-        for each in (route, *(self._donating.copy().values() if route is self.main else ())):
-            rehearse(functools.partial(each.compute, values))
+    def prepare(self, feeds: Sequence[Any]) -> None:
+        """Make the best plans for all these feeds, for `run` and for the streams that have been opened."""
+        runs = []
+        for route, values, _ in [self._resolve(None, each, alone=False) for each in feeds]:
+            routes = route, *(self._donating.copy().values() if route is self.main else ())
+            runs += [functools.partial(each.compute, values) for each in routes]
+        rehearse(runs)
 
     def returned(self, results: list[Any], arguments: Iterable[Any]) -> list[Any]:
         """The results of a model's own call: PyTorch's tensors if it was given any, and otherwise arrays."""
