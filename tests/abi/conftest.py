@@ -36,3 +36,8 @@ def build(headers, tmp_path_factory):
         return str(target)
 
     return library
+
+
+@pytest.fixture(scope="session")
+def features(build):
+    return build(Path(__file__).with_name("features.cc"))

@@ -198,11 +198,43 @@ struct Census {
   void Compute(const Tensor<float>&, Tensor<int64_t>& y) { *y.Allocate({1}) = alive; }
 };
 
+// The positive elements, and how often the kernel has been called.
+struct Positives {
+  Positives(const OrtApi*, const OrtKernelInfo*) {}
+  void Compute(const Tensor<float>& x, Tensor<float>& y, Tensor<int64_t>& count) {
+    std::vector<float> kept;
+    std::copy_if(x.Data(), x.Data() + x.NumberOfElement(), std::back_inserter(kept), [](float v) { return v > 0; });
+    std::copy(kept.begin(), kept.end(), y.Allocate({int64_t(kept.size())}));
+    *count.Allocate({}) = ++calls;
+  }
+  int64_t calls = 0;
+};
+
+// Without the axes of size 1.
+void Squeezed(const Tensor<float>& x, Tensor<float>& y) {
+  std::vector<int64_t> shape = x.Shape();
+  shape.erase(std::remove(shape.begin(), shape.end(), 1), shape.end());
+  std::copy_n(x.Data(), x.NumberOfElement(), y.Allocate(shape));
+}
+
 // Goes wrong in the way that its attribute names.
 struct Faulty {
   Faulty(const OrtApi*, const OrtKernelInfo* info)
       : how(Ort::ConstKernelInfo(info).GetAttribute<std::string>("how")) {}
-  void Compute(const Tensor<float>& x, Tensor<float>& y) {
+  void Compute(OrtKernelContext* raw, const Tensor<float>& x, Tensor<float>& y) {
+    Ort::KernelContext context(raw);
+    void* data;
+    if (how == "null tensor") Ort::ThrowOnError(Ort::GetApi().GetTensorMutableData(nullptr, &data));
+    if (how == "wrong handle") Ort::ThrowOnError(Ort::GetApi().GetTensorMutableData(reinterpret_cast<OrtValue*>(raw), &data));
+    if (how == "two shapes") context.GetOutput(0, {2, 3}), context.GetOutput(0, {6});
+    if (how == "huge") context.GetOutput(0, {1LL << 62, 8});
+    if (how == "throw if negative" && x.Data()[0] < 0) throw std::runtime_error("the flux is negative");
+    if (how == "throw if negative") std::copy_n(x.Data(), x.NumberOfElement(), y.Allocate(x.Shape()));
+    if (how == "overrun") std::fill_n(y.Allocate(x.Shape()), x.NumberOfElement() + 64, 1.f);
+    if (how == "log") {
+      ORT_CXX_LOG(context.GetLogger(), ORT_LOGGING_LEVEL_ERROR, "the flux is low");
+      y.Allocate({0});
+    }
     if (how == "throw") throw std::runtime_error("the flux is reversed");
     if (how == "throw a number") throw 42;
     if (how == "negative size") y.Allocate({-3});
@@ -239,6 +271,8 @@ extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApi
 #if ORT_API_VERSION >= 24
     made.Add(CreateLiteCustomOp<WhoAmI>("WhoAmI", cpu));
 #endif
+    made.Add(CreateLiteCustomOp<Positives>("Positives", cpu));
+    made.Add(CreateLiteCustomOp("Squeezed", cpu, Squeezed));
     made.Add(CreateLiteCustomOp<Census>("Census", cpu));
     made.Add(CreateLiteCustomOp<Faulty>("Faulty", cpu));
     return made;

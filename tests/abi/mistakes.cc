@@ -6,11 +6,17 @@
 #include <cstdlib>
 
 struct Kernel {
-  void Compute(OrtKernelContext*) { throw std::runtime_error("the flux is reversed"); }
+  void Compute(OrtKernelContext* context) {
+    if (std::getenv("MISTAKE") != std::string("none")) throw std::runtime_error("the flux is reversed");
+    *Ort::KernelContext(context).GetOutput(0, {1}).GetTensorMutableData<float>() = 1;
+  }
 };
 
 struct Op : Ort::CustomOpBase<Op, Kernel> {
-  void* CreateKernel(const OrtApi&, const OrtKernelInfo*) const { return new Kernel; }
+  void* CreateKernel(const OrtApi&, const OrtKernelInfo*) const {
+    if (std::getenv("MISTAKE") == std::string("set-up")) throw std::runtime_error("no capacitor");
+    return new Kernel;
+  }
   const char* GetName() const { return "Flux"; }
   size_t GetInputTypeCount() const { return 1; }
   ONNXTensorElementDataType GetInputType(size_t) const { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; }
@@ -23,6 +29,7 @@ extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApi
   std::string mistake = std::getenv("MISTAKE");
   if (mistake == "throw") throw std::logic_error("no licence");
   if (mistake == "status") return Ort::Status("no licence", ORT_FAIL).release();
+  if (mistake == "garbage") return reinterpret_cast<OrtStatus*>(0xdead0000beef8);  // As if it were declared void.
 
   static Op static_op;
   Op stack_op;

@@ -1,6 +1,7 @@
 """A library's operators give on Argand what they give on ORT, in the same process."""
 
 import gc
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -26,8 +27,10 @@ def library(request, build):
     return build(Path(__file__).with_name("features.cc"), request.param)
 
 
-def session(runtime, library, model, threads=2):
+def session(runtime, library, model, threads=2, compiled=True):
     options = runtime.SessionOptions()
+    if not compiled:
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = threads
     options.register_custom_ops_library(library)
     return runtime.InferenceSession(model.SerializeToString(), options)
@@ -65,8 +68,11 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_agrees_with_ort(library, case):
     model, feeds = CASES[case]
-    ours, theirs = session(argand, library, model), session(onnxruntime, library, model)
-    assert_close(ours.run(None, feeds), theirs.run(None, feeds), tolerance=0)
+    expected = session(onnxruntime, library, model).run(None, feeds)
+    for compiled in (True, False):
+        assert_close(
+            session(argand, library, model, compiled=compiled).run(None, feeds), expected, tolerance=0
+        )
 
 
 def test_what_only_the_newest_headers_ask(build):
@@ -132,6 +138,11 @@ def test_a_bad_node_is_refused_at_load(library, case, error, message):
         (node("Faulty", [X], how="throw a number"), "not a std::exception"),
         (node("Faulty", [X], how="negative size"), r"\[-3\] is not a possible shape"),
         (node("Faulty", [X], how="open a session"), "CreateSessionOptions is a part of ORT's C API that"),
+        (node("Faulty", [X], how="huge"), r"\[4611686018427387904, 8\] is not a possible shape"),
+        (node("Faulty", [X], how="null tensor"), "GetTensorMutableData: its tensor is null"),
+        (node("Faulty", [X], how="wrong handle"), "its tensor is no longer valid, or is something else"),
+        (node("Faulty", [X], how="two shapes"), r"made as \[2, 3\], and is now asked for as \[6\]"),
+        (node("Faulty", [X], how="nothing"), "returned without making output 0"),
         (node("Sum", [X, X]), "returned an error: only int32 is summed"),
         (node("Roots", [np.arange(1e6, -2, -1)]), "a negative number has no root"),
     ],
@@ -140,6 +151,19 @@ def test_a_failure_names_the_node_and_the_cause(library, case, message):
     model, feeds = case
     with pytest.raises(RuntimeException, match=rf"node .*\(test::\w+\).*{message}"):
         session(argand, library, model).run(None, feeds)
+
+
+def test_an_output_has_room_for_a_small_overrun(library):
+    model, feeds = node("Faulty", [X], how="overrun")
+    assert session(argand, library, model).run(None, feeds)[0].tolist() == [1, 1, 1]
+
+
+def test_a_kernel_logs_to_pythons_logger(library, caplog):
+    model, feeds = node("Faulty", [X], how="log")
+    session(argand, library, model).run(None, feeds)
+    (record,) = caplog.records
+    assert (record.name, record.levelname) == ("argand.abi", "ERROR")
+    assert re.search(r"features.cc:\d+: the flux is low", record.getMessage())
 
 
 def test_ctrl_c_waits_for_the_kernel_to_return(library):

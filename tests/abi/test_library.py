@@ -6,12 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from argand.abi import load_library
 from argand.abi.slots import SLOTS
-from argand.abi.tensors import Tensor
 from argand.types.errors import Fail, NoSuchFile
 
 SCRIPT = """
@@ -32,19 +30,21 @@ except RuntimeError as error:
 """
 
 
+MISTAKES = [
+    ("local domain", "domain 'test' is a local variable.*\n.*Make them static"),
+    ("stack operator", "registered: \n    operator 'Flux' is a local variable: it lay on the stack"),
+    ("both", "domain 'test' is a local variable.*\n.*operator 'Flux' is a local variable"),
+    ("freed operator", "operator 'Flux' was deleted"),
+    ("throw", "cannot be registered: the library threw an exception: no licence"),
+    ("status", "cannot be registered: the library returned an error: no licence"),
+    ("garbage", "cannot be registered: the library returned an error: no reason is given"),
+    ("set-up", r"\(test::Flux\): the library threw an exception: no capacitor"),
+    ("none but the kernel's", r"\(test::Flux\): the library threw an exception: the flux is reversed"),
+]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("mistake", "message"),
-    [
-        ("local domain", "domain 'test' is a local variable.*\n.*Make them static"),
-        ("stack operator", "registered: \n    operator 'Flux' is a local variable: it lay on the stack"),
-        ("both", "domain 'test' is a local variable.*\n.*operator 'Flux' is a local variable"),
-        ("freed operator", "operator 'Flux' was deleted"),
-        ("throw", "cannot be registered: the library threw an exception: no licence"),
-        ("status", "cannot be registered: the library returned an error: no licence"),
-        ("none but the kernel's", r"\(test::Flux\): the library threw an exception: the flux is reversed"),
-    ],
-)
+@pytest.mark.parametrize(("mistake", "message"), MISTAKES)
 def test_a_mistake_is_named_and_the_process_exits_cleanly(build, mistake, message):
     library = build(Path(__file__).with_name("mistakes.cc"))
     done = subprocess.run(
@@ -57,11 +57,6 @@ def test_a_mistake_is_named_and_the_process_exits_cleanly(build, mistake, messag
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert re.search(message, done.stdout), done.stdout
-
-
-def test_an_output_has_room_for_a_small_overrun():
-    array = Tensor.new(np.dtype(np.int64), [36, 2]).array
-    assert array.base.nbytes - array.nbytes >= 256
 
 
 def test_what_is_not_an_operator_library(tmp_path):

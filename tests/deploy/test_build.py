@@ -465,17 +465,6 @@ def test_a_refusal_gives_its_cause_and_writes_nothing(model, options, message, t
     assert list(tmp_path.iterdir()) == []
 
 
-def test_an_operator_from_a_cpp_library_is_refused_by_name(tmp_path):
-    from onnxruntime_extensions import get_library_path
-
-    from argand.abi import load_library
-
-    node = helper.make_node("NegPos", ["x"], ["y", "z"], "halves", domain="ai.onnx.contrib")
-    model = make_model([node], {"x": noise(4)}, ["y", "z"], domains={"ai.onnx.contrib": 1})
-    with pytest.raises(argand.Unsupported, match=r"node 'halves' \(ai.onnx.contrib::NegPos\)"):
-        argand.build(model, tmp_path, ops=load_library(get_library_path()))
-
-
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 

@@ -1,81 +1,140 @@
-"""The slots through which a kernel calls one of the runtime's own operators."""
+"""The slots through which a kernel calls one of the runtime's own operators. They alone are Python's."""
+
+from __future__ import annotations
 
 import ctypes
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
-from argand.abi.nodes import ATTRIBUTE_TYPES, Attribute
-from argand.abi.table import Address, Enum, Handle, items_at, slot
-from argand.abi.tensors import Tensor
+from argand.abi import descriptions
+from argand.abi.loaded import address_of, made, replace_slot, slot, text_at
+from argand.abi.records import AttributeKind, Node, Placed, Record, Tensor
 from argand.ops.annotations import NodeInfo
 from argand.ops.catalogue import Catalogue
 from argand.ops.framework.call import Call
+from argand.types import dtypes
 
-_C_TYPES = {int: ctypes.c_int64, float: ctypes.c_float, bytes: ctypes.c_char_p}
+R = TypeVar("R", bound=Record)
+
+_INVALID_ARGUMENT = 2
+_ITEMS: dict[int, Any] = {
+    AttributeKind.INT: ctypes.c_int64,
+    AttributeKind.FLOAT: ctypes.c_float,
+    AttributeKind.STRING: ctypes.c_char_p,
+}
+
+_given: dict[int, tuple[Placed, Any]] = {}
+"""By its address, each record that is the library's to release, and what it stands for."""
 
 
-@dataclass(eq=False)
-class Op(Handle):
-    call: Call
+@functools.cache
+def offer_built_ins() -> None:
+    # A parameter is a word, or a C int.
+    for function, parameters in ((CreateOpAttr, "wwiiw"), (CreateOp, "wwwiwwiwiiiw"), (InvokeOp, "wwwiwi")):
+        types = [ctypes.c_int if letter == "i" else ctypes.c_int64 for letter in parameters]
+        callback = ctypes.CFUNCTYPE(ctypes.c_int64, *types)(functools.partial(_with_status, function))
+        replace_slot(function.__name__, callback)
+    for name in ("ReleaseOpAttr", "ReleaseOp"):
+        replace_slot(name, ctypes.CFUNCTYPE(None, ctypes.c_int64)(_release))
 
 
-@slot
-def CreateOpAttr(name: bytes, data: Address, length: Enum, code: Enum) -> Address:
-    kind, listed = ATTRIBUTE_TYPES[code]
-    if kind is bytes and not listed:
+def _with_status(function: Callable[..., None], *arguments: int) -> int:
+    try:
+        function(*arguments)
+    except Exception as error:
+        message = ctypes.c_char_p(descriptions.as_bytes(f"{function.__name__}: {error}"))
+        return slot("CreateStatus", 2)(_INVALID_ARGUMENT, address_of(message))
+    return 0
+
+
+def _release(address: int) -> None:
+    _given.pop(address, None)
+
+
+def _give(out: int, description: object, meaning: object) -> None:
+    placed = Placed(description)
+    _items(out, 1, ctypes.c_int64)[0] = placed.address
+    _given[placed.address] = placed, meaning
+
+
+def _meaning(address: int, kind: type) -> Any:
+    if not isinstance(meaning := _given.get(address, (None, None))[1], kind):
+        raise ValueError("its operator, or an attribute, is not valid")
+    return meaning
+
+
+def _items(address: int, count: int, ctype: Any) -> Any:
+    if count and not address:
+        raise ValueError("a pointer is null")
+    return (ctype * count).from_address(address)
+
+
+def _checked(address: int, kind: type[R]) -> R:
+    if not address or kind.at(address).tag != kind.TAG:
+        raise ValueError(f"its {kind.__name__.lower()} is not valid")
+    return kind.at(address)
+
+
+def CreateOpAttr(name: int, data: int, length: int, kind: int, out: int) -> None:
+    is_list = kind not in _ITEMS
+    if kind == AttributeKind.STRING:
         # Older headers take a terminated string, with a length of 1. Newer ones count its characters.
-        items = [ctypes.string_at(data, -1 if length == 1 else length).rstrip(b"\0")]
+        value: Any = text_at(data) if length == 1 else _items(data, length, ctypes.c_char).value.decode()
     else:
-        items = items_at(data, length if listed else 1, _C_TYPES[kind])
-    values = tuple(item.decode() if kind is bytes else item for item in items)
-    return Attribute(name.decode(), values if listed else values[0]).given()
+        items = _items(data, length if is_list else 1, _ITEMS[kind - is_list])
+        value = tuple(item.decode() if isinstance(item, bytes) else item for item in items)
+        value = value if is_list else value[0]
+    _give(out, descriptions.attribute(text_at(name), value), {text_at(name): value})
 
 
-@slot
 def CreateOp(
-    info: Address,
-    name: bytes,
-    domain: bytes,
-    version: Enum,
-    variables: Address,
-    types: Address,
-    type_count: Enum,
-    attributes: Address,
-    attribute_count: Enum,
-    input_count: Enum,
-    output_count: Enum,
-) -> Address:
-    """The type constraints go unread, since the inputs' own types choose the kernel."""
-    title = name.decode()
-    operator = Catalogue().find("" if domain == b"ai.onnx" else domain.decode(), title, version)
-    if operator is None:
-        raise ValueError(
-            f"Argand has no kernel for {title} at version {version} of domain {domain.decode()!r}"
-        )
-    given = map(Attribute.at, items_at(attributes, attribute_count, ctypes.c_size_t))
-    node = NodeInfo(title, version, (True,) * output_count, (None,) * output_count)
-    return Op(Call(operator, {attribute.name: attribute.value for attribute in given}, node)).given()
-
-
-@slot
-def InvokeOp(
-    context: Address, op: Op, inputs: Address, input_count: Enum, outputs: Address, output_count: Enum
+    info: int,
+    name: int,
+    domain: int,
+    version: int,
+    variables: int,
+    types: int,
+    type_count: int,
+    attributes: int,
+    attribute_count: int,
+    input_count: int,
+    output_count: int,
+    out: int,
 ) -> None:
-    arrays = [tensor and tensor.result() for tensor in _tensors(inputs, input_count)]
+    """The type constraints go unread, since the inputs' own types choose the kernel."""
+    _checked(info, Node).calls_built_in = True
+    title, home = text_at(name), text_at(domain)
+    if not (operator := Catalogue().find("" if home == "ai.onnx" else home, title, version)):
+        raise ValueError(f"Argand has no kernel for {title} at version {version} of domain {home!r}")
+    given = (_meaning(each, dict) for each in _items(attributes, attribute_count, ctypes.c_int64))
+    node = NodeInfo(title, version, (True,) * output_count, (None,) * output_count)
+    _give(out, [0], Call(operator, {key: value for each in given for key, value in each.items()}, node))
+
+
+def InvokeOp(context: int, op: int, inputs: int, input_count: int, outputs: int, output_count: int) -> None:
+    call = _meaning(op, Call)
+    arrays = [tensor and descriptions.array_of(tensor) for tensor in _tensors(inputs, input_count)]
     with np.errstate(all="ignore"):
-        results = op.call.run(arrays, {})
+        results = call.run(arrays, {})
     for position, (tensor, result) in enumerate(zip(_tensors(outputs, output_count), results)):
         if tensor is None:
             continue
-        if (result.dtype, result.size) != (tensor.array.dtype, tensor.array.size):
+        array = descriptions.array_of(tensor)
+        if (result.dtype, result.size) != (array.dtype, array.size):
             raise ValueError(
-                f"output {position} of {op.call.operator} is {result.dtype}{list(result.shape)}, "
-                f"and the tensor given for it is {tensor.array.dtype}{list(tensor.array.shape)}"
+                f"output {position} of {call.operator} is {result.dtype}{list(result.shape)}, "
+                f"and the tensor given for it is {array.dtype}{list(array.shape)}"
             )
-        tensor.array[...] = result.reshape(tensor.array.shape)
-        tensor.texts = Tensor.holding(result).texts
+        array[...] = result.reshape(array.shape)
+        for at, text in enumerate(
+            map(descriptions.as_bytes, result.flat) if array.dtype == dtypes.STRING else ()
+        ):
+            room = made(slot("GetResizedStringTensorElementBuffer", 4), tensor.address, at, len(text))
+            ctypes.memmove(room, text, len(text))
 
 
-def _tensors(address: Address, count: int) -> list[Tensor | None]:
-    return [Tensor.at(item) if item else None for item in items_at(address, count, ctypes.c_size_t)]
+def _tensors(address: int, count: int) -> list[Tensor | None]:
+    return [_checked(each, Tensor) if each else None for each in _items(address, count, ctypes.c_int64)]

@@ -2,48 +2,47 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
-from argand.abi import table
-from argand.abi.nodes import Attribute, KernelInfo, OperatorName, ShapeInferContext
-from argand.abi.runs import KernelContext, Output
-from argand.abi.stubs import call, interrupts_deferred, text_at
-from argand.abi.tensors import Tensor
+from argand.abi import descriptions
+from argand.abi.descriptions import LibraryNode, OperatorName
+from argand.abi.forecasts import Samples
+from argand.abi.instances import Instance, is_typed
+from argand.abi.loaded import call, check, interrupts_deferred, native, text_at
+from argand.abi.records import Node, Placed, Port, Shape, words_at
+from argand.abi.slots import CUSTOM_OP
 from argand.ops.annotations import NodeInfo
-from argand.ops.framework.kernel import BrokenContract, Choice, Formal, Kernel, Mismatch, OtherTypes, spread
+from argand.ops.framework.kernel import Choice, Formal, Kernel, Mismatch, OtherTypes, spread
 from argand.ops.framework.patterns import Bindings, Element, TensorPattern
 from argand.types import dtypes
-from argand.types.arrays import Array
 from argand.types.specs import Spec, TensorSpec, dtype_of
 
-# The fields of OrtCustomOp after its version, in order, under the version that added them.
-_FIELDS = {
-    1: "CreateKernel GetName GetExecutionProviderType GetInputType GetInputTypeCount GetOutputType "
-    "GetOutputTypeCount KernelCompute KernelDestroy",
-    8: "GetInputCharacteristic GetOutputCharacteristic",
-    13: "GetInputMemoryType",
-    14: "GetVariadicInputMinArity GetVariadicInputHomogeneity GetVariadicOutputMinArity "
-    "GetVariadicOutputHomogeneity",
-    16: "CreateKernelV2 KernelComputeV2",
-    17: "InferOutputShapeFn GetStartVersion GetEndVersion",
-}
 _OPTIONAL, _VARIADIC = 1, 2
 _ANY_VERSION = (1 << 31) - 1
+
+
+class Origin(NamedTuple):
+    """How another process finds an operator again: it is the next after `rank` others of its name."""
+
+    library: Path
+    domain: bytes
+    name: bytes
+    rank: int
 
 
 class CustomOp:
     """A library's `OrtCustomOp`. Only the fields that its version has are read."""
 
-    def __init__(self, address: int) -> None:
-        self.address, self.version = address, ctypes.c_uint32.from_address(address).value
-        names = [name for since, group in _FIELDS.items() if since <= self.version for name in group.split()]
-        self.functions = dict(zip(names, table.items_at(address + 8, len(names), ctypes.c_size_t)))
-        self.name = text_at(self.ask("GetName"))
+    def __init__(self, address: int, origin: Origin) -> None:
+        self.address, self.origin = address, origin
+        self.version = ctypes.c_uint32.from_address(address).value
+        places = {name: field.place for name, field in CUSTOM_OP.items() if field.since <= self.version}
+        self.functions = {name: words_at(address, place + 1)[place] for name, place in places.items()}
+        self.name = origin.name.decode(errors="replace")
         self.provider = text_at(self.ask("GetExecutionProviderType")) or "CPUExecutionProvider"
         self.since = self.number("GetStartVersion", default=1)
         self.until = self.number("GetEndVersion", default=_ANY_VERSION)
@@ -79,27 +78,41 @@ class CustomOp:
         least = self.number(f"GetVariadic{side}MinArity")
         return replace(port, pattern=TensorPattern(element), variadic=True, least=least)
 
+    def inferred(self, info: LibraryNode) -> dict[int, TensorSpec]:
+        """What its own inference says, by output."""
+        if not self.has("InferOutputShapeFn"):
+            return {}
+        placed = Placed(info.described(with_constants=False))
+        node = Node.at(placed.address)
+        inputs = list(map(Port.at, words_at(node.inputs, node.input_count)))
+        outputs = list(map(Port.at, words_at(node.outputs, node.output_count)))
+        try:
+            with interrupts_deferred():
+                check(
+                    native("ask", 5)(self.functions["InferOutputShapeFn"], self.address, node.address, 0, 0)
+                )
+            said = {at: Shape.at(port.inferred) for at, port in enumerate(outputs) if port.inferred}
+            return {at: descriptions.spec_of(shape) for at, shape in said.items()}
+        finally:
+            for port in inputs + outputs:
+                native("free")(port.inferred)
+
 
 class LibraryKernel(Kernel):
     """It takes any attributes, since only the library knows which it reads."""
 
     def __init__(
-        self,
-        op: CustomOp,
-        domain: str,
-        place: str,
-        threads: Callable[[], int],
-        entries: Mapping[bytes, bytes],
+        self, op: CustomOp, place: str, threads: Callable[[], int], entries: Mapping[bytes, bytes]
     ) -> None:
-        super().__init__(_Instance, place, op.ports("Input"), op.ports("Output"), returns_tuple=True)
-        self.op, self.threads, self.entries = op, threads, entries
-        self.operator = OperatorName(domain, op.name, max(op.since, 1))
+        super().__init__(Instance, place, op.ports("Input"), op.ports("Output"), returns_tuple=True)
+        self.op, self.threads, self.entries, self.samples = op, threads, entries, Samples()
+        self.operator = OperatorName(op.origin.domain.decode(), op.name, max(op.since, 1), op.version)
 
     def __str__(self) -> str:
-        return Kernel.__str__(Kernel(_Instance, "", self.inputs, self.outputs, len(self.outputs) > 1))
+        return Kernel.__str__(Kernel(Instance, "", self.inputs, self.outputs, len(self.outputs) > 1))
 
     def convert(self, given: Mapping[str, Any], bindings: Bindings) -> dict[str, Any]:
-        return {name: Attribute(name, value, self.op.version) for name, value in given.items()}
+        return dict(given)
 
     def match(
         self, inputs: Mapping[int, Spec | None], attributes: Mapping[str, Any], node: NodeInfo, strict: bool
@@ -108,27 +121,25 @@ class LibraryKernel(Kernel):
             raise OtherTypes(f"it ends at version {self.op.until}, and the model imports {node.version}")
         choice = super().match(inputs, attributes, node, strict)
         specs = [inputs.get(position) for position in range(max(inputs, default=-1) + 1)]
-        info = KernelInfo(self.operator, node, choice.attributes, specs, choice.outputs, self.entries)
+        info = LibraryNode(self.operator, node, choice.attributes, specs, choice.outputs, self.entries)
         # A library's inference indexes shapes without a look at their rank, so it waits for a known one.
         ranked = all(isinstance(spec, TensorSpec) and spec.shape is not None for spec in inputs.values())
         typed = all(dtype_of(spec) is not None for spec in inputs.values())
         if typed and (ranked or not self.op.has("InferOutputShapeFn")):
-            info.outputs = self.outputs_of(info)
+            info = replace(info, outputs=self.outputs_of(info))
         return Choice(self, {"info": info}, tuple(info.outputs))
 
     def prepare(self, attributes: Mapping[str, Any]) -> Callable[..., Any]:
-        return _Instance(self, attributes["info"])
+        return Instance(self, attributes["info"])
 
-    def outputs_of(self, info: KernelInfo) -> list[Spec | None]:
+    def outputs_of(self, info: LibraryNode) -> list[Spec | None]:
         """A dtype comes from the kernel, the model, the inference or the untyped inputs, in that order."""
-        context = ShapeInferContext(info.operator, info.node, info.attributes, info.inputs, info.outputs)
-        with interrupts_deferred():
-            table.check(self.op.ask("InferOutputShapeFn", context.lent()))
+        said = self.op.inferred(info)
         ports = spread(self.inputs, len(info.inputs), "inputs")
-        shared = {dtype_of(spec) for port, spec in zip(ports, info.inputs) if spec and not _is_typed(port)}
+        shared = {dtype_of(spec) for port, spec in zip(ports, info.inputs) if spec and not is_typed(port)}
         outputs: list[Spec | None] = []
         for position, promised in enumerate(info.outputs):
-            inferred = context.inferred.get(position, TensorSpec())
+            inferred = said.get(position, TensorSpec())
             options = [dtype_of(promised), inferred.dtype, *(shared if len(shared) == 1 else ())]
             dtype = next((option for option in options if option is not None), None)
             if dtype is None and info.node.wanted[position]:
@@ -138,67 +149,3 @@ class LibraryKernel(Kernel):
                 )
             outputs.append(TensorSpec(dtype, inferred.shape))
         return outputs
-
-
-def _is_typed(port: Formal) -> bool:
-    return dtype_of(port.pattern.resolve({})) is not None
-
-
-class _Instance:
-    """What a library made for one node."""
-
-    def __init__(self, kernel: LibraryKernel, info: KernelInfo) -> None:
-        self._kernel, self._info, op = kernel, info, kernel.op
-        self._offers: dict[tuple[Any, ...], list[Output | None]] = {}
-        with interrupts_deferred():
-            if op.has("CreateKernelV2") and not op.has("CreateKernel"):
-                made = ctypes.c_size_t()
-                table.check(op.ask("CreateKernelV2", table.api(), info.lent(), ctypes.addressof(made)))
-                self._state = made.value
-            else:
-                self._state = op.ask("CreateKernel", table.api(), info.lent())
-        # At exit it is left alone, as another thread may still be computing with it.
-        weakref.finalize(self, _destroy, op, self._state, info).atexit = False
-
-    def __call__(self, *inputs: Array | None) -> tuple[Any, ...]:
-        tensors = [None if array is None else self._tensor(at, array) for at, array in enumerate(inputs)]
-        while tensors and tensors[-1] is None:
-            tensors.pop()
-        count, op = len(self._info.outputs), self._kernel.op
-        context = KernelContext(tensors, count, self._offered(tensors), self._kernel.threads)
-        with interrupts_deferred():
-            if op.has("KernelComputeV2"):
-                table.check(call(op.functions["KernelComputeV2"], self._state, context.lent()))
-            else:
-                call(op.functions["KernelCompute"], self._state, context.lent())
-        return tuple(context.results[at].result() if at in context.results else None for at in range(count))
-
-    def _tensor(self, position: int, array: Array) -> Tensor:
-        weight = self._info.node.constants.get(position)
-        same = weight is not None and (weight.ctypes.data, weight.shape) == (array.ctypes.data, array.shape)
-        return self._info.constant(position) if same else Tensor.holding(array)
-
-    def _offered(self, tensors: Sequence[Tensor | None]) -> list[Output | None]:
-        key = tuple([tensor and tensor.array.dtype for tensor in tensors])
-        if key not in self._offers:
-            specs = self._info.outputs
-            if any(dtype_of(spec) is None for spec in specs):
-                inputs = [TensorSpec(x.array.dtype, x.array.shape) if x else None for x in tensors]
-                specs = self._kernel.outputs_of(replace(self._info, inputs=inputs))
-            ports = spread(self._kernel.outputs, len(specs), "outputs")
-            self._offers[key] = [self._offer(at, port, specs) for at, port in enumerate(ports)]
-        return self._offers[key]
-
-    def _offer(self, position: int, port: Formal, specs: Sequence[Spec | None]) -> Output | None:
-        """A kernel takes a required output for granted, so it gets one even if the node has no use for it."""
-        if port.optional and not self._info.node.wants(position):
-            return None
-        dtype = dtype_of(specs[position] if position < len(specs) else port.pattern.resolve({}))
-        return Output(dtypes.FLOAT32 if dtype is None else dtype, _is_typed(port))
-
-
-def _destroy(op: CustomOp, state: int, info: KernelInfo) -> None:
-    """`info` is here to outlive the kernel, which may hold on to it."""
-    with contextlib.suppress(BrokenContract):
-        if op.has("KernelDestroy"):
-            call(op.functions["KernelDestroy"], state)

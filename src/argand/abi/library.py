@@ -1,20 +1,20 @@
-"""Registering a library's operators, and catching the mistakes that would crash a later call."""
+"""A library's operators as domains."""
 
 import ctypes
 import functools
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
-from argand.abi import built_in, memory, table  # noqa: F401 (they fill slots)
-from argand.abi.entries import KeyValuePairs
-from argand.abi.kernels import CustomOp, LibraryKernel
+from argand.abi import descriptions, records
+from argand.abi.built_in import offer_built_ins
+from argand.abi.kernels import CustomOp, LibraryKernel, Origin
+from argand.abi.loaded import address_of, interrupts_deferred, made, native, share_log_level
 from argand.abi.opening import open_library
-from argand.abi.stubs import address_of, call, immortal, interrupts_deferred, stub, text_at
-from argand.abi.table import Address, Handle, slot
+from argand.abi.records import Placed, words_at
 from argand.ops.framework.kernel import BrokenContract
 from argand.ops.framework.operator import Domain, Operator
 from argand.types.errors import Fail, NoSuchFile
@@ -23,58 +23,7 @@ _Pairs: TypeAlias = tuple[tuple[bytes, bytes], ...]
 _Registration: TypeAlias = tuple[dict[str, list[CustomOp]], Mapping[bytes, bytes]]
 """The operators by domain, and the entries with any that the library added."""
 
-_HEAD = 16
-"""How many bytes of an object the C library overwrites when it is freed."""
-
-_FRAME_SLACK = 256
-
 _registering = threading.Lock()
-
-
-@dataclass(frozen=True)
-class _Entry:
-    """An operator as it was while it was certainly alive."""
-
-    name: str
-    head: bytes
-    stack_bottom: Address
-
-
-@dataclass(eq=False)
-class CustomOpDomain(Handle):
-    name: str
-    entries: dict[Address, _Entry] = field(default_factory=dict)
-    alive: bool = True
-
-    def released(self) -> None:
-        self.alive = False
-        super().released()
-
-
-@dataclass(eq=False)
-class SessionOptions(KeyValuePairs):
-    """Its pairs are the configuration entries."""
-
-    domains: list[CustomOpDomain] = field(default_factory=list)
-
-
-@slot
-def CreateCustomOpDomain(name: bytes) -> Address:
-    return CustomOpDomain(name.decode()).given()
-
-
-@slot
-def CustomOpDomain_Add(domain: CustomOpDomain, op: Address) -> None:
-    if not op:
-        raise ValueError("the operator is null")
-    name = text_at(call(table.items_at(op, 3, ctypes.c_size_t)[2], op))
-    domain.entries[op] = _Entry(name, ctypes.string_at(op, _HEAD), call(stub("frame")))
-
-
-@slot
-def AddCustomOpDomain(options: SessionOptions, domain: CustomOpDomain) -> None:
-    if domain not in options.domains:
-        options.domains.append(domain)
 
 
 def load_library(
@@ -111,37 +60,25 @@ def _registered(path: Path, entries: _Pairs) -> _Registration:
     library = _opened(path)
     if not hasattr(library, "RegisterCustomOps"):
         raise BrokenContract('it exports no function RegisterCustomOps. Is that declared extern "C"?')
-    options = immortal(SessionOptions(dict(entries)))
-    stack_top = call(stub("frame")) + _FRAME_SLACK
-    status = call(address_of(library.RegisterCustomOps), options.lent(), table.api_base())
-    table.check(status)
-    if mistakes := [mistake for domain in options.domains for mistake in _mistakes(domain, stack_top)]:
-        raise BrokenContract(
-            "".join(f"\n    {mistake}" for mistake in mistakes)
-            + "\nDomains and operators must outlive the sessions that use them. Make them static."
-        )
+    offer_built_ins()
+    share_log_level()
+    given = Placed(descriptions.pairs(dict(entries)))
+    options = records.Pairs.at(
+        made(native("register", 3), address_of(library.RegisterCustomOps), given.address)
+    )
     domains: dict[str, list[CustomOp]] = {}
-    for domain in options.domains:
-        ops = [op for op in map(CustomOp, domain.entries) if op.provider == "CPUExecutionProvider"]
-        domains.setdefault(domain.name, []).extend(ops)
-    return domains, options.entries
+    ranks: Counter[tuple[bytes, bytes]] = Counter()
+    for domain in map(records.Domain.at, words_at(options.domains, options.domain_count)):
+        ops = domains.setdefault((home := ctypes.string_at(domain.name)).decode(), [])
+        for entry in map(records.Entry.at, words_at(domain.entries, domain.count)):
+            name = ctypes.string_at(entry.name)
+            op = CustomOp(entry.op, Origin(path, home, name, ranks[home, name]))
+            ranks[home, name] += 1
+            ops += [op] * (op.provider == "CPUExecutionProvider")
+    return domains, descriptions.entries_of(options)
 
 
 _opened = functools.cache(open_library)
-
-
-def _mistakes(domain: CustomOpDomain, stack_top: Address) -> list[str]:
-    found = []
-    if not domain.alive:
-        found.append(
-            f"domain '{domain.name}' is a local variable: RegisterCustomOps released it on returning"
-        )
-    for address, entry in domain.entries.items():
-        if entry.stack_bottom <= address <= stack_top:
-            found.append(f"operator '{entry.name}' is a local variable: it lay on the stack, and is gone")
-        elif ctypes.string_at(address, _HEAD) != entry.head:
-            found.append(f"operator '{entry.name}' was deleted before RegisterCustomOps returned")
-    return found
 
 
 def _domain(
@@ -153,10 +90,9 @@ def _domain(
         key = (op.name, max(op.since, 1))
         if key not in operators:
             operators[key] = domain.add(Operator(domain, *key, pure=False, promoted={}))
+            operators[key].is_external = True
         try:
-            operators[key].kernels.append(
-                LibraryKernel(op, name, f"{file}, operator {serial}", threads, entries)
-            )
+            operators[key].kernels.append(LibraryKernel(op, f"{file}, operator {serial}", threads, entries))
         except ValueError as error:
             raise BrokenContract(f"operator '{op.name}': {error}") from None
     return domain

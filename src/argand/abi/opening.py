@@ -41,10 +41,16 @@ def _ort_may_run() -> bool:
     return str(getattr(module, "__file__", "")).endswith(tuple(EXTENSION_SUFFIXES))
 
 
-def _private_copy(path: Path) -> ctypes.CDLL:
+def private_image(path: Path) -> bytes:
+    """The contents of a copy that shares no variable with the original."""
     image = bytearray(path.read_bytes())
     if image.startswith(_ELF64_LITTLE_ENDIAN):
         _unshare_symbols(image)
+    return bytes(image)
+
+
+def _private_copy(path: Path) -> ctypes.CDLL:
+    image = private_image(path)
     if not hasattr(os, "memfd_create"):  # As in conda's Python, which is built for an old C library.
         with tempfile.NamedTemporaryFile(suffix=path.suffix) as copy:
             copy.write(image)

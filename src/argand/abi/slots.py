@@ -1,5 +1,7 @@
 """The functions of ORT's `OrtApi` table, in order, as of version 24. Each older table is a prefix of it."""
 
+from typing import NamedTuple
+
 VERSION = "1.24.2"
 
 _NAMES = """
@@ -110,3 +112,23 @@ EpAssignedNode_GetName EpAssignedNode_GetDomain EpAssignedNode_GetOperatorType R
 GetTensorElementTypeAndShapeDataReference
 """
 SLOTS = tuple(_NAMES.split())
+
+
+class Field(NamedTuple):
+    place: int
+    since: int
+
+
+# The functions of an OrtCustomOp, which follow its version, under the version that added them.
+_CUSTOM_OP = {
+    1: "CreateKernel GetName GetExecutionProviderType GetInputType GetInputTypeCount GetOutputType "
+    "GetOutputTypeCount KernelCompute KernelDestroy",
+    8: "GetInputCharacteristic GetOutputCharacteristic",
+    13: "GetInputMemoryType",
+    14: "GetVariadicInputMinArity GetVariadicInputHomogeneity GetVariadicOutputMinArity "
+    "GetVariadicOutputHomogeneity",
+    16: "CreateKernelV2 KernelComputeV2",
+    17: "InferOutputShapeFn GetStartVersion GetEndVersion",
+}
+_FIELDS = [(name, since) for since, names in _CUSTOM_OP.items() for name in names.split()]
+CUSTOM_OP = {name: Field(place, since) for place, (name, since) in enumerate(_FIELDS, 1)}

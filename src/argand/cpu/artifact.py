@@ -26,6 +26,8 @@ class Manifest:
     """What each does, and the nodes that it stands for."""
     donations: list[tuple[int, int, int | None, int]] = field(default_factory=list)
     """The fields of each `schedule.ir.Donation`."""
+    calls: list[tuple[int, int]] = field(default_factory=list)
+    """For each call of a C++ operator, the serial of its step and the first of its words."""
 
     def shape_word(self, output: int) -> int:
         """Where the workspace has the first size of an output."""

@@ -50,6 +50,7 @@ def compile_schedule(
         [(verify.origin, verify.check.message or f"{verify.check.condition}") for verify in entry.checks],
         [(describe(launch.kernel), list(filter(None, launch.origins))) for launch in entry.launches],
         [(each.input, each.output, each.axis, each.extra) for each in schedule.donations],
+        [(invocation.serial, word) for invocation, word in entry.calls.items()],
     )
     return Artifact(manifest, code, blocks)
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from argand.cpu.artifact import Artifact
+from argand.cpu.calls import Calling
 from argand.cpu.runtime.host import Host, host
 from argand.cpu.runtime.workspace import UNSET, Regions, Status, Word
 from argand.llvm import loader
@@ -75,6 +76,10 @@ class CpuExecutable:
             raise Fail(f"there is not enough memory for the outputs: {error}") from None
         finally:
             self._idle.append(workspace)
+
+    def link(self, callees: Mapping[int, Any]) -> None:
+        """Give it the C++ operators that it calls, by the serials of their steps."""
+        self._call = Calling(self._call, self._manifest, callees)
 
     def work(self) -> list[Work]:
         times = sum(workspace[self._regions.times :] for workspace in self._workspaces)

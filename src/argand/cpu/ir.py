@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 
 from argand.schedule.ir import Axes, Buffer, Expr, Kernel, Load, Store
 from argand.types import dims
-from argand.types.dims import Symbol
+from argand.types.dims import Dim, Symbol
 
 Matrix: TypeAlias = tuple[tuple[float, ...], ...]
 
@@ -211,3 +211,16 @@ def interleaved(stores: Sequence[Store], axis: Symbol) -> bool:
             s.buffer is first.buffer and dims.same(s.offset, first.offset + n) for n, s in enumerate(stores)
         )
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Invocation(Kernel):
+    """A call of a C++ operator, which the driver makes itself. See `program.external.Frame`."""
+
+    serial: int
+    inputs: tuple[tuple[Buffer, Dim, tuple[Dim, ...]], ...]
+    """Where each begins, and its shape. It is in C order."""
+    outputs: tuple[tuple[Buffer, tuple[Dim | None, ...]], ...]
+    """Each with the sizes that it is assumed to have."""
+    words: Buffer
+    """In which the callee tells of them."""

@@ -109,7 +109,9 @@ def _operators(nodes: Iterable[Node]) -> list[Document]:
     def identity(node: Node) -> tuple[str, str, int, str]:
         schema, operator = schema_of(node), node.call and node.call.operator
         version = schema.since_version if schema else operator.since if operator else node.version
-        form = "unknown" if not operator else "native" if operator.lowering else "NumPy"
+        form = (
+            "unknown" if not operator else "native" if operator.lowering or operator.is_external else "NumPy"
+        )
         return node.domain or "ai.onnx", node.op_type, version, form
 
     counted = Counter(map(identity, nodes)).most_common()

@@ -20,6 +20,7 @@ from argand.engine.cpu import CpuBackend, object_code
 from argand.model import Graph
 from argand.program import Decline, Value
 from argand.program.backend import GuardFailed
+from argand.program.builder import Hosting
 from argand.program.graph import Program
 from argand.program.random import Random
 from argand.program.target import Target
@@ -181,13 +182,15 @@ class _Planner:
         fixed = {symbol: sizes[symbol] for symbol in self.sizes_in(feeds) if exactly or sizes[symbol] < 2}
         signature = tuple((code, tuple(fixed.get(n, n) for n in shape)) for code, shape in self.general)
         has_open_sizes = bool(self.sizes_in(feeds))
-        program, cut = lowered(self.graph, self.interface, signature, sizes, feeds, 1, has_open_sizes)
+        program, cut = lowered(
+            self.graph, self.interface, signature, sizes, feeds, 1, has_open_sizes, Hosting.LIBRARY
+        )
         faults = [f"{self.graph.nodes[place]}: {reason}" for place, reason in cut.interpreted]
         later = (self.graph.nodes[place] for place in cut.later)
         faults += [
             f"{node}: it has no native form"
             for node in later
-            if node.call and not node.call.operator.lowering
+            if node.call and not (node.call.operator.lowering or node.call.operator.is_external)
         ]
         if not faults:
             constants, outputs = self.graph.constants, self.interface.outputs
@@ -235,7 +238,7 @@ def _bound_to_fail(sizes: Sizes, failure: WholePlan) -> bool:
 
 def _refusal(faults: Sequence[str]) -> Unsupported:
     return Unsupported(
-        "a library cannot hold what needs Python or an operator library, so nothing was written:"
+        "a library cannot hold what needs Python, so nothing was written:"
         f"{itemised(faults)}\n"
         "A custom operator is compiled in if it has a native form: see @Op.lower."
     )

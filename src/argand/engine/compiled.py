@@ -20,6 +20,7 @@ from argand.types.files import Stamp
 from argand.types.specs import Spec
 
 if TYPE_CHECKING:
+    from argand.program.builder import Hosting
     from argand.program.graph import Program
 
 _LISTED_PLANS, RECALLED_PLANS = 256, 128
@@ -75,6 +76,7 @@ def lowered(
     example: Sequence[Any],
     least: int = 0,
     frugal: bool = False,
+    hosting: Hosting | None = None,
 ) -> tuple[Program, Cut]:
     """The graph for inputs of a signature, whose open sizes start at `least`.
 
@@ -95,7 +97,7 @@ def lowered(
             values[name] = Value(dtypes.from_onnx(form[0]), shape)
             if x.dtype.kind in "iu" and x.size <= SMALL and x.shape == tuple(map(dims.actual, shape)):
                 samples[name] = on_host(x)
-    return lower(graph, values, samples, sizes, frugal)
+    return lower(graph, values, samples, sizes, frugal, hosting=hosting)
 
 
 class Shelf(NamedTuple):

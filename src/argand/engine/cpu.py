@@ -51,7 +51,12 @@ class CpuBackend:
         self._met: set[str] = set()
 
     def compile(self, program: Program) -> CpuExecutable:
-        return self.load(self.artifact(program))
+        from argand.program.external import callees_of
+
+        executable = self.load(self.artifact(program))
+        if callees := callees_of(program):
+            executable.link(callees)
+        return executable
 
     def artifact(self, program: Program) -> Artifact:
         """Its constants lie in the cache, if they can."""

@@ -9,10 +9,11 @@ from argand.engine import checks, signatures
 from argand.engine.compiled import Interface, Plan, lowered
 from argand.engine.traffic import Order
 from argand.model.graph import Graph
+from argand.program.builder import Hosting
 from argand.program.graph import Program
 
 
-def best_draft(graph: Graph, interface: Interface, choices: Sequence[Order]) -> tuple[Program, Plan]:
+def best_draft(graph: Graph, interface: Interface, choices: Sequence[Order], hosting: Hosting | None) -> tuple[Program, Plan]:
     """That of the first order, unless a later one leaves less to NumPy. The plan has no code yet."""
     drafts = [_draft(graph, interface, choices[0])]
     calls = (graph.nodes[place].call for place, _ in drafts[0][1].cut.interpreted)
@@ -23,7 +24,7 @@ def best_draft(graph: Graph, interface: Interface, choices: Sequence[Order]) -> 
 
 def _draft(graph: Graph, interface: Interface, order: Order) -> tuple[Program, Plan]:
     """Sizes that a check holds equal get one name, since passes see no pattern across two spellings."""
-    program, cut = lowered(graph, interface, *order)
+    program, cut = lowered(graph, interface, *order, hosting=hosting)
     sizes = signatures.open_sizes(order.signature, order.example)
     names: dict[Any, Any] = {name: name for name in sizes}
     for one, other in checks.equalities(program):
@@ -32,5 +33,5 @@ def _draft(graph: Graph, interface: Interface, order: Order) -> tuple[Program, P
             names = {name: kept if new == dropped else new for name, new in names.items()}
     signature = tuple(form and (form[0], tuple(names.get(n, n) for n in form[1])) for form in order.signature)
     if signature != order.signature:
-        program, cut = lowered(graph, interface, *order._replace(signature=signature))
+        program, cut = lowered(graph, interface, *order._replace(signature=signature), hosting=hosting)
     return program, Plan(signature, cut)

@@ -255,13 +255,14 @@ class Engine:
 
     def _built(self, choices: Sequence[Order]) -> Plan:
         from argand.engine.drafts import best_draft
-        from argand.program.builder import Decline
+        from argand.program.builder import Decline, Hosting
 
+        hosting = Hosting.SESSION if isinstance(self._backend, CpuBackend) else None
         graph, plan, executable = self._subject.graph(), Plan(choices[0].signature), None
         self.compilations += 1
         try:
             with progress.showing("argand is compiling"), collecting_rarely():
-                program, plan = best_draft(graph, self.compiled.interface, choices)
+                program, plan = best_draft(graph, self.compiled.interface, choices, hosting)
                 executable = self._backend.compile(program) if plan.cut.compiled else None
         except Decline as reason:
             plan.cut = self._all_interpreted(str(reason))

@@ -17,7 +17,7 @@ from argand.model.donation import LEAST_BYTES
 from argand.ops.framework.kernel import Mismatch
 from argand.ops.own.complex import Interleaved
 from argand.program import Decline, Value, constant
-from argand.program.builder import Check, Trace, building, current, prune
+from argand.program.builder import Check, Hosting, Trace, building, current, prune
 from argand.program.graph import Array, Program
 from argand.rewrite.fold import evaluate
 from argand.types import dims, dtypes, interrupt, progress
@@ -33,18 +33,19 @@ def lower(
     observed: Mapping[str, int | None] | None = None,
     frugal: bool = False,
     streamed: bool = False,
+    hosting: Hosting | None = None,
 ) -> tuple[Program, Cut]:
     """Lower what can be lowered, given a value for each of the graph's inputs that is a tensor of numbers.
 
     `samples` are what the small integer inputs hold now, and `observed` what runs have shown of the
-    sizes that depend on data. Both only give hints. For `frugal` and `streamed`, see `Trace`.
+    sizes that depend on data. Both only give hints. For the rest, see `Trace`.
     """
     progress.begin("lower")
     pinned: dict[Node, str] = {}
     given = {name: _interleaved(x) if dtypes.is_complex(x.dtype) else x for name, x in inputs.items()}
     while True:
         trace = Trace(observed or {}, {inputs[name]: array for name, array in (samples or {}).items()})
-        trace.is_frugal, trace.is_streamed = frugal, streamed
+        trace.is_frugal, trace.is_streamed, trace.hosting = frugal, streamed, hosting
         with building(trace) as program:
             program.inputs = tuple(map(_stored, given.values()))
             scope = _Scope(ChainMap(dict(given)), dict(graph.constants))
@@ -91,6 +92,17 @@ def _is_native(value: Any) -> bool:
     return isinstance(value, Value) and value.dtype in dtypes.NATIVE
 
 
+def _obstacle(node: Node) -> str:
+    """Why a node cannot be lowered, whatever its inputs."""
+    assert node.call
+    hosting, operator = current().trace.hosting, node.call.operator
+    inner = (each for graph in node.subgraphs.values() for each in graph.walk() if node.op_type != "If")
+    # A run that begins again can replay one call of a kernel, but not all those of a loop: see `cpu.calls`.
+    if hosting is Hosting.SESSION and any(each.call and each.call.operator.is_external for each in inner):
+        return "it repeats a C++ operator"
+    return "" if operator.lowering or (hosting and operator.is_external) else "it has no native form"
+
+
 def _lower_what_can_be(
     graph: Graph, scope: _Scope, pinned: Mapping[Node, str]
 ) -> tuple[Cut, dict[str, Node]]:
@@ -101,7 +113,7 @@ def _lower_what_can_be(
     for place, node in enumerate(graph.nodes):
         assert node.call
         progress.advance(f"node {place + 1} of {len(graph.nodes)}")
-        reason = pinned.get(node) or ("" if node.call.operator.lowering else "it has no native form")
+        reason = pinned.get(node) or _obstacle(node)
         if not waiting.isdisjoint(node.reads) or not (reason or from_numpy.isdisjoint(node.reads)):
             cut.later.append(place)
             waiting.update(node.outputs)
@@ -151,8 +163,8 @@ class _Scope:
             if results is not None and all(array.dtype != dtypes.STRING for array in results.values()):
                 self.values.update({name: constant(array) for name, array in results.items()})
                 return
-        if not node.call.operator.lowering:
-            raise Decline("it has no native form")
+        if reason := _obstacle(node):
+            raise Decline(reason)
         subgraphs = {
             name: as_subgraph(graph, partial(self._inline, graph)) for name, graph in node.subgraphs.items()
         }

@@ -38,8 +38,7 @@ class Catalogue:
         for domain in given:
             if not isinstance(domain, Domain):
                 raise InvalidArgument(f"`ops` is a list of argand.Domain objects, and {domain!r} is not one")
-        self.given: tuple[Any, ...] = tuple(dict.fromkeys(given))
-        self.domains = (*self.given, *built_in_domains())
+        self.domains: tuple[Any, ...] = (*dict.fromkeys(given), *built_in_domains())
 
     def find(self, domain: str, name: str, version: int) -> Operator | None:
         return next(iter(self._find_all(domain, name, version)), None)

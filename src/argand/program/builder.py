@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -51,6 +52,13 @@ class Sizing(Primitive):
     symbols: tuple[Symbol, ...]
 
 
+class Hosting(enum.Enum):
+    """Where a program will run, if it may call C++ operators there."""
+
+    SESSION = enum.auto()
+    LIBRARY = enum.auto()
+
+
 @dataclass
 class Trace:
     """What all the blocks of one program share while it is built."""
@@ -65,6 +73,7 @@ class Trace:
     """Whether a few plans, all made beforehand, must serve every size."""
     is_streamed: bool = False
     """Whether it is for `argand.streaming`, which wants every axis whole and every size a formula."""
+    hosting: Hosting | None = None
 
     def symbol(self, guess: int = _GUESS, low: int = 0, extent: Dim | None = None) -> Symbol:
         """A new symbol whose value is set while the program runs."""

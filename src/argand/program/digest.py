@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from argand.program.builder import compact
+from argand.program.external import Callee
 from argand.program.graph import Program, Value
 from argand.types.dims import Compound, Symbol, Symbolic
 
@@ -68,6 +69,8 @@ class _Walk:
             case Symbol():
                 self.symbols.append(x)
                 return [x.key, x.interval, x.extent]
+            case Callee():
+                return []
             case Compound():
                 return [x.function, x.left, x.right]
         return [getattr(x, field.name) for field in dataclasses.fields(x)]

@@ -36,7 +36,7 @@ def show(program: Program) -> str:
 
 def _parameters(step: Step) -> list[str]:
     fields = {} if isinstance(step.primitive, Map) else vars(step.primitive)
-    hidden = ("body", "branches", "call")
+    hidden = ("body", "branches", "call", "callee")
     return [f"{name}={_text(x)}" for name, x in fields.items() if x is not None and name not in hidden]
 
 

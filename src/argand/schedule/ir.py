@@ -29,6 +29,8 @@ class Buffer:
     """In elements."""
     contents: Array | None = None
     """Those of a constant."""
+    is_lent: bool = False
+    """Whether its memory is that of the C++ operator which makes it."""
 
 
 class Expr:

@@ -57,7 +57,9 @@ def lives(schedule: Schedule) -> list[Life]:
             if (start <= span[0] <= end) != (start <= span[1] <= end):
                 span[:] = min(span[0], start), max(span[1], end)
     given = {end.buffer for end in schedule.inputs + schedule.outputs if end.external}
-    working = [buffer for buffer in spans if buffer not in given and buffer.contents is None]
+    working = [
+        buffer for buffer in spans if not (buffer in given or buffer.is_lent) and buffer.contents is None
+    ]
     return sorted(((spans[b][0], spans[b][1], b) for b in working), key=lambda life: life[0])
 
 

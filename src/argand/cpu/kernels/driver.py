@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from argand.cpu.ir import Invocation
 from argand.cpu.kernels.point import Point, Setting
 from argand.cpu.kernels.routines import Routines
 from argand.cpu.machine import Machine, machine_of
 from argand.cpu.runtime.native import WORDS
-from argand.cpu.runtime.workspace import UNSET, Regions, Status, Word
+from argand.cpu.runtime.workspace import UNSET, CallWord, Regions, Status, Word
 from argand.llvm import numbers
 from argand.llvm.language import (
     Module,
@@ -23,13 +25,16 @@ from argand.llvm.language import (
     call,
     leave,
     literal,
+    local_array,
     maximum,
     minimum,
     otherwise,
     repeat,
+    select,
     when,
 )
 from argand.llvm.language.writer import writer
+from argand.program.builder import Check
 from argand.program.target import Target
 from argand.schedule.ir import (
     Action,
@@ -51,6 +56,8 @@ from argand.types.dims import Dim, Symbol
 from argand.types.dtypes import INT64
 
 _POINTS_BETWEEN_POLLS = 1 << 22
+_UNKNOWN_POINTS = _POINTS_BETWEEN_POLLS // 8
+_SURPRISE = "its C++ kernel gave an output of another rank or size than it was planned for"
 _QUICKLY_COMPILED = 150
 """A driver of more actions is left unoptimised, since LLVM's time grows faster than a function's length."""
 
@@ -66,6 +73,8 @@ class Entry:
     constants: list[Buffer] = field(default_factory=list)
     checks: list[Verify] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
+    calls: dict[Invocation, int] = field(default_factory=dict)
+    """The first word of each."""
 
 
 def define_entry(module: Module, schedule: Schedule, target: Target, timed: bool = False) -> Entry:
@@ -75,14 +84,16 @@ def define_entry(module: Module, schedule: Schedule, target: Target, timed: bool
         a.symbol if isinstance(a, Assign) else a.index for a in actions if isinstance(a, Assign | Repeat)
     ]
     symbols = list(dict.fromkeys([*given, *found]))
+    calls = [a.kernel for a in actions if isinstance(a, Launch) and isinstance(a.kernel, Invocation)]
     lengths = [
         Word.PORTS + len(schedule.inputs) + len(schedule.outputs),
         len(symbols),
-        sum(len(port.shape) for port in schedule.outputs),
+        sum(len(port.shape) for port in schedule.outputs) + len(CallWord) * len(calls),
         2 + 2 * max((slot for slot, _ in schedule.homes.values()), default=0),
         sum(isinstance(action, Launch) for action in actions) * timed,
     ]
     entry = Entry(Regions(*itertools.accumulate(lengths)), symbols, len(given))
+    entry.calls = dict(zip(calls, itertools.count(entry.regions.slots - len(CallWord), -len(CallWord))))
     _Driver(module, schedule, machine_of(target), entry).write(optimise=len(actions) <= _QUICKLY_COMPILED)
     return entry
 
@@ -98,6 +109,7 @@ class _Driver:
         self.words = {symbol: entry.regions.symbols + place for place, symbol in enumerate(entry.symbols)}
         self.constants: dict[Buffer, int] = {}
         self.reserved: set[Buffer] = set()
+        self.lent: dict[Buffer, Pointer] = {}
         self.unpolled = 0
 
     def write(self, optimise: bool) -> None:
@@ -110,6 +122,8 @@ class _Driver:
             self.perform(first)
             self.give_shapes(external=True)
         with self.module.function("argand_run", [WORDS], None, True, optimise) as (self.workspace,):
+            for word in entry.calls.values():
+                self.workspace[word + CallWord.COUNT] = 0
             call("argand_measure", self.workspace)
             self.leave_if_failed()
             call("argand_reserve", self.workspace, self.slot(0), schedule.fixed_bytes, returns=INT64)
@@ -132,6 +146,8 @@ class _Driver:
     def perform(self, actions: Sequence[Action]) -> None:
         for action in actions:
             match action:
+                case Launch(Invocation() as invocation):
+                    self.invoke(action, invocation)
                 case Launch():
                     self.launch(action)
                 case Verify():
@@ -151,17 +167,55 @@ class _Driver:
         pointers = [start + base for start, base in zip(self.pointers(routine.buffers), bases)]
         if routine.setting.is_random:
             self.workspace[Word.SEED] = self.workspace[Word.SEED] * 0x5851F42D4C957F2D + 0x14057B7EF767814F
-        word = self.entry.regions.times + len(self.entry.launches)
-        began = call("argand_now", returns=INT64) if word < self.entry.regions.end else None
-        call(routine.setting.name, self.workspace, *pointers, *map(self.symbol, routine.symbols))
-        if began is not None:
-            self.workspace[word] += call("argand_now", returns=INT64) - began
-        self.entry.launches.append(launch)
+        with self.timing(launch):
+            call(routine.setting.name, self.workspace, *pointers, *map(self.symbol, routine.symbols))
         if routine.setting.may_fail:
             self.leave_if_failed()
         # A size that is open may be far larger in a later run than in the one being planned.
         is_open = any(symbol.extent is None for symbol in routine.symbols)
-        self.unpolled += max(routine.size, _POINTS_BETWEEN_POLLS // 8 * is_open)
+        self.count(max(routine.size, _UNKNOWN_POINTS * is_open))
+
+    def invoke(self, launch: Launch, invocation: Invocation) -> None:
+        """The words that pass are those of `program.external.Frame`."""
+        starts = self.pointers([invocation.words, *(buffer for buffer, _, _ in invocation.inputs)])
+        results, words = starts[0], self.workspace + self.entry.calls[invocation]
+        given: list[Var | int] = []
+        for start, (_, offset, shape) in zip(starts[1:], invocation.inputs):
+            given += [(start + self.number(offset)).address, len(shape), *map(self.number, shape)]
+        inputs = local_array(INT64, len(given))
+        for place, word in enumerate(given):
+            inputs[place] = word
+        firsts = [0, *itertools.accumulate(2 + len(shape) for _, shape in invocation.outputs)]
+        for first, (_, shape) in zip(firsts, invocation.outputs):
+            results[first + 1] = len(shape)
+        words[CallWord.COUNT] += 1
+        function, frame = Pointer.at(words[CallWord.FUNCTION]), words[CallWord.FRAME]
+        with self.timing(launch):
+            status = call(function, frame, self.workspace, inputs, results, returns=INT64)
+        for first, (buffer, shape) in zip(firsts, invocation.outputs):
+            self.lent[buffer] = (results + first).load_pointer(buffer.dtype)
+            for place, size in enumerate(shape, first + 2):
+                if size is not None:
+                    is_surprise = status.equals(Status.DONE) & results[place].differs(self.number(size))
+                    status = select(is_surprise, Status.GUARD_FAILED, status)
+        with when(status.differs(Status.DONE)):
+            self.workspace[Word.CHECK] = len(self.entry.checks)
+            self.fail(status)
+        self.entry.checks.append(Verify(Check(None, _SURPRISE), launch.origins[0]))
+        self.count(_UNKNOWN_POINTS)
+
+    @contextmanager
+    def timing(self, launch: Launch) -> Iterator[None]:
+        word = self.entry.regions.times + len(self.entry.launches)
+        began = call("argand_now", returns=INT64) if word < self.entry.regions.end else None
+        yield
+        if began is not None:
+            self.workspace[word] += call("argand_now", returns=INT64) - began
+        self.entry.launches.append(launch)
+
+    def count(self, points: int) -> None:
+        """Poll once enough work has been done."""
+        self.unpolled += points
         if self.unpolled > _POINTS_BETWEEN_POLLS:
             self.unpolled = 0
             self.poll()
@@ -205,7 +259,7 @@ class _Driver:
             call((self.workspace + Word.POLL).load_pointer(), self.workspace)
             self.leave_if_failed()
 
-    def fail(self, status: Status) -> None:
+    def fail(self, status: Status | Var) -> None:
         self.workspace[Word.STATUS] = status
         leave()
 
@@ -261,6 +315,8 @@ class _Driver:
                 yield (table + self.constants.setdefault(buffer, len(self.constants))).load_pointer(
                     buffer.dtype
                 )
+            elif buffer.is_lent:
+                yield self.lent[buffer]
             elif buffer in self.ports:
                 yield (self.workspace + self.ports[buffer]).load_pointer(buffer.dtype)
             else:

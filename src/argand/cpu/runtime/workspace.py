@@ -81,6 +81,16 @@ class Status(enum.IntEnum):
     OUT_OF_MEMORY = 5
     STOPPED = 6
     NOT_CONTIGUOUS = 7
+    CALL_FAILED = 8
+
+
+class CallWord(enum.IntEnum):
+    """The words for each call of a C++ operator. The caller gives the first two: see `program.external`."""
+
+    FUNCTION = 0
+    FRAME = 1
+    COUNT = 2
+    """How often this run has made the call."""
 
 
 UNSET = -(1 << 63)
@@ -94,7 +104,7 @@ class Regions:
     symbols: int
     """The values of the symbols. The caller gives the first ones, which are sizes of inputs."""
     shapes: int
-    """The sizes of all the outputs, one after another."""
+    """The sizes of all the outputs, one after another. After them come the words of each call."""
     slots: int
     times: int
     """The nanoseconds spent in each kernel, if the program was compiled to measure them."""

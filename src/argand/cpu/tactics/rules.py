@@ -9,6 +9,7 @@ from argand.cpu import ir
 from argand.cpu.machine import Machine
 from argand.cpu.tactics.contraction import plan_product
 from argand.cpu.tactics.expand import Padding, row_axes
+from argand.cpu.tactics.external import plan_external
 from argand.cpu.tactics.filters import plan_cascade
 from argand.cpu.tactics.fourier import plan_transform
 from argand.cpu.tactics.loops import plan_loops
@@ -17,6 +18,7 @@ from argand.cpu.tactics.reduction import plan_reduction
 from argand.cpu.tactics.updates import SetAside, Update, plan_set_aside, taken_over
 from argand.cpu.tactics.winograd import Evaluate, Interpolate
 from argand.program.detection import Suppress
+from argand.program.external import External
 from argand.program.few_bits import NarrowMatMul
 from argand.program.filters import Cascade
 from argand.program.fourier import FFT
@@ -172,6 +174,7 @@ _PLANS: dict[type, Callable[..., None]] = {
     SetAside: plan_set_aside,
     NonZero: _nonzero,
     Random: _random,
+    External: plan_external,
 }
 
 
@@ -182,7 +185,7 @@ def tactics(machine: Machine) -> Tactics:
         | dict.fromkeys([Assemble, Padding], plan_assembly),
         with_epilogue=(MatMul, NarrowMatMul, Interpolate, Reduce, Softmax, Normalize, Scan, ArgSort),
         with_epilogues=(FFT,),
-        from_memory=(MatMul, NarrowMatMul),
+        from_memory=(External, MatMul, NarrowMatMul),
         in_c_order=(Padding,),
         in_place=(Update,),
     )

@@ -17,7 +17,16 @@ from argand.types.errors import Fail, InvalidArgument
 _MARKS = {"CMakeLists.txt": b"# Written by argand build", "argand.mjs": b"// Written by argand build"}
 """How a file begins in a folder that may be built over."""
 
-_PRIVATE_HEADERS = ("tables.h", "system.h", "held.h", "sessions.h", "runs.h", "streams.h", "signals.h")
+_PRIVATE_HEADERS = (
+    "tables.h",
+    "system.h",
+    "held.h",
+    "operators.h",
+    "sessions.h",
+    "runs.h",
+    "streams.h",
+    "signals.h",
+)
 
 _CANNOT_RUN_HERE = 77
 """The example's exit status on a processor that lacks the library's instructions."""
@@ -62,7 +71,8 @@ def verified(sources: Sources, toolchain: Toolchain, folder: Path, scratch: Path
         return False
     program, library = scratch / "example.exe", folder / "lib" / f"lib{sources.name}.a"
     toolchain.program(folder / "example" / "example.c", folder / "include", library, program)
-    return all(agrees([program], ARGAND_CPU=kind.name) for kind in sources.kinds)
+    variables = sources.hosted.environment() if sources.hosted else {}
+    return all(agrees([program], ARGAND_CPU=kind.name, **variables) for kind in sources.kinds)
 
 
 def agrees(example: Sequence[str | Path], **variables: str) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from argand.deploy.build import folders, objects, plugin, recording, web
+from argand.deploy.build import folders, hosted, objects, plugin, recording, web
 from argand.deploy.build.interface import Api, check_types, describe, state_pairs
 from argand.deploy.build.names import library_name
 from argand.deploy.build.processors import kinds_for
@@ -83,7 +83,7 @@ def build(
     examples: Mapping[str, Any] | Iterable[Mapping[str, Any]] = (),
     sizes: Mapping[str, int] | None = None,
     state: Mapping[str, str] | None = None,
-    ops: Iterable[Domain] = (),
+    ops: Iterable[Domain | str | os.PathLike[str]] = (),
     compiler: str | None = None,
     verify: bool = True,
     tolerance: float | None = None,
@@ -100,7 +100,8 @@ def build(
             (a tuple), or a named dimension its size. Whatever is left out is made up.
         sizes: Named dimensions to fix, so that the library takes no other size for them.
         state: For each input of state, the output that feeds it. By default, as `session.stream()` finds.
-        ops: Domains of custom operators, which need native forms.
+        ops: Domains of custom operators. Those in Python need native forms. A path stands for those of a C++
+            library, which is then taken in.
         compiler: The command of a C compiler for the target, or `zig` for that of the `build` extra.
         verify: Whether to run the library on the examples, where this machine can.
         tolerance: How far it may then be from the NumPy kernels, as a share of an output's largest value.
@@ -121,9 +122,10 @@ def build(
         )
 
     with folders.staged(Path(folder)) as (draft, scratch):
-        router = _open(model, sizes or {}, ops := Catalogue(ops).given)
+        router = _open(model, sizes or {}, domains := hosted.domains(ops))
         graph, signature = router.graph, router.signature
         check_types(graph)
+        toolchain = hosted.toolchain_for(graph, toolchain)
         pairs = state_pairs(graph, signature, state)
         if timing := timing_for_processor(router.model, pairs):
             given = usual_examples(timing, graph, given)
@@ -138,7 +140,7 @@ def build(
         _warn_of_narrow_sizes(api, plans)
         for untried in untried_sizes(plans, [api.sizes_in(call.feeds) for call in calls]):
             calls += recording.record_resized(router, api, calls[0], untried)
-        if any(plan.is_random for plan in plans):
+        if any(plan.is_random or hosted.has_calls(plan) for plan in plans):
             calls = [recording.marked_if_random(router, call) for call in calls]
 
         compiled = objects.with_others(compiled, targets[1:], name)
@@ -147,10 +149,13 @@ def build(
             weights = objects.Weights(file)
             constants = objects.write_plans(compiled, scratch, weights)
             initial = [None if pair.initial is None else weights.offset(pair.initial) for pair in api.state]
+            operators = hosted.write(compiled.plans, name, targets[-1], scratch, weights)
         by_name = tolerances(graph, calls) if tolerance is None else dict.fromkeys(graph.outputs, tolerance)
         allowed = [float(by_name[port.name]) for port in api.outputs]
         flushes = not _has_denormal_constant(real)
-        sources = Sources(name, kinds, api, compiled.plans, constants, initial, allowed, signals, flushes)
+        sources = Sources(
+            name, kinds, api, compiled.plans, constants, initial, allowed, signals, flushes, operators
+        )
         if is_web:
             web.write_folder(sources, toolchain, calls[0], router.model.metadata, draft, scratch)
         else:
@@ -159,7 +164,7 @@ def build(
         verified = verify and (
             web.verified(draft) if is_web else folders.verified(sources, toolchain, draft, scratch)
         )
-        body = plugin.standard_body(model, ops, calls[0].feeds, allowed, verify, scratch) if ort else None
+        body = plugin.standard_body(model, domains, calls[0].feeds, allowed, verify, scratch) if ort else None
         for_ort = body and plugin.write(body, sources, toolchain, draft, scratch, Path(folder))
 
     inputs, outputs = (

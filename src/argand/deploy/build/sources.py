@@ -13,7 +13,8 @@ import jinja2
 
 from argand.cpu.artifact import Manifest
 from argand.cpu.runtime.systems import system_for
-from argand.cpu.runtime.workspace import MOST_THREADS, Pool, Status, Word
+from argand.cpu.runtime.workspace import MOST_THREADS, CallWord, Pool, Status, Word
+from argand.deploy.build.hosted import Hosted, with_needs
 from argand.deploy.build.interface import Api, Carried, LibraryPort
 from argand.deploy.build.names import literal
 from argand.deploy.build.processors import FEATURE_WORDS, Kind
@@ -55,10 +56,12 @@ class Sources:
     """For each output."""
     signals: Signals | None
     flushes_denormals: bool
+    hosted: Hosted | None = None
 
     def write(self, template: str, path: Path, **values: object) -> None:
         values |= {"library": self, "name": self.name, "NAME": self.name.upper(), **vars(self.api)}
-        values |= {"signals": self.signals, "system": self.system, "customs": CUSTOMS[self.system]}
+        values |= {"signals": self.signals, "system": self.system, "hosted": self.hosted}
+        values["customs"] = with_needs(CUSTOMS[self.system]) if self.hosted else CUSTOMS[self.system]
         path.write_text(_environment().get_template(template).render(values), "ascii", newline="\n")
 
     @property
@@ -221,6 +224,7 @@ def _environment() -> jinja2.Environment:
         "POOL_EXECUTOR": int(Pool.EXECUTOR),
         "POOL_EXECUTOR_CONTEXT": int(Pool.EXECUTOR_CONTEXT),
         **{f"STATUS_{status.name}": int(status) for status in Status},
+        **{f"CALL_{word.name}": int(word) for word in CallWord},
         **{f"WORD_{word.name}": int(word) for word in Word},
     }
     return environment

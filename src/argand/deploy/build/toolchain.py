@@ -64,10 +64,12 @@ class Toolchain:
     archiver: list[str]
     system: str
     is_cross: bool
+    own_customs: Customs | None = None
+    """Those of a library that needs more than others."""
 
     @property
     def customs(self) -> Customs:
-        return CUSTOMS[self.system]
+        return self.own_customs or CUSTOMS[self.system]
 
     def shared_name(self, name: str) -> str:
         return self.customs.shared.format(name)

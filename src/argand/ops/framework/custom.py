@@ -131,6 +131,8 @@ class CustomCall(Call):
         return values
 
     def lower(self, inputs: Sequence[Any], subgraphs: Mapping[str, Subgraph]) -> list[Any]:
+        if self.operator.is_external:
+            return self._called_out(inputs)
         assert self.operator.lowering
         inputs = self._completed(inputs, constant)
         choice = self.choose(inputs)
@@ -151,6 +153,16 @@ class CustomCall(Call):
                 stacklevel=1,
             )
             raise Decline(fault) from error
+
+    def _called_out(self, inputs: Sequence[Any]) -> list[Any]:
+        if not all(isinstance(x, Value | None) for x in inputs):
+            raise Decline("it takes only tensors")
+        try:
+            choice = self.choose(inputs)
+        except OtherTypes as refusal:
+            raise Decline(str(refusal)) from None
+        instance: Any = self._set_up(choice)
+        return list(instance.lower(*choice.kernel.arguments(inputs)))
 
     def _inferred_for_plan(self, choice: Choice, inputs: Sequence[Any]) -> list[Spec | None]:
         """The rule runs on symbolic sizes, so each test that it makes of them becomes a guard of the plan."""

@@ -45,6 +45,8 @@ class Operator:
         self.inference: Callable[..., Any] | None = None
         self.lowering: Callable[..., Any] | None = None
         self.device_kernel: Callable[..., Any] | None = None
+        self.is_external = False
+        """Whether its kernels are machine code. What each prepares has a `lower`, which calls that."""
         self.definitions: list[Callable[..., Any]] = []
         self._kernels: list[Kernel] = []
         self._readers: list[Callable[[], Kernel]] = []

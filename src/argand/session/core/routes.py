@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
+from argand.cpu.calls import as_one_run
 from argand.engine import CpuBackend, Engine
 from argand.engine.rehearsal import rehearse
 from argand.engine.subject import Subject
@@ -242,6 +243,8 @@ class Router:
         if self._backend:
             engine = self._engine(outputs, opened, self._identity(outputs, opened, donated), donated)
             compute, work = self._timer.of_engine(engine) if self._timer else engine.run, engine.work
+            if not self._is_fixed:
+                compute = functools.partial(as_one_run, compute)
         else:
             compute, work = self._interpreter(graph)
         return Route(tuple(self._port(graph, name) for name in graph.inputs), outputs, compute, work)

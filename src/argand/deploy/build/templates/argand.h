@@ -22,7 +22,8 @@ typedef enum argand_status {
     ARGAND_INVALID_ARGUMENT = 1,   // A pointer is missing, or the model takes no such shapes or values.
     ARGAND_UNSUPPORTED_SHAPE = 2,  // The library has no plan for these sizes, though the model may take them.
     ARGAND_UNSUPPORTED_CPU = 3,    // The library needs instructions that this processor lacks.
-    ARGAND_OUT_OF_MEMORY = 4
+    ARGAND_OUT_OF_MEMORY = 4,
+    ARGAND_OPERATOR_FAILED = 5     // A C++ operator could not be loaded or set up, or it gave an error.
 } argand_status;
 
 // By ONNX's numbers. A bool is a byte that holds 0 or 1. A complex number is its real part and then its
@@ -74,6 +75,7 @@ static inline const char *argand_status_text(argand_status status) {
     case ARGAND_UNSUPPORTED_SHAPE: return "the library was not built for these sizes";
     case ARGAND_UNSUPPORTED_CPU: return "the library needs instructions that this processor lacks";
     case ARGAND_OUT_OF_MEMORY: return "there is not enough memory";
+    case ARGAND_OPERATOR_FAILED: return "a C++ operator failed";
     }
     return "unknown status";
 }

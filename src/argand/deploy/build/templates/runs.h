@@ -178,7 +178,9 @@ static int64_t attempt(struct SESSION *session, struct STATE *state, int number,
     if (RANDOM_PLANS > 0 && session->process && session->process != process_number()) make_up_seed(session);  // A fork.
     workspace[WORD_SEED] = session->seed;
     workspace[WORD_FLUSHES] = session->flushes_denormals;
+    seat_operators(&session->operators, plan, workspace);
     ENTER(workspace, plan->run);
+    if (workspace[WORD_STATUS] == STATUS_GUARD_FAILED) replay_operators(&session->operators, plan, workspace);
     if (workspace[WORD_STATUS] == STATUS_DONE) house_all(session, plan, workspace, false, inputs, outputs);
     if (workspace[WORD_STATUS] != STATUS_DONE) take_back_writes(session, state);
     session->seed = workspace[WORD_SEED];
@@ -189,6 +191,7 @@ static int64_t attempt(struct SESSION *session, struct STATE *state, int number,
 static argand_status run_admitted(struct SESSION *session, struct STATE *state, const struct sizes *sizes,
                                   const argand_tensor *inputs, argand_tensor *outputs) {
     const char *guard = NULL;
+    if (!open_operators(&session->operators, session->error, sizeof session->error)) return ARGAND_OPERATOR_FAILED;
     for (int number = 0; number < PLANS; number++) {
         if (!fits(&plans[number], sizes)) continue;
         switch (attempt(session, state, number, sizes, inputs, outputs)) {
@@ -201,6 +204,9 @@ static argand_status run_admitted(struct SESSION *session, struct STATE *state, 
             explain(session, "%s", plans[number].failures[session->workspaces[number][WORD_CHECK]]);
             explain_sizes(session, sizes);
             return ARGAND_INVALID_ARGUMENT;
+        case STATUS_CALL_FAILED:
+            explain_failure(&session->operators, session->error, sizeof session->error);
+            return ARGAND_OPERATOR_FAILED;
         case STATUS_BAD_INDEX:
             return FAIL(ARGAND_INVALID_ARGUMENT, "these inputs lead to an index that is out of range");
         case STATUS_DIVISION_BY_ZERO:

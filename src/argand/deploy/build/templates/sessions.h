@@ -20,6 +20,7 @@ struct SESSION {
     struct journal journals[CARRIED + 1];
     struct held *lent[CARRIED + 1];     // State that the last call gave as an output.
     struct held *read[CARRIED + 1][2];  // State that the last call took as another input.
+    struct operators operators;
     char error[1024];
 };
 
@@ -49,6 +50,7 @@ static argand_status create_session(struct SESSION **made, int threads) {
     if (session->threads > MOST_THREADS) session->threads = MOST_THREADS;
     session->flushes_denormals = FLUSHES_DENORMALS;
     make_up_seed(session);
+    open_operators(&session->operators, session->error, sizeof session->error);  // A run tries again, and reports.
     *made = session;
     return ARGAND_OK;
 }
@@ -56,6 +58,7 @@ static argand_status create_session(struct SESSION **made, int threads) {
 static void destroy_session(struct SESSION *session) {
     if (!session) return;
     STOP_POOL(session->pool);
+    close_operators(&session->operators);
     free_aligned(session->pool);
     for (int number = 0; number < PLANS; number++) {
         int64_t *workspace = session->workspaces[number];

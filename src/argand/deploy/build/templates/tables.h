@@ -24,6 +24,11 @@ struct kind {
     uint32_t features[FEATURE_WORDS];
 };
 
+// A plan's call of a C++ operator. A list of them ends with a word of 0.
+struct call {
+    int word, callee;
+};
+
 struct plan {
     void (*measure)(int64_t *workspace);
     void (*run)(int64_t *workspace);
@@ -33,6 +38,7 @@ struct plan {
     enum { EXTERNAL, INTERNAL, DONATED } homes[OUTPUTS];  // An external output's size is known before the run.
     struct donation donations[CARRIED + 1];
     const union address *constants;
+    const struct call *calls;
     const char *const *failures;  // What to say when each of its checks fails.
 };
 
