@@ -36,6 +36,7 @@ TABLES = [
     "custom_ops",
     "libraries",
     "webassembly",
+    "plugin",
     "avx2",
 ]
 ON_REQUEST = ["gpu", "published"]

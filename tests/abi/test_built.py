@@ -95,12 +95,13 @@ def test_a_later_plan_replays_the_calls_of_one_that_failed(features, tmp_path):
             assert_close(library.run({"x": x}), [x[x > 0] + x, np.array(count)])
 
 
-def test_a_published_library(tmp_path):
+def test_a_library_that_needs_python_is_found_out(tmp_path):
     node = helper.make_node("NegPos", ["x"], ["y", "z"], domain="ai.onnx.contrib")
-    model = make_model([node], {"x": (x := noise(4))}, ["y", "z"], domains={"ai.onnx.contrib": 1})
-    assert argand.build(model, tmp_path, ops=get_library_path()).verified
-    with Library(tmp_path) as library:
-        assert_close(library.run({"x": x}), [np.minimum(x, 0), np.maximum(x, 0)], tolerance=0)
+    model = make_model([node], {"x": noise(4)}, ["y", "z"], domains={"ai.onnx.contrib": 1})
+    with pytest.raises(
+        argand.Fail, match=r"_extensions_pydll.* cannot be registered: .*undefined symbol: Py"
+    ):
+        argand.build(model, tmp_path, ops=get_library_path())
 
 
 def test_a_mistake_at_run_time_is_named_and_never_crashes(build, tmp_path, monkeypatch):

@@ -40,7 +40,7 @@ def from_cpp(headers, tmp_path_factory):
             head = np.int64([dtypes.to_onnx(x.dtype), x.ndim, *x.shape])
             (folder / f"in{at}").write_bytes(head.tobytes() + x.tobytes())
         ort = next(Path(os.environ[release], "lib").glob("libonnxruntime.so*"))
-        execute(program, ort, plugin, model, folder)
+        execute("env", f"LD_LIBRARY_PATH={ort.parent}", program, ort, plugin, model, folder)
         return [_unpacked(folder / f"out{at}") for at in range(len(onnx.load(model).graph.output))]
 
     return run
@@ -204,3 +204,20 @@ def test_before_1_16_the_standard_body_runs(picker):
         pytest.skip("ARGAND_TEST_ORT_OLDEST_PYTHON does not name a Python that has onnxruntime 1.14.1")
     command = [python, "-c", FALLING_BACK, picker.library, picker.model]
     assert "running Gather node" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+def test_the_body_of_a_model_with_cpp_operators_runs_on_their_own_library(features, tmp_path):
+    text = (
+        "g (float[n] x) => (float[n] y, int64[1] kernels) { y = test.Negate (x)  kernels = test.Census (x) }"
+    )
+    with pytest.warns(UserWarning, match=r"original for its body(.|\n)*test::Negate"):
+        files = argand.build(parsed(text), tmp_path, ops=features, ort=True).ort
+    sessions, x = [], noise(5)
+    for libraries in ([features], [features, files.library]):
+        options = onnxruntime.SessionOptions()
+        for library in libraries:
+            options.register_custom_ops_library(str(library))
+        sessions.append(onnxruntime.InferenceSession(files.model, options))
+    # Each counts one kernel, as the plug-in has a copy of the library to itself.
+    for session in sessions * 2:
+        assert_close(session.run(None, {"x": x}), [-x, np.int64([1])])

@@ -112,9 +112,7 @@ class Entry(Record):
 
     op: Any
     name: Any
-    first_word: Any
-    second_word: Any
-    """The C library overwrites these two when it frees an object."""
+    head: Any
     stack_bottom: Any
 
 

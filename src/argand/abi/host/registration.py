@@ -25,7 +25,8 @@ from argand.abi.host.writing import (
 )
 from argand.abi.records import Domain, Entry, Pairs, words_at
 from argand.abi.slots import CUSTOM_OP
-from argand.llvm.language import Var, Variable, leave, literal, loop, otherwise, when
+from argand.llvm.language import Pointer, Var, Variable, leave, literal, loop, otherwise, when
+from argand.types.dtypes import INT32, INT64
 
 _LONGEST_REPORT = 4096
 _CURE = "Domains and operators must outlive the sessions that use them. Make them static."
@@ -43,6 +44,11 @@ def _domains(options: Pairs) -> Iterator[Domain]:
         yield Domain.at(words_at(options.domains)[at])
 
 
+def _head(op: Var) -> Var:
+    """A digest of the 16 bytes that the C library overwrites when it frees an object, less their padding."""
+    return Pointer.at(op, INT32)[0].to(INT64) ^ words_at(op)[1]
+
+
 @slot
 def CreateCustomOpDomain(name: Text) -> Domain:
     return new(Domain, name=allocated(libc("strdup", name)))
@@ -55,8 +61,7 @@ def ReleaseCustomOpDomain(domain: Domain) -> None:
 
 @slot
 def CustomOpDomain_Add(domain: Domain, op: Text) -> None:
-    fields = words_at(op)
-    need((get_name := fields[CUSTOM_OP["GetName"].place]).differs(0), "the operator has no GetName")
+    need((get_name := words_at(op)[CUSTOM_OP["GetName"].place]).differs(0), "the operator has no GetName")
     need((name := called(get_name, op)).differs(0), "the operator's name is null")
     found = Variable(0)
     with _entries(domain) as earlier, when(earlier.op.equals(op)):
@@ -67,7 +72,7 @@ def CustomOpDomain_Add(domain: Domain, op: Text) -> None:
         domain.count += 1
     entry, copy = Entry.at(found.value), allocated(libc("strdup", name))
     libc("free", entry.name)
-    entry.name, entry.first_word, entry.second_word, entry.stack_bottom = copy, fields[0], fields[1], local()
+    entry.name, entry.head, entry.stack_bottom = copy, _head(op), local()
 
 
 @slot
@@ -94,13 +99,9 @@ def argand_host_register(register: Var, given: Pairs, out: Var) -> None:
                 "domain '%s' is a local variable: RegisterCustomOps released it on returning", domain.name
             )
         with _entries(domain) as entry:
-            fields = words_at(entry.op)
             with when((entry.stack_bottom <= entry.op) & (entry.op <= report)):
                 mistake("operator '%s' is a local variable: it lay on the stack, and is gone", entry.name)
-            with (
-                otherwise(),
-                when(fields[0].differs(entry.first_word) | fields[1].differs(entry.second_word)),
-            ):
+            with otherwise(), when(_head(entry.op).differs(entry.head)):
                 mistake("operator '%s' was deleted before RegisterCustomOps returned", entry.name)
     with when(libc("strlen", report).differs(0)):
         leave(failure("%s\n%s", report, _CURE))

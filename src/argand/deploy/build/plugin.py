@@ -27,8 +27,6 @@ from argand.rewrite import prune
 from argand.types.errors import Unsupported
 from argand.types.specs import Spec, TensorSpec, shape_of
 
-DOMAIN = "ai.argand.built"
-
 _OLDEST = "onnxruntime==1.16"
 """The first in which an operator in C can report an error."""
 
@@ -83,8 +81,7 @@ def write(
     sources.write(
         "plugin.c.in",
         scratch / "plugin.c",
-        domain=DOMAIN,
-        operator=model.graph.nodes[0].op_type,
+        domain=model.graph.nodes[0].domain,
         has_standard_body=body.is_standard,
         slot=SLOTS.index,
     )
@@ -93,22 +90,22 @@ def write(
 
 
 def _as_one_node(model: Model, name: str, api: Api) -> Model:
-    """The operator is named by a digest of its body, so that no plug-in answers for another model."""
+    """Its domain is a digest of its body, so no plug-in answers for another model, or clashes with one."""
     inputs, outputs = (tuple(port.name for port in side) for side in (api.inputs, api.outputs))
     graph, opsets = model.graph, {"": 18, **model.opsets}
     specs = {port.name: _declared(port, graph.specs) for port in (*api.outputs, *api.inputs)}
     made = tuple(output for output in outputs if output not in inputs)
     fresh = Draft(graph.names()).fresh
     results = tuple(output if output in made else fresh(output) for output in outputs)
-    function = Function("", DOMAIN, _as_function(replace(graph, inputs=inputs, outputs=outputs)), opsets)
+    function = Function(name, "", _as_function(replace(graph, inputs=inputs, outputs=outputs)), opsets)
     unnamed = Model(Graph(inputs, outputs, (), specs=specs), opsets, (*model.functions, function))
     digest = hashlib.sha256(write_model(unnamed).SerializeToString()).hexdigest()
-    function = replace(function, name=f"{name}_{digest[:16]}")
-    node = Node(function.name, inputs, results, domain=DOMAIN, name=name)
+    function = replace(function, domain=f"ai.argand.built.{name}_{digest[:16]}")
+    node = Node(name, inputs, results, domain=function.domain, name=name)
     return replace(
         model,
         graph=Graph(inputs, graph.outputs, (node,), specs=specs, name=graph.name),
-        opsets=opsets | {DOMAIN: 1},
+        opsets=opsets | {function.domain: 1},
         functions=(*model.functions, function),
         ir_version=max(model.ir_version, _FIRST_IR_WITH_FUNCTIONS),
     )
