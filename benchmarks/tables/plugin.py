@@ -19,7 +19,7 @@ def measure(report: Report) -> None:
     report.table(
         "Inside stock ONNX Runtime",
         "Time per run of ORT's own session: with the plug-in, on the original file, and on the built file "
-        "without the plug-in. Each plug-in is built for this processor, with the timed inputs as its example.",
+        "without the plug-in. Each plug-in is built for this processor, and for the timed inputs.",
         ["Model", "Threads", "Plug-in", "ORT", "Standard body", "vs ORT", "Difference", "Build"],
     )
     for model in report.models():

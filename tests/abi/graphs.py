@@ -4,7 +4,8 @@ import onnx.parser
 
 IN_A_LOOP = """
 g (float[n] x, int64 turns) => (float[n] y, int64[k] counts) {
-    y, counts = Loop (turns, "", x) <body = body (int64 i, bool go, float[n] v) => (bool on, float[n] w, int64 c) {
+    y, counts = Loop (turns, "", x) <
+      body = body (int64 i, bool go, float[n] v) => (bool on, float[n] w, int64 c) {
         on = Identity (go)
         negated = test.Negate (v)
         w = Add (negated, negated)

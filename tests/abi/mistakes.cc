@@ -7,6 +7,7 @@
 
 struct Kernel {
   void Compute(OrtKernelContext* context) {
+    if (std::getenv("MISTAKE") == std::string("no output")) return;
     if (std::getenv("MISTAKE") != std::string("none")) throw std::runtime_error("the flux is reversed");
     *Ort::KernelContext(context).GetOutput(0, {1}).GetTensorMutableData<float>() = 1;
   }

@@ -24,7 +24,8 @@ pytestmark = pytest.mark.slow
 
 OPERATOR_FAILED = 5
 
-MIXED = """g (float[n] x, double[m] d) => (float[?] y, int64 calls, double[m] roots, float[n] z) <float[1] w = {2}> {
+MIXED = """g (float[n] x, double[m] d) => (float[?] y, int64 calls, double[m] roots, float[n] z)
+    <float[1] w = {2}> {
     same = test.Faulty <how = "throw if negative"> (x)
     kept, calls = test.Positives (same)
     scale = test.AddOptional (w, w)

@@ -55,7 +55,8 @@ def test_sizes_that_depend_on_data_cost_no_second_call(features):
 
 
 def test_a_rank_that_changes(features):
-    text = "g (float[a, b] x) => (y, int64 n) { kept, n = test.Positives (x)  s = test.Squeezed (x)  y = Abs (s) }"
+    text = """g (float[a, b] x) => (y, int64 n) {
+        kept, n = test.Positives (x)   s = test.Squeezed (x)   y = Abs (s) }"""
     ours = session(argand, features, parsed(text))
     for count, shape in enumerate([(2, 3), (1, 3), (1, 1), (4, 3), (5, 1)], 1):
         x = noise(*shape)
@@ -63,7 +64,8 @@ def test_a_rank_that_changes(features):
 
 
 def test_a_declared_shape_that_is_wrong_is_passed_over(features):
-    text = "g (float[4] x) => (float[?] y, int64 n) <float[4] kept> { kept, n = test.Positives (x)  y = Neg (kept) }"
+    text = """g (float[4] x) => (float[?] y, int64 n) <float[4] kept> {
+        kept, n = test.Positives (x)   y = Neg (kept) }"""
     x = np.float32([1, -2, 3, -4])
     assert_close(
         session(argand, features, parsed(text)).run(None, {"x": x}), [np.float32([-1, -3]), np.array(1)]
@@ -78,7 +80,8 @@ def test_many_nodes_of_one_kind_learn_from_the_first(features):
 
 def test_a_run_that_fails_calls_each_kernel_once_and_leaves_nothing_behind(features):
     text = """g (float[n] x, int64 at) => (float y, int64 n) {
-        kept, n = test.Positives (x)   same = test.Faulty <how = "throw if negative"> (x)   y = Gather (same, at) }"""
+        kept, n = test.Positives (x)   same = test.Faulty <how = "throw if negative"> (x)
+        y = Gather (same, at) }"""
     ours = session(argand, features, parsed(text))
     with pytest.raises(RuntimeException, match=r"test::Faulty.*the flux is negative.*float32\[2\]"):
         ours.run(None, {"x": np.float32([-1, 2]), "at": np.array(0)})

@@ -142,7 +142,6 @@ def test_a_bad_node_is_refused_at_load(library, case, error, message):
         (node("Faulty", [X], how="null tensor"), "GetTensorMutableData: its tensor is null"),
         (node("Faulty", [X], how="wrong handle"), "its tensor is no longer valid, or is something else"),
         (node("Faulty", [X], how="two shapes"), r"made as \[2, 3\], and is now asked for as \[6\]"),
-        (node("Faulty", [X], how="nothing"), "returned without making output 0"),
         (node("Sum", [X, X]), "returned an error: only int32 is summed"),
         (node("Roots", [np.arange(1e6, -2, -1)]), "a negative number has no root"),
     ],

@@ -25,7 +25,7 @@ try:
     options.register_custom_ops_library(sys.argv[1])
     session = argand.InferenceSession(model, options)
     session.run(None, feeds)
-except RuntimeError as error:
+except argand.ArgandError as error:
     print(error)
 """
 
@@ -39,6 +39,7 @@ MISTAKES = [
     ("status", "cannot be registered: the library returned an error: no licence"),
     ("garbage", "cannot be registered: the library returned an error: no reason is given"),
     ("set-up", r"\(test::Flux\): the library threw an exception: no capacitor"),
+    ("no output", r"\(test::Flux\): the kernel returned without making output 0"),
     ("none but the kernel's", r"\(test::Flux\): the library threw an exception: the flux is reversed"),
 ]
 

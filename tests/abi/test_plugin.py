@@ -114,8 +114,8 @@ def test_a_founding_case_runs_from_cpp_as_a_library_and_in_stock_ort(
             )
 
 
-PICKER = """g (float[n, 256] x, int64 at, float[1] unused, float[1] bias) => (float[n, n] y, float[256] row, x, two)
-    <float[1] bias = {0.5}> {
+PICKER = """g (float[n, 256] x, int64 at, float[1] unused, float[1] bias)
+    => (float[n, n] y, float[256] row, x, two) <float[1] bias = {0.5}> {
     turned = Transpose (x)   product = MatMul (x, turned)   y = Add (product, bias)
     row = Gather (x, at)   two = Constant <value = int32 {2}> () }"""
 

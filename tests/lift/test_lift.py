@@ -14,6 +14,7 @@ from argand import program as p
 from argand.lift import steps
 from argand.lower import lower
 from argand.program.builder import Trace, building
+from argand.program.external import External
 from argand.program.graph import Composite, Primitive
 from argand.program.movement import Region, overwrite
 from argand.rewrite import optimise
@@ -145,14 +146,14 @@ def test_plain_work_becomes_plain_nodes(function, operators):
 
 
 def test_every_primitive_has_a_way_out():
-    """A composite has its decomposition."""
+    """A composite has its decomposition, and a C++ operator is lowered only for the CPU."""
     modules = [
         importlib.import_module(f"argand.program.{each.name}") for each in pkgutil.iter_modules(p.__path__)
     ]
     kinds = {
         x for each in modules for x in vars(each).values() if inspect.isclass(x) and issubclass(x, Primitive)
     }
-    named = {kind for kind in kinds if f"{kind.__name__}(" in inspect.getsource(steps)}
+    named = {kind for kind in kinds if f"{kind.__name__}(" in inspect.getsource(steps)} | {External}
     assert [
         kind for kind in kinds - named if not (issubclass(kind, Composite) or kind.__subclasses__())
     ] == []

@@ -197,7 +197,7 @@ class Frame:
         callee = self._callee
         addresses = words_at(self.record.inputs, callee.usage.input_count)
         inputs = tuple(descriptions.sizes_of(records.Tensor.at(addresses[at])) for at in callee.given)
-        sample = Sample(inputs, tuple(y and descriptions.sizes_of(y) for y in self.outputs()))
+        sample = Sample(inputs, tuple(descriptions.sizes_of(y) if y else None for y in self.outputs()))
         if sample not in callee.samples:
             callee.samples.add(sample)
             callee.kernel.samples.add(sample)

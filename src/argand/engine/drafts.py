@@ -13,16 +13,18 @@ from argand.program.builder import Hosting
 from argand.program.graph import Program
 
 
-def best_draft(graph: Graph, interface: Interface, choices: Sequence[Order], hosting: Hosting | None) -> tuple[Program, Plan]:
+def best_draft(
+    graph: Graph, interface: Interface, choices: Sequence[Order], hosting: Hosting | None
+) -> tuple[Program, Plan]:
     """That of the first order, unless a later one leaves less to NumPy. The plan has no code yet."""
-    drafts = [_draft(graph, interface, choices[0])]
+    drafts = [_draft(graph, interface, choices[0], hosting)]
     calls = (graph.nodes[place].call for place, _ in drafts[0][1].cut.interpreted)
     if any(call and call.operator.lowering for call in calls):  # It may decline only because a size is open.
-        drafts += [_draft(graph, interface, order) for order in choices[1:]]
+        drafts += [_draft(graph, interface, order, hosting) for order in choices[1:]]
     return min(drafts, key=lambda draft: len(draft[1].cut.interpreted) + len(draft[1].cut.later))
 
 
-def _draft(graph: Graph, interface: Interface, order: Order) -> tuple[Program, Plan]:
+def _draft(graph: Graph, interface: Interface, order: Order, hosting: Hosting | None) -> tuple[Program, Plan]:
     """Sizes that a check holds equal get one name, since passes see no pattern across two spellings."""
     program, cut = lowered(graph, interface, *order, hosting=hosting)
     sizes = signatures.open_sizes(order.signature, order.example)

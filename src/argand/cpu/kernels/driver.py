@@ -186,15 +186,15 @@ class _Driver:
         for place, word in enumerate(given):
             inputs[place] = word
         firsts = [0, *itertools.accumulate(2 + len(shape) for _, shape in invocation.outputs)]
-        for first, (_, shape) in zip(firsts, invocation.outputs):
-            results[first + 1] = len(shape)
+        for first, (_, assumed) in zip(firsts, invocation.outputs):
+            results[first + 1] = len(assumed)
         words[CallWord.COUNT] += 1
         function, frame = Pointer.at(words[CallWord.FUNCTION]), words[CallWord.FRAME]
         with self.timing(launch):
             status = call(function, frame, self.workspace, inputs, results, returns=INT64)
-        for first, (buffer, shape) in zip(firsts, invocation.outputs):
+        for first, (buffer, assumed) in zip(firsts, invocation.outputs):
             self.lent[buffer] = (results + first).load_pointer(buffer.dtype)
-            for place, size in enumerate(shape, first + 2):
+            for place, size in enumerate(assumed, first + 2):
                 if size is not None:
                     is_surprise = status.equals(Status.DONE) & results[place].differs(self.number(size))
                     status = select(is_surprise, Status.GUARD_FAILED, status)
