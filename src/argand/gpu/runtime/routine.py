@@ -150,8 +150,9 @@ class ScheduleRoutine:
                 break
 
     def _memory(self, run: Run, buffer: Buffer) -> Tensor:
-        if (tensor := run.tensors.get(buffer)) is None:
-            size = min(run.size(buffer.size), _MOST_ELEMENTS)
+        """It keeps its contents while its size stands, which a loop may change."""
+        tensor, size = run.tensors.get(buffer), min(run.size(buffer.size), _MOST_ELEMENTS)
+        if tensor is None or tensor.numel() != size:
             tensor = run.tensors[buffer] = torch.empty(
                 size, dtype=working_dtype(buffer.dtype), device=run.device
             )
