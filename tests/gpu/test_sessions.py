@@ -295,6 +295,16 @@ def test_a_loop_on_numpy_runs_its_body_on_the_device():
     assert session(torch.tensor(X, device=DEVICE), 2).tolist() == list(X) * 3
 
 
+def test_generated_kernels_follow_sizes_that_data_and_loops_set():
+    body = """
+        go = Constant <value = bool {1}> ()  at = NonZero(x)  first = Cast <to = 1> (at)
+        y = Loop <body = b (i, on, before) => (still, after) {
+            still = Identity(on)  turned = Neg(before)  after = Concat <axis = 1> (turned, first)
+        }> (count, go, first)"""
+    feeds = [{"x": x, "count": np.array(count)} for x, count in [(X, 3), (X % 2, 0), (0 * X, 2), (X + 1, 5)]]
+    check_against_numpy(parsed("(float[4] x, int64 count) => (y)", body), *feeds, kernels="generated")
+
+
 def test_complex_inputs_and_outputs_stay_on_the_device():
     z = torch.tensor([1 + 2j, 3 - 1j], device=DEVICE)
     session = open_session(parsed("(complex64[n] z) => (y)", "y = Mul(z, z)"))

@@ -16,7 +16,7 @@ from argand.codegen.butterflies import Complex, butterfly
 from argand.gpu.ir import BANKS, Transform
 from argand.gpu.kernels import threads
 from argand.gpu.kernels.point import Block, Point
-from argand.llvm.language import Pointer, Var, Variable, literal, loop, otherwise, select, when
+from argand.llvm.language import Pointer, Var, Variable, literal, otherwise, select, when
 from argand.schedule.ir import extent_of
 from argand.types import dims
 from argand.types.dims import Symbol
@@ -53,8 +53,7 @@ class _Scratch:
     @contextmanager
     def each(self, count: int) -> Iterator[tuple[Var, Var]]:
         """So many tasks for each transform, shared among the threads: its number, and the task's."""
-        thread = self.block.thread
-        with loop(thread.number, self.count * count, thread.count) as task:
+        with self.block.tasks(self.count * count) as task:
             yield task.to(_INDEX) // count, task.to(_INDEX) % count
 
     @contextmanager

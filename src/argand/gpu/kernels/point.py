@@ -69,9 +69,17 @@ class Block:
         return point, inside
 
     @contextmanager
+    def tasks(self, count: Dim) -> Iterator[Var]:
+        """Each number below `count`, on one thread. The driver unrolls a loop whose turns it can count."""
+        with loop(0, self.number(count), self.thread.count) as first:
+            number, is_even = first + self.thread.number, dims.same(count % self.thread.count, 0)
+            with when(literal(True, bool) if is_even else number < self.number(count)):
+                yield number
+
+    @contextmanager
     def points(self, across: bool, more: Axes = ()) -> Iterator[Point]:
         """Each point, on one thread. The body may hold no barrier."""
-        with loop(self.thread.number, self.number(self.count(more)), self.thread.count) as number:
+        with self.tasks(self.count(more)) as number:
             point, inside = self.point(number, across, more)
             with when(inside):
                 yield point
