@@ -29,6 +29,7 @@ try:
         unset_fake_temporarily,
     )
     from torch.export import _trace as tracing
+    from torch.fx.experimental import symbolic_shapes
     from torch.fx.experimental.proxy_tensor import (
         _temp_remove_pre_dispatch_torch_function_mode as disable_function_tracing,
     )
@@ -41,7 +42,6 @@ try:
         constrain_range,
         free_unbacked_symbols,
         guard_or_false,
-        optimization_hint,
         statically_known_true,
     )
     from torch.fx.graph_module import _get_attr as get_attribute
@@ -60,6 +60,9 @@ except ImportError as error:
         f"argand.export does not work with {installed}, which it has not been tested with: {error}\n"
         f"Upgrade Argand, or install releases that it was tested with: pip install {tested}"
     ) from error
+
+# PyTorch 2.11 has it under the second name.
+optimization_hint = getattr(symbolic_shapes, "optimization_hint", None) or vars(symbolic_shapes)["size_hint"]
 
 __all__ = [
     "SYMPY_INTERP",

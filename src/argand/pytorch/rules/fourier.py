@@ -84,7 +84,7 @@ for _family in _FAMILIES:
 
 def _shift(inverse: bool, out: Tensor, x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
     for axis in range(x.ndim) if axes is None else axes:
-        x = rotated(x, axis, (x.shape[axis] + (not inverse)) // 2)
+        x = rotated(x, axis, (x.shape[axis] + int(not inverse)) // 2)
     return x
 
 
