@@ -103,6 +103,11 @@ def test_a_write_to_a_tensor_that_nothing_holds_is_refused(tmp_path):
     assert not total.any()
 
 
+def test_a_translation_logs_nothing(tmp_path, caplog):
+    argand.export(lambda x: x.index_add(0, x.argsort(), x), r(5), tmp_path / "case.onnx", [{0: "n"}])
+    assert not [record for record in caplog.records if record.name.startswith("onnx")]
+
+
 def test_a_running_sum_does_not_drift(tmp_path):
     def oscillator(steps):
         return steps.cumsum(0).sin()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 from collections import ChainMap
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
+from unittest import mock
 
 import onnx_ir as ir
 import onnxscript
@@ -28,6 +30,8 @@ from argand.types.specs import Spec, TensorSpec
 from argand.types.torch_arrays import onnx_dtype
 
 _SYMBOLIC_DTYPES = dict(zip(SYMBOLIC, (dtypes.INT64, dtypes.FLOAT32, dtypes.BOOL)))
+_ADVICE = logging.getLogger("onnx_ir._convenience")
+"""It tells the translations' authors of their empty lists."""
 
 
 @cache
@@ -47,7 +51,8 @@ class Torchlib:
         names: dict[str, str] = {"": ""}
         args = self._argument(args, names)
         kwargs = {key: self._argument(value, names) for key, value in kwargs.items() if value is not None}
-        with onnxscript.evaluator.default_as(recorder := OpRecorder(onnxscript.opset18, {})):  # type: ignore[abstract]
+        recorder = OpRecorder(onnxscript.opset18, {})  # type: ignore[abstract]
+        with onnxscript.evaluator.default_as(recorder), mock.patch.object(_ADVICE, "disabled", True):
             results = translation(*args, **kwargs)
 
         for (domain, name, _), function in recorder.functions.items():
