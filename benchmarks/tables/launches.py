@@ -159,7 +159,7 @@ def measure(report: Report) -> None:
             path = exported(name)
             ours, theirs = generated(path, feeds_of(path, WORKLOADS[name]()[1])), eager(name)
             shares.append((ours.launches / theirs.launches, ours.bytes / theirs.bytes))
-            megabytes = (f"{count.bytes / 1e6:.3g}" for count in (ours, theirs))
+            megabytes = (f"{count.bytes / 1e6:.4g}" for count in (ours, theirs))
             report.row(
                 name, ours.launches, theirs.launches, ratio(shares[-1][0]), *megabytes, ratio(shares[-1][1])
             )

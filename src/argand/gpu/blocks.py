@@ -126,8 +126,9 @@ def _loop(body: _BlockRoutine, loop: Loop, step: Step, run: Run, *initial: Tenso
     assert loop.index.extent is not None
 
     def sized(tensors: Sequence[Tensor]) -> list[Tensor]:
-        for value, tensor in zip(loop.body.inputs, tensors) if isinstance(loop, GrowingLoop) else ():
-            run.bind(value.shape, tensor.shape, among=loop.symbols)
+        if isinstance(loop, GrowingLoop):
+            for value, tensor in zip(loop.body.inputs, tensors):
+                run.bind(value.shape, tensor.shape, among=loop.symbols)
         return list(tensors)
 
     carried = sized(initial)
