@@ -28,6 +28,7 @@ class DeviceEngine(Engine):
 
     _backend: TorchBackend
     _lone_shapes = 2  # It has no worker, and gains much from fixed sizes.
+    _opens_steady_sizes = False  # An open width would cost it cuDNN's layers, and an open length its own FFT.
     _left_on_device: Sequence[str] = ()
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:

@@ -58,6 +58,9 @@ class Engine:
     _lone_shapes = 0
     """How many shapes get a plan each before the general plan is made."""
 
+    _opens_steady_sizes = True
+    """Whether that plan also leaves open the sizes that have never varied."""
+
     def __init__(
         self, graph: Graph | Subject, backend: Backend, identity: str = "", mapped: Sequence[Stamp] = ()
     ) -> None:
@@ -238,6 +241,8 @@ class Engine:
         if steered():
             return [[general]]
         modest = given if len(earlier) < _LONE_SHAPES else signatures.narrowest([given, *earlier])
+        if not self._opens_steady_sizes:
+            return [[modest]]
         return [[general, modest]] + [[given]] * (not earlier and not self.traffic)
 
     def _recall(self, plan: Plan) -> bool:
