@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import ziglang
 
 import argand
 from benchmarks.models import MODELS
@@ -14,12 +13,10 @@ from tests.carried import model, normal
 from tests.deploy.built import VALGRIND, compile_program, execute, on_x86, parsed
 from tests.deploy.test_build import DOUBLER
 from tests.deploy.test_build_signals import ECHO
-from tests.wine import under_wine, windows_folder
+from tests.wine import FOR_WINDOWS, ZIG, under_wine, windows_folder
 
 pytestmark = pytest.mark.slow
 
-ZIG = Path(ziglang.__file__).with_name("zig")
-FOR_WINDOWS = ["-target", "x86_64-windows-gnu", "-O2", "-s"]  # As a build has them, to share its C library.
 AGREES = "The library agrees with the recording."
 
 
@@ -45,8 +42,7 @@ def test_a_dll_passes_its_recording_under_wine(name, model_path, tmp_path):
     assert not report.verified and f"{name}.dll" in str(report)
     source, program = example_on_two_threads(tmp_path), tmp_path / "lib" / "example.exe"
     execute(
-        ZIG,
-        "cc",
+        *ZIG,
         *FOR_WINDOWS,
         "-I",
         tmp_path / "include",
@@ -69,7 +65,7 @@ def test_cmake_links_a_windows_program_with_either_library(tmp_path):
         "foreach(kind static shared)\nadd_executable(${kind} echo/example/example.c)\n"
         "target_link_libraries(${kind} argand::echo::${kind})\nendforeach()\n"
     )
-    settings = "SYSTEM_NAME=Windows", f"C_COMPILER={';'.join([str(ZIG), 'cc', *FOR_WINDOWS])}"
+    settings = "SYSTEM_NAME=Windows", f"C_COMPILER={';'.join([*ZIG, *FOR_WINDOWS])}"
     execute("cmake", "-S", tmp_path, "-B", tmp_path / "cmake", *(f"-DCMAKE_{each}" for each in settings))
     execute("cmake", "--build", tmp_path / "cmake")
     assert AGREES in under_wine(tmp_path / "cmake" / "static.exe")
@@ -86,7 +82,7 @@ def test_a_library_for_macos_links_with_nothing_left_undefined(cpu, architecture
     options = ["-target", f"{'x86_64' if cpu else 'aarch64'}-macos.11.0", "-O2", "-I", tmp_path / "include"]
     for library in ("libmodel.a", "libmodel.dylib"):
         files = tmp_path / "example" / "example.c", tmp_path / "lib" / library
-        execute(ZIG, "cc", *options, *files, "-o", tmp_path / "example" / "example")
+        execute(*ZIG, *options, *files, "-o", tmp_path / "example" / "example")
 
 
 def test_no_system_compiler_is_needed(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import argand
 from argand.llvm import targets
 from tests.engine.models import engine_of, layers, rows, through_layers
 
-OURS, OTHER = ("sse4", "neon") if platform.machine() == "x86_64" else ("neon", "sse4")
+OURS, OTHER = ("sse4", "neon") if platform.machine() in ("x86_64", "AMD64") else ("neon", "sse4")
 
 
 def test_code_for_a_kind_of_processor_serves_another_of_the_kind(tmp_path, monkeypatch):

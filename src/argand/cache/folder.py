@@ -120,4 +120,5 @@ def _trim(folder: Path, most: int) -> None:
         total += max(sum(size for _, size, _ in files), _LEAST_BYTES)
         if total > most:
             for _, _, path in files:
-                os.unlink(path)
+                with interrupt.tolerating(OSError):  # Windows keeps one that is mapped.
+                    os.unlink(path)

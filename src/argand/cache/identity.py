@@ -7,7 +7,6 @@ the last. The machine's boot counts too: a crash may lose a file's contents and 
 from __future__ import annotations
 
 import functools
-import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 from argand.cache import records
 from argand.types import interrupt
+from argand.types.files import marks_of
 
 _TICK, _COARSE_TICK = 50_000_000, 2_100_000_000
 """Nanoseconds for which a file system's clock may stand still. Some count only whole seconds, or pairs."""
@@ -34,8 +34,7 @@ class Marks(NamedTuple):
 
     @classmethod
     def of(cls, file: BinaryIO | Path) -> Marks:
-        status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
-        return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return cls(*marks_of(file))
 
     def are_settled(self) -> bool:
         """Whether they are old enough that a write from now on would leave others."""

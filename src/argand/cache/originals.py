@@ -34,11 +34,12 @@ class _Open(io.FileIO):
 class Original:
     """The contents of a file, or bytes.
 
-    One that is `in_place` is too large to be copied. One that goes `by_name` keeps no file open.
+    One that is `in_place` is too large to be copied. One that goes `by_name` keeps no file open, and nor
+    does any on Windows, where an open file cannot be replaced.
     """
 
     def __init__(self, source: Path | bytes, in_place: bool = False, by_name: bool = False) -> None:
-        self.in_place, self._by_name = in_place, by_name
+        self.in_place, self._by_name = in_place, by_name or os.name == "nt"
         self._label = repr(str(source)) if isinstance(source, Path) else "the model"
         if isinstance(source, Path) and not in_place and source.stat().st_size < SMALL_BYTES:
             source = source.read_bytes()

@@ -2,32 +2,18 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import math
 import mmap
-from typing import Any
 
 import numpy as np
 
 from argand.types import limits
 from argand.types.arrays import Array
 from argand.types.dtypes import DType
+from argand.types.pages import Access, allow, new_pages
 
 _MOAT = 1 << 20
 """So wide that a stray row of a large tensor does not reach another mapping."""
-
-
-@functools.cache
-def _mprotect() -> Any:
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(
-        ("mprotect", ctypes.CDLL(None))
-    )
-
-
-def _allow(address: int, size: int, access: int) -> None:
-    if _mprotect()(address, size, access):
-        raise MemoryError(f"the system refuses {size} guarded bytes")
 
 
 def guarded_array(side: str, shape: tuple[int, ...], dtype: DType, contents: Array | None = None) -> Array:
@@ -36,15 +22,15 @@ def guarded_array(side: str, shape: tuple[int, ...], dtype: DType, contents: Arr
     size = math.prod(shape) * dtype.itemsize
     room = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
     try:
-        whole = np.frombuffer(mmap.mmap(-1, room + 2 * _MOAT, mmap.MAP_PRIVATE), np.uint8)
+        whole = np.frombuffer(new_pages(room + 2 * _MOAT), np.uint8)
+        first = whole.ctypes.data
+        allow(first, _MOAT, Access.NONE)
+        allow(first + _MOAT + room, _MOAT, Access.NONE)
+        whole[_MOAT : _MOAT + room] = 0xFF
+        array = np.ndarray(shape, dtype, whole, _MOAT + (room - size if side == "end" else 0))
+        if contents is not None:
+            array[...] = contents
+            allow(first + _MOAT, room, Access.READ)
     except OSError as error:
         raise MemoryError(error) from None
-    first = whole.ctypes.data
-    _allow(first, _MOAT, 0)
-    _allow(first + _MOAT + room, _MOAT, 0)
-    whole[_MOAT : _MOAT + room] = 0xFF
-    array = np.ndarray(shape, dtype, whole, _MOAT + (room - size if side == "end" else 0))
-    if contents is not None:
-        array[...] = contents
-        _allow(first + _MOAT, room, mmap.PROT_READ)
     return array

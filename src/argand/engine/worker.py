@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+_IDLE_AND_UNSEEN = 0x08000040  # IDLE_PRIORITY_CLASS and CREATE_NO_WINDOW
 
 
 class Died(Exception):
@@ -74,6 +75,7 @@ def _started() -> subprocess.Popen[bytes]:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=os.environ | _ONE_THREAD,
+            creationflags=_IDLE_AND_UNSEEN if os.name == "nt" else 0,
         )
         return _turn.process
 
@@ -85,7 +87,10 @@ def serve() -> None:
         os.nice(19)
     results, sys.stdout = sys.stdout.buffer, sys.stderr
     job = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
+    # On Windows, a library that looks at standard input as it loads would wait for this read to end.
+    parent = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=lambda: (os.read(parent, 1), os._exit(0)), daemon=True).start()
     try:
         function, arguments = pickle.loads(job)
         outcome = function(*arguments), ""

@@ -1,6 +1,7 @@
 """From an object file to something callable, without LLVM, which takes more memory than many a model.
 
-It knows the few relocations of position-independent code for Linux on x86-64. LLVM loads any other.
+It knows the few relocations of position-independent code for x86-64 in ELF, which serves on Windows too. LLVM
+loads any other.
 """
 
 from __future__ import annotations
@@ -9,10 +10,12 @@ import contextlib
 import ctypes
 import functools
 import mmap
-import os
 import struct
+import sys
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
+
+from argand.types.pages import Access, allow, new_pages
 
 _ELF_64, _X86_64 = b"\x7fELF\x02\x01", b"\x3e\x00"
 _SYMBOLS, _RELOCATIONS, _ZEROS, _UNWINDING = 2, 4, 8, 0x70000001  # SHT_SYMTAB, _RELA, _NOBITS, _X86_64_UNWIND
@@ -67,7 +70,7 @@ class _Image:
         table = next(section for section in sections if section.kind == _SYMBOLS)
         names, symbols = contents(sections[table.link]), list(struct.iter_unpack("<IBxHQ8x", contents(table)))
         places, fixed, end = _laid_out(sections, _STUB_BYTES * len(symbols))
-        self._memory = memory = mmap.mmap(-1, end, mmap.MAP_PRIVATE)
+        self._memory = memory = memoryview(new_pages(end)).cast("B")
         base = ctypes.addressof(ctypes.c_char.from_buffer(memory))
         for number, place in places.items():
             if sections[number].kind != _ZEROS:
@@ -75,14 +78,14 @@ class _Image:
 
         self._addresses: dict[str, int] = {}
         addresses = []
-        for start, _, home, offset in symbols:
+        for number, (start, _, home, offset) in enumerate(symbols):
             name = names[start : names.index(0, start)].decode()
             if home in places:
                 self._addresses[name] = address = base + places[home] + offset
             else:
                 address = (imports.get(name) or _in_process(name)) if name and not home else 0
             addresses.append(address)
-            memory.write(_JUMP + address.to_bytes(8, "little"))
+            struct.pack_into("<8sQ", memory, number * _STUB_BYTES, _JUMP, address)
 
         for section in sections:
             if section.kind == _RELOCATIONS and section.info in places:
@@ -98,10 +101,10 @@ class _Image:
                     else:
                         raise NotImplementedError(f"the code has a relocation of type {kind}")
                     struct.pack_into("<i", memory, place, goal + addend - place)
-        if _process().mprotect(
-            ctypes.c_void_p(base), ctypes.c_size_t(fixed), mmap.PROT_READ | mmap.PROT_EXEC
-        ):
-            raise OSError(f"the system refuses to run generated code: {os.strerror(ctypes.get_errno())}")
+        try:
+            allow(base, fixed, Access.RUN)
+        except OSError as error:
+            raise OSError(f"the system refuses to run generated code: {error.strerror}") from None
 
     def address(self, name: str) -> int:
         return self._addresses[name]
@@ -120,13 +123,18 @@ def _laid_out(sections: list[_Section], start: int) -> tuple[dict[int, int], int
 
 
 @functools.cache
-def _process() -> ctypes.CDLL:
+def _process() -> list[ctypes.CDLL]:
+    if sys.platform == "win32":
+        return list(map(ctypes.CDLL, ("ucrtbase", "kernel32", "ntdll")))
     # A CPU without float16 instructions converts through the compiler's support library.
     for library in ("libm.so.6", "libgcc_s.so.1"):
         with contextlib.suppress(OSError):
             ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
-    return ctypes.CDLL(None, use_errno=True)
+    return [ctypes.CDLL(None)]
 
 
 def _in_process(name: str) -> int:
-    return ctypes.cast(_process()[name], ctypes.c_void_p).value or 0
+    for library in _process():
+        with contextlib.suppress(AttributeError):
+            return ctypes.cast(library[name], ctypes.c_void_p).value or 0
+    raise RuntimeError(f"the code calls {name}, which this process lacks")

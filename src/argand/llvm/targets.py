@@ -100,10 +100,10 @@ def host_target(isa: str | None = None) -> Target:
 @functools.cache
 def _common_target(kind: str) -> Target:
     """What all processors of a kind share, so that one cache serves them all."""
-    target = named_target(kind)
-    if sys.platform == "linux" and all(map(__cpu_features__.get, _SIGNS[_ALIASES.get(kind, kind)].split())):
-        return target
-    warnings.warn(f"ARGAND_CPU is passed over, as this is not Linux on a processor with {kind}", stacklevel=1)
+    target = named_target(kind, this_system())
+    if all(map(__cpu_features__.get, _SIGNS[_ALIASES.get(kind, kind)].split())):
+        return _loadable(target)
+    warnings.warn(f"ARGAND_CPU is passed over, as this is not a processor with {kind}", stacklevel=1)
     return _host_target("")
 
 
@@ -117,7 +117,13 @@ def _host_target(isa: str) -> Target:
         widest = "avx512" if features.get("avx512vl") else "avx2" if features.get("avx2") else "sse4"
         features = {name: on and not name.startswith(_ABOVE.get(isa, ())) for name, on in features.items()}
     listed = ",".join(f"{'+' if on else '-'}{name}" for name, on in sorted(features.items()))
-    return Target(triple, cpu, listed, *_VECTORS[isa or widest], _cache_bytes())
+    return _loadable(Target(triple, cpu, listed, *_VECTORS[isa or widest], _cache_bytes()))
+
+
+def _loadable(target: Target) -> Target:
+    """Code for this process is ELF on Windows too, so that it is joined and loaded in the one way."""
+    is_windows = system_of(target) == "windows"
+    return replace(target, triple=f"{architecture_of(target)}-pc-windows-elf") if is_windows else target
 
 
 def _processor() -> tuple[str, str, dict[str, bool]]:
@@ -128,13 +134,18 @@ def _processor() -> tuple[str, str, dict[str, bool]]:
         return known[0], known[1], known[2]
     import llvmlite.binding as llvm
 
-    seen = llvm.get_process_triple(), llvm.get_host_cpu_name(), dict(llvm.get_host_cpu_features())
-    records.write(key, seen)
+    triple = llvm.get_process_triple()
+    # Not every LLVM can ask an Apple processor, all of which have these.
+    is_apple = triple.startswith(("arm64-apple", "aarch64-apple"))
+    features = dict.fromkeys(_KINDS["dotprod"][2].split(), True) if is_apple else llvm.get_host_cpu_features()
+    records.write(key, seen := (triple, llvm.get_host_cpu_name(), dict(features)))
     return seen
 
 
 def _described() -> list[str]:
-    """What Linux says of the first core's make and features."""
+    """What the system says of the first core's make and features."""
+    if sys.platform == "win32":
+        return [os.environ.get("PROCESSOR_IDENTIFIER", "")]
     with interrupt.tolerating(OSError), open("/proc/cpuinfo") as lines:
         first = itertools.takewhile(str.strip, lines)
         return [

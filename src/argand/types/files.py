@@ -1,14 +1,21 @@
 """Writing a file whole or not at all, and noticing that a mapped one has changed."""
 
+import ctypes
 import mmap
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from argand.types.arrays import Array
 from argand.types.errors import ArgandError, Fail, InvalidArgument
+
+_FROM_1601 = 11_644_473_600 * 10**9
+"""The nanoseconds from Windows' epoch to that of Unix."""
 
 
 @contextmanager
@@ -47,14 +54,30 @@ class Stamp:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._marks = self._read()
+        self._marks = marks_of(path)
 
     def holds(self) -> bool:
-        return self._path.exists() and self._read() == self._marks
+        return self._path.exists() and marks_of(self._path) == self._marks
 
-    def _read(self) -> tuple[int, ...]:
-        status = self._path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+def marks_of(file: BinaryIO | Path) -> tuple[int, int, int, int, int]:
+    """Its device, inode and size, and the nanoseconds at which it was modified and at which it changed."""
+    status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, _changed(file, status)
+
+
+def _changed(file: BinaryIO | Path, status: os.stat_result) -> int:
+    if sys.platform == "win32":  # There, `st_ctime` is when the file was made.
+        import msvcrt
+
+        if isinstance(file, Path):
+            with file.open("rb") as opened:
+                return _changed(opened, status)
+        handle, times = ctypes.c_void_p(msvcrt.get_osfhandle(file.fileno())), (ctypes.c_int64 * 5)()
+        if not ctypes.windll.kernel32.GetFileInformationByHandleEx(handle, 0, times, ctypes.sizeof(times)):
+            raise ctypes.WinError()
+        return max(times[3] * 100 - _FROM_1601, 0)  # FILE_BASIC_INFO.ChangeTime
+    return status.st_ctime_ns
 
 
 def is_mapped(array: Array) -> bool:
