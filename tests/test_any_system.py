@@ -87,7 +87,8 @@ def test_a_second_process_starts_from_the_cache(tmp_path):
     onnx.save(model(LAYER, w=W), tmp_path / "layer.onnx")
     script = (
         "import sys, numpy, argand; x = numpy.ones((256, 640), 'f4');"
-        "print(argand.InferenceSession('layer.onnx').run(None, {'x': x})[0].sum(), 'llvmlite.binding' in sys.modules)"
+        "print(argand.InferenceSession('layer.onnx').run(None, {'x': x})[0].sum(),"
+        "'llvmlite.binding' in sys.modules)"
     )
     cold, warm = (python(script, cwd=tmp_path).split() for _ in range(2))
     assert (cold[1], warm) == ("True", [cold[0], "False"])

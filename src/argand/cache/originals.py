@@ -6,6 +6,7 @@ import hashlib
 import io
 import mmap
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -49,19 +50,25 @@ class Original:
             self._places, self.size, self.digest = [source], len(source), hashlib.sha256(source).hexdigest()
         else:
             file = _Open(str(source.absolute()))
-            self._places, self.size, self.digest = [self._kept(file)], Marks.of(file).size, _digest(file)
+            self.size, self.digest, self._places = Marks.of(file).size, _digest(file), [self._kept(file)]
         self._is_secure = in_place or self.size < SMALL_BYTES
 
     def _kept(self, file: _Open) -> _Open | Path:
-        return Path(str(file.name)) if self._by_name else file
+        if not self._by_name:
+            return file
+        file.close()
+        return Path(str(file.name))
 
     def contents(self) -> memoryview:
         """They may be a window on a file, so take what is needed, and then `check`."""
         for place in self._places:
             if isinstance(place, bytes):
                 return memoryview(place)
-            with interrupt.tolerating(OSError):
-                if self._is_in(file := _Open(place) if isinstance(place, Path) else place):
+            with (
+                interrupt.tolerating(OSError),
+                _Open(place) if isinstance(place, Path) else nullcontext(place) as file,
+            ):
+                if self._is_in(file):
                     return _mapped(file)
         raise Fail(f"{self._label} has changed since it was opened, and is needed again. Open a new session")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from argand.program.target import Target
@@ -51,6 +51,7 @@ class Machine(Target):
 
     tile_row: float = _estimate(1 / 16)  # What each row of a tile adds to a step, beyond its arithmetic.
     tile_vector: float = _estimate(3 / 16)  # The same for each vector of its width.
+    most_steps: int = _estimate(4)  # Of a product's depth, in one turn of its loop.
     widest_unpacked: int = _estimate(128)  # The columns of a right side that stays in cache as it lies.
     shared_bytes: int = _estimate(1 << 19)  # Weights from this size are too large to be packed twice.
     halved_rows: int = _estimate(64)  # With more, widening 16-bit weights costs more than it saves.
@@ -90,5 +91,10 @@ class Machine(Target):
 
 @functools.cache
 def machine_of(target: Target) -> Machine:
-    """All processors have the same costs so far."""
-    return Machine(**vars(target))
+    """All processors have the same costs so far, but for WebAssembly.
+
+    V8 does all the loads of a turn before its arithmetic, and so spills if there are many. In Node 20 on a
+    Zen 4, a GRU denoiser takes 66 ms with x86's choices, and 31 ms with these.
+    """
+    machine = Machine(**vars(target))
+    return replace(machine, registers=12, most_steps=1) if target.has("simd128") else machine

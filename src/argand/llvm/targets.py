@@ -46,9 +46,9 @@ _KINDS = {
 }
 _ALIASES = {"aarch64": "neon", "arm64": "neon", "x86_64": "sse4", "x86-64": "sse4"}
 
-# What every browser with SIMD has. Its engine allots x86's registers, and spills if kernels count on more.
+# What every browser with SIMD has.
 _WASM_FEATURES = "+simd128,+bulk-memory,+nontrapping-fptoint,+sign-ext"
-_WASM = Target(f"wasm32-{SYSTEMS['wasm']}", "mvp", _WASM_FEATURES, 16, 12)
+_WASM = Target(f"wasm32-{SYSTEMS['wasm']}", "mvp", _WASM_FEATURES, *_VECTORS["sse4"])
 
 # NumPy's names for features that only processors of each kind, or of a wider one, have.
 _SIGNS = {"avx512": "AVX512VL AVX512BW AVX512DQ", "avx2": "AVX2 FMA3 F16C", "sse4": "SSE42", "neon": "ASIMD"}

@@ -33,7 +33,8 @@ class Target:
         """The bytes of the narrowest integers of which one instruction sums the products in each lane."""
         if self.has("dotprod") or self.has("avx512vnni") or (self.has("avxvnni") and self.vector_bytes <= 32):
             return 1
-        return 2 if self.has({16: "sse2", 32: "avx2", 64: "avx512bw"}[self.vector_bytes]) else 4
+        on_x86 = {16: "sse2", 32: "avx2", 64: "avx512bw"}[self.vector_bytes]
+        return 2 if self.has(on_x86) or self.has("simd128") else 4
 
     @property
     def left_byte(self) -> DType:

@@ -20,9 +20,8 @@ def multiply_add(target: Target, group: int, left: Var, right: Var, total: Var) 
         name, halves = f"llvm.x86.avx512bf16.dpbf16ps.{32 * lanes}", dtypes.BFLOAT16
         return call(name, total, left.bits(halves), right.bits(halves), returns=FLOAT32, lanes=lanes)
     if group == 2:
-        return total + call(
-            f"llvm.x86.{_PAIRS[lanes]}", left.bits("i2"), right.bits("i2"), returns=INT32, lanes=lanes
-        )
+        name = "llvm.wasm.dot" if target.has("simd128") else f"llvm.x86.{_PAIRS[lanes]}"
+        return total + call(name, left.bits("i2"), right.bits("i2"), returns=INT32, lanes=lanes)
     left, right = left.bits(target.left_byte), right.bits("i1")
     if (
         target.narrowest_product > 1

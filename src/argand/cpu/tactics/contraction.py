@@ -60,7 +60,7 @@ def plan_product(site: Site, machine: Machine) -> None:
     large = dims.hint(right.buffer.size) * right.buffer.dtype.itemsize > machine.cache_bytes // 4
     prefetches = right.buffer.contents is not None and pays("prefetch", large and tiles > 1)
     sums, in_flight = height * vectors, machine.issue * machine.latency
-    unroll = prefer("product_unroll", (1, 2, 4), 4 if sums <= 12 else 2)
+    unroll = prefer("product_unroll", (1, 2, 4), min(4 if sums <= 12 else 2, machine.most_steps))
     chains = prefer("product_chains", (1, 2), min(max(in_flight // sums, 1), 4))
     nests, choices = (axes_in(batch), row, column, depths, panel), (block, prefetches, unroll, chains)
     site.launch(Contraction(*nests, left, right, store, (height, width), lanes, group, *choices))
