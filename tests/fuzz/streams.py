@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import argand
@@ -42,6 +43,7 @@ def _streamed(seed, network, path):
     if seed % 3 == 0:
         block = report.timing.inputs[0].rate * network.between(1, 3)
         report = argand.streamable(model, path, network.time, block, verify=False)
+    onnx.checker.check_model(path, full_check=True)
     is_compiled = seed % 16 == 1
     stream = (argand.InferenceSession if is_compiled else on_numpy)(path).stream()
     ort = ort_session(path.read_bytes()) if seed % 4 == 2 else None

@@ -230,6 +230,7 @@ def test_an_inner_tensor_streams_out(live):
 
 def test_an_inner_tensor_streams_out_on_ort(live):
     report, feeds = live(SPEAKER, {"frames": 2}), {"text": noise(1, 1, 9), "voice": noise(1)}
+    onnx.checker.check_model(report.path, full_check=True)
     session, front = ort_session(report.path.read_bytes()), report.timing.front
     dtypes = {"tensor(float)": np.float32, "tensor(int64)": np.int64}
     blanks = {
@@ -257,6 +258,11 @@ def test_an_inner_tensor_streams_out_on_ort(live):
         ),
         ("[find] a = NonZero(x)  y = Cast<to = 1>(a)", "'find' .* depends on what the signal holds"),
         ("a = Cast<to = 7>(x)  [any] y = GatherElements<axis = 2>(x, a)", "'any' .* depend on the data"),
+        (
+            "n = Shape<start = 2>(x)  end = Squeeze(n)  at = Range(none, end, one)  late = Greater(at, much)"
+            "  a = Where(late, none, at)  [far] y = Gather<axis = 2>(x, a)",
+            "'far' .* ever further off",
+        ),
         ("a = Shape(w)  y = Reshape(x, a)", "only one length"),
         ("y = Neg(w)", "none of its outputs runs along"),
         ("[mine] y = com.acme.Loud(x)", "'mine' .* no native form"),
@@ -276,7 +282,10 @@ def test_what_needs_the_whole_signal_is_refused(body, message, live, tmp_path):
         return x / abs(x).max()
 
     with pytest.raises(argand.Unsupported, match=message):
-        live(of_signal(body, ", int64 many = {900}"), ops=[acme])
+        live(
+            of_signal(body, ", int64 none = {0}, int64 one = {1}, int64 many = {900}, int64 much = {99999}"),
+            ops=[acme],
+        )
     assert not list(tmp_path.iterdir())
 
 
@@ -324,6 +333,14 @@ def test_a_file_of_format_1_opens():
         stepped(ort_session(FIXTURE), feeds),
     ):
         assert_close(results["y"], on_numpy(STRIDED)(feeds["x"]))
+
+
+def test_a_file_still_streams_with_new_names_and_for_an_old_release(tmp_path):
+    path, x = tmp_path / "old.onnx", noise(1, 1, 20)
+    argand.portable(FIXTURE, path, names={"x": "audio", "y": "slow"}, verify=False)
+    assert_close(pushed(on_numpy(path).stream(), {"audio": x}, cuts(RNG, 20))["slow"], on_numpy(STRIDED)(x))
+    with pytest.raises(argand.InvalidArgument, match="by its name"):
+        argand.annotate(FIXTURE, path, names={"stream.position": "clock"})
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ from argand.model.signature import (
     with_signature,
 )
 from argand.model.state import checked_pairs, find_pairs
+from argand.model.timing import timing_of, with_timing
 from argand.types.errors import InvalidArgument
 
 
@@ -71,7 +72,9 @@ def annotated(model: Model, names: Mapping[str, str], state: Mapping[str, str] |
         replace(recorded[name], input=name, output=output) if name in recorded else StatePair(name, output)
         for name, output in pairs.items()
     )
-    return with_signature(replace(model, graph=graph), replace(signature, state=carried))
+    timing = timing_of(model)
+    model = with_signature(replace(model, graph=graph), replace(signature, state=carried))
+    return with_timing(model, timing.renamed(names)) if timing else model
 
 
 def _check_names(graph: Graph, names: Mapping[str, str]) -> None:

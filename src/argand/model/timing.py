@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from argand.model.graph import Graph, Model
-from argand.types.errors import InvalidGraph, Unsupported
+from argand.types.errors import InvalidArgument, InvalidGraph, Unsupported
 from argand.types.specs import shape_of
 
 METADATA_KEY = "argand.timing"
@@ -58,6 +58,16 @@ class Timing:
     outputs: tuple[Track, ...]
     front: Front | None = None
 
+    def renamed(self, names: Mapping[str, str]) -> Timing:
+        """For a graph whose inputs and outputs have new names. Those that it added must keep theirs."""
+        if own := [name for name in names if name.startswith(("stream.", "next.stream."))]:
+            raise InvalidArgument(f"a stream knows {own[0]!r} by its name, so that cannot change")
+        inputs, outputs = (
+            tuple(replace(track, name=names.get(track.name, track.name)) for track in side)
+            for side in (self.inputs, self.outputs)
+        )
+        return replace(self, inputs=inputs, outputs=outputs)
+
 
 def with_timing(model: Model, timing: Timing) -> Model:
     text = json.dumps({"format": FORMAT, **asdict(timing)}, separators=(",", ":"))
@@ -66,14 +76,10 @@ def with_timing(model: Model, timing: Timing) -> Model:
 
 def timing_of(model: Model) -> Timing | None:
     """The timing in a model's metadata, checked against its graph."""
-    return read_timing(model.metadata, model.graph)
-
-
-def read_timing(metadata: Mapping[str, str], graph: Graph) -> Timing | None:
-    if METADATA_KEY not in metadata:
+    if METADATA_KEY not in model.metadata:
         return None
     try:
-        document = json.loads(metadata[METADATA_KEY])
+        document = json.loads(model.metadata[METADATA_KEY])
         if (version := _count(document.pop("format"), 1)) > FORMAT:
             raise Unsupported(
                 f"the model's timing is in format {version}, and this Argand reads up to {FORMAT}. "
@@ -81,7 +87,7 @@ def read_timing(metadata: Mapping[str, str], graph: Graph) -> Timing | None:
             )
         tracks = {side: tuple(Track(**track) for track in document[side]) for side in ("inputs", "outputs")}
         timing = Timing(**document | tracks | {"front": document["front"] and Front(**document["front"])})
-        _check(timing, graph)
+        _check(timing, model.graph)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise InvalidGraph(
             f"the timing in the model's metadata is damaged, or no longer fits the graph: {error}. "

@@ -86,8 +86,8 @@ def _across_moments(
         # Away from the ends, a mirrored pad is a slice.
         by, before, after = places.shift
         room = dims.minimum(span.start - before, own.length - after - span.start - span.size)
-        middle = p.narrow(window, source.number, span.start + by - cover.start, span.size)
-        return p.branch(reader.is_reached(room), lambda: [middle], by_index)[0]
+        middle = source.number, span.start + by - cover.start, span.size
+        return p.branch(reader.is_reached(room), lambda: [p.narrow(window, *middle)], by_index)[0]
 
     return site.signal(make, [site.axis(own.number, own.length, *delays)], site.inputs, due=due, is_view=True)
 

@@ -6,7 +6,7 @@ Index arithmetic is spelt in too many ways to be recognised, but its results are
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 _PROBED = 2048
 """The fewest elements of a signal that are worked out at a time."""
+_DISTANCES = (1 << 14, 1 << 17, 1 << 20)
+"""Where indices are seen to go on as they began."""
 _MASKED = -1e4
 """A score this low has no weight in float32."""
 _WINDOWS = (256, 1024, 4096)
@@ -128,6 +130,11 @@ class Findings:
             is_bounded = lows[-1] >= min(lows[:-1]) - down and highs[-1] <= max(highs[:-1]) + down
             if not is_bounded or start.max() > offsets[0].max() + down:
                 return None
+            if any(
+                each.min() < min(lows) - down or each.max() > max(highs) + down
+                for each in self._far(index, up, down)
+            ):
+                return None
             early = tables[-1][:quarter][start > max(highs)]
             shift = None
             if up == down and ((by := int(middle[0, 0])) == middle).all():
@@ -139,6 +146,14 @@ class Findings:
             return Places(reach, int(early.max()) if early.size else None, shift)
 
         return self._once(("places", index.value, source.rate), find)
+
+    def _far(self, index: Signal, up: int, down: int) -> Iterator[Array]:
+        """As the offsets of `places`, for a few positions at each of several distances."""
+        (axis,), probe = index.axes, Probe(self._timeline.endless(_fastest(index)))
+        length = Probe(self._timeline.probe(0)).size(axis.length)
+        for start in (start for start in _DISTANCES if 2 * start * max(up // down, 1) <= length):
+            rows = np.moveaxis(compact(probe.array(index, Span(start, 8))), axis.number, -1)
+            yield rows * down - np.arange(start, start + 8) * up
 
     def ends(self, index: Signal, source: Axis) -> Ends | None:
         """`None` if one of a fixed number of indices keeps its distance from neither end."""
