@@ -7,6 +7,7 @@ import re
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +23,13 @@ from tests.support import ort_session
 _TOLERANCE = 1e-4
 
 
-def trial(seed):
+def trial(seed, most_layers=3):
     """Raises unless the contract is met. Says how far the case went."""
-    network, whole = random_network(seed)
+    network, whole = random_network(seed, most_layers)
     with tempfile.TemporaryDirectory() as folder, strictly(("avx512", "avx2")[seed // 16 % 2], ""):
         path = Path(folder, "live.onnx")
         if whole:
-            with pytest.raises(argand.Unsupported, match="cannot stream") as refusal:
+            with pytest.raises(argand.Unsupported, match=r"node '\w+/.* cannot stream") as refusal:
                 argand.streamable(network.model(), path, network.time, verify=False)
             assert not path.exists()
             return "refused", {("refused at", re.sub(r"node '(\w+)/.*", r"\1", str(refusal.value))): 1}
@@ -80,13 +81,15 @@ def _first_that_runs(network, session, least):
     return None
 
 
-def campaign(seeds):
-    return in_batches(trial, seeds)
+def campaign(seeds, most_layers):
+    return in_batches(partial(trial, most_layers=most_layers), seeds)
 
 
 def main():
-    arguments = command_line("tests.fuzz.streams", __doc__, 2000).parse_args()
-    return tallied("networks", campaign, arguments.first, arguments.count)
+    parser = command_line("tests.fuzz.streams", __doc__, 2520)
+    parser.add_argument("--layers", type=int, default=3, help="the most that a network has")
+    arguments = parser.parse_args()
+    return tallied("networks", campaign, arguments.first, arguments.count, most_layers=arguments.layers)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from tests.complex_support import real
 from tests.fuzz.draft import bound
 from tests.fuzz.round_trips import round_trip
 from tests.lifted import feeds_of, lifted, stand_in
-from tests.support import assert_close, interpreted, ort_session
+from tests.support import assert_close, interpreted, one_node, ort_session
 
 MATRICES = [real(5, 4), real(1, 7), real(9, 3)]
 
@@ -143,6 +143,31 @@ def test_what_a_program_refuses_fails_and_is_not_wrong(function, fit, unfit):
 def test_plain_work_becomes_plain_nodes(function, operators):
     model = written(function, [real(2, 3, 4), real(5, 3, 4)])
     assert {node.op_type for node in model.graph.node} == {*operators, "Identity"}
+
+
+@pytest.mark.parametrize(
+    ("op_type", "gates", "settings"),
+    [("GRU", 3, {}), ("GRU", 3, {"linear_before_reset": 1}), ("LSTM", 4, {"direction": "bidirectional"})],
+)
+def test_a_recurrent_layer_comes_back_whole(op_type, gates, settings):
+    sides = 1 + ("direction" in settings)
+    inputs = [real(5, 2, 3), real(sides, 4 * gates, 3), real(sides, 4 * gates, 4), real(sides, 8 * gates)]
+    assert_comes_back_whole(op_type, inputs, outputs=2, hidden_size=4, **settings)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_an_integer_product_comes_back_whole_and_exact(dtype):
+    a, b = (np.full(shape, 255, np.uint8) for shape in ((2, 3, 64), (64, 2)))
+    assert_comes_back_whole(
+        "MatMulInteger", [a, (b // 2).astype(dtype), np.uint8(3), np.array([1, 2], dtype)]
+    )
+
+
+def assert_comes_back_whole(op_type, inputs, **settings):
+    model, feeds = one_node(op_type, inputs, constant=range(1, len(inputs)), **settings)
+    back = lifted(lower(bound(model), {"x0": stand_in([inputs[0]])})[0])
+    assert {node.op_type for node in back.graph.node} & {op_type, "Loop", "MatMul"} == {op_type}
+    assert_close(ort_session(back).run(None, feeds), interpreted(model, feeds))
 
 
 def test_every_primitive_has_a_way_out():

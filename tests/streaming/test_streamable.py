@@ -2,8 +2,10 @@
 
 import json
 import pickle
+import pkgutil
 import tracemalloc
 from collections import Counter
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,10 @@ import onnx
 import pytest
 
 import argand
+from argand import program
 from argand.model.timing import METADATA_KEY
+from argand.program.graph import Composite, Primitive
+from argand.streaming import rules
 from tests.fuzz.streams import trial
 from tests.pushing import cuts, on_numpy, pushed, stepped
 from tests.support import assert_close, ort_session
@@ -72,6 +77,41 @@ def test_each_element_comes_with_the_push_that_makes_it_final(body, needed, live
     counts = [stream.push(noise(1, 1, 1)).size for _ in range(20)]
     pushes = np.repeat(np.arange(1, 21), counts)
     assert pushes.tolist() == [needed(at) for at in range(100) if needed(at) <= 20]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "q = QuantizeLinear(x, scale, level)  a = ConvInteger<pads = [2, 1]>(q, bytes, level)"
+        "  y = Cast<to = 1>(a)",
+        "q = QuantizeLinear(x, scale, level)"
+        "  a = QLinearConv<pads = [3, 0]>(q, scale, level, bytes, scale, centre, scale, level)"
+        "  y = DequantizeLinear(a, scale, level)",
+        "q = QuantizeLinear(x, scale, level)  a = Unsqueeze(q, last)  b = MatMulInteger(a, row, level)"
+        "  c = Cast<to = 1>(b)  y = ReduceSum<keepdims = 0>(c, last)",
+        "a = Unsqueeze(x, last)  b = DequantizeLinear(row, scale)  c = MatMul(a, b)"
+        "  y = ReduceSum<keepdims = 0>(c, last)",
+        "a = Cast<to = 10>(x)  b = Cast<to = 10>(w)  c = Conv<pads = [1, 2]>(a, b)  y = Cast<to = 1>(c)",
+    ],
+    ids=["ConvInteger", "QLinearConv", "MatMulInteger", "narrow weights", "float16"],
+)
+def test_narrow_types_stream(body, live):
+    constants = ", float scale = {0.25}, uint8 level = {99}, int8 centre = {0}, int64[1] last = {3}"
+    model = of_signal(body, constants + ", int8[1, 1, 4] bytes = {1, -2, 3, 1}, int8[1, 2] row = {5, -7}")
+    path, feeds = live(model).path, {"x": noise(2, 1, 20)}
+    for results in pushed(on_numpy(path).stream(), feeds, cuts(RNG, 20)), stepped(ort_session(path), feeds):
+        assert_close(results["y"], on_numpy(model)(**feeds), 1e-3)
+
+
+def test_every_primitive_has_a_rule_or_is_made_of_those_that_have():
+    modules = (
+        import_module(f"argand.program.{each.name}") for each in pkgutil.iter_modules(program.__path__)
+    )
+    kinds = {
+        x for each in modules for x in vars(each).values() if isinstance(x, type) and issubclass(x, Primitive)
+    }
+    others = {kind.__name__ for kind in kinds - rules._RULES.keys() if not issubclass(kind, Composite)}
+    assert others == {"Primitive", "View", "Check", "Sizing", "Measure", "NonZero"}
 
 
 def test_the_report_shares_out_the_latency(live):

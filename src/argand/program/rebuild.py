@@ -73,6 +73,7 @@ def _rebuild(block: Block, rule: Rule, renamed: dict[Value, Value], trace: Trace
                 primitive = replace(primitive, branches=(if_true, if_false))
             elif isinstance(primitive, Loop):
                 primitive = replace(primitive, body=_rebuild(primitive.body, rule, renamed))
+            current().trace.origin = step.origin  # The steps of its blocks have left their own.
             working_on(step.origin)
             outputs = rule(step, inputs)
             if outputs is None:

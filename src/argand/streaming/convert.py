@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from argand.program.graph import Program
-from argand.program.products import ConvTranspose
 from argand.program.rebuild import decompose
 from argand.streaming.pipeline import Pipeline
 from argand.streaming.probing import Findings
+from argand.streaming.rules import has_rule
 from argand.streaming.signals import Axis, Causes
 from argand.streaming.timeline import Timeline
 from argand.types import dims
@@ -41,7 +41,7 @@ def streamed(program: Program, time: Mapping[int, int], block: int | None = None
 
     Raises `Refusal` if the program cannot stream.
     """
-    program = decompose(program, keep=lambda step: not isinstance(step.primitive, ConvTranspose))
+    program = decompose(program, keep=has_rule)
     lengths = {at: dims.symbols(program.inputs[at].shape[number]) for at, number in time.items()}
     timeline = Timeline(program, list(dict.fromkeys(symbol for (symbol,) in lengths.values())))
     rate = timeline.rates[timeline.symbols[0]]

@@ -8,10 +8,12 @@ from dataclasses import replace
 from argand import program as p
 from argand.program import Value
 from argand.program.builder import Check, Sizing
-from argand.program.control import If, Loop
+from argand.program.control import GrowingLoop, If, Loop
 from argand.program.elementwise import Map
+from argand.program.external import External
 from argand.program.filters import Cascade
 from argand.program.fourier import FFT
+from argand.program.graph import Step
 from argand.program.indexing import Gather, Scatter
 from argand.program.layers import Normalize, Recurrent, Softmax
 from argand.program.movement import Assemble, Broadcast, Iota, Reshape, Slice, Transpose, Windows
@@ -90,7 +92,14 @@ _RULES: dict[type, Rule] = {
     ArgReduce: _beside_time("it searches the whole signal"),
     ArgSort: _beside_time("it sorts the whole signal"),
     If: _refused("it chooses between branches that hold whole signals"),
+    GrowingLoop: _refused("what it carries changes in size from turn to turn"),
+    External: _refused("nothing says how much of the signal its C++ code reads"),
 }
+
+
+def has_rule(step: Step) -> bool:
+    """A composite that has none is streamed as what it is made of."""
+    return type(step.primitive) in _RULES
 
 
 def apply(site: Site) -> bool:
@@ -103,7 +112,7 @@ def apply(site: Site) -> bool:
     try:
         if is_static := _is_static(site):
             results = _static(site)
-        elif isinstance(primitive, Sizing) and not isinstance(primitive, If):
+        elif isinstance(primitive, Sizing) and not has_rule(step):
             why = next((each.due.why for each in site.inputs if each.due.why), None)
             raise why or site.refusal("a size depends on what the signal holds")
         elif _is_timeless(site):
@@ -157,6 +166,6 @@ def static(value: Value) -> Signal:
 def _is_timeless(site: Site) -> bool:
     """Whether it works on values of fixed size alone, such as a signal's first elements."""
     step = site.step
-    if step.primitive.blocks() or isinstance(step.primitive, Random):
+    if step.primitive.blocks() or isinstance(step.primitive, Random | Sizing):
         return False
     return not any(map(site.time_axes, (*step.inputs, *step.outputs)))
