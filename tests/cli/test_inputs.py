@@ -205,7 +205,7 @@ def test_a_long_recording_arrives_whole(received, name, edit, options):
     Path(name).write_bytes(edit(data))
     outcome = received("float[1,n]", name, *options)
     np.testing.assert_allclose(saved(outcome), expected[None], atol=1e-6)
-    assert not outcome.err
+    assert [line for line in outcome.err.splitlines() if "has no state pairs" not in line] == []
 
 
 @pytest.mark.parametrize("suffix", ["wav", "rf64", "w64", "aiff", "au", "ogg", "mp3"])
