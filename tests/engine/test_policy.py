@@ -68,6 +68,26 @@ def test_only_a_size_that_truly_broadcasts_takes_another_plan(empty_cache):
     assert counts == [1, 1, 1, 2, 2, 3, 3]
 
 
+@pytest.mark.parametrize("first", ["b", "rows"])
+def test_a_reshape_of_empty_axes_has_the_shape_that_its_definition_gives(first, empty_cache):
+    model = parsed(f"""g (float[B, S, 6] x) => (y) <int64[1] rest = {{-1}}> {{
+        b = Shape <end = 1> (x)  s = Shape <start = 1, end = 2> (x)  rows = Mul (b, s)
+        shape = Concat <axis = 0> ({first}, rest)  y = Reshape (x, shape)
+    }}""")
+    session = session_of(model)
+    for sizes in [(2, 3), (0, 3), (0, 0), (0, 5), (1, 1)]:
+        feeds = {"x": np.ones((*sizes, 6), np.float32)}
+        assert session.run(None, feeds)[0].shape == interpreted(model, feeds)[0].shape
+    assert engine_in(session).compilations <= 3
+
+
+def test_an_open_list_of_axes_may_be_empty(empty_cache):
+    session = session_of(parsed("g (float[1, 3, 1] x, int64[N] axes) => (y) { y = Squeeze (x, axes) }"))
+    for axes, shape in [([], (3,)), ([0], (3, 1)), ([0, 2], (3,))]:
+        assert session(np.ones((1, 3, 1), np.float32), np.int64(axes)).shape == shape
+        assert "NumPy" not in session.explain()
+
+
 def test_sizes_that_must_be_equal_become_one(empty_cache):
     text = "g (float[A] a, float[B] b, float[C] c, float[D] d) => (y, z) { y = Sum (c, b, a)  z = Neg (d) }"
     y, z = (session := session_of(parsed(text)))(*[np.float32([1, 2])] * 4)

@@ -126,7 +126,7 @@ class Draft:
         choices = [size for size in SIZES if fewest <= size <= most] or [fewest]
         if fixed or not self.dynamic or self.chance(0.5):
             return 0 if not fewest and self.chance(0.02) else self.pick(*choices)
-        # The engine gives sizes of 0 and 1 plans of their own, and plans take time.
+        # Sizes of 0 and 1 leave little work to check, so they are rare.
         usual = [size for size in choices if size > 1] or choices
         last = self.pick(fewest, max(fewest, 1)) if self.chance(0.1) else self.pick(*usual)
         sizes = (self.pick(*usual), self.pick(*usual), last)

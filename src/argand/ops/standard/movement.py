@@ -59,7 +59,7 @@ def Split(
 ) -> tuple[Tensor[T], ...]:
     length, count = x.shape[axis_of(axis, x.ndim)], len(node.wanted)
     require(num_outputs in (None, count), f"num_outputs is {num_outputs}, and the node has {count} outputs")
-    if split is not None and not dims.same(split.size, 0):
+    if split is not None and split.size != 0:
         sizes = list(xp.sizes(split))
     elif num_outputs is None:
         sizes = [length // count] * count

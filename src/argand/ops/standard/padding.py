@@ -30,7 +30,7 @@ def Pad(
     require(len(amounts) == 2 * len(places), f"'pads' needs {2 * len(places)} numbers, two for each axis")
     widths = dict(zip(places, zip(amounts, amounts[len(places) :])))
     if mode == "constant":
-        given = value is not None and not dims.same(value.size, 0)
+        given = value is not None and bool(value.size != 0)
         fill = scalar(value, "constant_value") if given else zero_like(x)
         return xp.pad(
             x, [_within(size, *widths.get(axis, (0, 0))) for axis, size in enumerate(x.shape)], fill

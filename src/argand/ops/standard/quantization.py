@@ -46,7 +46,7 @@ def spread(parameter: Data, shape: Sequence[Dim], axis: int, block_size: int = 0
     """A scale or zero point for a tensor, an axis or blocks along an axis, made to broadcast to `shape`."""
     if parameter is None:
         return None
-    if dims.same(parameter.size, 1):
+    if parameter.size == 1:
         return xp.reshape(parameter, [])
     axis = xp.axis_of(axis, len(shape))
     before, length, after = shape[:axis], shape[axis], shape[axis + 1 :]

@@ -9,7 +9,7 @@ from argand.ops.annotations import Float, Tensor
 from argand.ops.domains import standard
 from argand.ops.formula import Data
 from argand.ops.standard.quantization import Quantized, centred, quantized
-from argand.types import dims, dtypes
+from argand.types import dtypes
 
 Left = TypeVar("Left", np.int8, np.uint8)
 Right = TypeVar("Right", np.int8, np.uint8)
@@ -21,7 +21,7 @@ def _along(parameter: Data, matrix: Data, kept: int) -> Data:
     """A scale or zero point for a whole matrix, for each row (`kept` is -2) or for each column (-1)."""
     if parameter is None:
         return xp.constant(0, matrix.dtype)
-    if dims.same(parameter.size, 1):
+    if parameter.size == 1:
         return xp.reshape(parameter, [])
     message = f"a scale or zero point needs one element, or one for each {'column' if kept == -1 else 'row'}"
     xp.require(2 <= matrix.ndim >= parameter.ndim, message)

@@ -70,9 +70,27 @@ def _remaining(shape: Shape, others: Sequence[Dim]) -> Dim:
     whole, part = dims.product(shape), dims.product(others)
     if dims.same(part, 0):
         whole, part = (dims.product(n for n in sizes if not dims.same(n, 0)) for sizes in (shape, others))
+    if _hides_an_empty_axis(shape, others):
+        whole, part = (dims.product(n for n in sizes if n != 0) for sizes in (shape, others))
     if not _divides(part, whole):
         require(part != 0, "a size of -1 is ambiguous beside a size of 0")
     return dims.floor_divide(whole, part)
+
+
+def _hides_an_empty_axis(shape: Shape, others: Sequence[Dim]) -> bool:
+    """Whether one of the `others` is an open size of 0, so that cancelling symbols would go wrong.
+
+    Most often those are whole axes of the input, and then it takes an empty axis among the rest as well.
+    """
+    part, rest = dims.product(others), list(shape)
+    symbols = dims.symbols(*shape, *others)
+    if isinstance(part, int) or any(symbol.actual is None for symbol in symbols):
+        return False
+    for size in (size for size in others if not isinstance(size, int)):
+        if (axis := next((at for at, own in enumerate(rest) if dims.same(own, size)), None)) is None:
+            return bool(part == 0)
+        del rest[axis]
+    return bool(part + dims.product(rest) == 0)
 
 
 @standard.formula
@@ -83,7 +101,7 @@ def Flatten(x: Tensor[T], *, axis: int = 1) -> Tensor[T]:
 
 @standard.formula(promoted={"axes": "axes"})
 def Squeeze(x: Tensor[T], axes: Tensor[np.integer] | None = None) -> Tensor[T]:
-    if axes is None or dims.same(axes.size, 0):
+    if axes is None or axes.size == 0:
         return xp.squeeze(x, tuple(axis for axis, size in enumerate(x.shape) if size == 1))
     return xp.squeeze(x, axes_of(xp.integers(axes), x.ndim))
 
