@@ -28,7 +28,7 @@ def session_of(model, threads=2):
 
 
 def engine_in(session):
-    return session.router.main.compute.__self__
+    return session.router.main.work.__self__
 
 
 def shapes_of(session):
