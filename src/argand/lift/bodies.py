@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+from argand.lift.fourier import frames
+from argand.lift.products import radices_of
 from argand.lift.steps import SPELLINGS, lift, native_form
-from argand.model import Node
+from argand.model import Graph, Node
 from argand.model.draft import Draft, Term
 from argand.program import Value
 from argand.types import dims, dtypes
@@ -28,14 +30,31 @@ one. The results are taken to begin with it. An operator whose nodes only touch 
 """
 
 _HINT = 48
+_TRANSFORMS = ("FFT", "RealFFT", "HermitianFFT")
 
 
 def has_body(node: Node) -> bool:
     return node.op_type in SPELLINGS or node.op_type in _SHAPES
 
 
-def write_body(d: Draft, node: Node, inputs: Sequence[Term | None]) -> list[Term]:
-    """The named outputs of a bound `ai.argand` node, from standard operators."""
+def points_of(node: Node, graph: Graph, shape: Sequence[object] | None) -> tuple[int, ...]:
+    """The lengths of a Fourier node whose first input has this shape, if matrix products serve them all."""
+    if node.op_type not in _TRANSFORMS or not shape:
+        return ()
+    axes = node.attributes["axes"]
+    given = "".join(node.inputs[1 if node.op_type == "RealFFT" else 2 :])
+    if max(axes) >= 0 or (given and (given not in graph.constants or given in graph.inputs)):
+        return ()
+    sizes = [size if isinstance(size := shape[axis], int) else 0 for axis in axes]
+    if node.op_type == "HermitianFFT":
+        sizes[-1] = 2 * (sizes[-1] - 1)
+    lengths = graph.constants[given].ravel().tolist() if given else sizes
+    points = tuple(size if length == -1 else length for size, length in zip(sizes, lengths))
+    return points if all(n > 0 and radices_of(n) for n in points) else ()
+
+
+def write_body(d: Draft, node: Node, inputs: Sequence[Term | None], points: Sequence[int] = ()) -> list[Term]:
+    """The named outputs of a bound `ai.argand` node, from standard operators. See `points_of` too."""
     assert node.call
     if any(x and x.dtype is None for x in inputs):
         raise Unsupported(f"{node}: the dtype of an input is not known. Declare it in value_info")
@@ -43,8 +62,11 @@ def write_body(d: Draft, node: Node, inputs: Sequence[Term | None]) -> list[Term
     wide = {at: d.cast(x, dtypes.widened(x.dtype)) for at, x in given.items()}
     if node.op_type in SPELLINGS:
         attributes = node.call.candidates({at: TensorSpec(x.dtype) for at, x in given.items()})[0].attributes
-        spelt = SPELLINGS[node.op_type](d, *wide.values(), **attributes)
+        known = {"points": points} if points else {}
+        spelt = SPELLINGS[node.op_type](d, *wide.values(), **attributes, **known)
         results = [result for result, name in zip(spelt, node.outputs) if name]
+    elif node.op_type == "Frames" and min(node.attributes.values()) > 1:
+        results = frames(d, wide[0], **node.attributes)
     else:
         results = _lifted(d, node, wide, _SHAPES[node.op_type])
     return [d.cast(result, given[0].dtype) for result in results]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from argand.model.draft import Draft, Term
 from argand.program import Decline
 from argand.types import dtypes
@@ -45,23 +47,25 @@ def _shifted(d: Draft, x: Term, count: Term, direction: str) -> Term:
     return d.op("BitwiseXor", d.cast(bits, x.dtype), sign)
 
 
-def _ordered(d: Draft, x: Term, y: Term) -> tuple[Term, Term, Term]:
-    """Whether |y| is the larger, the larger, and the smaller over the larger. A NaN reaches the ratio."""
+def _ordered(d: Draft, x: Term, y: Term) -> tuple[Term, Term]:
+    """Whether |y| is the larger, and the smaller over the larger. A NaN reaches the ratio."""
     x, y = abs(x), abs(y)
     steep = y > x
     larger = d.where(steep, y, x)
     tied = d.cast(larger > 0, x.dtype)
-    return steep, larger, d.where(d.equal(x, y), tied, d.where(steep, x, y) / larger)
+    return steep, d.where(d.equal(x, y), tied, d.where(steep, x, y) / larger)
 
 
 def hypot(d: Draft, x: Term, y: Term) -> list[Term]:
-    _, larger, ratio = _ordered(d, x, y)
+    """It has one Where, which in ORT costs more than all the rest. A NaN that Max drops is in a quotient."""
+    scale = d.apply("Max", abs(x), abs(y), np.finfo(x.dtype).tiny)
+    across, up = x / scale, y / scale
     infinite = d.equal(abs(x), math.inf) | d.equal(abs(y), math.inf)
-    return [d.where(infinite, math.inf, larger * d.op("Sqrt", 1 + ratio * ratio))]
+    return [d.where(infinite, math.inf, scale * d.op("Sqrt", across * across + up * up))]
 
 
 def atan2(d: Draft, y: Term, x: Term) -> list[Term]:
-    steep, _, ratio = _ordered(d, x, y)
+    steep, ratio = _ordered(d, x, y)
     angle = d.cast(d.op("Atan", d.cast(ratio, dtypes.FLOAT32)), x.dtype)
     if x.dtype == dtypes.FLOAT64:
         # ORT has Atan in single precision only. The error is the angle whose tangent is this quotient.
