@@ -15,7 +15,7 @@ from benchmarks.report import Report, ratio
 from benchmarks.runtimes import open_session
 
 _FLOW_INPUT = {"/Add_output_0": 2}
-_PHONEMES, _RATE, _TOLERANCE = 290, 22_050, 1e-4
+_PHONEMES, _RATE, _TOLERANCE = 325, 22_050, 1e-4
 
 
 def measure(report: Report) -> None:
