@@ -80,8 +80,9 @@ def test_a_c_program_links_through_cmake_and_is_clean(mixed, tmp_path):
     assert not re.search("python|llvm|onnx|features", execute("readelf", "-d", mixed / "lib" / "libmodel.so"))
 
 
-def test_in_a_loop(features, tmp_path):
-    argand.build(parsed(IN_A_LOOP), tmp_path, ops=[features], examples={"x": (4,), "turns": np.array(3)})
+def test_in_a_loop_and_with_no_system_compiler(features, tmp_path):
+    example = {"x": (4,), "turns": np.array(3)}
+    argand.build(parsed(IN_A_LOOP), tmp_path, ops=[features], examples=example, compiler="zig")
     theirs, feeds = session(onnxruntime, features, parsed(IN_A_LOOP)), {"x": noise(7), "turns": np.array(5)}
     with Library(tmp_path) as library:
         assert_close(library.run(feeds), theirs.run(None, feeds), tolerance=0)

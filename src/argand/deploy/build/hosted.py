@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -33,19 +35,24 @@ def domains(ops: Any) -> list[Any]:
     ]
 
 
-def with_needs(customs: Customs) -> Customs:
+def with_needs(customs: Customs, cpp_runtime: str = "-l:libstdc++.so.6") -> Customs:
     """The host loads libraries, and catches what they throw."""
-    return customs._replace(needs=f"{customs.needs} -ldl -l:libstdc++.so.6")
+    return customs._replace(needs=f"{customs.needs} -ldl {cpp_runtime}")
 
 
 def toolchain_for(graph: Graph, toolchain: Toolchain) -> Toolchain:
     nodes = [str(node) for node in prune(graph).walk() if node.call and node.call.operator.is_external]
-    if nodes and (toolchain.is_cross or toolchain.system != "linux"):
+    if not nodes:
+        return toolchain
+    if toolchain.is_cross or toolchain.system != "linux":
         raise Unsupported(
             "C++ operators are machine code for this processor, and are hosted on Linux alone, so nothing "
             f"was written:{itemised(nodes)}\nBuild on the target, or give them native forms in Python."
         )
-    return replace(toolchain, own_customs=with_needs(toolchain.customs)) if nodes else toolchain
+    # Zig searches none of the system's folders, so the linker is given the file that the host has loaded.
+    maps = Path("/proc/self/maps").read_text(errors="replace")
+    path = re.findall(r" (/.*/libstdc\+\+\.so\.6[.\d]*)$", maps, re.MULTILINE)[0]
+    return replace(toolchain, own_customs=with_needs(toolchain.customs, shlex.quote(path)))
 
 
 def has_calls(plan: WholePlan) -> bool:

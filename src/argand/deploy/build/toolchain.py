@@ -105,7 +105,7 @@ class Toolchain:
 
     @property
     def _needs(self) -> list[str]:
-        return self.customs.needs.split()
+        return shlex.split(self.customs.needs)
 
 
 def find_toolchain(target: Target, compiler: str | None) -> Toolchain:
