@@ -131,3 +131,13 @@ def test_what_cannot_be_hosted_is_refused_by_name(features, text, options, messa
     with pytest.raises(argand.Unsupported, match=message):
         argand.build(parsed(f"g (float[3] x) => (y) {{ {text} }}"), tmp_path, ops=features, **options)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_each_item_of_a_sequence_keeps_its_own_output(features, tmp_path):
+    text = """g (float[2] a, float[2] b) => (y) {
+        both = SequenceConstruct (a, b)
+        all = SequenceMap (both) <body = each (float[2] v) => (float[2] w) { w = test.Negate (v) }>
+        y = ConcatFromSequence <axis = 0> (all) }"""
+    argand.build(parsed(text), tmp_path, ops=features)
+    with Library(tmp_path) as library:
+        assert library.run({"a": np.float32([1, 2]), "b": np.float32([3, 4])})[0].tolist() == [-1, -2, -3, -4]

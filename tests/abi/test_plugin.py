@@ -221,3 +221,11 @@ def test_the_body_of_a_model_with_cpp_operators_runs_on_their_own_library(featur
     # Each counts one kernel, as the plug-in has a copy of the library to itself.
     for session in sessions * 2:
         assert_close(session.run(None, {"x": x}), [-x, np.int64([1])])
+
+
+@pytest.mark.parametrize(("target", "name"), [("windows", "model_ort.dll"), ("macos", "libmodel_ort.dylib")])
+def test_it_links_for_other_systems(target, name, tmp_path):
+    model = parsed("g (float[2] x) => (float[2] y) { y = Relu (x) }")
+    files = argand.build(model, tmp_path, target=target, ort=True).ort
+    assert files.library.name == name
+    assert b"RegisterCustomOps" in files.library.read_bytes()

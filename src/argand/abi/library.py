@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -17,7 +18,7 @@ from argand.abi.opening import open_library
 from argand.abi.records import Placed, words_at
 from argand.ops.framework.kernel import BrokenContract
 from argand.ops.framework.operator import Domain, Operator
-from argand.types.errors import Fail, NoSuchFile
+from argand.types.errors import Fail, NoSuchFile, Unsupported
 
 _Pairs: TypeAlias = tuple[tuple[bytes, bytes], ...]
 _Registration: TypeAlias = tuple[dict[str, list[CustomOp]], Mapping[bytes, bytes]]
@@ -35,6 +36,8 @@ def load_library(
 
     `threads` tells how many ParallelFor may use; 0 is all.
     """
+    if sys.platform == "win32":
+        raise Unsupported("operator libraries are not hosted on Windows. Define the operators in Python")
     file = Path(path)
     if not file.is_file():
         raise NoSuchFile(

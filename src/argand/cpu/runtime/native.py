@@ -189,6 +189,8 @@ def _define_worker(module: Module, target: Target, system: Threaded) -> None:
 def _define_guest(module: Module, target: Target) -> None:
     # A worker's part in one job, on a thread of the host's, which gets its floating-point flags back.
     with module.function("argand_guest", [WORDS, INT64]) as (pool, thread):
+        with when((pool + Pool.FINISHED).load_atomically().equals(pool[Pool.CHUNKS])):
+            leave()
         own = _float_mode(target)
         _set_float_mode(target, pool[Pool.FLOAT_MODE])
         call("argand_claim", pool, thread)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -98,13 +99,17 @@ class Hosted:
 
     def add(self, plan: WholePlan) -> None:
         assert plan.artifact
-        callees = callees_of(plan.program)
-        self.calls.append([(word, self._callee(callees[x])) for x, word in plan.artifact.manifest.calls])
+        callees, earlier, calls = callees_of(plan.program), Counter[object](), []
+        for serial, word in plan.artifact.manifest.calls:
+            calls.append((word, self._callee(callee := callees[serial], earlier[callee])))
+            earlier[callee] += 1
+        self.calls.append(calls)
 
-    def _callee(self, callee: Any) -> int:
-        if callee not in self.callees:
-            self.callees[callee] = self._kernel(callee), self._word(callee.usage)
-        return list(self.callees).index(callee)
+    def _callee(self, callee: Any, turn: int) -> int:
+        """Plans share its frame. Two calls in one plan have one each, as their outputs live together."""
+        if (callee, turn) not in self.callees:
+            self.callees[callee, turn] = self._kernel(callee), self._word(callee.usage)
+        return list(self.callees).index((callee, turn))
 
     def _kernel(self, callee: Any) -> int:
         if callee.handle not in self.kernels:
