@@ -128,7 +128,7 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
 @on_x86
 @pytest.mark.skipif(os.name == "nt", reason="unservable: this is Windows already")
 def test_python_for_windows_passes_under_wine():
-    options = ["-q", "-p", "no:cacheprovider", "--fail-on-skip", "-k", "not under_wine"]
+    options = ["--tb=short", "-p", "no:cacheprovider", "--fail-on-skip", "-k", "not under_wine"]
     printed = under_wine(
         windows_python(), "-m", "pytest", *options, *UNDER_WINE, cwd=ROOT, PYTHONPATH=f"Z:{ROOT}/src"
     )

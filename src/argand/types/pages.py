@@ -47,7 +47,7 @@ def allow(address: int, size: int, access: Access) -> None:
 
 @functools.cache
 def _system() -> ctypes.CDLL:
-    usual = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint32]
+    usual: list[Any] = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint32]
     if sys.platform == "win32":
         system = ctypes.WinDLL("kernel32", use_last_error=True)
         system.VirtualAlloc.argtypes, system.VirtualFree.argtypes = [*usual, ctypes.c_uint32], usual
