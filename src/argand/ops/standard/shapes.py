@@ -82,15 +82,22 @@ def _hides_an_empty_axis(shape: Shape, others: Sequence[Dim]) -> bool:
 
     Most often those are whole axes of the input, and then it takes an empty axis among the rest as well.
     """
-    part, rest = dims.product(others), list(shape)
-    symbols = dims.symbols(*shape, *others)
-    if isinstance(part, int) or any(symbol.actual is None for symbol in symbols):
+    given = [size for size in others if not isinstance(size, int) and _is_of_inputs(size)]
+    if not given:
         return False
-    for size in (size for size in others if not isinstance(size, int)):
-        if (axis := next((at for at, own in enumerate(rest) if dims.same(own, size)), None)) is None:
+    part, rest = dims.product(given), list(shape)
+    for size in others:
+        if (axis := next((at for at, own in enumerate(rest) if dims.same(own, size)), None)) is not None:
+            del rest[axis]
+        elif not isinstance(size, int):
             return bool(part == 0)
-        del rest[axis]
-    return bool(part + dims.product(rest) == 0)
+    left = dims.product(rest)
+    is_plain = _is_of_inputs(left) and _divides(dims.product(others), dims.product(shape))
+    return bool(part + left == 0 if is_plain else part == 0)
+
+
+def _is_of_inputs(size: Dim) -> bool:
+    return all(symbol.actual is not None for symbol in dims.symbols(size))
 
 
 @standard.formula
