@@ -152,10 +152,11 @@ def loop(count: Dim, initial: Sequence[Value], body: Callable[..., Turn]) -> tup
     ]
     if is_idle:
         return (*initial, *(full(shape, 0, dtype) for dtype, shape in results[len(initial) :]))
-    parts, following = (index, block, proceed is not None), tuple(current().trace.symbol() for _ in growing)
-    return emit_many(
-        GrowingLoop(tuple(growing), *parts, following) if growing else Loop(*parts), initial, results
-    )
+    is_conditional = proceed is not None
+    if not growing:
+        return emit_many(Loop(index, block, is_conditional), initial, results)
+    following = tuple(current().trace.symbol() for _ in growing)
+    return emit_many(GrowingLoop(tuple(growing), index, block, is_conditional, following), initial, results)
 
 
 def _changed_axes(old: Value, new: Value) -> list[int]:

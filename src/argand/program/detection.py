@@ -40,12 +40,13 @@ class Suppress(Composite):
 
         def take(turn: Dim, taken: Value, alive: Value) -> Turn:
             left = where(alive, scores, -math.inf)
-            best = argreduce("maximum", alive & equal(left, reduce("maximum", left, 2, True)), 2, True)
+            # A living box may score -inf too, so the best is sought among the living alone.
+            is_best = alive & equal(left, reduce("maximum", left, 2, True))
+            best = argreduce("maximum", is_best, 2, True)
             any_left = reduce("maximum", alive, 2, True)
             box = [gather(corners[..., n], [positions(best.shape, 0), best]) for n in range(4)]
-            alive &= ~(overlap_of(box, every, minimum, maximum) > limit) & ~equal(
-                positions(alive.shape, 2), best
-            )
+            is_covered = overlap_of(box, every, minimum, maximum) > limit
+            alive &= ~is_covered & ~equal(positions(alive.shape, 2), best)
             taken = where(equal(positions(shape, 2), turn) & any_left, best, taken)
             return Turn([taken, alive], proceed=reduce("maximum", alive))
 

@@ -75,12 +75,9 @@ class IntegerConv(Composite):
     conv: Conv
 
     def decompose(self, x: Value, weights: Value, x_zero: Value, zeros: Value) -> Value:
-        strides, dilations, pads, groups = (
-            self.conv.strides,
-            self.conv.dilations,
-            self.conv.pads,
-            self.conv.groups,
-        )
+        """A float convolution where that is exact, and otherwise an integer product for each group."""
+        strides, dilations = self.conv.strides, self.conv.dilations
+        pads, groups = self.conv.pads, self.conv.groups
         (filters, channels, *taps), depth = weights.shape, dims.product(weights.shape[1:])
         if dims.nonnegative(_EXACT_DEPTH - depth):
             zeros = reshape(zeros, [filters, *[1] * (x.ndim - 1)])

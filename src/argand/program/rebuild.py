@@ -37,7 +37,7 @@ def decompose(program: Program, keep: Callable[[Step], bool]) -> Program:
     def unwanted(step: Step) -> bool:
         if not isinstance(step.primitive, Composite):
             return False
-        key = (step.primitive, step.origin, *((x.dtype, x.shape) for x in step.inputs))
+        key = (step.primitive, step.origin, *((x.dtype, x.shape, x.constant is None) for x in step.inputs))
         if key not in verdicts:
             working_on(step.origin)
             verdicts[key] = not keep(step)

@@ -37,6 +37,13 @@ class _Quantized(NamedTuple):
     axis: int
     block: int
 
+    def varies_along(self, axis: int, weights: Array) -> bool:
+        """Whether it has one scale for each position of an axis, or else for each block along it."""
+        sizes = list(weights.shape)
+        sizes[axis] = -(-sizes[axis] // (self.block or 1))
+        expected = tuple(sizes) if self.block else (sizes[axis],)
+        return self.axis in (axis, axis - weights.ndim) and self.scale.shape == expected
+
 
 def in_integers(graph: Graph) -> Graph:
     if not any(node.op_type == "DequantizeLinear" for scope in graph.scopes() for node in scope.nodes):
@@ -56,7 +63,7 @@ def _rewritten(graph: Graph, draft: Draft, outer: Mapping[str, Any], types: Mapp
     ]
     with draft.nested() as scope:
         for node in graph.nodes:
-            draft.origin = node.name
+            draft.origin = node.name or "".join(node.outputs[:1])  # An error must lead back to the model.
             if node.call and node.call.built_in and (write := first(rules, subject, node)):
                 draft.add("Identity", [write()], [Term(draft, node.outputs[0], None)])
             else:
@@ -81,38 +88,37 @@ class _Writer:
         plain = settings.get("alpha", 1) == settings.get("beta", 1) == 1 and not settings.get("transA")
         refuse_unless(plain, "it scales or transposes its input")
         filters = 0 if is_conv or settings.get("transB") else 1
-        by_filter = of_w.axis % weights.ndim == filters and of_w.scale.shape == (weights.shape[filters],)
+        by_filter = not of_w.block and of_w.varies_along(filters, weights)
         refuse_unless(
             of_x.scale.size == 1 and (of_w.scale.size == 1 or by_filter), "a scale varies along a sum"
         )
         refuse_unless(0 < weights.size <= _DEEPEST * weights.shape[filters], "a sum could overflow")
 
         def write() -> Term:
-            zeros = d.constant(of_x.zero.reshape(())), d.constant(of_w.zero.ravel())
+            zeros = d.constant(of_x.zero), d.constant(of_w.zero.ravel())
             operands = (
                 self._term(x),
                 d.constant(weights.T) if settings.get("transB") else self._term(w),
                 *zeros,
             )
             kind, attributes = ("ConvInteger", settings) if is_conv else ("MatMulInteger", {})
-            shape = [-1, *[1] * (weights.ndim - 2)]
+            space = [1] * (weights.ndim - 2)
             y = d.cast(d.op(kind, *operands, dtype=np.int32, **attributes), np.float32)
-            y = y * d.constant((of_x.scale.ravel() * of_w.scale.ravel()).reshape(shape))
-            for bias in filter(None, node.inputs[2:]):
-                y = y + (d.op("Reshape", self._term(bias), shape) if is_conv else self._term(bias))
+            y = y * d.constant((of_x.scale.ravel() * of_w.scale.ravel()).reshape(-1, *space))
+            for bias in map(self._term, filter(None, node.inputs[2:])):
+                y = y + (d.op("Reshape", bias, [len(weights), *space]) if is_conv else bias)
             return y
 
         return write
 
     def few_bits(self, node: Node, x: str, w: str, w_node: Node) -> Callable[[], Term]:
-        d, weights, (scale, zero, axis, block) = self.draft, self._weights(w), self._quantized(w_node)
+        d, weights, of_w = self.draft, self._weights(w), self._quantized(w_node)
         refuse_unless(weights.ndim == 2 and weights.size, "the weights are no matrix")
-        (depth, columns), bits, size = weights.shape, _BITS[weights.dtype], block or _BLOCK
+        is_in_order = of_w.scale.size == 1 or of_w.varies_along(0 if of_w.block else 1, weights)
+        refuse_unless(is_in_order, "its scales lie along another axis")
+        (depth, columns), bits = weights.shape, _BITS[weights.dtype]
+        size = of_w.block if 0 < of_w.block < depth else _BLOCK
         blocks = -(-depth // size)
-        expected = ((blocks, columns), 0) if block else ((columns,), 1)
-        refuse_unless(
-            scale.size == 1 or (scale.shape, axis % 2) == expected, "its scales lie along another axis"
-        )
         refuse_unless(size % 2 == 0, "a block is not of whole bytes")
 
         def packed(steps: Array) -> Term:
@@ -122,7 +128,7 @@ class _Writer:
             return d.constant(fields[:, ::2] | fields[:, 1::2] << 4 if bits == 4 else fields)
 
         def write() -> Term:
-            scales, zeros = (np.broadcast_to(part, (blocks, columns)) for part in (scale, zero))
+            scales, zeros = (np.broadcast_to(part, (blocks, columns)) for part in (of_w.scale, of_w.zero))
             codes = packed(np.pad(weights.astype(np.int16), [(0, -depth % size), (0, 0)]))
             sizes = {"K": depth, "N": columns, "bits": bits, "block_size": size}
             operands = self._term(x), codes, d.constant(scales.T), packed(zeros)
@@ -148,4 +154,8 @@ class _Writer:
         is_single = scale.dtype == dtypes.FLOAT32 and node.attributes.get("output_dtype", 0) in (0, 1)
         refuse_unless(is_single and all(x.size == scale.size for x in zero), "its scale is not float32")
         zeros = zero[0].reshape(scale.shape) if zero else np.zeros(scale.shape, dtype)
-        return _Quantized(scale, zeros, node.attributes.get("axis", 1), node.attributes.get("block_size", 0))
+        if scale.size == 1:  # The axis and the block then mean nothing.
+            return _Quantized(scale.reshape(()), zeros.reshape(()), 0, 0)
+        block = node.attributes.get("block_size", 0)
+        refuse_unless(block >= 0, "its block is negative")
+        return _Quantized(scale, zeros, node.attributes.get("axis", 1), block)

@@ -141,15 +141,16 @@ class Scheduler:
             proceed = None
             if primitive.conditional:
                 proceed = Load(storage.materialise(body.outputs[-1]).buffer, 0, body.outputs[-1].dtype)
-            self._set_aside(body.outputs[:carried], states, primitive)
+            if not isinstance(primitive, GrowingLoop):  # That copies them all in any case.
+                self._set_aside(body.outputs[:carried], states)
             self._hand_over(body.outputs[:carried], states, primitive)
         storage.actions.append(Repeat(primitive.index, actions, proceed))
         storage.placed.update(zip(step.outputs, states + stacks))
 
-    def _set_aside(self, values: Sequence[Value], states: Sequence[Placement], loop: Loop) -> None:
+    def _set_aside(self, values: Sequence[Value], states: Sequence[Placement]) -> None:
         """Copy each of a turn's results that is a view of a state, before any state changes."""
         buffers = {state.buffer for state in states}
-        for value, state in zip(values, states) if type(loop) is Loop else ():
+        for value, state in zip(values, states):
             index = new_index(value.shape)
             store = Store(state.buffer, state.layout(index), Expressions(self.storage).at(value, index))
             if not store.changes_nothing and not buffers.isdisjoint(parts(store.value)):
@@ -173,9 +174,8 @@ class Scheduler:
         ]
         for copy, value in zip(copies, values):
             for size, actual in zip(copy.shape, value.shape):
-                storage.actions += [
-                    Assign(x, Position(actual)) for x in dims.symbols(size) & {*loop.following}
-                ]
+                for symbol in dims.symbols(size).intersection(loop.following):
+                    storage.actions.append(Assign(symbol, Position(actual)))
             storage.placed[copy] = fresh(copy)
             storage.copy(value, storage.placed[copy])
         storage.actions += [Assign(old, Position(new)) for old, new in spare.items()]

@@ -7,7 +7,7 @@ from onnx import helper
 import argand
 from argand.program.steering import Steering
 from tests.numerics.support import noise
-from tests.support import assert_close, interpreted, make_model, on_numpy, one_node
+from tests.support import assert_close, compiled, interpreted, make_model, on_numpy, on_ort, one_node
 
 LOWEST = np.finfo(np.float32).min
 KEYS, QUERIES = np.arange(37), np.arange(19)[:, None]
@@ -50,3 +50,24 @@ def test_spelt_out(visible, spelling, dynamic, monkeypatch):
 def test_the_operator_with_grouped_heads(visible, monkeypatch):
     inputs = [noise(2, 4, 19, 8), noise(2, 2, 37, 8), noise(2, 2, 37, 5), visible]
     check(*one_node("Attention", inputs, opset=23), monkeypatch, attention_by_parts=True)
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [("Where", ["causal", "scores", "lowest"]), ("Add", ["scores", "future"]), ("Softmax", ["scores"])],
+    ids=lambda earlier: earlier[0],
+)
+def test_padded_keys_stay_where_an_earlier_step_lets_them_count(earlier):
+    """Padded on the left, a decoder's first queries have each key hidden by one mask or the other."""
+    padding, future = (np.where(x, np.float32(0), LOWEST) for x in (KEYS > 9, KEYS <= QUERIES))
+    feeds = {"q": noise(19, 8), "k": noise(8, 37), "v": noise(37, 21), "padding": padding}
+    nodes = [
+        helper.make_node("MatMul", ["q", "k"], ["scores"]),
+        helper.make_node(*earlier, ["changed"]),
+        helper.make_node("Add", ["changed", "padding"], ["masked"]),
+        helper.make_node("Softmax", ["masked"], ["weights"]),
+        helper.make_node("MatMul", ["weights", "v"], ["y"]),
+    ]
+    model = make_model(nodes, feeds, ["y"], {"causal": KEYS <= QUERIES, "future": future, "lowest": LOWEST})
+    with Steering({"large_attention": True, "attention_skips": True}, verify=True):
+        assert_close(compiled(model, feeds), on_ort(model, feeds))

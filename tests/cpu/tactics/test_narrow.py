@@ -8,6 +8,7 @@ from onnx import helper
 import argand
 from argand.llvm.targets import host_target
 from argand.program.steering import Steering
+from argand.types.errors import InvalidArgument
 from tests.numerics.support import noise
 from tests.support import assert_close, compiled, interpreted, make_model, on_numpy, on_ort, one_node
 
@@ -117,9 +118,32 @@ def test_layers_between_dequantisers(run, op, x, w, scale, attributes, kernel):
     assert ("Integer" in kernels) == bool(kernel)
 
 
+@pytest.mark.parametrize(
+    ("channels", "axis", "biases", "message"),
+    [(5, 0, 4, "'y/ConvInteger'.*channels"), (3, 6, 4, "axis 6 is out of range"), (3, 0, 1, "'y/Reshape'")],
+)
+def test_a_malformed_layer_between_dequantisers_is_refused(channels, axis, biases, message):
+    nodes = [
+        helper.make_node("DequantizeLinear", ["x", "xs"], ["xf"]),
+        helper.make_node("DequantizeLinear", ["w", "ws"], ["wf"], axis=axis),
+        helper.make_node("Conv", ["xf", "wf", "b"], ["y"]),
+    ]
+    feeds = {"x": random_bytes(1, channels, 8)}
+    constants = {"w": random_bytes(4, 3, 3), "ws": noise(4), "b": noise(biases), "xs": np.float32(0.3)}
+    with pytest.raises(InvalidArgument, match=message):
+        compiled(make_model(nodes, feeds, ["y"], constants), feeds)
+
+
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4, np.int8])
 @pytest.mark.parametrize(
-    ("scales", "layout"), [((3, 20), {"axis": 0, "block_size": 16}), ((20,), {}), ((), {})]
+    ("scales", "layout"),
+    [
+        ((3, 20), {"axis": 0, "block_size": 16}),
+        ((1, 20), {"axis": -2, "block_size": 1 << 40}),
+        ((20,), {}),
+        ((), {}),
+        ((1, 1, 1), {"block_size": -2}),
+    ],
 )
 def test_weights_behind_a_dequantiser_stay_narrow(run, dtype, scales, layout):
     steps, zeros = (random_bytes(*shape, 1)[..., 0].astype(dtype) for shape in ((40, 20), scales))

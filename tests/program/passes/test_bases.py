@@ -7,7 +7,7 @@ from onnx import helper
 import argand
 from argand.program.steering import Steering
 from tests.numerics.support import noise
-from tests.support import assert_close, make_model, on_ort, one_node
+from tests.support import assert_close, compiled, make_model, on_ort, one_node
 
 
 def basis(length, parts=("real", "imag"), bins=None, taps=None, window=np.hanning, sign=1):
@@ -70,6 +70,16 @@ def test_sines_and_cosines_in_two_nodes_share_a_transform_and_keep_zeros_positiv
     assert transforms == 1
     for y in actual:
         assert not y[..., :5].any() and not np.signbit(y[y == 0]).any()
+
+
+def test_a_basis_that_is_repeated_for_each_channel():
+    nodes = [
+        helper.make_node("Expand", ["basis", "shape"], ["w"]),
+        helper.make_node("Conv", ["x", "w"], ["y"], strides=[1, 16]),
+    ]
+    feeds = {"x": noise(1, 2, 1, 300)}
+    model = make_model(nodes, feeds, ["y"], {"basis": basis(64)[:, None, None], "shape": [66, 2, 1, 64]})
+    assert_close(compiled(model, feeds), on_ort(model, feeds))
 
 
 def nudged(matrix):

@@ -23,9 +23,8 @@ def multiply_add(target: Target, group: int, left: Var, right: Var, total: Var) 
         name = "llvm.wasm.dot" if target.has("simd128") else f"llvm.x86.{_PAIRS[lanes]}"
         return total + call(name, left.bits("i2"), right.bits("i2"), returns=INT32, lanes=lanes)
     left, right = left.bits(target.left_byte), right.bits("i1")
-    if (
-        target.narrowest_product > 1
-    ):  # This saturates at 16 bits, which planning has shown that no pair reaches.
+    if target.narrowest_product > 1:
+        # This saturates at 16 bits, which planning has shown that no pair reaches.
         pairs = call(f"llvm.x86.{_BYTE_PAIRS[lanes]}", left, right, returns="i2", lanes=2 * lanes)
         return multiply_add(target, 2, pairs, literal(1, "i2", pairs.lanes), total)
     on_arm = f"llvm.aarch64.neon.sdot.v{lanes}i32.v{4 * lanes}i8"

@@ -16,6 +16,7 @@ from argand.types.dtypes import BOOL, INT64
 def suppression(kernel: Suppression, root: Point) -> None:
     machine, dtype = root.machine, kernel.limit.dtype
     lanes, boxes = machine.lanes(dtype), extent_of(kernel.box)
+    # The heap has two words for each box. Each side of the boxes taken follows, with a vector to spare.
     room = extent_of(kernel.rank) + lanes
     memory = thread_memory(root, INT64, 2 * boxes + 4 * room)
     cycles = boxes * machine.comparing + extent_of(kernel.rank) * machine.ranking

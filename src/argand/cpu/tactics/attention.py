@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -26,6 +27,9 @@ _MOST_STEPS = 16
 
 _HIDING = -1e30
 """A bias so far below the highest of its row leaves a weight of exactly 0."""
+
+_SCALING = frozenset({"multiply", "divide", "tanh", "cast"})
+"""What may be done to scores without masking any."""
 
 
 def attend_by_parts(program: Program, machine: Machine) -> Program:
@@ -60,11 +64,8 @@ def _scoring(weights: Value) -> set[Step]:
             case Step(primitive=MatMul()) as step:
                 return {step}
             case Step(primitive=Map() | Softmax() | Slice() as primitive) as step if depth < _MOST_STEPS:
-                if (
-                    isinstance(primitive, Map)
-                    or getattr(primitive, "axis", None) == x.ndim - 1
-                    or _restates(step)
-                ):
+                is_over_keys = isinstance(primitive, Softmax) and primitive.axis == x.ndim - 1
+                if isinstance(primitive, Map) or is_over_keys or _restates(step):
                     before = set().union(*(leading_to(operand, depth + 1) for operand in step.inputs))
                     return before and before | {step}
         return set()
@@ -105,14 +106,23 @@ def _masked(weights: Value, values: Value, machine: Machine) -> Value:
 
 
 def _visible(weights: Value, values: Value, bias: Value, machine: Machine) -> Value:
-    keys, is_hidden = weights.shape[-1], bias - p.reduce("maximum", bias, -1, keepdims=True) <= _HIDING
-    is_hidden, places = p.reduce("minimum", is_hidden, range(bias.ndim - 1)), p.arange(keys)
+    """`weights @ values`, without the keys at either end that the bias hides from every query."""
+    keys = weights.shape[-1]
+    shortfall, places = bias - p.reduce("maximum", bias, -1, keepdims=True), p.arange(keys)
+    is_hidden = p.reduce("minimum", shortfall <= _hiding(weights), range(bias.ndim - 1))
+    # How far the nearest visible key lies from the front, and from the back.
     hidden_ends = [p.reduce("minimum", p.where(is_hidden, keys, x)) for x in (places, keys - 1 - places)]
     current().trace.samples |= dict.fromkeys(hidden_ends, np.array(0))  # Kernels are tuned for all the keys.
     before, after = (dims.maximum(p.sizes(x)[0], 0) for x in hidden_ends)
     start = dims.minimum(before, keys)
     count = dims.maximum(keys - start - after, 0)
     return _by_parts(_part(weights, weights.ndim - 1, start, count), _cut(values, -2, start, count), machine)
+
+
+def _hiding(weights: Value) -> float:
+    """The shortfall of a bias that hides a key. An earlier mask may have sunk all other keys as far."""
+    functions = [step.primitive.function for step in _scoring(weights) if isinstance(step.primitive, Map)]
+    return _HIDING if sum(function not in _SCALING for function in functions) == 1 else -math.inf
 
 
 def _by_parts(weights: Value, values: Value, machine: Machine) -> Value:
@@ -124,17 +134,16 @@ def _parted(
     weights: Value, values: Value, axes: Sequence[int], inner: Callable[..., Value], machine: Machine
 ) -> Value | None:
     """A loop over the first of `axes` that is long, if the scores are large."""
-    queries, is_large = weights.ndim - 2, _is_large(weights, machine)
+    queries = weights.ndim - 2
     axis = next((axis for axis in axes if dims.hint(weights.shape[axis]) > 1), None)
     if axis is None or not _scoring(weights):
         return None
-    size, length = 1, weights.shape[axis]
+    length, is_large = weights.shape[axis], _is_large(weights, machine)
     if axis == queries:
-        half = -(-dims.hint(length) // 2)
-        suits = dims.hint(length) > machine.attention_rows and (is_large or inner is _masked)
-        blocks = -(-dims.hint(length) // machine.attention_rows)
-        size = prefer("attention_rows", (0, half), -(-dims.hint(length) // blocks) if suits else 0)
-    if not size or (axis != queries and not pays("attention_by_parts", is_large)):
+        size = _queries_at_once(dims.hint(length), is_large or inner is _masked, machine)
+    else:
+        size = 1 if pays("attention_by_parts", is_large) else 0
+    if not size:
         return None
     count, each = dims.ceil_divide(length, size), dims.minimum(size, length) if size > 1 else 1
 
@@ -152,29 +161,37 @@ def _parted(
     return p.concatenate([_cut(joined, axis, 0, whole), last], axis)
 
 
+def _queries_at_once(queries: int, gains: bool, machine: Machine) -> int:
+    """The size of even blocks, or 0 to leave the queries whole."""
+    blocks = -(-queries // machine.attention_rows)
+    best = -(-queries // blocks) if gains and blocks > 1 else 0
+    return prefer("attention_rows", (0, -(-queries // 2)), best)
+
+
 def _bias(weights: Value) -> Value | None:
     """What is added to the scores just before their softmax, with a size of 1 wherever it repeats."""
-    scoring = _scoring(weights)
-    softmax = _plain(weights).step
-    if not (softmax and isinstance(softmax.primitive, Softmax)) or weights.dtype in dtypes.HALVES:
+    scoring, softmax, keys = _scoring(weights), _plain(weights).step, weights.shape[-1]
+    softmaxes = [step for step in scoring if isinstance(step.primitive, Softmax)]
+    # An earlier softmax needs all the keys.
+    if softmax is None or softmaxes != [softmax] or weights.dtype in dtypes.HALVES:
         return None
     step = _plain(softmax.inputs[0]).step
     others = [_unrepeated(x) for x in step.inputs if x.step not in scoring] if step else []
     match step and step.primitive, others:
         case Map("add"), [bias] if not dims.same(bias.shape[-1], 1):
-            return restate(bias, (*bias.shape[:-1], weights.shape[-1]))
+            return restate(bias, (*bias.shape[:-1], keys))
         case Map("where"), [mask, fill] if (
             step and mask.dtype == dtypes.BOOL and (filling(fill) or 0) <= _HIDING
         ):
             arms = [fill if x.step not in scoring else p.constant(0, fill.dtype) for x in step.inputs[1:]]
-            mask = (
-                mask if dims.same(mask.shape[-1], 1) else restate(mask, (*mask.shape[:-1], weights.shape[-1]))
-            )
-            return p.where(p.broadcast_to(mask, (*mask.shape[:-1], weights.shape[-1])), *arms)
+            shape = (*mask.shape[:-1], keys)
+            widened = p.broadcast_to if dims.same(mask.shape[-1], 1) else restate
+            return p.where(widened(mask, shape), *arms)
     return None
 
 
 def _unrepeated(x: Value) -> Value:
+    """`x`, with a size of 1 on each axis that broadcasting has filled."""
     if x.constant is not None:
         return p.constant(compact(x.constant))
     if not (x.step and (isinstance(x.step.primitive, Broadcast) or _restates(x.step))):

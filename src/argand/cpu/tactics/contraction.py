@@ -142,14 +142,11 @@ def _halved(weights: Array, rows: Dim, machine: Machine) -> Array:
     """
     if weights.dtype != FLOAT32:
         return weights
-    samples = weights[..., :1, :64], weights
+    samples = weights[..., :1, :64], weights  # The first few rule out most.
     is_streamed = weights.nbytes > machine.cache_bytes // 4 and dims.hint(rows) <= machine.halved_rows
     if not any((part.view(np.uint32) << 16).any() for part in samples):
-        return (
-            (weights.view(np.uint32) >> 16).astype(np.uint16)
-            if pays("halved_weights", is_streamed)
-            else weights
-        )
+        is_wanted = pays("halved_weights", is_streamed)
+        return (weights.view(np.uint32) >> 16).astype(np.uint16) if is_wanted else weights
     with np.errstate(over="ignore"):
         is_exact = machine.widens_halves and all((part.astype(FLOAT16) == part).all() for part in samples)
     return weights.astype(FLOAT16) if is_exact and pays("halved_weights", is_streamed) else weights

@@ -39,6 +39,7 @@ def for_the_kernel(
     is_exact = machine.multiplies_bytes(2 * 128 * largest) and largest <= np.iinfo(machine.left_byte).max
     if a.dtype == FLOAT32 or not (is_exact and pays("narrow_product")):
         return emit(narrow, [in_floats(a, *inputs[4:]), *weights], FLOAT32, shape)
+    # One shift and mask takes a field from each of a word's four bytes, so their partners go side by side.
     words = p.reshape(a, [*a.shape[:2], a.shape[2] * narrow.bits // 32, 4, 8 // narrow.bits])
     sums = p.cast(p.reduce("add", p.cast(a, INT32), 2), FLOAT32)
     ordered = p.reshape(p.moveaxis(words, -1, -2), a.shape)
@@ -46,11 +47,9 @@ def for_the_kernel(
 
 
 def plan_narrow_product(site: Site, machine: Machine) -> None:
-    narrow, (a, codes, scales, zeros, *by_block), (result,) = (
-        site.step.primitive,
-        site.step.inputs,
-        site.step.outputs,
-    )
+    """A left side of bytes comes with two more inputs, `by_block`: each block's scale and its sum."""
+    narrow, (result,) = site.step.primitive, site.step.outputs
+    a, codes, scales, zeros, *by_block = site.step.inputs
     assert isinstance(narrow, NarrowMatMul)
     (rows, columns), lanes, across = result.shape, machine.lanes(FLOAT32), machine.registers // 8
     width, fields = lanes * across, 32 // narrow.bits
@@ -79,10 +78,8 @@ def plan_narrow_product(site: Site, machine: Machine) -> None:
     total: Expr = Result(FLOAT32)
     if by_block:
         own_scale, own_sum = (site.at(x, at[:2]) for x in by_block)
-        total, scale = (
-            Apply("subtract", (total, multiply(zero, own_sum)), FLOAT32),
-            multiply(scale, own_scale),
-        )
+        total = Apply("subtract", (total, multiply(zero, own_sum)), FLOAT32)
+        scale = multiply(scale, own_scale)
     store, scaled = site.finish((row.dim, column.dim), dense(result.shape)), multiply(total, scale)
 
     def kernel(height: int, tiles: int) -> NarrowContraction:

@@ -16,13 +16,14 @@ def Softmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
 
 @standard.formula(since=13)
 def LogSoftmax(x: Tensor[Float], *, axis: int = -1) -> Tensor[Float]:
-    peak = xp.reduce("maximum", xp.widen(x), axis, keepdims=True)
-    shifted = xp.widen(x) - peak
+    wide = xp.widen(x)
+    peak = xp.reduce("maximum", wide, axis, keepdims=True)
+    shifted = wide - peak
     # The peak's own term of 1 stays out of the sum, where it would round a small logarithm to zero.
-    at_peak = xp.equal(xp.widen(x), peak)
-    ties = xp.reduce("add", xp.cast(at_peak, shifted.dtype), axis, keepdims=True) - 1
-    others = xp.reduce("add", xp.where(xp.widen(x) >= peak, 0, xp.exp(shifted)), axis, keepdims=True)
-    return xp.cast(shifted - xp.log1p(others + ties), x.dtype)
+    ties = xp.reduce("add", xp.cast(wide >= peak, wide.dtype), axis, keepdims=True) - 1
+    others = xp.reduce("add", xp.where(wide < peak, xp.exp(shifted), 0), axis, keepdims=True)
+    spoilt = peak * 0  # An infinite peak makes its whole row NaN.
+    return xp.cast(shifted - xp.log1p(others + ties + spoilt), x.dtype)
 
 
 @standard.formula(since=13)

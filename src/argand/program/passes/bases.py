@@ -36,7 +36,8 @@ class Basis:
 
     def analyse(self, frames: Value) -> Value:
         """`frames @ matrix.T`."""
-        bins, key = self.gains.shape[1], (Basis, frames, id(self.window), self.length, self._is_one_sided)
+        bins = self.gains.shape[1]
+        key = Basis, frames, id(self.window), self.length, self._is_one_sided  # Two layers may share an FFT.
         if (spectra := current().recall(key)) is None:
             x = p.pad(frames * p.constant(self.window), [(0, self.length - len(self.window))])
             spectra = p.rfft(x, -1) if self._is_one_sided else p.fft(x, p.full(x.shape, 0, x.dtype), -1)
@@ -50,11 +51,10 @@ class Basis:
         """`spectra @ matrix`."""
         bins, size = self.gains.shape[1], self.length // 2 + 1 if self._is_one_sided else self.length
         mirrored = self._is_one_sided & (2 * np.arange(bins) % self.length > 0)  # These count twice.
+        gains = np.where(mirrored, self.gains / 2, self.gains)
         named = {
-            part: p.pad(spectra[..., at * bins : (at + 1) * bins] * p.constant(gains), [(0, size - bins)])
-            for at, (part, gains) in enumerate(
-                zip(self.parts, np.where(mirrored, self.gains / 2, self.gains))
-            )
+            part: p.pad(spectra[..., at * bins : (at + 1) * bins] * p.constant(gains[at]), [(0, size - bins)])
+            for at, part in enumerate(self.parts)
         }
         zeros = p.full([*spectra.shape[:-1], size], 0, spectra.dtype)
         real, imag = named.get("real", zeros), named.get("imag", zeros)
@@ -75,7 +75,7 @@ class Basis:
 def recognise_bases(program: Program) -> Program:
     matrices = {step: matrix for step in program.walk() if (matrix := _matrix_of(step)) is not None}
     windows: list[Array] = []
-    found: dict[Step, tuple[Basis, bool]] = {}
+    found: dict[Step, tuple[Basis, bool]] = {}  # With whether the step analyses, or else synthesises.
     # Sines alone hide parts of their window. With that of the cosines beside them, the two share an FFT.
     for layouts in ([("real", "imag"), ("real",)], [("imag",)]):
         for step, matrix in matrices.items():
@@ -110,7 +110,9 @@ def _matrix_of(step: Step) -> Array | None:
             return right.reshape(right.shape[-2:])
         case MatMul(), np.ndarray() as left, None if left.size == math.prod(left.shape[-2:]):
             return left.reshape(left.shape[-2:]).T
-        case Conv(groups=1), _, np.ndarray() as filters if filters.size:
+        case Conv(groups=1), _, np.ndarray() as filters if (
+            filters.size and filters.shape == step.inputs[1].shape
+        ):
             return filters.reshape(len(filters), -1).T
         case ConvTranspose((hop,), (1,), _, 1), _, np.ndarray(shape=(_, 1, taps)) as filters if hop <= taps:
             return filters[:, 0]
@@ -142,11 +144,8 @@ def _result(step: Step, rows: Value, inputs: Sequence[Value]) -> Value:
     if isinstance(step.primitive, Conv):
         return p.moveaxis(rows, -1, 1)
     if isinstance(step.primitive, ConvTranspose):
-        (hop,), ((before, _),), (batch, count, taps) = (
-            step.primitive.strides,
-            step.primitive.crops,
-            rows.shape,
-        )
+        hop, before = step.primitive.strides[0], step.primitive.crops[0][0]
+        batch, count, taps = rows.shape
         blocks, span = overlapped(rows, hop), (count - 1) * hop + taps
         signal = p.narrow(p.reshape(blocks, [batch, 1, blocks.shape[1] * hop]), 2, 0, span)
         return p.pad(signal, [(-before, step.outputs[0].shape[2] + before - span)]) + inputs[2]
@@ -177,7 +176,7 @@ def _oscillates(rows: Array) -> bool:
 def _fit(blocks: Array, length: int, parts: tuple[str, ...], windows: Sequence[Array]) -> Basis | None:
     """By least squares, for the window and the gains in turn. `blocks` is `[part, bin, n]`."""
     _, bins, samples = blocks.shape
-    roots = np.fft.fft(np.arange(length) == 1).round(15)
+    roots = np.fft.fft(np.arange(length) == 1).round(15)  # Of unity, with zeros that are exact.
     turns = np.outer(np.arange(bins), np.arange(samples)) % length
     waves = np.stack([getattr(roots, part)[turns] for part in parts])
     products, squares, precision = blocks * waves, waves * waves, np.finfo(blocks.dtype).eps

@@ -62,7 +62,8 @@ def _is_silent(x: Value, taps: int) -> Value:
 def _by_blocks(x: Value, weights: Array) -> Value:
     """`[batch, channels, time]` through `[filters, taps]`, with no padding."""
     (batch, channels, length), (filters, taps) = x.shape, weights.shape
-    block, count = 1 << (taps // _PIECES).bit_length() - 1, length - taps + 1
+    block = 1 << ((taps // _PIECES).bit_length() - 1)  # The largest power of 2 that gives so many pieces.
+    count = length - taps + 1
     recent, newest = p.narrow(x, 2, taps - block, count + block - 1), weights[:, -block:]
     if block >= _WORTHWHILE_TAPS:
         head = _by_blocks(recent, newest)
@@ -70,6 +71,7 @@ def _by_blocks(x: Value, weights: Array) -> Value:
         head = p.conv(recent, p.constant(newest[:, None]), [1], [1], [(0, 0)], dims.hint(channels))
 
     pieces, blocks, lead = (taps - 1) // block, dims.ceil_divide(count, block), -taps % block
+    # `lead` zeros make the oldest piece whole. A convolution here correlates, hence the conjugate.
     cut = np.pad(weights[:, :-block], [(0, 0), (lead, 0)]).reshape(channels, -1, 1, pieces, block)
     responses = np.fft.rfft(cut.astype(np.float64), 2 * block).conj() / (2 * block)
     c, d = (p.constant(part, x.dtype) for part in (responses.real, responses.imag))
@@ -79,6 +81,7 @@ def _by_blocks(x: Value, weights: Array) -> Value:
         p.moveaxis(p.windows(p.moveaxis(part, 2, 3), [pieces], [1]), 2, 4)[:, :, None]
         for part in p.rfft(p.windows(older, [2 * block], [block]), 3)
     )
+    # (a + ib)(c + id), summed over the pieces.
     spectra = p.reduce("add", a * c - b * d, 4), p.reduce("add", a * d + b * c, 4)
     tail = p.reshape(p.irfft(*spectra, 4, 2 * block)[..., :block], [batch, filters, blocks * block])
     return head + p.narrow(tail, 2, 0, count)
