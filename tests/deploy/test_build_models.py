@@ -9,7 +9,8 @@ from benchmarks.layers import LAYERS, Sheet
 from benchmarks.library import Library
 from benchmarks.models import MODELS
 from tests.deploy.built import VALGRIND, compile_program, execute, on_x86
-from tests.support import assert_close
+from tests.numerics.support import noise
+from tests.support import assert_close, interpreted, one_node
 
 pytestmark = pytest.mark.slow
 
@@ -87,3 +88,23 @@ def test_narrow_products_use_arms_dot_product(tmp_path):
     source = folder / "example" / "example.cpp"
     program = compile_program(source, folder, prefix="aarch64-linux-gnu-", flags=["-static"])
     assert "The library agrees" in execute("qemu-aarch64", "-cpu", "cortex-a76", program)
+
+
+@on_x86
+def test_a_cache_that_grows_and_one_with_room_share_a_plan(tmp_path):
+    def inputs(stored, total):
+        cache = noise(1, 2, stored, 8)
+        new = [noise(1, 1, 32), noise(1, 1, 16), -noise(1, 1, 16)]
+        return [*new, cache, cache + 1, np.int32([total - 1]), np.int32(total)]
+
+    heads = {"num_heads": 4, "kv_num_heads": 2}
+    model, feeds = one_node("GroupQueryAttention", inputs(4, 5), 3, domain="com.microsoft", **heads)
+    for cache in model.graph.input[3:5]:
+        cache.type.tensor_type.shape.dim[2].dim_param = "stored"
+    (tmp_path / "attention.onnx").write_bytes(model.SerializeToString())
+    report = argand.build(tmp_path / "attention.onnx", tmp_path / "built", examples=[feeds])
+    assert "data_size" not in str(report)  # No plan is tied to the total.
+    with Library(tmp_path / "built") as library:
+        for sizes in [(7, 8), (16, 5)]:
+            others = dict(zip(feeds, map(np.asarray, inputs(*sizes))))
+            assert_close(library.run(others), interpreted(model, others))

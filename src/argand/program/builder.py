@@ -188,10 +188,16 @@ def require(condition: bool | Condition, message: str) -> None:
 
 def usually(condition: bool | Condition, message: str) -> bool:
     """Decide a condition that only odd input breaks. Where plans are few, it is required instead."""
-    if (builder := is_building()) and builder.trace.is_frugal:
+    if is_frugal():
         require(condition, message)
         return True
     return bool(condition)
+
+
+def is_frugal() -> bool:
+    """See `Trace.is_frugal`."""
+    builder = is_building()
+    return builder is not None and builder.trace.is_frugal
 
 
 def is_streamed() -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -54,7 +53,8 @@ def in_integers(graph: Graph) -> Graph:
 
 def _rewritten(graph: Graph, draft: Draft, outer: Mapping[str, Any], types: Mapping[str, Spec]) -> Graph:
     own = dict.fromkeys([*graph.inputs, *(name for node in graph.nodes for name in node.outputs)])
-    constants, specs = ChainMap(own, dict(graph.constants), dict(outer)), {**types, **graph.specs}
+    # `None` hides a constant that an input overrides, or an outer one of the same name.
+    constants, specs = {**outer, **graph.constants, **own}, {**types, **graph.specs}
     writer, subject = _Writer(draft, constants, specs), Nodes(graph.nodes)
     layers = (Op(kind, _STEPS, _WEIGHTS, ..., name="node") for kind in ("Conv", "MatMul", "Gemm"))
     rules = [
@@ -70,8 +70,8 @@ def _rewritten(graph: Graph, draft: Draft, outer: Mapping[str, Any], types: Mapp
                 scope.nodes.append(
                     node.with_subgraphs(lambda inner: _rewritten(inner, draft, constants, specs))
                 )
-    constants, specs = ChainMap(scope.constants, dict(graph.constants)), {**scope.specs, **graph.specs}
-    return replace(graph, nodes=tuple(scope.nodes), constants=dict(constants), specs=specs)
+    constants, specs = {**graph.constants, **scope.constants}, {**scope.specs, **graph.specs}
+    return replace(graph, nodes=tuple(scope.nodes), constants=constants, specs=specs)
 
 
 class _Writer:
@@ -144,13 +144,13 @@ class _Writer:
         return self.constants[name]
 
     def _quantized(self, node: Node) -> _Quantized:
-        steps, scale, *zero = (self.constants.get(name) for name in node.inputs if name)
+        inputs: list[Any] = [self.constants.get(name) for name in node.inputs if name]
+        steps, scale, *zero = inputs
         dtype = dtype_of(self.specs.get(node.inputs[0])) if steps is None else steps.dtype
         refuse_unless(
             node.call and node.call.built_in and dtype in _BITS, "its steps are not narrow integers"
         )
         refuse_unless(scale is not None and all(x is not None for x in zero), "its scale is not constant")
-        assert scale is not None
         is_single = scale.dtype == dtypes.FLOAT32 and node.attributes.get("output_dtype", 0) in (0, 1)
         refuse_unless(is_single and all(x.size == scale.size for x in zero), "its scale is not float32")
         zeros = zero[0].reshape(scale.shape) if zero else np.zeros(scale.shape, dtype)

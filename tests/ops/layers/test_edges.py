@@ -73,6 +73,7 @@ EXTREME = {
     "softmax of nothing": Case("Softmax", [noise(2, 0)]),
     "softmax with a mask": Case("Softmax", [np.float32([[-np.inf, 1e30, 1e30], [0, -np.inf, -1]])]),
     "log-softmax with ties": Case("LogSoftmax", [np.float32([[5, 5, 5], [-1e4, 0, 0]])]),
+    "log-softmax of infinity": Case("LogSoftmax", [np.float32([[np.inf, 1, 2], [-np.inf, 1, 2]])]),
     "no regions": Case("RoiAlign", [noise(1, 2, 4, 4), noise(0, 4), np.zeros(0, np.int64)], opset=16),
     "region of no area": Case(
         "RoiAlign", [noise(1, 2, 4, 4), np.ones((1, 4), np.float32), np.array([0])], opset=16

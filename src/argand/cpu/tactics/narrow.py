@@ -85,10 +85,26 @@ def plan_narrow_product(site: Site, machine: Machine) -> None:
     def kernel(height: int, tiles: int) -> NarrowContraction:
         panels = dims.hint(extent_of(panel))
         together = panels_per_block(panels, dims.hint(right.buffer.size) * 4 // panels, tiles, machine)
-        nests, shape = ((), row, column, (block, word), panel), ((height, width), lanes, 4 if by_block else 1)
-        choices = together, False, 1, max(machine.latency // (height * across), 1)
         return NarrowContraction(
-            *nests, left, right, store, *shape, *choices, narrow.bits, lane, zero, scaled
+            batch=(),
+            row=row,
+            column=column,
+            depth=(block, word),
+            panel=panel,
+            left=left,
+            right=right,
+            store=store,
+            tile=(height, width),
+            lanes=lanes,
+            group=4 if by_block else 1,
+            block=together,
+            prefetches=False,
+            unroll=1,
+            chains=max(machine.latency // (height * across), 1),
+            bits=narrow.bits,
+            lane=lane,
+            zero=zero,
+            scaled=scaled,
         )
 
     # Beside the tile, registers hold a row of words, the fields taken from them, and a few constants.
@@ -99,8 +115,8 @@ def plan_narrow_product(site: Site, machine: Machine) -> None:
         site.launch(usual)
         return
     # A model that makes tokens takes a prompt once, and then a single row each time.
-    arms = ([Launch(each, tuple(site.origins))] for each in (kernel(1, 1), usual))
-    site.storage.actions.append(Branch(Apply("equal", (Position(rows), Position(1)), BOOL), *arms))
+    is_lone, origins = Apply("equal", (Position(rows), Position(1)), BOOL), tuple(site.origins)
+    site.storage.actions.append(Branch(is_lone, [Launch(kernel(1, 1), origins)], [Launch(usual, origins)]))
 
 
 def _is_plain(load: Load, field: dims.Symbol, others: Sequence[dims.Symbol]) -> bool:

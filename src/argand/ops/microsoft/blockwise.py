@@ -53,7 +53,8 @@ def MatMulNBits(
     x = xp.reshape(
         xp.widen(xp.conform(a, [*outer, K], "the input's last axis is not K")), [dims.product(outer), K]
     )
-    codes, scales = xp.reshape(b, [N, -1]), xp.cast(xp.reshape(scales, [N, blocks]), np.float32)
+    codes: Data = xp.reshape(b, [N, -1])
+    scales = xp.cast(xp.reshape(scales, [N, blocks]), np.float32)
     zeros = xp.full([N, blocks], 1 << (bits - 1), np.uint8)
     if zero_points is not None:
         zeros = xp.reshape(zero_points, [N, -1])

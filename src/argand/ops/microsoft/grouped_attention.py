@@ -14,6 +14,7 @@ from argand.ops.standard import attention
 from argand.ops.standard.attention import join_heads, split_heads
 from argand.ops.standard.helpers import one_size, require_all
 from argand.ops.standard.normalization import RMSNormalization
+from argand.program.builder import is_frugal
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -102,6 +103,16 @@ def _given_places(position_ids: Data, length: Dim, total: Dim) -> Data:
     return xp.where(xp.constant(total - length) > 0, xp.narrow(position_ids, 1, 0, length), counted)
 
 
+def _capacity(stored: Dim, length: Dim, total: Dim) -> Dim:
+    """The length of the new cache: `total`, or that of the old one if it is enough."""
+    if is_frugal():
+        return dims.maximum(stored, total)
+    # Each case takes a plan. But a size that follows from shapes lets the cache be made in the output itself.
+    if total <= stored:
+        return stored
+    return stored + length if total == stored + length else total
+
+
 def _cached(past: Data, new: Data, starts: Data, counts: Data, used: Dim) -> Data:
     """For each item of the batch: its first `starts` rows of `past`, then `counts` of `new`, then zeros."""
     batch, heads, length, width = new.shape
@@ -174,8 +185,7 @@ def GroupQueryAttention(
     batch, _, length, width = q.shape
     stored = 0 if past_key is None else past_key.shape[2]
     total = one_size(total_length, "total_sequence_length")
-    # A size that follows from shapes alone lets the new cache be made straight in the caller's memory.
-    capacity = stored if total <= stored else stored + length if total == stored + length else total
+    capacity = _capacity(stored, length, total)
     ends = xp.cast(xp.reshape(last_positions, [batch]), np.int64) + 1
     counts = xp.full([batch], length, np.int64) if query_lengths is None else query_lengths
     counts = xp.cast(xp.conform(counts, [batch], "query_seqlens needs a length for each item"), np.int64)

@@ -46,7 +46,7 @@ def _non_max_suppression(
 ) -> Value:
     given = [None if x is None or x.size == 0 else xp.reshape(x, [-1])[0] for x in settings]
     most, overlap, least = given + [None] * (3 - len(given))
-    corners = xp.concatenate(_corners(boxes, scores, center_point_box), 2)
+    corners: Data = xp.concatenate(_corners(boxes, scores, center_point_box), 2)
     scores = xp.widen(scores)
     overlap = xp.constant(0, corners.dtype) if overlap is None else xp.widen(overlap)
     require_all((overlap >= 0) & (overlap <= 1), _BAD_OVERLAP)

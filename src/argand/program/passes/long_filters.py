@@ -63,16 +63,16 @@ def _by_blocks(x: Value, weights: Array) -> Value:
     """`[batch, channels, time]` through `[filters, taps]`, with no padding."""
     (batch, channels, length), (filters, taps) = x.shape, weights.shape
     block = 1 << ((taps // _PIECES).bit_length() - 1)  # The largest power of 2 that gives so many pieces.
-    count = length - taps + 1
+    count, groups = length - taps + 1, dims.hint(channels)
     recent, newest = p.narrow(x, 2, taps - block, count + block - 1), weights[:, -block:]
     if block >= _WORTHWHILE_TAPS:
         head = _by_blocks(recent, newest)
     else:
-        head = p.conv(recent, p.constant(newest[:, None]), [1], [1], [(0, 0)], dims.hint(channels))
+        head = p.conv(recent, p.constant(newest[:, None]), [1], [1], [(0, 0)], groups)
 
     pieces, blocks, lead = (taps - 1) // block, dims.ceil_divide(count, block), -taps % block
     # `lead` zeros make the oldest piece whole. A convolution here correlates, hence the conjugate.
-    cut = np.pad(weights[:, :-block], [(0, 0), (lead, 0)]).reshape(channels, -1, 1, pieces, block)
+    cut = np.pad(weights[:, :-block], [(0, 0), (lead, 0)]).reshape(groups, -1, 1, pieces, block)
     responses = np.fft.rfft(cut.astype(np.float64), 2 * block).conj() / (2 * block)
     c, d = (p.constant(part, x.dtype) for part in (responses.real, responses.imag))
     older = p.narrow(p.pad(x, [(lead, 0)]), 2, 0, (blocks + pieces) * block)
