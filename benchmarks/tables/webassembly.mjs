@@ -34,7 +34,14 @@ async function burst(call, duration) {
 
 const contenders = { ours: () => model.run(inputs), theirs: () => session.run(feeds) };
 const result = { ours: Infinity, theirs: Infinity };
-for (const call of Object.values(contenders)) await burst(call, 3 * seconds); // The engine optimises what is hot.
+for (const call of Object.values(contenders)) {
+  // The engine optimises what is hot, in the background. Wait until that has stopped paying.
+  for (let best = Infinity, idle = 0; idle < 4; ) {
+    const time = await burst(call, 0.5);
+    idle = time < 0.95 * best ? 0 : idle + 1;
+    best = Math.min(best, time);
+  }
+}
 for (let round = 0; round < ROUNDS; round++) {
   for (const [name, call] of Object.entries(contenders)) result[name] = Math.min(result[name], await burst(call, seconds / ROUNDS));
 }

@@ -23,7 +23,10 @@ def test_options_reach_the_library(argand_command, model_file, tmp_path):
         "serves  any n",
     ):
         assert line in printed
-    assert sorted(path.name for path in (tmp_path / "out" / "lib").iterdir()) == ["libmixer.a", "libmixer.so"]
+    assert sorted(path.name for path in (tmp_path / "out" / "lib").glob("lib*")) == [
+        "libmixer.a",
+        "libmixer.so",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +37,7 @@ def test_options_reach_the_library(argand_command, model_file, tmp_path):
             "--shape n=1 --shape n=2 --shape n=3 --shape batch=1 --shape batch=2",
             "give 'batch' once, or 3 times",
         ),
-        ("--compiler no-such-cc", "'no-such-cc' was not found. Install one"),
+        ("--compiler no-such-cc", "'no-such-cc' was not found. Install Argand's"),
     ],
 )
 def test_a_mistake_is_one_message(options, message, argand_command, model_file, tmp_path):

@@ -23,6 +23,8 @@ _WEAK, _UNIQUE = 2, 10
 
 
 def open_library(path: Path) -> ctypes.CDLL:
+    if os.name == "nt":
+        raise Fail(f"library {str(path)!r}: C++ operators are not hosted on Windows. Define them in Python")
     try:
         # The original comes first in any case, since it finds dependencies that lie beside it.
         library = ctypes.CDLL(str(path))
