@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +14,13 @@ from argand.program.allocation import aligned_zeros
 from argand.program.builder import compact
 from argand.program.graph import Array, Value
 from argand.program.steering import choose, pays, prefer
-from argand.schedule.ir import Buffer, Load, Store, extent_of, symbols_in
+from argand.schedule.ir import Apply, Branch, Buffer, Launch, Load, Position, Store, extent_of, symbols_in
 from argand.schedule.layout import Index, dense, typical_stride
 from argand.schedule.nests import axes_in, merge, new_axis, new_index, split
 from argand.schedule.site import Site
 from argand.types import dims
 from argand.types.dims import Dim, Symbol, Symbolic
-from argand.types.dtypes import FLOAT16, FLOAT32
+from argand.types.dtypes import BOOL, FLOAT16, FLOAT32
 
 _MOST_ROWS = 8
 """Each row of a tile needs a pointer, and x86 has few registers for them."""
@@ -54,16 +55,31 @@ def plan_product(site: Site, machine: Machine) -> None:
     store = site.finish((*batch, row.dim, column.dim), dense(result.shape), is_direct)
     depths, (left, right) = merge(*split((inner,), (left, right)))
 
-    tiles, stack = dims.hint(dims.ceil_divide(rows, height)), dims.hint(dims.product(batch_shape))
-    panel_bytes = dims.hint(depth) * width * right.buffer.dtype.itemsize
-    block = panels_per_block(dims.hint(extent_of(panel)), panel_bytes, stack * tiles, machine)
-    large = dims.hint(right.buffer.size) * right.buffer.dtype.itemsize > machine.cache_bytes // 4
-    prefetches = right.buffer.contents is not None and pays("prefetch", large and tiles > 1)
-    sums, in_flight = height * vectors, machine.issue * machine.latency
-    unroll = prefer("product_unroll", (1, 2, 4), min(4 if sums <= 12 else 2, machine.most_steps))
-    chains = prefer("product_chains", (1, 2), min(max(in_flight // sums, 1), 4))
-    nests, choices = (axes_in(batch), row, column, depths, panel), (block, prefetches, unroll, chains)
-    site.launch(Contraction(*nests, left, right, store, (height, width), lanes, group, *choices))
+    def kernel(height: int, tiles: int) -> Contraction:
+        stack, itemsize = dims.hint(dims.product(batch_shape)), right.buffer.dtype.itemsize
+        panel_bytes = dims.hint(depth) * width * itemsize
+        block = panels_per_block(dims.hint(extent_of(panel)), panel_bytes, stack * tiles, machine)
+        large = dims.hint(right.buffer.size) * itemsize > machine.cache_bytes // 4
+        prefetches = right.buffer.contents is not None and pays("prefetch", large and tiles > 1)
+        sums, in_flight = height * vectors, machine.issue * machine.latency
+        unroll = prefer("product_unroll", (1, 2, 4), min(4 if sums <= 12 else 2, machine.most_steps))
+        chains = prefer("product_chains", (1, 2), min(max(in_flight // sums, 1), 4))
+        nests, choices = (axes_in(batch), row, column, depths, panel), (block, prefetches, unroll, chains)
+        return Contraction(*nests, left, right, store, (height, width), lanes, group, *choices)
+
+    launch_by_rows(site, rows, height, kernel, is_often_one=dims.actual(rows) == 1)
+
+
+def launch_by_rows(
+    site: Site, rows: Dim, height: int, kernel: Callable[[int, int], Contraction], is_often_one: bool
+) -> None:
+    """`kernel` takes a tile's height and the number of tiles. A lone row would waste most of a tall one."""
+    usual = kernel(height, dims.hint(dims.ceil_divide(rows, height)))
+    if isinstance(rows, int) or height == 1 or not pays("lone_row", is_often_one):
+        site.launch(usual)
+        return
+    is_lone, origins = Apply("equal", (Position(rows), Position(1)), BOOL), tuple(site.origins)
+    site.storage.actions.append(Branch(is_lone, [Launch(kernel(1, 1), origins)], [Launch(usual, origins)]))
 
 
 def _tile(rows: Dim, right: Value, lanes: int, machine: Machine) -> tuple[int, int, int]:

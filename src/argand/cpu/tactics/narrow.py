@@ -10,18 +10,18 @@ import numpy as np
 from argand import program as p
 from argand.cpu.ir import NarrowContraction
 from argand.cpu.machine import Machine
-from argand.cpu.tactics.contraction import LONG, pack, panels_per_block
+from argand.cpu.tactics.contraction import LONG, launch_by_rows, pack, panels_per_block
 from argand.program.builder import emit
 from argand.program.few_bits import NarrowMatMul, in_floats
 from argand.program.graph import Array, Step, Value
 from argand.program.steering import choose, pays
 from argand.schedule.expressions import scalar
-from argand.schedule.ir import Apply, Branch, Buffer, Expr, Launch, Load, Position, Result, extent_of
+from argand.schedule.ir import Apply, Buffer, Expr, Load, Result, extent_of
 from argand.schedule.layout import dense
 from argand.schedule.nests import new_axis
 from argand.schedule.site import Site
 from argand.types import dims
-from argand.types.dtypes import BOOL, FLOAT32, INT32
+from argand.types.dtypes import FLOAT32, INT32
 
 
 def can_decode(step: Step) -> bool:
@@ -110,13 +110,8 @@ def plan_narrow_product(site: Site, machine: Machine) -> None:
     # Beside the tile, registers hold a row of words, the fields taken from them, and a few constants.
     heights, count = range(1, (machine.registers - 3) // across - 1), rows if isinstance(rows, int) else LONG
     height = choose("narrow_rows", heights, lambda height: -(-count // height) * (height + 1))
-    usual = kernel(height, dims.hint(dims.ceil_divide(rows, height)))
-    if isinstance(rows, int) or height == 1:
-        site.launch(usual)
-        return
     # A model that makes tokens takes a prompt once, and then a single row each time.
-    is_lone, origins = Apply("equal", (Position(rows), Position(1)), BOOL), tuple(site.origins)
-    site.storage.actions.append(Branch(is_lone, [Launch(kernel(1, 1), origins)], [Launch(usual, origins)]))
+    launch_by_rows(site, rows, height, kernel, is_often_one=True)
 
 
 def _is_plain(load: Load, field: dims.Symbol, others: Sequence[dims.Symbol]) -> bool:
