@@ -12,7 +12,7 @@ from onnx import AttributeProto, helper, numpy_helper
 from argand.model.definitions import schema_of
 from argand.model.graph import Function, Graph, Model, Node, Reference
 from argand.ops.framework.attributes import with_graph_lists
-from argand.types import dtypes
+from argand.types import dtypes, limits
 from argand.types.arrays import Array
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, is_typed
 
@@ -59,7 +59,7 @@ def _values(graph: Graph, names: Iterable[str]) -> list[onnx.ValueInfoProto]:
 
 def _function(function: Function, store: Store) -> onnx.FunctionProto:
     body = function.body
-    constants = [Node("Constant", (), (name,), {"value": array}) for name, array in body.constants.items()]
+    constants = [Node("Constant", (), (name,), _spelt(array)) for name, array in body.constants.items()]
     return onnx.FunctionProto(
         name=function.name,
         domain=function.domain,
@@ -73,6 +73,13 @@ def _function(function: Function, store: Store) -> onnx.FunctionProto:
             _attribute(*item, store) for item in function.attributes.items() if item[1] is not None
         ],
     )
+
+
+def _spelt(array: np.ndarray) -> dict[str, Any]:
+    """Sizes and axes go as plain integers: ORT 1.14 may crash on reading them from a tensor."""
+    if array.dtype != np.int64 or array.ndim > 1 or array.size > limits.RANK:
+        return {"value": array}
+    return {"value_ints": tuple(array.tolist())} if array.ndim else {"value_int": array.item()}
 
 
 def write_node(node: Node, store: Store = numpy_helper.from_array) -> onnx.NodeProto:
