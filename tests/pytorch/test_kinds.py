@@ -90,6 +90,25 @@ def test_torchscript_keeps_its_sizes_open(name, tmp_path):
     assert_agrees(path, module, (signal(3, 57),))
 
 
+class Steps(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norms = nn.Sequential(*(nn.BatchNorm1d(3) for _ in range(20)))
+        for number, norm in enumerate(self.norms):
+            norm.running_mean += number
+
+    def forward(self, x):
+        return self.norms(x)
+
+
+def test_a_traced_module_keeps_its_own_buffers(tmp_path):
+    module = torch.jit.trace(Steps().eval(), signal(2, 3))
+    places = [buffer.data_ptr() for buffer in module.buffers()]
+    path = argand.export(module, signal(2, 3), tmp_path / "m.onnx")
+    assert [buffer.data_ptr() for buffer in module.buffers()] == places
+    assert_agrees(path, Steps().eval(), (signal(2, 3),))
+
+
 class Ragged(nn.Module):
     def __init__(self, layer, is_sorted, keeps_length):
         super().__init__()

@@ -28,6 +28,8 @@ class Keeper:
     def __init__(self) -> None:
         self._saved: dict[int, tuple[Any, Any]] = {}
         self._copies: dict[int, Tensor] = {}
+        self._lent: list[tuple[Any, str, Tensor]] = []
+        """A scripted module's tensors are held by nothing else, and one that went would leave its id free."""
         self._keys: dict[int, SymInt] = {}
         self._caches: set[Any] = set()
         self._functions: dict[CodeType, tuple[dict[str, Any], dict[str, Any]]] = {}
@@ -53,6 +55,7 @@ class Keeper:
     def _lend_copies(self, table: dict[str, Any]) -> None:
         for name, value in table.items():
             if type(value) is Tensor:
+                self._lent.append((table, name, value))
                 table[name] = self._copies.setdefault(id(value), really(value.clone))
 
     def watch(self, frame: FrameType) -> None:
@@ -72,6 +75,8 @@ class Keeper:
         return hash((id(self), expression(size)))
 
     def restore(self) -> None:
+        for table, name, value in reversed(self._lent):
+            table[name] = value
         for container, contents in self._saved.values():
             if not isinstance(container, tuple) and not _holds(container, contents):
                 container.clear()
