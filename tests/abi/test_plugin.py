@@ -206,6 +206,14 @@ def test_before_1_16_the_standard_body_runs(picker):
     assert "running Gather node" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
+def test_a_model_of_an_old_opset_keeps_a_valid_body(tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 6, opset_import: ["": 11]>
+        g (float[6] x) => (float[2, 3] y) <int64[2] sizes = {2, 3}> { y = Reshape (x, sizes) }""")
+    session = onnxruntime.InferenceSession(argand.build(model, tmp_path, ort=True).ort.model)
+    assert_close(session.run(None, {"x": (x := noise(6))}), [x.reshape(2, 3)])
+
+
 def test_the_body_of_a_model_with_cpp_operators_runs_on_their_own_library(features, tmp_path):
     text = (
         "g (float[n] x) => (float[n] y, int64[1] kernels) { y = test.Negate (x)  kernels = test.Census (x) }"

@@ -16,6 +16,9 @@ from argand.types import dtypes, limits
 from argand.types.arrays import Array
 from argand.types.specs import MapSpec, OptionalSpec, SequenceSpec, Spec, TensorSpec, is_typed
 
+_FIRST_WITH_INTEGERS = 12
+"""The opset from which a Constant may list them."""
+
 Store: TypeAlias = Callable[[Array, str | None], onnx.TensorProto]
 """Makes the tensor for an array, given its name if it has one."""
 
@@ -59,7 +62,9 @@ def _values(graph: Graph, names: Iterable[str]) -> list[onnx.ValueInfoProto]:
 
 def _function(function: Function, store: Store) -> onnx.FunctionProto:
     body = function.body
-    constants = [Node("Constant", (), (name,), _spelt(array)) for name, array in body.constants.items()]
+    constants = [
+        Node("Constant", (), (name,), _spelt(array, function)) for name, array in body.constants.items()
+    ]
     return onnx.FunctionProto(
         name=function.name,
         domain=function.domain,
@@ -75,9 +80,10 @@ def _function(function: Function, store: Store) -> onnx.FunctionProto:
     )
 
 
-def _spelt(array: np.ndarray) -> dict[str, Any]:
+def _spelt(array: Array, function: Function) -> dict[str, Any]:
     """Sizes and axes go as plain integers: ORT 1.14 may crash on reading them from a tensor."""
-    if array.dtype != np.int64 or array.ndim > 1 or array.size > limits.RANK:
+    are_sizes = array.dtype == np.int64 and array.ndim <= 1 and array.size <= limits.RANK
+    if not are_sizes or function.opsets.get("", 0) < _FIRST_WITH_INTEGERS:
         return {"value": array}
     return {"value_ints": tuple(array.tolist())} if array.ndim else {"value_int": array.item()}
 
