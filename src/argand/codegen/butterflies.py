@@ -6,7 +6,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from argand.llvm.language import Pointer, Var, fma
+from argand.llvm.language import Pointer, Var, fma, literal
+from argand.types.arrays import Array
+from argand.types.dtypes import DType
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,11 @@ class Complex:
     def from_table(table: Pointer, place: Var | int, width: int = 1) -> Complex:
         block = table + 2 * place
         return Complex(block.load(width), (block + width).load(width))
+
+    @staticmethod
+    def of(numbers: Array, dtype: DType) -> Complex:
+        """A constant, with a number in each lane."""
+        return Complex(literal(numbers.real.tolist(), dtype), literal(numbers.imag.tolist(), dtype))
 
     def __add__(self, other: Complex) -> Complex:
         return Complex(self.real + other.real, self.imag + other.imag)

@@ -32,6 +32,9 @@ class Transpose(Kernel):
     stores: tuple[Store, ...]
     turned: tuple[Expr, ...]
     side: int
+    unrolled: bool
+    """Whether the rows of a square are written out, so that it stays in registers."""
+    prefetched: tuple[Buffer, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,6 +35,7 @@ class Machine(Target):
     first_cache_bytes: int = _nominal(1 << 15)
     streamed_bytes: int = _estimate(8)  # From memory, in a cycle.
 
+    half_vector: float = _estimate(0.5)  # Work on a vector of half the width, as a share of a whole one's.
     costly_function: int = _estimate(10)  # For a vector of `exp` and its like.
     gathered_lane: float = _estimate(1)
     scattered_lane: float = _estimate(1.5)
@@ -74,6 +75,7 @@ class Machine(Target):
     fft_halving: float = _estimate(2.5)  # For a vector, in a pass of radix 2.
     fft_vector: int = _estimate(20)  # For a vector, in all the passes of a usual length.
     fft_combining: int = _estimate(150)  # For a transform that has the lanes to itself.
+    cheap_end: int = _estimate(14)  # Loads or stores that take no more are written out for each leg or row.
     first_miss: int = _estimate(3)  # For a vector that is not in the first cache.
     second_miss: int = _estimate(12)
     bluestein: float = _estimate(2.5)  # As a factor: two transforms, and three multiplications.

@@ -34,7 +34,7 @@ class Recipe(NamedTuple):
     lanes: int
     abreast: bool
     radices: tuple[int, ...]
-    """Those that may occur."""
+    """Those of the passes, or for a length that is open, all that may occur."""
     room: Dim
     """At least the size."""
     factors: Buffer
@@ -93,5 +93,10 @@ class Transform(Kernel):
     turned: tuple[Expr, ...]
     """The parts of sources that are read across which run along `sample` all the same."""
     prefetched: tuple[Buffer, ...]
+    reads_directly: bool
+    """Whether the first step reads the sources itself, rather than a copy of them in scratch memory."""
+    writes_directly: bool
+    unrolled: tuple[bool, bool]
+    """Whether the squares of the sources, and those of the stores, are written out row by row."""
     divided: bool
     """Whether threads divide each step of the one transform, rather than take a transform each."""

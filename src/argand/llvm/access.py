@@ -70,6 +70,16 @@ def store_interleaved(first: Pointer, values: Sequence[Var]) -> None:
     first.store(shuffle(values[0], values[0], order))
 
 
+def zipped(rows: Sequence[Var], run: int = 1) -> list[Var]:
+    """As many vectors, which hold `run` lanes of each row in turn. Their number is a power of two."""
+    rows, lanes, half = list(rows), rows[0].lanes, len(rows) // 2
+    low = [lane // (2 * run) * run + lane % run + lane // run % 2 * lanes for lane in range(lanes)]
+    for _ in range(half.bit_length()):
+        pairs = zip(rows, rows[half:])
+        rows = [shuffle(a, b, [at + skip for at in low]) for a, b in pairs for skip in (0, lanes // 2)]
+    return rows
+
+
 def transposed(rows: Sequence[Var]) -> list[Var]:
     """The columns of a square. Squares of 16 bytes turn first, since shuffles within them are cheapest.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ from argand.llvm.language import (
     when,
 )
 from argand.program.allocation import ALIGNMENT
-from argand.schedule.ir import Axes, extent_of
+from argand.schedule.ir import Axes, Buffer, Expr, Load, Store, extent_of, parts
 from argand.types import dims
 from argand.types.dims import Dim, Symbol
 from argand.types.dtypes import FLOAT64, INT64, DType
@@ -125,6 +125,16 @@ def strips(
         yield (
             point.along(axis, whole, rest) if isinstance(rest, int) else point.along(axis, whole, lanes, rest)
         )
+
+
+def fetch_ahead(
+    ahead: Point, body: Sequence[Expr | Store], far: Collection[Buffer], moving: set[Symbol]
+) -> None:
+    """Ask for the vectors of `far` that `body` will touch at a later point, if all of `moving` move them."""
+    for access in dict.fromkeys([*body, *parts(tuple(body))]):
+        is_far = isinstance(access, Load | Store) and access.buffer in far
+        if is_far and moving <= dims.symbols(access.offset):
+            ahead.prefetch(access.buffer, access.offset)
 
 
 def parallel_vectors(root: Point, axes: Axes, lanes: int, cycles: Dim) -> Iterator[Point]:

@@ -156,6 +156,17 @@ class Point(Evaluator):
         steps_by_two = dims.same(self._stride(dims.substitute(load.offset, self.moves)), 2)
         return steps_by_two and isinstance(load.offset % 2, int) and dims.same(load.buffer.size % 2, 0)
 
+    def prefetch(self, buffer: Buffer, offset: Dim) -> None:
+        """Ask for the lines of a vector, unless it is scattered. The halves of pairs ask only once."""
+        stride = self._stride(dims.substitute(offset, self.moves))
+        if not isinstance(stride, int) or stride not in (1, 2):
+            return
+        start = self.address(buffer, offset - offset % 2 if isinstance(offset % 2, int) else offset)
+        if writer().recall(key := (start.text, "prefetched")) is None:
+            writer().remember(key, True)
+            for step in range(0, stride * self.lanes, self.machine.line_bytes // buffer.dtype.itemsize):
+                (start + step).prefetch(2)
+
     def write(self, buffer: Buffer, offset: Dim, value: Var, shift: Expr | None = None) -> None:
         start, spacing = self._locate(buffer, offset, shift)
         if isinstance(spacing, Var) and spacing.lanes > 1:

@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Iterable, Iterator, Sequence
 
 from argand.cpu.ir import Transpose
 from argand.cpu.kernels.elementwise import store_all
-from argand.cpu.kernels.nests import parallel, strips
+from argand.cpu.kernels.nests import fetch_ahead, parallel, strips
 from argand.cpu.kernels.point import Point
 from argand.llvm.access import transposed
 from argand.llvm.language import Pointer, Var, local_array, loop, minimum
-from argand.schedule.ir import Buffer, Expr, Load, Store, extent_of, parts
+from argand.schedule.ir import Buffer, Expr, Store, extent_of
 from argand.types import dims, dtypes
 from argand.types.dims import Symbol
+
+_SQUARES_AHEAD = 2
 
 
 class Band:
     """One of the groups of `side` neighbours on an axis. It is taken as one vector, or a point at a time."""
 
-    def __init__(self, axis: Symbol, side: int, name: str) -> None:
-        self.axis, self.side = axis, side
+    def __init__(self, axis: Symbol, side: int, name: str, unrolled: bool = False) -> None:
+        """`unrolled` needs whole groups. Lanes are then integers, so squares stay in registers."""
+        self.axis, self.side, self.unrolled = axis, side, unrolled
         self.group = Symbol(name, extent=dims.ceil_divide(extent_of(axis), side))
+
+    def written_out(self, unrolled: bool) -> Band:
+        band = copy.copy(self)
+        band.unrolled = unrolled
+        return band
 
     def _top(self, point: Point) -> Var:
         top: Var = point.number(self.group.dim * self.side)
@@ -31,12 +40,18 @@ class Band:
         count, top = point.extent(self.axis), self._top(point)
         return minimum(top, count - self.side) if isinstance(count, int) and count > self.side else top
 
-    def vector(self, point: Point) -> Iterator[Point]:
+    def vector(self, point: Point) -> Iterable[Point]:
+        if isinstance(count := point.extent(self.axis), int) and count >= self.side:
+            return [point.along(self.axis, self._first(point), self.side)]
         return strips(point, self.axis, self.side, (self._top(point), self.side), overlap=True)
 
-    def every_lane(self, point: Point) -> Iterator[tuple[Var, Point]]:
+    def every_lane(self, point: Point) -> Iterator[tuple[Var | int, Point]]:
         """Each lane and its point. Those past the end of the axis repeat the last."""
         first, last = self._first(point), point.extent(self.axis) - 1
+        if self.unrolled:
+            point = point.at(self.axis, first)
+            yield from ((lane, point.moved(self.axis, self.axis.dim + lane)) for lane in range(self.side))
+            return
         with loop(self.side) as lane:
             yield lane, point.at(self.axis, minimum(first + lane, last))
 
@@ -49,17 +64,13 @@ class Band:
         self, point: Point, body: Sequence[Expr | Store], line: Symbol, far: Sequence[Buffer]
     ) -> None:
         """Ask for what the next group will touch here. With a stream for each `line`, the CPU loses track."""
-        ahead = point.moved(self.axis, self.axis.dim + self.side)
-        for access in dict.fromkeys([*body, *parts(tuple(body))]):
-            if isinstance(access, Load | Store) and {self.axis, line} <= dims.symbols(access.offset):
-                step = dims.stride(access.offset, self.axis)
-                for vector in range(
-                    step if access.buffer in far and isinstance(step, int) and step <= 2 else 0
-                ):
-                    (ahead.address(access.buffer, access.offset) + vector * self.side).prefetch(2)
+        fetch_ahead(point.moved(self.axis, self.axis.dim + self.side), body, far, {self.axis, line})
 
-    def own_lanes(self, point: Point) -> Iterator[tuple[Var, Point]]:
-        """Those that are on the axis, and in no earlier group."""
+    def own_lanes(self, point: Point) -> Iterator[tuple[Var | int, Point]]:
+        """Those that are on the axis. A loop also leaves out those of an earlier group."""
+        if self.unrolled:
+            yield from self.every_lane(point)
+            return
         first = self._first(point)
         with loop(self._top(point) - first, minimum(point.extent(self.axis) - first, self.side)) as lane:
             yield lane, point.at(self.axis, first + lane)
@@ -68,9 +79,13 @@ class Band:
 def transpose(kernel: Transpose, root: Point) -> None:
     *outer, rows, columns = kernel.axes
     side = kernel.side
-    down, across = Band(rows, side, "down"), Band(columns, side, "across")
+    down, across = Band(rows, side, "down", kernel.unrolled), Band(columns, side, "across", kernel.unrolled)
     cycles = side * (root.machine.cycles(kernel.stores) + root.machine.transposing * len(kernel.turned))
     with parallel(root, [*outer, down.group, across.group], cycles) as point:
+        for strip in down.vector(point) if kernel.prefetched else ():
+            for _, line in across.every_lane(strip):
+                ahead = line.moved(rows, rows.dim + _SQUARES_AHEAD * side)
+                fetch_ahead(ahead, kernel.turned, kernel.prefetched, {rows, columns})
         for line in in_square(point, down, across, kernel.turned):
             store_all(line, kernel.stores, columns)
 

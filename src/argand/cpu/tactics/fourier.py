@@ -10,12 +10,12 @@ from typing import Any
 from argand.codegen.factors import points_of
 from argand.cpu.machine import Machine
 from argand.cpu.tactics import recipes
-from argand.cpu.tactics.loops import turned_parts, vector_cost
+from argand.cpu.tactics.loops import far_buffers, turned_parts, unrolls_squares, vector_cost
 from argand.cpu.transforms import Recipe, Tabulation, Transform, in_vectors
 from argand.program.fourier import FFT
 from argand.program.graph import Value
 from argand.program.steering import choose, pays
-from argand.schedule.ir import Axes, Buffer, Expr, Load, Store, extent_of, parts, transform
+from argand.schedule.ir import Axes, Expr, Load, Store, extent_of, parts, transform
 from argand.schedule.layout import Index, dense, order_of_reads
 from argand.schedule.nests import along, axes_in, merge, new_axis, new_index, split
 from argand.schedule.site import Site
@@ -32,6 +32,8 @@ class _Way:
     reads_across: bool = False
     writes_across: bool = False
     turned: tuple[Expr, ...] = ()
+    is_halved: bool = False
+    """Whether its vectors are half as wide as the processor's."""
 
 
 def _cheapest(name: str, options: Sequence[Any], cost: Callable[[Any], float]) -> Any:
@@ -62,14 +64,47 @@ def plan_transform(site: Site, machine: Machine) -> None:
     axes, sources, stores = _nest(outer, sources, stores)
     way = costs.best(axes, sources, stores, choose)
     axes = tuple(sorted(axes, key=lambda each: each is way.abreast))
-    recipe = _recipe(site, fft, costs.lanes, way.abreast is not None, machine)
+    recipe = _recipe(site, fft, costs.lanes >> way.is_halved, way.abreast is not None, machine)
     results = tuple(site.given[output] for output in outputs)
-    buffers = [part for part in parts((sources, stores)) if isinstance(part, Buffer) and way.abreast]
-    cached = machine.cache_bytes // 2
-    prefetched = tuple(x for x in buffers if pays("prefetch", dims.hint(x.size) * x.dtype.itemsize > cached))
+    prefetched = far_buffers((sources, stores), machine)
     divided = not axes and pays("fft_threads", costs.length >= machine.longest_alone)
-    choices = way.reads_across, way.writes_across, way.turned, prefetched, divided
+    direct = (False, False) if divided else _direct_ends(fft, recipe, way, sample, sources, stores, machine)
+    reading = (axes[-1], sample) if way.turned else axes[-1:] * (not way.reads_across)
+    unrolled = tuple(
+        bool(way.abreast and sides) and unrolls_squares(sides, recipe.lanes, body, machine)
+        for sides, body in ((reading, sources), (axes[-1:] * (not way.writes_across), stores))
+    )
+    choices = way.reads_across, way.writes_across, way.turned, prefetched, *direct, unrolled, divided
     site.launch(Transform(fft.kind, axes, sample, bin_, sources, results, stores, recipe, *choices))
+
+
+def _direct_ends(
+    fft: FFT,
+    recipe: Recipe,
+    way: _Way,
+    sample: Symbol,
+    sources: tuple[Expr, ...],
+    stores: tuple[Store, ...],
+    machine: Machine,
+) -> tuple[bool, bool]:
+    """Whether the first step reads the sources itself, and whether the last one does the stores."""
+    length, radices, given = fft.length, recipe.radices, extent_of(sample)
+    is_plain = recipe.factors.contents is not None and radices and not recipe.chirp
+    if not is_plain or (_is_real(fft) and not recipe.halves) or not _merges(math.prod(radices), recipe.width):
+        return False, False
+    if fft.kind == "hermitian":
+        is_whole = dims.same(given, length // 2 + 1)
+    else:
+        is_whole = isinstance(given, int) and dims.same(given * radices[0] % length, 0)
+    reads = is_whole and (not way.abreast or (way.reads_across and not way.turned))
+    reads = reads and pays("fft_direct_read", machine.cycles(sources) <= machine.cheap_end)
+    writes = not way.abreast or (way.writes_across and (len(radices) > 1 or not reads or _is_real(fft)))
+    return reads, writes and pays("fft_direct_write", machine.cycles(stores) <= machine.cheap_end)
+
+
+def _merges(count: int, lanes: int) -> bool:
+    """Whether so many vectors of a transform can be combined with no lane idle."""
+    return count >= lanes or not lanes % count
 
 
 def _from_copy(site: Site, x: Value, axis: int, index: Index) -> Load:
@@ -103,7 +138,8 @@ class _Costs:
     def __init__(self, fft: FFT, sample: Symbol, bin_: Symbol, lanes: int, machine: Machine) -> None:
         self.sample, self.bin, self.lanes, self.machine = sample, bin_, lanes, machine
         self.length = max(dims.hint(fft.length), 1)
-        self.points = points_of(self.length, _is_real(fft))
+        self.is_fixed, self.is_real = isinstance(fft.length, int), _is_real(fft)
+        self.points = points_of(self.length, self.is_real)
         self.is_long = 2 * self.points * machine.vector_bytes >= machine.cache_bytes
         """Whether transforms abreast would not fit in the core's cache."""
 
@@ -112,18 +148,31 @@ class _Costs:
 
         def way(number: int, decide: Any) -> _Way:
             if not number:
-                return self._alone(sources, stores)
+                return self._alone(sources, stores, decide)
             return self._abreast(axes[number - 1], number == len(axes), sources, stores, decide)
 
         ways = [way(number, _cheapest) for number in range(len(axes) + 1)]
         number = decide("fft_abreast", range(len(ways)), lambda number: ways[number].cycles)
         return ways[number] if decide is _cheapest else way(number, decide)
 
-    def _alone(self, sources: tuple[Expr, ...], stores: tuple[Store, ...]) -> _Way:
-        squares = -(-self.points // self.lanes**2)
-        combining = 2 * self.machine.transposing * self.lanes * squares + self.machine.fft_combining
+    def _alone(self, sources: tuple[Expr, ...], stores: tuple[Store, ...], decide: Any) -> _Way:
+        machine = self.machine
         ends = self._moving(self.sample, self.sample, sources) + self._moving(self.bin, self.bin, stores)
-        return _Way(ends + combining / self.length + self._passes(self.lanes))
+
+        def cycles(is_halved: bool) -> float:
+            """Narrower vectors divide more lengths, and their squares take fewer shuffles."""
+            lanes = self.lanes >> is_halved
+            count = -(-self.points // lanes)
+            is_lean = self.is_fixed and count > 1 and _merges(count, lanes)
+            rows = count if is_lean and count < lanes else -(-count // lanes) * lanes
+            turning = 2 * rows * machine.transposing * math.log2(lanes) / math.log2(self.lanes)
+            waiting = machine.fft_combining * (1 if not is_lean else 0.5 * self.is_real)
+            whole = ends + (turning / (1 + is_halved) + waiting) / self.length + self._passes(lanes)
+            return whole * (2 * machine.half_vector if is_halved else 1)
+
+        options = (False, True) if self.is_fixed and self.lanes >= 8 else (False,)
+        is_halved = decide("fft_half_vectors", options, cycles)
+        return _Way(cycles(is_halved), is_halved=is_halved)
 
     def _abreast(
         self, axis: Symbol, nearest: bool, sources: tuple[Expr, ...], stores: tuple[Store, ...], decide: Any

@@ -8,7 +8,7 @@ from typing import Any
 from argand.cpu.ir import Loops, Transpose, interleaved
 from argand.cpu.machine import Machine
 from argand.program.steering import choose, pays
-from argand.schedule.ir import Apply, Axes, Expr, Load, Store, extent_of, parts, symbols_in
+from argand.schedule.ir import Apply, Axes, Buffer, Expr, Load, Store, extent_of, parts, symbols_in
 from argand.schedule.layout import typical_stride
 from argand.schedule.nests import along, merge, split
 from argand.types import dims, dtypes
@@ -74,7 +74,22 @@ def _by_squares(axes: Axes, stores: tuple[Store, ...], lanes: int, machine: Mach
     if side < 2 or not turned or not pays("transpose", side >= min(machine.least_square, lanes)):
         return None
     outer = [axis for axis in axes if axis not in (down, across)]
-    return Transpose((*outer, down, across), stores, turned, 1 << side.bit_length() - 1)
+    side = 1 << side.bit_length() - 1
+    unrolled = unrolls_squares((down, across), side, stores, machine)
+    return Transpose((*outer, down, across), stores, turned, side, unrolled, far_buffers(turned, machine))
+
+
+def far_buffers(body: Any, machine: Machine) -> tuple[Buffer, ...]:
+    """Those that will not be in the core's cache, and so are worth asking for ahead."""
+    buffers = [part for part in parts(body) if isinstance(part, Buffer)]
+    cached = machine.cache_bytes // 2
+    return tuple(x for x in buffers if pays("prefetch", dims.hint(x.size) * x.dtype.itemsize > cached))
+
+
+def unrolls_squares(axes: Axes, side: int, body: Any, machine: Machine) -> bool:
+    """Whether to write `body` out for each row of a square. Every square along `axes` must be whole."""
+    is_whole = all(isinstance(axis.extent, int) and axis.extent >= side for axis in axes)
+    return is_whole and pays("unroll_squares", machine.cycles(body) <= machine.cheap_end)
 
 
 def turned_parts(expressions: Iterable[Expr], down: Symbol, across: Symbol) -> tuple[Expr, ...]:

@@ -46,7 +46,7 @@ def fixed_recipe(length: int, real: bool, dtype: DType, lanes: int, abreast: boo
         wrapped = np.concatenate([wave, np.zeros(size - 2 * points + 1), wave[:0:-1]]).conj()
         chirp, spectrum = table(wave), table(np.fft.fft(wrapped) / size)
     return Recipe(
-        *(length, lanes, abreast, tuple(sorted(set(radices))), size),
+        *(length, lanes, abreast, tuple(radices), size),
         factors=_constant([size, *radices], dtypes.INT64),
         order=_constant(np.pad(order, (0, lanes + 1), constant_values=count), dtypes.INT64),
         twiddles=table(np.concatenate([[], *twiddles]), 1),

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from argand.codegen.butterflies import Complex
-from argand.cpu.kernels.elementwise import store_all
+from argand.cpu.kernels.fourier.direct import DirectScratch
+from argand.cpu.kernels.fourier.edge import Edge, finish, values, whole_vector
 from argand.cpu.kernels.fourier.scratch import Row, Scratch, either, scratch_size
 from argand.cpu.kernels.fourier.shared import SharedScratch
 from argand.cpu.kernels.nests import parallel, serial, strips, thread_memory
@@ -31,7 +32,13 @@ def transform(kernel: Transform, root: Point) -> None:
     cycles = (recipe.length // recipe.width + 1) * each
     band = Band(axes[-1], recipe.lanes, "group") if recipe.abreast else None
     with parallel(root, (*axes[:-1], band.group) if band else axes, cycles) as point:
-        scratch = Scratch(recipe, point, memory(point))
+
+        def edges() -> Iterator[Edge]:
+            return (Edge(kernel, each) for each in (band.vector(point) if band else [point]))
+
+        is_direct = kernel.reads_directly or kernel.writes_directly
+        own = memory(point)
+        scratch = DirectScratch(kernel, point, own, edges) if is_direct else Scratch(recipe, point, own)
         (_Abreast(kernel, scratch, band) if band else _Alone(kernel, scratch)).run()
 
 
@@ -43,10 +50,12 @@ class _Ends(ABC):
         self.source, self.result = scratch.rows(kernel.function)
 
     def run(self) -> None:
-        self.read()
-        self.pad()
+        if not self.kernel.reads_directly:
+            self.read()
+            self.pad()
         self.scratch.transform(self.kernel.function)
-        self.write()
+        if not self.kernel.writes_directly:
+            self.write()
 
     @abstractmethod
     def read(self) -> None: ...
@@ -56,24 +65,11 @@ class _Ends(ABC):
 
     def along(self, axis: Symbol, overlap: bool) -> Iterator[Point]:
         span = None if self.begin is None else (self.begin, self.scratch.piece)
-        if span or not (both := in_vectors(axis, self.lanes)):
+        if span or not in_vectors(axis, self.lanes):
             yield from strips(self.point, axis, self.lanes, span, overlap)
             return
-        vector, lane = both
-        with loop(self.point.extent(vector)) as number:
-            strip = self.point.at(vector, number).along(lane, 0, self.lanes).at(axis, number * self.lanes)
-            yield strip.moved(axis, vector.dim * self.lanes + lane.dim)
-
-    def values(self, point: Point) -> list[Var]:
-        """Whole vectors of the sources. What the lanes past the end of an axis hold is never used."""
-        vectors = [point.vector(source) for source in self.kernel.sources]
-        if point.lanes == self.lanes:
-            return vectors
-        return [shuffle(x, x, [min(lane, x.lanes - 1) for lane in range(self.lanes)]) for x in vectors]
-
-    def finish(self, point: Point, results: Sequence[Var]) -> None:
-        point.assume(dict(zip(self.kernel.results, results)))
-        store_all(point, self.kernel.stores, point.axis if self.kernel.writes_across else self.kernel.bin)
+        with loop(self.point.number(extent_of(axis) // self.lanes)) as number:
+            yield whole_vector(self.point, axis, number, self.lanes)
 
     def pad(self) -> None:
         scratch, kind, given = self.scratch, self.kernel.function, extent_of(self.kernel.sample)
@@ -94,11 +90,11 @@ class _Alone(_Ends):
 
     def read(self) -> None:
         for strip in self.along(self.kernel.sample, overlap=False):
-            index, values = strip.symbols[self.kernel.sample], self.values(strip)
+            index, parts = strip.symbols[self.kernel.sample], values(self.kernel, strip)
             if self.kernel.function == "real":
-                self._keep_real(index, values[0])
+                self._keep_real(index, parts[0])
             else:
-                self.source.store(index, Complex(*values), self.lanes)
+                self.source.store(index, Complex(*parts), self.lanes)
 
     def _keep_real(self, index: Var, x: Var) -> None:
         def in_pairs() -> None:
@@ -112,10 +108,10 @@ class _Alone(_Ends):
         for strip in self.along(self.kernel.bin, overlap=not real):
             index = strip.symbols[self.kernel.bin]
             if real:
-                self.finish(strip, [self._real_samples(index, strip.lanes)])
+                finish(self.kernel, strip, [self._real_samples(index, strip.lanes)])
             else:
                 z = self.result.load(index, strip.lanes)
-                self.finish(strip, [z.real, z.imag])
+                finish(self.kernel, strip, [z.real, z.imag])
 
     def _real_samples(self, index: Var, count: int) -> Var:
         samples, half = Variable(self.result.real.zeros(count)), self.lanes // 2
@@ -153,7 +149,7 @@ class _Abreast(_Ends):
 
     def __init__(self, kernel: Transform, scratch: Scratch, band: Band) -> None:
         super().__init__(kernel, scratch)
-        self.band, self.tiles = band, local_array(self.source.real.dtype, 2 * self.lanes**2)
+        self.band = band
 
     def _place(self, row: Row, parts: int, part: Var | int, index: Var) -> Pointer:
         """Where the vector of one part of a number is. Real numbers may be paired."""
@@ -161,8 +157,10 @@ class _Abreast(_Ends):
             part, index = index & self.scratch.halved, index >> self.scratch.halved
         return row.real + part * self.scratch.plane + row.offset(index)
 
-    def _tile_row(self, part: Var | int, number: Var | int) -> Pointer:
-        return self.tiles + (part * self.lanes + number) * self.lanes
+    def _tiles(self, parts: int, unrolled: bool) -> tuple[Band, list[Pointer]]:
+        """The transforms, to be taken one by one, and a square for each part."""
+        squares = [local_array(self.source.real.dtype, self.lanes**2) for _ in range(parts)]
+        return self.band.written_out(unrolled), squares
 
     def _across(self, line: Symbol, body: Sequence[Expr | Store]) -> Iterator[tuple[Var, Point]]:
         for strip in self.band.vector(self.point):
@@ -171,11 +169,13 @@ class _Abreast(_Ends):
                 yield index, point
 
     def _squares(self) -> Iterator[tuple[Var, Point]]:
-        samples = Band(self.kernel.sample, self.lanes, "samples")
+        samples = Band(self.kernel.sample, self.lanes, "samples", self.kernel.unrolled[0])
         with serial(self.point, [samples.group]) as square:
-            for point in in_square(square, samples, self.band, self.kernel.turned):
+            for point in in_square(
+                square, samples, self.band.written_out(samples.unrolled), self.kernel.turned
+            ):
                 self.band.fetch_ahead(point, self.kernel.sources, samples.axis, self.kernel.prefetched)
-                yield point.symbols[samples.axis], point
+                yield point.number(samples.axis.dim), point
 
     def read(self) -> None:
         sample, parts = self.kernel.sample, len(self.kernel.sources)
@@ -183,31 +183,32 @@ class _Abreast(_Ends):
             for index, point in (
                 self._squares() if self.kernel.turned else self._across(sample, self.kernel.sources)
             ):
-                for part, value in enumerate(self.values(point)):
+                for part, value in enumerate(values(self.kernel, point)):
                     self._place(self.source, parts, part, index).store(value)
             return
+        band, squares = self._tiles(parts, self.kernel.unrolled[0])
         for strip in self.along(sample, overlap=True):
-            for lane, line in self.band.every_lane(strip):
-                for part, value in enumerate(self.values(line)):
-                    self._tile_row(part, lane).store(value)
-            with loop(parts) as each:
-                rows = [self._tile_row(each, lane).load(self.lanes) for lane in range(self.lanes)]
+            for lane, line in band.every_lane(strip):
+                for square, value in zip(squares, values(self.kernel, line)):
+                    (square + lane * self.lanes).store(value)
+            for part, square in enumerate(squares):
+                rows = [(square + lane * self.lanes).load(self.lanes) for lane in range(self.lanes)]
                 for step, value in enumerate(transposed(rows)[: strip.lanes]):
-                    self._place(self.source, parts, each, strip.symbols[sample] + step).store(value)
+                    self._place(self.source, parts, part, strip.symbols[sample] + step).store(value)
 
     def write(self) -> None:
         bin_, parts = self.kernel.bin, len(self.kernel.results)
         if self.kernel.writes_across:
             for index, point in self._across(bin_, self.kernel.stores):
                 places = [self._place(self.result, parts, part, index) for part in range(parts)]
-                self.finish(point, [place.load(point.lanes) for place in places])
+                finish(self.kernel, point, [place.load(point.lanes) for place in places])
             return
+        band, squares = self._tiles(parts, self.kernel.unrolled[1])
         for strip in self.along(bin_, overlap=True):
-            with loop(parts) as each:
-                indices = [strip.symbols[bin_] + step for step in range(self.lanes)]
-                columns = [self._place(self.result, parts, each, index).load(self.lanes) for index in indices]
-                for number, value in enumerate(transposed(columns)):
-                    self._tile_row(each, number).store(value)
-            for lane, line in self.band.own_lanes(strip):
-                results = [self._tile_row(part, lane).load(strip.lanes) for part in range(parts)]
-                self.finish(line, results)
+            indices = [strip.symbols[bin_] + step for step in range(self.lanes)]
+            for part, square in enumerate(squares):
+                columns = [self._place(self.result, parts, part, index).load(self.lanes) for index in indices]
+                for lane, value in enumerate(transposed(columns)):
+                    (square + lane * self.lanes).store(value)
+            for lane, line in band.own_lanes(strip):
+                finish(self.kernel, line, [(x + lane * self.lanes).load(strip.lanes) for x in squares])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from argand.codegen.butterflies import Complex
 from argand.cpu.kernels.fourier.passes import Passes
@@ -14,6 +14,14 @@ from argand.cpu.transforms import Recipe
 from argand.llvm.language import Pointer, Var, call, literal, loop, otherwise, shuffle, when
 from argand.schedule.ir import Buffer
 from argand.types.dims import Dim
+
+
+class Numbers(Protocol):
+    """Complex numbers that are taken `width` neighbours at a time."""
+
+    def load(self, index: Var | int, width: int = 1) -> Complex: ...
+
+    def store(self, index: Var | int, z: Complex, width: int = 1) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -104,7 +112,7 @@ class Scratch:
 
     def rows(self, kind: str) -> tuple[Row, Row]:
         """Where a transform of this kind takes its input, and where it leaves its output."""
-        spectrum = self._after_passes(self.first, self.second)
+        spectrum = self.after_passes(self.first, self.second)
         if self.recipe.abreast:
             return self.first, spectrum
         return self.second if kind == "hermitian" else self.first, self.first if kind == "real" else spectrum
@@ -125,7 +133,7 @@ class Scratch:
     def _is_halved(self) -> Any:
         return self.halved > 0
 
-    def _after_passes(self, row: Row, spare: Row) -> Row:
+    def after_passes(self, row: Row, spare: Row) -> Row:
         return replace(row, order=self.table(self.recipe.order)) if self.recipe.abreast else spare
 
     def smooth(self, row: Row, spare: Row) -> Row:
@@ -136,21 +144,29 @@ class Scratch:
                 parts = source.real, source.imag, result.real, result.imag
                 tables = scratch.table(self.recipe.crossing), scratch.table(self.recipe.order)
                 call(self.passes.combine(), *parts, *tables, scratch.size // self.width, tile)
-        return self._after_passes(row, spare)
+        return self.after_passes(row, spare)
 
     def run_passes(self, row: Row) -> None:
         tables = self.table(self.recipe.twiddles), self.table(self.recipe.factors) + 1
-        call(self.passes.all_of(self.recipe.radices), row.real, row.imag, *tables, self.size // self.width)
+        call(
+            self.passes.all_of(self.recipe.radices),
+            row.real,
+            row.imag,
+            *tables,
+            self.size // self.width,
+            1,
+            1,
+        )
 
     @contextmanager
-    def each(self, count: Var | int, *rows: Row) -> Iterator[tuple[Scratch, Var, Sequence[Row]]]:
+    def each(self, count: Var | int, *rows: Any) -> Iterator[tuple[Scratch, Var, Sequence[Any]]]:
         """Each vector's index up to `count`. The body may use only the scratch and rows that it gets."""
         with loop(0, count, self.width) as index:
             yield self, index, rows
 
     def _complex(self, row: Row, spare: Row) -> Row:
         either(self.size > self.points, lambda: self._bluestein(row, spare), lambda: self.smooth(row, spare))
-        return self._after_passes(row, spare)
+        return self.after_passes(row, spare)
 
     def _bluestein(self, row: Row, spare: Row) -> None:
         """The transform as a convolution with a chirp, which may be padded to a convenient size."""
@@ -160,7 +176,7 @@ class Scratch:
         self.clear(row.imag, self.points, self.size)
         self._multiply(self.smooth(row, spare), self.recipe.filter, self.size, spare)
         convolved = self.smooth(spare.swapped, row.swapped).swapped
-        self._multiply(convolved, chirp, self.points, self._after_passes(row, spare))
+        self._multiply(convolved, chirp, self.points, self.after_passes(row, spare))
 
     def _multiply(self, source: Row, table: Buffer | None, count: Var | int, result: Row) -> None:
         with self.each(count, source, result) as (scratch, index, (source, result)):
@@ -174,7 +190,7 @@ class Scratch:
     def _real_in_pairs(self, result: Row) -> None:
         spectrum = self._complex(self.first, self.second)
         spectrum.store(self.points, spectrum.load(0))
-        self._mix_halves(spectrum, result, inverse=False)
+        self.mix_halves(spectrum, result, inverse=False)
         result.make_real(0)
         result.make_real(self.points)
 
@@ -185,14 +201,14 @@ class Scratch:
 
     def _pair_up(self, bins: Row) -> None:
         bins.make_real(self.points)
-        self._mix_halves(bins, self.first, inverse=True)
+        self.mix_halves(bins, self.first, inverse=True)
 
     def _reflect(self, bins: Row) -> None:
         self._copy(bins, self.points // 2 + 1, self.first)
         with loop(1, self.points // 2 + 1) as index:
             self.first.store(self.points - index, self.first.load(index).conj())
 
-    def _mix_halves(self, source: Row, result: Row, inverse: bool) -> None:
+    def mix_halves(self, source: Numbers, result: Numbers, inverse: bool) -> None:
         """Between the spectra of a real signal and of its pairs. Each bin mixes with its mirror image."""
         width = self.width
         with self.each(self.points // 2 + 1, source, result) as (scratch, index, (source, result)):

@@ -50,7 +50,9 @@ class SharedScratch(Scratch):
                 twiddles = scratch.table(recipe.twiddles) + 2 * (radix - 1) * gap
                 tables = twiddles, scratch.table(recipe.factors) + 2
                 start = part * gap * lanes
-                call(self.passes.all_of(recipe.radices), own.real + start, own.imag + start, *tables, gap)
+                call(
+                    self.passes.all_of(recipe.radices), own.real + start, own.imag + start, *tables, gap, 1, 1
+                )
 
 
 def _first_pass(scratch: Scratch) -> tuple[Var, Var]:
