@@ -39,7 +39,7 @@ def learnt_convolution(d, shape, filters, taps, dilations):
 
 
 def winograd(d, _):
-    taps = d.pick([3, 3], [3, 3], [5, 5], [7], [11])
+    taps = d.pick([3, 3], [3, 3], [5, 5], [3], [5], [7], [11])
     shape = [d.size(2), d.size(17, 2, fixed=True), *(d.size(130 // len(taps) ** 3, 1) for _ in taps)]
     learnt_convolution(d, shape, d.size(24, 1, fixed=True), taps, [d.pick(1, 1, 2) for _ in taps])
 
@@ -79,7 +79,33 @@ def recursive_filter(d, _):
     d.add("Filter", x, b, a, outputs=2, domain="ai.argand")
 
 
-STEPS = {winograd: 4, attention: 2, transform: 2, recursive_filter: 1}
+def chain(d, _):
+    """Layers that may be taken in bands: each reads a little more than the next one needs."""
+    x = d.among([-1, 0, 1], [d.size(2, 1), d.size(9, 1, fixed=True), d.size(17, 3), d.size(7, 3)], F32, False)
+    for _ in range(d.between(2, 3)):
+        channels, taps = x.shape[1], d.pick(1, 3)
+        window = {"kernel_shape": [taps] * 2, "pads": [taps // 2] * 4, "strides": [d.pick(1, 1, 2)] * 2}
+        if d.chance(0.2):
+            x = d.add("MaxPool", x, **window)
+            continue
+        groups, filters = d.pick((channels, channels), (1, d.size(17, 1, fixed=True)))
+        weights = d.among([-1, 0, 1], [filters, channels // groups, taps, taps], F32, constant=True)
+        x = d.add("Relu", d.add("Conv", x, weights, group=groups, **window))
+
+
+def siblings(d, _):
+    """Products and sums that have an operand in common."""
+    shape = [d.size(2, 1), d.size(20, 1, fixed=True)]
+    a, b = (d.among([-1, 0, 1], shape, F32, constant=False) for _ in "ab")
+    first, second = (d.among([-1, 0, 1], [shape[1], d.between(1, 9)], F32, constant=True) for _ in "ab")
+    for left, right in [(a, first), (b, first), (a, second)]:
+        d.add("MatMul", left, right)
+    axes = d.constant([d.between(0, 1)])
+    for op, x in [("ReduceMax", a), ("ReduceSum", d.add("Mul", a, b)), ("ReduceMin", b)]:
+        d.add(op, x, axes)
+
+
+STEPS = {winograd: 4, attention: 2, transform: 2, recursive_filter: 1, chain: 3, siblings: 1}
 
 
 def random_draft(seed, most_steps):

@@ -7,13 +7,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple
 
 from argand.schedule.ir import Axes, Buffer, Expr, Kernel, Load, Store
 from argand.types import dims
 from argand.types.dims import Dim, Symbol
 
-Matrix: TypeAlias = tuple[tuple[float, ...], ...]
+
+class Mixing(NamedTuple):
+    """A small constant matrix, as sums that follow the `given` values. The last so many are its `results`."""
+
+    given: int
+    sums: tuple[tuple[tuple[int, float], ...], ...]
+    """Each term is the number of an earlier value, and its factor."""
+    results: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +46,14 @@ class Transpose(Kernel):
 
 @dataclass(frozen=True, eq=False)
 class Reduction(Kernel):
-    """For every point of `axes`, `source` is combined over `inner`, and is the store's `Result`."""
+    """For every point of `axes`, each source is combined over `inner`, and is one of the `results`."""
 
-    function: str
+    functions: tuple[str, ...]
     axes: Axes
     inner: Axes
-    source: Expr
-    store: Store
+    sources: tuple[Expr, ...]
+    results: tuple[Expr, ...]
+    stores: tuple[Store, ...]
     across: bool
     """Whether vectors lie along the last of `axes`, rather than along the last of `inner`."""
     lanes: int
@@ -84,6 +92,10 @@ class Contraction(Kernel):
     unroll: int
     chains: int
     """Alternate steps go to so many copies of the tile, since each sum must wait for its last term."""
+    stores_directly: bool
+    """Whether the epilogue is written out for each vector of the tile, rather than looped over a copy."""
+    prefetched: tuple[Buffer, ...]
+    """Those of the epilogue that a tile asks for before it begins."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +114,9 @@ class NarrowContraction(Contraction):
 
 @dataclass(frozen=True, eq=False)
 class Winograd(Kernel):
-    """For every point of `axes`, `matrix` is applied along the `taps` of `source`, and is the `Result`."""
+    """For every point of `axes`, `mixing` is applied along the `taps` of `source`, and is the `Result`."""
 
-    matrix: Matrix
+    mixing: Mixing
     axes: Axes
     taps: Axes
     places: Axes
@@ -122,7 +134,10 @@ class Rows(Kernel):
     column: Symbol
     source: Expr
     store: Store
-    epsilon: float = 0.0
+    epsilon: float
+    rereads: bool
+    """Whether `source` is worked out again, rather than kept."""
+    prefetched: tuple[Buffer, ...]
 
 
 @dataclass(frozen=True, eq=False)

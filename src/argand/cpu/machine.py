@@ -33,7 +33,9 @@ class Machine(Target):
     latency: int = _nominal(4)  # Of a multiply-add.
     line_bytes: int = _nominal(64)
     first_cache_bytes: int = _nominal(1 << 15)
-    streamed_bytes: int = _estimate(8)  # From memory, in a cycle.
+    last_cache_bytes: int = _estimate(1 << 23)  # What a core can count on of the cache that all share.
+    streamed_bytes: float = _estimate(8)  # From memory, in a cycle.
+    last_cache_rate: float = _estimate(16)  # The same from that cache.
 
     half_vector: float = _estimate(0.5)  # Work on a vector of half the width, as a share of a whole one's.
     costly_function: int = _estimate(10)  # For a vector of `exp` and its like.
@@ -48,11 +50,14 @@ class Machine(Target):
 
     grain: int = _estimate(8000)  # Handing out work and collecting its cache lines takes a few thousand.
     enough_tasks: int = _estimate(64)
+    starting_kernel: int = _estimate(200)
+    band_edge: int = _estimate(256)  # The elements that are lost, in effect, at the start of a run of memory.
     piece: int = _estimate(1024)  # The elements of a long, cheap innermost axis that make one task.
 
     tile_row: float = _estimate(1 / 16)  # What each row of a tile adds to a step, beyond its arithmetic.
     tile_vector: float = _estimate(3 / 16)  # The same for each vector of its width.
     most_steps: int = _estimate(4)  # Of a product's depth, in one turn of its loop.
+    shallow: int = _estimate(160)  # The most steps of depth beside which a looped epilogue is felt.
     widest_unpacked: int = _estimate(128)  # The columns of a right side that stays in cache as it lies.
     shared_bytes: int = _estimate(1 << 19)  # Weights from this size are too large to be packed twice.
     halved_rows: int = _estimate(64)  # With more, widening 16-bit weights costs more than it saves.
@@ -61,10 +66,9 @@ class Machine(Target):
     fewest_skipped: int = _estimate(256)  # With fewer keys, finding the hidden ones does not pay.
 
     winograd_point: int = _estimate(12)  # Transforming a vector at one point, with its trip to memory.
+    weight_byte: float = _estimate(1)  # The price of memory, which 1-D tiles would double for little gain.
     winograd_mixing: int = _estimate(8)  # The arithmetic of that alone.
     winograd_channels: int = _estimate(16)  # With fewer, the products are too shallow to gain.
-    band_bytes: int = _estimate(1 << 21)  # The transformed tiles that stay in cache.
-    band_tiles: int = _estimate(96)  # Enough to repay reading the weights again.
 
     longest_row: int = _estimate(1 << 14)  # A longer one leaves the cache between a norm's passes.
     row_vector: int = _estimate(8)
@@ -83,6 +87,14 @@ class Machine(Target):
     longest_alone: int = _estimate(1 << 17)  # From this length, threads divide one transform.
     fft_piece: int = _estimate(1 << 13)  # The places of such a transform that make one task.
     longest_tabulated: int = _estimate(1 << 22)  # The tables of a longer one are made by each run.
+
+    def fetching(self, held: int) -> float:
+        """The cycles that writing a byte and reading it again take, if so many bytes are in use between."""
+        if held <= self.cache_bytes * 3 // 4:
+            return 0
+        from_memory = max(1 - self.last_cache_bytes / held, 0)
+        missed = min(held / self.cache_bytes - 0.75, 1)
+        return 2 * (from_memory / self.streamed_bytes + (missed - from_memory) / self.last_cache_rate)
 
     def cycles(self, expressions: Any) -> int:
         """Roughly what a vector of these takes."""

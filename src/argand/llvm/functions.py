@@ -26,7 +26,7 @@ def _passing_nan(pick: Callable[[Var, Var], Var], a: Var, b: Var) -> Var:
         return pick(a, b)
     if not a.text.startswith("%"):  # With the literal second, LLVM drops the test for NaN.
         a, b = b, a
-    return select(b.is_nan(), b, pick(a, b))
+    return select(b.is_nan(), b, pick(a, b).frozen())  # Or LLVM would join the two tests, and lose x86's max.
 
 
 def _safe_divisor(a: Var, b: Var) -> Var:
@@ -99,6 +99,7 @@ FUNCTIONS: dict[str, Callable[..., Var]] = {
     "left_shift": partial(_shift, operator.lshift),
     "right_shift": partial(_shift, operator.rshift),
     "exp": maths.exp,
+    "exp_of_nonpositive": maths.exp_of_nonpositive,  # For softmax.
     "expm1": maths.expm1,
     "log": maths.log,
     "log1p": maths.log1p,

@@ -103,13 +103,18 @@ def _expm1_over_x(x: float) -> float:
     return math.expm1(x) / x
 
 
+def less_doublings(x: Var, count: Var) -> Var:
+    """`x - count * log(2)`, with no loss where they nearly cancel."""
+    return fma(count, -_LN2_LOW, fma(count, -_LN2_HIGH, x))
+
+
 def _exp_parts(x: Var) -> tuple[Var, Var]:
     """`(p, n)` such that `exp(x)` is `(1 + p) * 2**n`, for an `x` of modest size."""
     integer, fraction, _ = _format(x)
     rounder = 1.5 * 2.0**fraction  # Adding it leaves a whole number in the low bits.
     shifted = fma(x, 1 / math.log(2), rounder)
     n = shifted - rounder
-    r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
+    r = less_doublings(x, n)
     if x.dtype == FLOAT32:
         series = _approximate(r, _expm1_over_x, -0.35, 0.35, 5)
     else:
@@ -143,9 +148,9 @@ def expm1(x: Var) -> Var:
     return select(abs(x) < 0.7, small, exp(x) - 1)
 
 
-def sigmoid(x: Var) -> Var:
+def sigmoid(x: Var, exp: Callable[[Var], Var] = exp_of_nonpositive) -> Var:
     # Working from -|x| keeps the small values of the negative tail, which a following log would expose.
-    small = exp_of_nonpositive(-abs(x))
+    small = exp(-abs(x))
     return select(x < 0, small, 1) / (small + 1)
 
 

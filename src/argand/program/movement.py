@@ -84,6 +84,10 @@ class Assemble(Primitive):
 
     regions: tuple[Region, ...]
 
+    def is_alone(self, place: int) -> bool:
+        """Whether one of the regions provably shares no element with another."""
+        return all(apart(self.regions[place], x) for at, x in enumerate(self.regions) if at != place)
+
     def fold(self, result: Value, *inputs: Array) -> Array | None:
         symbolic = any(part.dtype == object for part in inputs)
         whole = np.empty(_integers(result.shape), object if symbolic else result.dtype)

@@ -52,6 +52,11 @@ class Target:
         return self.rounds_products and self.has("avx512bf16")
 
     @property
+    def looks_up(self) -> bool:
+        """Whether one instruction looks each lane of a vector up in a table of 32 floats."""
+        return self.has("avx512f") and self.vector_bytes == 64
+
+    @property
     def widens_halves(self) -> bool:
         """Whether one instruction makes float32 of float16."""
         return self.has("f16c") or self.has("neon")

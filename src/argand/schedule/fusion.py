@@ -8,7 +8,7 @@ heavy step whose one use is elementwise work of the same size takes that work as
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, field, replace
 
 from argand.program.builder import Sizing, footprint, sized_at
@@ -24,9 +24,9 @@ from argand.program.movement import (
     Transpose,
     View,
     Windows,
-    apart,
 )
 from argand.program.steering import pays, working_on
+from argand.schedule.bands import Bands
 from argand.schedule.expressions import POSITIONAL
 from argand.schedule.layout import before_views
 from argand.schedule.nests import new_index
@@ -84,9 +84,9 @@ class Destination:
     """A region of another value, in which a value can be made so that it need not be copied there."""
 
     whole: Value | int
-    """An assembly, or the number of one of the block's outputs."""
-    region: Region | None
-    views: tuple[Step, ...]
+    """An assembly, the result of a loop over bands, or the number of one of the block's outputs."""
+    region: Region | None = None
+    views: tuple[Step, ...] = ()
 
 
 @dataclass
@@ -95,7 +95,7 @@ class Fusion:
     """The elementwise values that get a kernel."""
     epilogues: dict[Value, tuple[Step, tuple[Step, ...]]] = field(default_factory=dict)
     """For some of those, the heavy step that they finish, and the views that lead from it."""
-    destinations: dict[Value, Destination] = field(default_factory=dict)
+    destinations: MutableMapping[Value, Destination] = field(default_factory=dict)
     groups: dict[Value, list[Value]] = field(default_factory=dict)
     """For some of the stored values, all that their kernel stores."""
 
@@ -103,7 +103,7 @@ class Fusion:
         return self.groups.get(value, [value])
 
 
-def fuse(block: Block, placed_outputs: Iterable[int], tactics: Tactics) -> Fusion:
+def fuse(block: Block, placed_outputs: Mapping[int, Destination], tactics: Tactics) -> Fusion:
     """Most heavy steps store only one value, so a trial finds their epilogues before any loops are shared."""
 
     def finals(fusion: Fusion) -> set[Value]:
@@ -230,7 +230,7 @@ def _positional(block: Block) -> set[Value]:
     return found
 
 
-def _destinations(block: Block, placed_outputs: Iterable[int]) -> dict[Value, Destination]:
+def _destinations(block: Block, placed_outputs: Mapping[int, Destination]) -> dict[Value, Destination]:
     reads = block.readers()
     places = {step: place for place, step in enumerate(block.steps)}
     last_sized = sized_at(block)
@@ -247,23 +247,19 @@ def _destinations(block: Block, placed_outputs: Iterable[int]) -> dict[Value, De
         if reads[part] != 1 or step not in places or isinstance(step.primitive, View | Sizing):
             return
         sized = all(last_sized.get(symbol, -1) < places[step] for symbol in dims.symbols(*sizes))
+        is_placeable = isinstance(step.primitive, Bands) or not step.primitive.blocks()
         working_on(step.origin)
-        if sized and not step.primitive.blocks() and pays("in_place"):
+        if sized and is_placeable and pays("in_place"):
             found[part] = Destination(whole, region, tuple(views))
 
     for step in block.steps:
         if isinstance(step.primitive, Assemble):
             regions, (whole,) = step.primitive.regions, step.outputs
             for place, (region, part) in enumerate(zip(regions, step.inputs)):
-                others = regions[:place] + regions[place + 1 :]
-                if (
-                    part.step
-                    and len(regions) <= _MOST_PARTS
-                    and all(apart(region, other) for other in others)
-                ):
+                if part.step and len(regions) <= _MOST_PARTS and step.primitive.is_alone(place):
                     offer(part, whole, region, whole.shape + region.starts)
-    for number in placed_outputs:
-        offer(block.outputs[number], number, None, block.outputs[number].shape)
+    for number, wanted in placed_outputs.items():
+        offer(block.outputs[number], wanted.whole, wanted.region, block.outputs[number].shape)
     return found
 
 

@@ -126,6 +126,8 @@ class Repeat:
     body: list[Action]
     proceed: Expr | None
     """Read after each turn."""
+    is_shared: bool = False
+    """Whether threads may each take whole turns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +169,11 @@ class Schedule:
     homes: dict[Buffer, tuple[int, int]] = field(default_factory=dict)
     """The slot and the byte offset of each working buffer. Slot 0 holds all those of fixed size."""
     fixed_bytes: int = 0
+    private: dict[Repeat, set[Buffer]] = field(default_factory=dict)
+    """The buffers that live within a turn of each shared loop. Every thread has its own."""
+    private_slot: int = 0
+    """The first of their slots, which holds all those of fixed size."""
+    private_bytes: int = 0
     donations: list[Donation] = field(default_factory=list)
 
 
@@ -185,6 +192,11 @@ def extent_of(axis: Symbol) -> Dim:
     return axis.extent
 
 
+def stores_of(kernel: Kernel) -> list[Store]:
+    fields = (x for field in vars(kernel).values() for x in (field if isinstance(field, tuple) else [field]))
+    return [field for field in fields if isinstance(field, Store)]
+
+
 def describe(kernel: Kernel) -> str:
     """A kernel's kind and the extents of its loops, for people to read."""
     fields = vars(kernel)
@@ -193,7 +205,8 @@ def describe(kernel: Kernel) -> str:
     ]
     nests = [group for group in groups if group and all(isinstance(axis, Symbol) for axis in group)]
     sizes = " x ".join(f"[{', '.join(str(axis.extent) for axis in nest)}]" for nest in nests)
-    return " ".join(filter(None, [type(kernel).__name__.lower(), fields.get("function"), sizes]))
+    functions = fields.get("functions", [fields.get("function")])
+    return " ".join(filter(None, [type(kernel).__name__.lower(), *functions, sizes]))
 
 
 def parts(root: Any) -> Iterator[Any]:

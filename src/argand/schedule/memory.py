@@ -18,18 +18,28 @@ def assign_homes(schedule: Schedule, apart: bool = False) -> Schedule:
     """With `apart`, each buffer has a slot of its own."""
     working = lives(schedule)
     working_on("")
-    if working and (apart or not pays("share_memory")):
-        schedule.homes = {buffer: (slot, 0) for slot, (_, _, buffer) in enumerate(working, 1)}
-        return schedule
-    _share_offsets(schedule, [life for life in working if isinstance(life[2].size, int)])
-    _share_slots(schedule, [life for life in working if not isinstance(life[2].size, int)])
+    apart = bool(working) and (apart or not pays("share_memory"))
+    private = set().union(*schedule.private.values())
+    schedule.fixed_bytes = _settle(schedule, [x for x in working if x[2] not in private], 0, apart)
+    if private:
+        schedule.private_slot = first = 1 + max((slot for slot, _ in schedule.homes.values()), default=0)
+        schedule.private_bytes = _settle(schedule, [x for x in working if x[2] in private], first, apart)
     return schedule
 
 
+def _settle(schedule: Schedule, lives: Sequence[Life], first: int, apart: bool) -> int:
+    """Give these buffers homes from the `first` slot on, and say how many bytes that one holds."""
+    if apart:
+        schedule.homes |= {buffer: (slot, 0) for slot, (_, _, buffer) in enumerate(lives, first + 1)}
+        return 0
+    _share_slots(schedule, [life for life in lives if not isinstance(life[2].size, int)], first)
+    return _share_offsets(schedule, [life for life in lives if isinstance(life[2].size, int)], first)
+
+
 def lives(schedule: Schedule) -> list[Life]:
-    """Those of the working buffers, from the first to begin."""
+    """Those of the working buffers, from the first to begin. It also finds which are `private`."""
     uses: list[object] = []
-    loops: list[tuple[int, int]] = []
+    loops: dict[Repeat, tuple[int, int]] = {}
 
     def visit(actions: Sequence[Action]) -> None:
         for action in actions:
@@ -40,7 +50,7 @@ def lives(schedule: Schedule) -> list[Life]:
                 start = len(uses)
                 visit(action.body)
                 uses.append(action.proceed)
-                loops.append((start, len(uses) - 1))
+                loops[action] = start, len(uses) - 1
             else:
                 uses.append(action)
 
@@ -51,21 +61,27 @@ def lives(schedule: Schedule) -> list[Life]:
         for part in parts(use):
             if isinstance(part, Buffer):
                 spans.setdefault(part, [time, time])[1] = time
-    for start, end in loops:
-        # What a loop shares with the steps around it must last through every turn.
-        for span in spans.values():
-            if (start <= span[0] <= end) != (start <= span[1] <= end):
-                span[:] = min(span[0], start), max(span[1], end)
     given = {end.buffer for end in schedule.inputs + schedule.outputs if end.external}
     working = [
         buffer for buffer in spans if not (buffer in given or buffer.is_lent) and buffer.contents is None
     ]
+    schedule.private = {
+        loop: {buffer for buffer in working if start <= spans[buffer][0] and spans[buffer][1] <= end}
+        for loop, (start, end) in loops.items()
+        if loop.is_shared
+    }
+    for start, end in loops.values():
+        # What a loop shares with the steps around it must last through every turn.
+        for span in spans.values():
+            if (start <= span[0] <= end) != (start <= span[1] <= end):
+                span[:] = min(span[0], start), max(span[1], end)
     return sorted(((spans[b][0], spans[b][1], b) for b in working), key=lambda life: life[0])
 
 
-def _share_offsets(schedule: Schedule, lives: Sequence[Life]) -> None:
+def _share_offsets(schedule: Schedule, lives: Sequence[Life], slot: int) -> int:
     """Put each buffer of fixed size in the lowest gap that holds it, the likeliest to be in cache."""
     taken: list[tuple[int, int, int]] = []
+    most = 0
     for first, last, buffer in lives:
         size = -(-dims.hint(buffer.size) * buffer.dtype.itemsize // ALIGNMENT) * ALIGNMENT
         taken = sorted(block for block in taken if block[2] >= first)
@@ -75,16 +91,17 @@ def _share_offsets(schedule: Schedule, lives: Sequence[Life]) -> None:
                 break
             offset = max(offset, end)
         taken.append((offset, offset + size, last))
-        schedule.homes[buffer] = (0, offset)
-        schedule.fixed_bytes = max(schedule.fixed_bytes, offset + size)
+        schedule.homes[buffer] = (slot, offset)
+        most = max(most, offset + size)
+    return most
 
 
-def _share_slots(schedule: Schedule, lives: Sequence[Life]) -> None:
+def _share_slots(schedule: Schedule, lives: Sequence[Life], before: int) -> None:
     """Give each other buffer the free slot nearest in size. It grows to fit when the run reaches it."""
     slots: dict[int, tuple[int, int]] = {}
     for first, last, buffer in lives:
         size = dims.hint(buffer.size) * buffer.dtype.itemsize
         free = [(abs(held - size), -until, slot) for slot, (held, until) in slots.items() if until < first]
-        slot = min(free)[2] if free else len(slots) + 1
+        slot = min(free)[2] if free else before + len(slots) + 1
         slots[slot] = (max(size, slots.get(slot, (0,))[0]), last)
         schedule.homes[buffer] = (slot, 0)

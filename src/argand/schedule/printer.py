@@ -85,8 +85,8 @@ class Printer:
                     yield from self.actions(if_true, margin + "  ")
                     yield f"{margin}else:"
                     yield from self.actions(if_false, margin + "  ")
-                case ir.Repeat(index, body, proceed):
-                    ending = f" while {self.text(proceed)}" if proceed else ""
+                case ir.Repeat(index, body, proceed, is_shared):
+                    ending = f" while {self.text(proceed)}" if proceed else " on any thread" * is_shared
                     yield f"{margin}for {self.text(index)}{ending}:"
                     yield from self.actions(body, margin + "  ")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -12,9 +13,10 @@ from argand.program.graph import Block, Program, Step, Value
 from argand.program.indexing import Gather, Measure
 from argand.program.movement import Iota, View
 from argand.program.steering import working_on
+from argand.schedule.bands import Bands, hoisted
 from argand.schedule.donation import extra_outputs, take_over
 from argand.schedule.expressions import Expressions
-from argand.schedule.fusion import fuse
+from argand.schedule.fusion import Destination, Fusion, fuse
 from argand.schedule.ir import (
     Argument,
     Assign,
@@ -28,7 +30,7 @@ from argand.schedule.ir import (
     Verify,
     parts,
 )
-from argand.schedule.layout import Placement, dense, following
+from argand.schedule.layout import Placement, dense, following, in_region
 from argand.schedule.nests import new_index
 from argand.schedule.site import Site
 from argand.schedule.storage import Storage, fresh
@@ -64,7 +66,12 @@ class Scheduler:
     def _block(self, block: Block, outputs: Mapping[int, Placement]) -> None:
         """Schedule the steps, and leave some of the block's outputs, by number, in the places given."""
         self.storage.outputs = outputs
-        self.storage.fusion = fusion = fuse(block, outputs, self._tactics)
+        self._steps(block, fuse(block, {number: Destination(number) for number in outputs}, self._tactics))
+        for number, placement in outputs.items():
+            self.storage.copy(block.outputs[number], placement)
+
+    def _steps(self, block: Block, fusion: Fusion) -> None:
+        self.storage.fusion = fusion
         absorbed = {step for step, _ in fusion.epilogues.values()}
         for step in _checks_first(block):
             working_on(step.origin)
@@ -76,6 +83,8 @@ class Scheduler:
                         self.storage.actions.append(Assign(symbol, self._element(step.inputs[0], place)))
                 case If() as primitive:
                     self._branch(step, primitive)
+                case Bands() as primitive:
+                    self._bands(step, primitive)
                 case Loop() as primitive:
                     self._loop(step, primitive)
                 case Map() | Gather() | Iota() | View():
@@ -85,8 +94,6 @@ class Scheduler:
                         self._elementwise(fusion.made_with(value))
                 case _ if step not in absorbed:
                     self._heavy(step, (), final=step.outputs[0])
-        for number, placement in outputs.items():
-            self.storage.copy(block.outputs[number], placement)
 
     def _heavy(self, step: Step, views: tuple[Step, ...], final: Value) -> None:
         working_on(step.origin)
@@ -129,6 +136,26 @@ class Scheduler:
             arms.append(actions)
         storage.actions.append(Branch(condition, *arms))
         storage.placed.update(zip(step.outputs, results))
+
+    def _bands(self, step: Step, primitive: Bands) -> None:
+        """Each band is made in its place, as the part of an assembly is."""
+        storage, (whole,), (part,), region = (
+            self.storage,
+            step.outputs,
+            primitive.body.outputs,
+            primitive.region,
+        )
+        fusion = fuse(primitive.body, {0: Destination(whole, region)}, self._tactics)
+        if whole in storage.fusion.destinations:
+            fusion.destinations = ChainMap(fusion.destinations, storage.fusion.destinations)
+        with storage.nested() as actions:
+            self._steps(primitive.body, fusion)
+            probe = new_index(part.shape)
+            home = storage.home(whole, following(Expressions(storage).at(part, probe), probe, whole.shape))
+            storage.copy(part, Placement(home.buffer, lambda index: home.layout(in_region(region, index))))
+        before, inside = hoisted(actions, primitive.index)
+        storage.actions += [*before, Repeat(primitive.index, inside, None, is_shared=True)]
+        storage.placed[whole] = home
 
     def _loop(self, step: Step, primitive: Loop) -> None:
         storage, body, carried = self.storage, primitive.body, len(step.inputs)

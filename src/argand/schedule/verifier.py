@@ -44,8 +44,7 @@ def _kernel_faults(
     axes = {part for part in pieces if isinstance(part, Symbol)}
     if unset := (ir.symbols_in(kernel) | dims.symbols(*map(ir.extent_of, axes))) - known - axes:
         yield f"uses {sorted(unset)}, which nothing has set"
-    fields = [x for field in vars(kernel).values() for x in (field if isinstance(field, tuple) else [field])]
-    stores = [field for field in fields if isinstance(field, ir.Store)]
+    stores = ir.stores_of(kernel)
     loads = [part for part in pieces if isinstance(part, ir.Load)]
     for store in stores:
         if store.buffer in given or store.buffer.contents is not None:
@@ -76,7 +75,9 @@ def _overlaps(schedule: ir.Schedule) -> Iterator[str]:
     alive: list[tuple[int, int, int, int]] = []
     for first, last, buffer in lives(schedule):
         slot, start = schedule.homes[buffer]
-        end = start + (1 if slot else dims.hint(buffer.size) * buffer.dtype.itemsize)
+        end = start + (
+            dims.hint(buffer.size) * buffer.dtype.itemsize if slot in (0, schedule.private_slot) else 1
+        )
         alive = [other for other in alive if other[0] >= first]
         if any(slot == other and max(start, low) < min(end, high) for _, other, low, high in alive):
             yield f"two buffers that are alive together share slot {slot} at {start}"

@@ -221,3 +221,12 @@ def test_no_memory_is_touched_outside_the_buffers(rows, side, monkeypatch):
     executable = all_kinds.__wrapped__((rows, open_size("n", 100)), 1)
     for count, length in [(1, 1), (3, 2), (17, 15), (16, 32), (5, 33), (33, 202), (2, 256)]:
         check(executable, (count if rows is not ALONE else 1, length), 1)
+
+
+@pytest.mark.parametrize(("isa", "directly"), [("avx512", True), ("avx2", True), ("avx512", False)])
+@pytest.mark.parametrize(("shape", "axis"), [((3, 64), 1), ((2, 400), 1), ((2, 1024), 1), ((96, 19), 0)])
+def test_the_outer_steps_may_do_the_loads_and_stores(shape, axis, isa, directly):
+    with Steering({"fft_direct_read": directly, "fft_direct_write": directly}) as seen:
+        executable = all_kinds.__wrapped__(shape, axis, isa=isa)
+    assert any(each.name.startswith("fft_direct") for each in seen.decisions)
+    check(executable, shape, axis)

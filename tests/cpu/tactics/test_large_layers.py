@@ -42,14 +42,18 @@ def kinds(work):
         (2, 0, [1, 9, (11, 9, 14), 10], [5, 5], [1, 2]),
         (3, 0, [1, 4, 15, 9], [7, 7], [2, 1]),
         (3, 1, [1, 6, 80, 7], [3, 3], [2, 2]),
+        ("circle4", 0, [2, 17, (37, 2, 90)], [3], [1]),
+        ("circle6", 2, [1, 16, (150, 11, 97)], [5], [2]),
+        ("circle12", 1, [2, 5, 200], [7], [3]),
+        ("circle16", 0, [1, 33, (70, 1, 49)], [11], [1]),
     ],
 )
 def test_winograd(d, side, band, shape, taps, dilations, isa, threads, guard):
     y = learnt_convolution(d, shape, 19, taps, dilations)
     d.add("Relu", d.add("Add", y, d.operand(y.shape, F32)))
-    chooser = Chooser(winograd=side, winograd_band=band, open_sizes=True, threads="always")
+    chooser = Chooser(winograd=str(side), bands=True, band_size=band, open_sizes=True, threads="always")
     compare(d, isa, threads, guard, chooser)
-    assert chooser.counts["winograd", str(side)] and chooser.counts["winograd_band", str(band)]
+    assert chooser.counts["winograd", str(side)] and chooser.counts["band_size", str(band)]
 
 
 def test_winograd_spreads_a_nan_no_further_than_its_tiles():

@@ -291,7 +291,8 @@ def convolution(f, xs):
         return [y]
     # Winograd's form gives each result a share of its whole tile's terms.
     gaps = f.attributes.get("dilations", [1] * (w.ndim - 2))
-    reach = [1, 1, *(2 * (taps + 3) * gap + 1 for taps, gap in zip(w.shape[2:], gaps))]
+    outside = 15 if w.ndim == 3 else 3
+    reach = [1, 1, *(2 * (taps + outside) * gap + 1 for taps, gap in zip(w.shape[2:], gaps))]
     loudest = ndimage.maximum_filter(xs[0].ceiling, reach)
     tiled = Truth(y.value, y.error + f.long_sum / 2 * f([loudest, np.abs(w)], activation=None)[0])
     is_biased = len(xs) > 2 and xs[2] and xs[2].value.all()

@@ -62,6 +62,9 @@ def _base(accesses: list[Load | Store], axes: set[Symbol]) -> Dim:
         return number
     rests = [each.offset - formula for each in accesses if isinstance(each, Load)]
     may_pair = any(not isinstance(rest, int) and isinstance(rest % 2, int) for rest in rests)
+    may_pair |= any(
+        dims.same(dims.stride(rest, axis), 2) for rest in rests for axis in axes
+    )  # Once unrolled.
     return number if may_pair and not dims.same(formula % 2, 0) else formula + number
 
 

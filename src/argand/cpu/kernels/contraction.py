@@ -7,15 +7,15 @@ over it, and they fetch the next block between them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from argand.codegen.sums import Runs
 from argand.cpu.ir import Contraction
 from argand.cpu.kernels.dots import multiply_add
-from argand.cpu.kernels.nests import parallel, serial, strips
+from argand.cpu.kernels.nests import fetch_ahead, parallel, serial, strips
 from argand.cpu.kernels.point import Point
-from argand.llvm.language import Pointer, Var, Variable, literal, local_array, loop, minimum
+from argand.llvm.language import Pointer, Var, Variable, literal, local_array, loop, minimum, shuffle
 from argand.schedule.ir import extent_of
 from argand.types import dims, dtypes
 from argand.types.dims import Dim, Symbol
@@ -30,10 +30,10 @@ Multiply = Callable[[Any, Point, Sequence[Point], Symbol], list[Var]]
 
 
 def contraction(kernel: Contraction, root: Point) -> None:
-    by_tiles(kernel, root, _lane_type(kernel), dims.product(map(extent_of, kernel.depth)), _multiply)
+    by_tiles(kernel, root, dims.product(map(extent_of, kernel.depth)), _multiply)
 
 
-def by_tiles(kernel: Contraction, root: Point, dtype: DType, depth: Dim, multiply: Multiply) -> None:
+def by_tiles(kernel: Contraction, root: Point, depth: Dim, multiply: Multiply) -> None:
     height, width = kernel.tile
     lanes, panels, per_block = kernel.lanes, extent_of(kernel.panel), kernel.block
     tile = Symbol("tile", extent=dims.ceil_divide(extent_of(kernel.row), height))
@@ -48,21 +48,44 @@ def by_tiles(kernel: Contraction, root: Point, dtype: DType, depth: Dim, multipl
             indices = [first + step for step in range(height)]
         else:
             first, indices = top, [minimum(top + step, rows - 1) for step in range(height)]
-        results = local_array(dtype, height * width)
 
         leftmost = point.number(block.dim * per_block)
         stop = 1 if dims.same(panels, 1) else minimum(leftmost + per_block, point.number(panels))
         with loop(0 if dims.same(panels, 1) else leftmost, stop) as panel:
             point = point.at(kernel.panel, panel)
             lines = [point.at(kernel.row, index) for index in indices]
-            for place, total in enumerate(multiply(kernel, point, lines, tile)):
-                (results + place * lanes).store(total)
-            with loop(top, minimum(top + height, rows)) as row:
-                # A strip is read at its column in the whole result, which counts `width` for each earlier
-                # panel. Taking `panel` from the tile's own row takes that away again.
-                finished = results + ((row - first - panel) * width)
-                for strip in strips(point.at(kernel.row, row), kernel.column, lanes, (panel * width, width)):
-                    strip.store(kernel.store, (finished + strip.symbols[kernel.column]).load(strip.lanes))
+            for _, vector in _vectors(kernel, lines) if kernel.prefetched else ():
+                fetch_ahead(vector, [kernel.store], kernel.prefetched, {kernel.row, kernel.column})
+            totals = multiply(kernel, point, lines, tile)
+            if kernel.stores_directly:
+                for place, vector in _vectors(kernel, lines):
+                    vector.store(kernel.store, shuffle(totals[place], totals[place], range(vector.lanes)))
+            else:
+                _finish(kernel, point, totals, first, top)
+
+
+def _finish(kernel: Contraction, point: Point, totals: Sequence[Var], first: Var, top: Var) -> None:
+    """The epilogue as a loop, over the rows from `top` of a tile that begins at `first`."""
+    (height, width), lanes, panel = kernel.tile, kernel.lanes, point.symbols[kernel.panel]
+    results = local_array(totals[0].dtype, height * width)
+    for place, total in enumerate(totals):
+        (results + place * lanes).store(total)
+    with loop(top, minimum(top + height, point.extent(kernel.row))) as row:
+        # A strip is read at its column in the whole result, which counts `width` for each earlier
+        # panel. Taking `panel` from the tile's own row takes that away again.
+        finished = results + ((row - first - panel) * width)
+        for strip in strips(point.at(kernel.row, row), kernel.column, lanes, (panel * width, width)):
+            strip.store(kernel.store, (finished + strip.symbols[kernel.column]).load(strip.lanes))
+
+
+def _vectors(kernel: Contraction, lines: Sequence[Point]) -> Iterator[tuple[int, Point]]:
+    """Each vector's place in the tile, and its point. A lone panel may be wider than the result."""
+    width, lanes, columns = kernel.tile[1], kernel.lanes, extent_of(kernel.column)
+    used = min(width, columns) if isinstance(columns, int) else width
+    for row, line in enumerate(lines):
+        for start in range(0, used, lanes):
+            vector = line.along(kernel.column, line.symbols[kernel.panel] * width, min(lanes, used - start))
+            yield (row * width + start) // lanes, vector.moved(kernel.column, kernel.column.dim + start)
 
 
 def _lane_type(kernel: Contraction) -> DType:

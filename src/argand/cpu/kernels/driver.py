@@ -6,17 +6,20 @@ gives the shapes of the outputs that follow from them. `argand_run` does the sam
 
 from __future__ import annotations
 
+import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from argand.cpu.ir import Invocation
 from argand.cpu.kernels.point import Point, Setting
 from argand.cpu.kernels.routines import Routines
+from argand.cpu.kernels.turns import TURN, Turn, frame_for, goes_round, share_turns
 from argand.cpu.machine import Machine, machine_of
 from argand.cpu.runtime.native import WORDS
-from argand.cpu.runtime.workspace import UNSET, CallWord, Regions, Status, Word
+from argand.cpu.runtime.workspace import MOST_THREADS, UNSET, CallWord, Regions, Status, Word
 from argand.llvm import numbers
 from argand.llvm.language import (
     Module,
@@ -89,7 +92,7 @@ def define_entry(module: Module, schedule: Schedule, target: Target, timed: bool
         Word.PORTS + len(schedule.inputs) + len(schedule.outputs),
         len(symbols),
         sum(len(port.shape) for port in schedule.outputs) + len(CallWord) * len(calls),
-        2 + 2 * max((slot for slot, _ in schedule.homes.values()), default=0),
+        2 * (_common_slots(schedule) + MOST_THREADS * _private_slots(schedule)),
         sum(isinstance(action, Launch) for action in actions) * timed,
     ]
     entry = Entry(Regions(*itertools.accumulate(lengths)), symbols, len(given))
@@ -98,8 +101,20 @@ def define_entry(module: Module, schedule: Schedule, target: Target, timed: bool
     return entry
 
 
+def _common_slots(schedule: Schedule) -> int:
+    return schedule.private_slot or 1 + max((slot for slot, _ in schedule.homes.values()), default=0)
+
+
+def _private_slots(schedule: Schedule) -> int:
+    """How many each thread has, after the common ones. The last is for its kernels' scratch memory."""
+    slots = 1 + max((slot for slot, _ in schedule.homes.values()), default=0)
+    return slots - _common_slots(schedule) + bool(schedule.private)
+
+
 class _Driver:
     workspace: Pointer
+    turn: Turn | None = None
+    """Where it is, if in the function for a turn of a shared loop."""
 
     def __init__(self, module: Module, schedule: Schedule, machine: Machine, entry: Entry) -> None:
         self.module, self.schedule, self.machine, self.entry = module, schedule, machine, entry
@@ -111,6 +126,7 @@ class _Driver:
         self.reserved: set[Buffer] = set()
         self.lent: dict[Buffer, Pointer] = {}
         self.unpolled = 0
+        self.serials = itertools.count()
 
     def write(self, optimise: bool) -> None:
         schedule, entry = self.schedule, self.entry
@@ -158,8 +174,10 @@ class _Driver:
                     self.reserved = {x for x in self.reserved if symbol not in dims.symbols(x.size)}
                 case Branch():
                     self.branch(action)
+                case Repeat(is_shared=True) if self.entry.regions.times == self.entry.regions.end:
+                    self.share(action)
                 case Repeat():
-                    self.repeat(action)
+                    self.repeat(action, partial(self.perform, action.body))
 
     def launch(self, launch: Launch) -> None:
         routine = self.routines.of(launch)
@@ -240,12 +258,38 @@ class _Driver:
             self.perform(branch.if_false)
         self.reserved |= in_first
 
-    def repeat(self, turns: Repeat) -> None:
+    def share(self, turns: Repeat) -> None:
+        """Threads take whole turns if there are enough to go round, and otherwise divide each kernel."""
+        named = (x for x in parts(turns) if isinstance(x, Buffer) and x.contents is None)
+        outer = [buffer for buffer in named if buffer not in self.schedule.private[turns]]
+        name, inner = f"turn{next(self.serials)}", copy.copy(self)
+        with self.module.function(name, TURN) as (inner.workspace, frame, thread):
+            inner.turn = Turn(frame, thread)
+            inner.lent, inner.reserved = inner.turn.buffers(outer), set(outer)
+            inner.unpolled = 0
+            inner.perform(turns.body)
+        slots, thread = (self.turn.slots, self.turn.thread) if self.turn else (self.slot(0), 0)
+        scratch = _common_slots(self.schedule) + _private_slots(self.schedule) - 1
+        layout = self.words[turns.index], scratch, _private_slots(self.schedule)
+        frame = frame_for(self.workspace, name, slots, thread, layout, self.pointers(outer))
+        with when(goes_round(count := self.number(extent_of(turns.index)), self.workspace)):
+            share_turns(self.module, self.workspace, frame, count, self.entry.regions.shapes)
+            self.leave_if_failed()
+        with otherwise():
+
+            def take_turn() -> None:
+                call(name, self.workspace, frame, thread)
+                self.leave_if_failed()
+                self.unpolled += inner.unpolled
+
+            self.repeat(turns, take_turn)
+
+    def repeat(self, turns: Repeat, take_turn: Callable[[], None]) -> None:
         word, outside = self.words[turns.index], self.unpolled
         self.workspace[word], self.unpolled = 0, 0
         with repeat() as stop_if:
             stop_if(self.workspace[word] >= self.number(extent_of(turns.index)))
-            self.perform(turns.body)
+            take_turn()
             self.workspace[word] += 1
             between_polls = 1 << (_POINTS_BETWEEN_POLLS // (self.unpolled + 1024)).bit_length()
             with when((self.workspace[word] & (between_polls - 1)).equals(0)):
@@ -294,15 +338,19 @@ class _Driver:
             return Point(setting, self.workspace, pointers, symbols).value(expression)
 
     def slot(self, number: int) -> Pointer:
+        if self.turn:  # Only its private buffers have slots there.
+            return self.turn.slots + 2 * (self.turn.thread * _private_slots(self.schedule) + number)
         return self.workspace + (self.entry.regions.slots + 2 * number)
 
     def pointers(self, buffers: Sequence[Buffer]) -> list[Pointer]:
         """Where the buffers are. One whose size varies gets its memory the first time that it is named."""
         new = [b for b in buffers if self.schedule.homes.get(b, (0, 0))[0] and b not in self.reserved]
         for buffer in new:
-            self.fail_on_overflow(size := buffer.size * buffer.dtype.itemsize)
-            slot = self.slot(self.schedule.homes[buffer][0])
-            call("argand_reserve", self.workspace, slot, self.number(size), returns=INT64)
+            slot, size = self.schedule.homes[buffer][0], buffer.size * buffer.dtype.itemsize
+            self.fail_on_overflow(
+                size := self.schedule.private_bytes if slot == self.schedule.private_slot else size
+            )
+            call("argand_reserve", self.workspace, self.slot(slot), self.number(size), returns=INT64)
         if new:
             self.reserved.update(new)
             self.leave_if_failed()
@@ -315,7 +363,7 @@ class _Driver:
                 yield (table + self.constants.setdefault(buffer, len(self.constants))).load_pointer(
                     buffer.dtype
                 )
-            elif buffer.is_lent:
+            elif buffer in self.lent:
                 yield self.lent[buffer]
             elif buffer in self.ports:
                 yield (self.workspace + self.ports[buffer]).load_pointer(buffer.dtype)

@@ -23,7 +23,7 @@ _AHEAD = 2048
 
 def narrow_contraction(kernel: NarrowContraction, root: Point) -> None:
     block, word = kernel.depth
-    by_tiles(kernel, root, FLOAT32, extent_of(block) * extent_of(word) * _steps(kernel), _multiply)
+    by_tiles(kernel, root, extent_of(block) * extent_of(word) * _steps(kernel), _multiply)
 
 
 def _steps(kernel: NarrowContraction) -> int:

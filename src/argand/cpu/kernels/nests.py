@@ -131,10 +131,9 @@ def fetch_ahead(
     ahead: Point, body: Sequence[Expr | Store], far: Collection[Buffer], moving: set[Symbol]
 ) -> None:
     """Ask for the vectors of `far` that `body` will touch at a later point, if all of `moving` move them."""
-    for access in dict.fromkeys([*body, *parts(tuple(body))]):
-        is_far = isinstance(access, Load | Store) and access.buffer in far
-        if is_far and moving <= dims.symbols(access.offset):
-            ahead.prefetch(access.buffer, access.offset)
+    for each in dict.fromkeys([*body, *parts(tuple(body))]):
+        if isinstance(each, Load | Store) and each.buffer in far and moving <= dims.symbols(each.offset):
+            ahead.prefetch(each.buffer, each.offset)
 
 
 def parallel_vectors(root: Point, axes: Axes, lanes: int, cycles: Dim) -> Iterator[Point]:

@@ -9,7 +9,7 @@ from typing import Any
 from argand.codegen.evaluator import Evaluator, Failure
 from argand.cpu.machine import Machine
 from argand.cpu.runtime.workspace import Status, Word
-from argand.llvm import access, functions, numbers
+from argand.llvm import access, functions, numbers, tabulated
 from argand.llvm.language import (
     Module,
     Pointer,
@@ -119,6 +119,8 @@ class Point(Evaluator):
         return self._vector(dims.substitute(dim, self.moves))
 
     def apply(self, function: str, dtype: dtypes.DType, *values: Var) -> Var:
+        if function in tabulated.FUNCTIONS and values[0].dtype == dtypes.FLOAT32 and self.machine.looks_up:
+            return tabulated.FUNCTIONS[function](*values)
         if function != "noise":
             return super().apply(function, dtype, *values)
         self.setting.is_random = True
@@ -136,7 +138,7 @@ class Point(Evaluator):
     def load(self, load: Load) -> Var:
         if self._is_paired(load):
             # Loading the pairs whole lets their other halves, such as imaginary parts, share the loads.
-            half = load.offset % 2
+            half = dims.substitute(load.offset, self.moves) % 2
             start = self.address(load.buffer, load.offset - half)
             if (pairs := writer().recall(name := (start.text, "pairs", self.lanes))) is None:
                 pairs = writer().remember(name, start.load(2 * self.lanes))
@@ -153,8 +155,8 @@ class Point(Evaluator):
         """Whether a whole vector is the same half of neighbouring pairs, of which its buffer is made."""
         if load.shift or self.count is not None or self.lanes == 1:
             return False
-        steps_by_two = dims.same(self._stride(dims.substitute(load.offset, self.moves)), 2)
-        return steps_by_two and isinstance(load.offset % 2, int) and dims.same(load.buffer.size % 2, 0)
+        steps_by_two = dims.same(self._stride(offset := dims.substitute(load.offset, self.moves)), 2)
+        return steps_by_two and isinstance(offset % 2, int) and dims.same(load.buffer.size % 2, 0)
 
     def prefetch(self, buffer: Buffer, offset: Dim) -> None:
         """Ask for the lines of a vector, unless it is scattered. The halves of pairs ask only once."""

@@ -9,11 +9,12 @@ from contextlib import contextmanager
 
 from argand.codegen.sums import Runs
 from argand.cpu.ir import Reduction
+from argand.cpu.kernels.elementwise import store_all
 from argand.cpu.kernels.nests import parallel, parallel_vectors, serial, strips
 from argand.cpu.kernels.point import Point
 from argand.llvm.functions import FUNCTIONS, across_lanes, identity
 from argand.llvm.language import Var, Variable, loop, minimum, select, shuffle
-from argand.schedule.ir import Axes, extent_of
+from argand.schedule.ir import Axes, Expr, Load, extent_of
 from argand.types import dims
 from argand.types.dims import Dim, Symbol
 from argand.types.dtypes import DType
@@ -53,12 +54,25 @@ class Totals:
 
 
 def reduction(kernel: Reduction, root: Point) -> None:
-    machine, natural = root.machine, root.machine.lanes(kernel.source.dtype)
-    terms = machine.cycles(kernel.source) * dims.product(map(extent_of, kernel.inner))
+    machine, natural = root.machine, root.machine.lanes(kernel.sources[0].dtype)
+    terms = machine.cycles(kernel.sources) * dims.product(map(extent_of, kernel.inner))
     if kernel.across:
-        _across(kernel, root, (terms + machine.cycles(kernel.store)) * (kernel.lanes // natural))
+        _across(kernel, root, (terms + machine.cycles(kernel.stores)) * (kernel.lanes // natural))
     else:
-        _within(kernel, root, terms // natural + machine.folding_lanes + 2 + machine.cycles(kernel.store))
+        _within(kernel, root, terms // natural + machine.folding_lanes + 2 + machine.cycles(kernel.stores))
+
+
+def _totals(kernel: Reduction, lanes: int, terms: Dim, count: int) -> dict[Totals, Expr]:
+    """Those of each source."""
+    pairs = zip(kernel.functions, kernel.sources)
+    return {Totals(function, source.dtype, lanes, terms, count): source for function, source in pairs}
+
+
+def _finish(kernel: Reduction, points: Iterable[Point], totals: Iterable[Sequence[Var]]) -> None:
+    """`totals` has, for each source, one for each point."""
+    for point, results in zip(points, zip(*totals)):
+        point.assume(dict(zip(kernel.results, results)))
+        store_all(point, kernel.stores, point.axis)
 
 
 def _within(kernel: Reduction, root: Point, cycles: Dim) -> None:
@@ -75,12 +89,13 @@ def _within(kernel: Reduction, root: Point, cycles: Dim) -> None:
     with parallel(root, [blocks.get(axis, axis) for axis in kernel.axes], cycles * len(places)) as point:
         (*outer, last), width = kernel.inner, kernel.lanes
         terms = dims.product(map(extent_of, outer)) * dims.ceil_divide(extent_of(last), width)
-        totals = Totals(kernel.function, kernel.source.dtype, width, terms, len(places))
+        totals = _totals(kernel, width, terms, len(places))
         with serial(point, outer) as row:
             for strip in strips(row, last, width):
-                totals.add((member.vector(kernel.source) for member in members(strip)), mask=strip.mask)
-        for total, member in zip(totals.numbers(), members(point)):
-            member.store(kernel.store, total)
+                block = list(members(strip))
+                for each, source in totals.items():
+                    each.add((member.vector(source) for member in block), mask=strip.mask)
+        _finish(kernel, members(point), [each.numbers() for each in totals])
 
 
 def _across(kernel: Reduction, root: Point, cycles: Dim) -> None:
@@ -105,18 +120,31 @@ def _combine(kernel: Reduction, points: Sequence[Point]) -> None:
     outside = len(kernel.inner) - kernel.unrolled
     looped, unrolled = kernel.inner[:outside], kernel.inner[outside:]
     terms = dims.product(map(extent_of, kernel.inner))
-    totals = Totals(kernel.function, kernel.source.dtype, points[0].lanes, terms, len(points))
-
-    def terms_at(inner: Sequence[Point], place: tuple[int, ...]) -> Iterator[Var]:
-        for point in inner:
-            moved = functools.reduce(lambda at, move: at.moved(*move), zip(unrolled, place), point)
-            yield moved.vector(kernel.source)
-
+    if not looped and all(isinstance(source, Load) for source in kernel.sources) and dims.hint(terms):
+        pairs = zip(kernel.functions, kernel.sources)
+        _finish(kernel, points, [[_by_lines(*pair, point, unrolled) for point in points] for pair in pairs])
+        return
+    totals = _totals(kernel, points[0].lanes, terms, len(points))
     with _together(points, looped) as inner:
         places = itertools.product(*(range(dims.hint(extent_of(axis))) for axis in unrolled))
-        totals.add(*(terms_at(inner, place) for place in places))
-    for total, point in zip(totals.vectors(), points):
-        point.store(kernel.store, total)
+        rounds = [
+            [
+                functools.reduce(lambda at, move: at.moved(*move), zip(unrolled, place), point)
+                for point in inner
+            ]
+            for place in places
+        ]
+        for each, source in totals.items():
+            each.add(*((point.vector(source) for point in row) for row in rounds))
+    _finish(kernel, points, [each.vectors() for each in totals])
+
+
+def _by_lines(function: str, source: Expr, point: Point, axes: Axes) -> Var:
+    """A pool's window, each line first. Windows that overlap then share the work of their common lines."""
+    if not axes:
+        return point.vector(source)
+    lines = (point.moved(axes[0], at) for at in range(point.extent(axes[0])))
+    return functools.reduce(FUNCTIONS[function], (_by_lines(function, source, x, axes[1:]) for x in lines))
 
 
 @contextmanager

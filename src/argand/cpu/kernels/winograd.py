@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from argand.cpu.ir import Matrix, Winograd
+from argand.cpu.ir import Mixing, Winograd
 from argand.cpu.kernels.nests import parallel_vectors, serial
 from argand.cpu.kernels.point import Point
 from argand.llvm.language import Var, fma, local_array
@@ -15,9 +15,9 @@ from argand.schedule.ir import Axes, Result
 
 
 def winograd(kernel: Winograd, root: Point) -> None:
-    (side, points), rank, dtype = np.shape(kernel.matrix), len(kernel.taps), kernel.source.dtype
+    (points, _, side), rank, dtype = kernel.mixing, len(kernel.taps), kernel.source.dtype
     each = root.machine.cycles(kernel.source) + root.machine.winograd_mixing
-    lanes, cycles = root.machine.lanes(dtype), points**rank * each
+    lanes, cycles = root.machine.lanes(dtype), max(points, side) ** rank * each
     for point in parallel_vectors(root, kernel.axes, lanes, cycles):
         tile = zip(np.ndindex(*[side] * rank), _tile(kernel, point, kernel.taps))
         if isinstance(kernel.store.value, Result) and all(axis.extent == side for axis in kernel.places):
@@ -34,22 +34,24 @@ def winograd(kernel: Winograd, root: Point) -> None:
             inner.store(kernel.store, (kept + inner.number(offset)).load(inner.lanes))
 
 
-def _tile(kernel: Winograd, point: Point, taps: Axes) -> list[Var]:
-    """The source mixed along `taps`, in C order."""
+def _tile(kernel: Winograd, point: Point, taps: Axes) -> Iterable[Var]:
+    """The source mixed along `taps`, in C order. The last sums are made only as they are taken."""
     if not taps:
         return [point.vector(kernel.source)]
-    slices = [_tile(kernel, point.moved(taps[0], at), taps[1:]) for at in range(len(kernel.matrix[0]))]
-    columns = [_mixed(kernel.matrix, line) for line in zip(*slices)]
-    return [value for row in zip(*columns) for value in row]
+    slices = [list(_tile(kernel, point.moved(taps[0], at), taps[1:])) for at in range(kernel.mixing.given)]
+    columns = [_mixed(kernel.mixing, line) for line in zip(*slices)]
+    return (value for row in zip(*columns) for value in row)
 
 
-def _mixed(matrix: Matrix, values: Sequence[Var]) -> list[Var]:
-    results = []
-    for row in matrix:
-        terms = [(factor, value) for factor, value in zip(row, values) if factor]
-        (factor, first), *rest = sorted(terms, key=lambda term: term[0] != 1)
-        total = first * factor  # LLVM drops a factor of 1, here and below.
-        for factor, value in rest:
-            total = fma(value, factor, total) if abs(factor) != 1 else total + value * factor
-        results.append(total)
-    return results
+def _mixed(mixing: Mixing, given: Sequence[Var]) -> Iterator[Var]:
+    @functools.cache
+    def value(number: int) -> Var:
+        if number < mixing.given:
+            return given[number]
+        (first, factor), *rest = sorted(mixing.sums[number - mixing.given], key=lambda term: term[1] != 1)
+        total = value(first) * factor  # LLVM drops a factor of 1, here and below.
+        for term, factor in rest:
+            total = fma(value(term), factor, total) if abs(factor) != 1 else total + value(term) * factor
+        return total
+
+    return map(value, range(mixing.given + len(mixing.sums))[-mixing.results :])

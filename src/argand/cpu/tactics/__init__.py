@@ -4,9 +4,11 @@ from functools import partial
 
 from argand.cpu.machine import Machine, machine_of
 from argand.cpu.tactics.attention import attend_by_parts
+from argand.cpu.tactics.bands import take_in_bands
 from argand.cpu.tactics.channels import normalize_by_channel
 from argand.cpu.tactics.expand import expand_products, has_kernel
 from argand.cpu.tactics.rules import tactics
+from argand.cpu.tactics.siblings import merge_siblings
 from argand.cpu.tactics.updates import update_in_place
 from argand.program.graph import Program
 from argand.program.passes import LOWERED, Pass, run_passes
@@ -38,6 +40,8 @@ def passes(machine: Machine, apart: bool = False, direct: bool = False) -> list[
         Pass("attention", partial(attend_by_parts, machine=machine)),
         Pass("decompose", partial(decompose, keep=partial(has_kernel, machine=machine)), optional=False),
         Pass("products", partial(expand_products, machine=machine), optional=False),
+        Pass("siblings", partial(merge_siblings, machine=machine)),
+        Pass("bands", partial(take_in_bands, machine=machine)),
         Pass("updates", update_in_place),
         _SchedulePass("schedule", Scheduler(tactics(machine)).program, optional=False),
         _SchedulePass("threads", partial(_allow_threads, machine=machine)),

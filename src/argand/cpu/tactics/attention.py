@@ -11,14 +11,16 @@ import numpy as np
 
 from argand import program as p
 from argand.cpu.machine import Machine
+from argand.cpu.tactics.spans import Span, spanned
 from argand.program.builder import Check, compact, current, emit
 from argand.program.elementwise import Map
 from argand.program.graph import Program, Step, Value
 from argand.program.layers import Softmax
-from argand.program.movement import Broadcast, Region, Slice, filling, restate, view
+from argand.program.movement import Broadcast, Slice, filling, restate
 from argand.program.products import MatMul
 from argand.program.rebuild import rebuild
 from argand.program.steering import pays, prefer
+from argand.schedule.bands import in_bands
 from argand.types import dims, dtypes
 from argand.types.dims import Dim
 
@@ -27,6 +29,9 @@ _MOST_STEPS = 16
 
 _HIDING = -1e30
 """A bias so far below the highest of its row leaves a weight of exactly 0."""
+
+_QUERIES = 24
+"""So many rows make whole tiles of most heights."""
 
 _SCALING = frozenset({"multiply", "divide", "tanh", "cast"})
 """What may be done to scores without masking any."""
@@ -115,8 +120,12 @@ def _visible(weights: Value, values: Value, bias: Value, machine: Machine) -> Va
     current().trace.samples |= dict.fromkeys(hidden_ends, np.array(0))  # Kernels are tuned for all the keys.
     before, after = (dims.maximum(p.sizes(x)[0], 0) for x in hidden_ends)
     start = dims.minimum(before, keys)
-    count = dims.maximum(keys - start - after, 0)
-    return _by_parts(_part(weights, weights.ndim - 1, start, count), _cut(values, -2, start, count), machine)
+    span = Span(weights.ndim - 1, start, dims.maximum(keys - start - after, 0))
+    softmax = _plain(weights).step
+    assert softmax
+    scores = spanned(softmax.inputs[0], span, _scoring(weights))
+    part = emit(softmax.primitive, [scores], scores.dtype, scores.shape)
+    return _by_parts(part, spanned(values, span.on(span.axis - 1)), machine)
 
 
 def _hiding(weights: Value) -> float:
@@ -138,33 +147,29 @@ def _parted(
     axis = next((axis for axis in axes if dims.hint(weights.shape[axis]) > 1), None)
     if axis is None or not _scoring(weights):
         return None
-    length, is_large = weights.shape[axis], _is_large(weights, machine)
+    is_large = _is_large(weights, machine)
     if axis == queries:
-        size = _queries_at_once(dims.hint(length), is_large or inner is _masked, machine)
+        size = _queries_at_once(weights, is_large, inner is _masked, machine)
     else:
         size = 1 if pays("attention_by_parts", is_large) else 0
-    if not size:
-        return None
-    count, each = dims.ceil_divide(length, size), dims.minimum(size, length) if size > 1 else 1
 
-    def turn(index: Dim) -> p.Turn:
-        start = dims.minimum(index * size, length - each) if size > 1 else index  # The last block moves back.
-        own = values if axis == queries else _cut(values, axis, start, each)
-        return p.Turn([], [inner(_part(weights, axis, start, each), own, machine)])
+    def band(start: Dim, length: Dim) -> Value:
+        span = Span(axis, start, length)
+        own = values if axis == queries else spanned(values, span)
+        return inner(spanned(weights, span, _scoring(weights)), own, machine)
 
-    stacked = p.moveaxis(p.loop(count, [], turn)[0], 0, axis)
-    joined = p.reshape(stacked, [*weights.shape[:axis], count * each, *stacked.shape[axis + 2 :]])
-    if dims.same(count * each, length):
-        return joined
-    whole = dims.maximum(count - 1, 0) * each
-    last = _cut(joined, axis, count * each - (length - whole), length - whole)
-    return p.concatenate([_cut(joined, axis, 0, whole), last], axis)
+    fits = size < dims.hint(weights.shape[axis])
+    return in_bands((*weights.shape[:-1], values.shape[-1]), axis, size, band) if size and fits else None
 
 
-def _queries_at_once(queries: int, gains: bool, machine: Machine) -> int:
-    """The size of even blocks, or 0 to leave the queries whole."""
-    blocks = -(-queries // machine.attention_rows)
-    best = -(-queries // blocks) if gains and blocks > 1 else 0
+def _queries_at_once(weights: Value, is_large: bool, is_masked: bool, machine: Machine) -> int:
+    """The size of even blocks, or 0 to leave the queries whole. With a mask, each packs its keys anew."""
+    queries, keys = map(dims.hint, weights.shape[-2:])
+    cached = machine.cache_bytes // 4 // (keys * weights.dtype.itemsize + 1) // _QUERIES * _QUERIES
+    most = machine.attention_rows if is_masked else min(max(cached, _QUERIES), machine.attention_rows)
+    blocks = -(-queries // most)
+    even = next((n for n in range(most, most * 2 // 3, -1) if not queries % n), -(-queries // blocks))
+    best = even if (is_large or is_masked) and blocks > 1 else 0
     return prefer("attention_rows", (0, -(-queries // 2)), best)
 
 
@@ -198,35 +203,3 @@ def _unrepeated(x: Value) -> Value:
         return x
     inner = _unrepeated(x.step.inputs[0])
     return restate(inner, tuple(1 if dims.same(a, 1) else b for a, b in zip(inner.shape, x.shape)))
-
-
-def _part(weights: Value, axis: int, start: Dim, count: Dim) -> Value:
-    """A range of one axis of the weights, made from no more than it needs."""
-    scoring = _scoring(weights)
-
-    @cache
-    def part(x: Value) -> Value:
-        if x.step is None or x.step not in scoring:
-            return _cut(x, axis, start, count)
-        shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
-        if isinstance(x.step.primitive, Slice):
-            return restate(part(x.step.inputs[0]), shape)
-        if isinstance(x.step.primitive, MatMul):
-            (a, b), last = x.step.inputs, x.ndim - 1
-            inputs = [a if axis == last else _cut(a, axis, start, count)]
-            inputs += [b if axis == last - 1 else _cut(b, axis, start, count)]
-        else:
-            inputs = list(map(part, x.step.inputs))
-        return emit(x.step.primitive, inputs, x.dtype, shape)
-
-    return part(weights)
-
-
-def _cut(x: Value, axis: int, start: Dim, count: Dim) -> Value:
-    """A range that is known to lie inside an axis. What was a broadcast is one still."""
-    inner, axis = _unrepeated(x), axis % x.ndim
-    if not dims.same(inner.shape[axis], 1):
-        starts = tuple(start if at == axis else 0 for at in range(x.ndim))
-        shape = (*inner.shape[:axis], count, *inner.shape[axis + 1 :])
-        inner = view(inner, Region(starts, (1,) * x.ndim, shape))
-    return p.broadcast_to(inner, (*x.shape[:axis], count, *x.shape[axis + 1 :]))

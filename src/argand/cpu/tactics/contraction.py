@@ -10,6 +10,7 @@ import numpy as np
 
 from argand.cpu.ir import Contraction
 from argand.cpu.machine import Machine
+from argand.cpu.tactics.loops import far_buffers
 from argand.program.allocation import aligned_zeros
 from argand.program.builder import compact
 from argand.program.graph import Array, Value
@@ -64,8 +65,14 @@ def plan_product(site: Site, machine: Machine) -> None:
         sums, in_flight = height * vectors, machine.issue * machine.latency
         unroll = prefer("product_unroll", (1, 2, 4), min(4 if sums <= 12 else 2, machine.most_steps))
         chains = prefer("product_chains", (1, 2), min(max(in_flight // sums, 1), 4))
-        nests, choices = (axes_in(batch), row, column, depths, panel), (block, prefetches, unroll, chains)
-        return Contraction(*nests, left, right, store, (height, width), lanes, group, *choices)
+        is_whole = dims.same(b.shape[-1] % width, 0) or (isinstance(b.shape[-1], int) and b.shape[-1] < width)
+        is_short = dims.hint(depth) // group <= machine.shallow and machine.cycles(store) <= machine.cheap_end
+        directly = is_whole and pays(
+            "product_direct_store", is_short and tiles * stack >= machine.shallow // 4
+        )
+        nests = axes_in(batch), row, column, depths, panel, left, right, store, (height, width), lanes, group
+        choices = block, prefetches, unroll, chains, directly, far_buffers(store, machine)
+        return Contraction(*nests, *choices)
 
     launch_by_rows(site, rows, height, kernel, is_often_one=dims.actual(rows) == 1)
 
@@ -85,7 +92,12 @@ def launch_by_rows(
 def _tile(rows: Dim, right: Value, lanes: int, machine: Machine) -> tuple[int, int, int]:
     """The rows, vectors and lanes held in registers that finish the whole product in the fewest cycles."""
     height, width = (size if isinstance(size, int) else LONG for size in (rows, right.shape[-1]))
-    if width <= lanes // 2 and lanes > 4 and pays("half_vectors"):  # Many CPUs run two for a whole one.
+    whole, halved = (-(-width // each) for each in (lanes, max(lanes // 2, 1)))
+    if (
+        lanes > 4
+        and halved < 2 * whole
+        and pays("half_vectors", halved * machine.half_vector < 0.9 * whole or halved == 1)
+    ):
         lanes //= 2
     cycles, if_long = (_tile_cycles(count, width, lanes, machine) for count in (height, LONG))
     # Large weights get panels of one width whatever the rows, so that all of a model's plans share them.

@@ -35,7 +35,10 @@ _MOST_PARTS = 16
 
 @dataclass(frozen=True)
 class Padding(Assemble):
-    """An assembly that is laid out in C order, whatever the order of its parts."""
+    """An assembly of parts that do not overlap. It is laid out in C order, whatever the order of theirs."""
+
+    def is_alone(self, place: int) -> bool:
+        return True
 
 
 def expand_products(program: Program, machine: Machine) -> Program:
@@ -99,7 +102,7 @@ def _suits_bfloat16(step: Step, left: Value, right: Value, machine: Machine) -> 
         return False
     if isinstance(conv := step.primitive, Conv):
         columns, depth = right.shape[0] // conv.groups, right.shape[1]
-        if winograd.best_side(conv, right, left.shape[0], step.outputs[0].shape[2:], machine):
+        if winograd.best_form(conv, right, left.shape[0], step.outputs[0].shape[2:], machine):
             return False
     else:
         depth, columns = right.shape[-2:]
@@ -172,15 +175,10 @@ def _convolution(
     conv, weights = _without_idle_taps(conv, x, weights, space) if fill is None else (conv, weights)
     (batch, channels), (filters, width, *taps) = x.shape[:2], weights.shape
     rank, groups = len(taps), conv.groups
-    if side := winograd.best_side(conv, weights, batch, space, machine):
-
-        def extended(lengths: Sequence[dims.Dim]) -> Value:
-            ends = zip(conv.pads, x.shape[2:], lengths)
-            return padded_channels_last(x, [(low, length - size - low) for (low, _), size, length in ends])
-
-        multiply = partial(product, machine=machine)
-        y = winograd.convolve(extended, conv, p.contents(weights), side, space, multiply, machine)
-        return p.moveaxis(y, -1, 1)
+    if form := winograd.best_form(conv, weights, batch, space, machine):
+        ends = zip(conv.pads, x.shape[2:], form.reach(form.counts(space)))
+        image = padded_channels_last(x, [(low, length - size - low) for (low, _), size, length in ends])
+        return p.moveaxis(form.apply(image, space, partial(product, machine=machine)), -1, 1)
     is_depthwise = dims.same(width, 1) and dims.same(filters, groups) and groups > 1 and pays("depthwise")
     if is_depthwise and pays("channels_first", x.step is None or groups < machine.lanes(x.dtype) // 2):
         patches = p.windows(p.pad(x, conv.pads), taps, conv.strides, conv.dilations)

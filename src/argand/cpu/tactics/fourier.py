@@ -70,10 +70,11 @@ def plan_transform(site: Site, machine: Machine) -> None:
     divided = not axes and pays("fft_threads", costs.length >= machine.longest_alone)
     direct = (False, False) if divided else _direct_ends(fft, recipe, way, sample, sources, stores, machine)
     reading = (axes[-1], sample) if way.turned else axes[-1:] * (not way.reads_across)
-    unrolled = tuple(
+    unrolled_read, unrolled_write = (
         bool(way.abreast and sides) and unrolls_squares(sides, recipe.lanes, body, machine)
         for sides, body in ((reading, sources), (axes[-1:] * (not way.writes_across), stores))
     )
+    unrolled = unrolled_read, unrolled_write
     choices = way.reads_across, way.writes_across, way.turned, prefetched, *direct, unrolled, divided
     site.launch(Transform(fft.kind, axes, sample, bin_, sources, results, stores, recipe, *choices))
 

@@ -101,6 +101,8 @@ def plan_narrow_product(site: Site, machine: Machine) -> None:
             prefetches=False,
             unroll=1,
             chains=max(machine.latency // (height * across), 1),
+            stores_directly=False,
+            prefetched=(),
             bits=narrow.bits,
             lane=lane,
             zero=zero,

@@ -12,9 +12,10 @@ from argand.cpu.tactics.expand import Padding, row_axes
 from argand.cpu.tactics.external import plan_external
 from argand.cpu.tactics.filters import plan_cascade
 from argand.cpu.tactics.fourier import plan_transform
-from argand.cpu.tactics.loops import plan_loops
+from argand.cpu.tactics.loops import far_buffers, plan_loops
 from argand.cpu.tactics.narrow import plan_narrow_product
 from argand.cpu.tactics.reduction import plan_reduction
+from argand.cpu.tactics.siblings import Reduces
 from argand.cpu.tactics.updates import SetAside, Update, plan_set_aside, taken_over
 from argand.cpu.tactics.winograd import Evaluate, Interpolate
 from argand.program.detection import Suppress
@@ -49,12 +50,13 @@ def _rows(site: Site, machine: Machine) -> None:
     source, store = site.at(x, index), site.finish(index, dense(x.shape))
     axes, (source, store) = merge(*split(axes_in(outer), (source, store)))
     if isinstance(primitive, Softmax):
-        site.launch(
-            ir.Rows("masked_softmax" if primitive.zero_if_masked else "softmax", axes, column, source, store)
-        )
+        function, epsilon = "masked_softmax" if primitive.zero_if_masked else "softmax", 0.0
     else:
-        function = "center_and_scale" if primitive.centered else "scale"
-        site.launch(ir.Rows(function, axes, column, source, store, primitive.epsilon))  # type: ignore[arg-type]
+        function, epsilon = "center_and_scale" if primitive.centered else "scale", primitive.epsilon
+    loads = [part for part in parts(source) if isinstance(part, Load)]
+    is_plain = len(loads) == 1 and machine.cycles(source) <= 3 and _lie_side_by_side(source, column)
+    choices = pays("row_rereads", is_plain), far_buffers((source, store), machine)
+    site.launch(ir.Rows(function, axes, column, source, store, epsilon, *choices))  # type: ignore[arg-type]
 
 
 def _scan(site: Site, machine: Machine) -> None:
@@ -89,19 +91,19 @@ def _suppress(site: Site, machine: Machine) -> None:
 
 
 def _evaluate(site: Site, machine: Machine) -> None:
-    primitive, (x,) = site.step.primitive, site.step.inputs
+    primitive, (x,), (result,) = site.step.primitive, site.step.inputs, site.step.outputs
     assert isinstance(primitive, Evaluate)
-    taps, places = (tuple(map(new_axis, x.shape[: primitive.rank])) for _ in range(2))
+    taps, places = (tuple(map(new_axis, each.shape[: primitive.rank])) for each in (x, result))
     rest = (*new_index(x.shape[primitive.rank : -1]), new_axis(x.shape[-1]).dim)
     source = site.at(x, (*(tap.dim for tap in taps), *rest))
-    store = site.finish((*(place.dim for place in places), *rest), dense(x.shape))
-    site.launch(ir.Winograd(primitive.matrix, axes_in(rest), taps, places, source, store))
+    store = site.finish((*(place.dim for place in places), *rest), dense(result.shape))
+    site.launch(ir.Winograd(primitive.mixing, axes_in(rest), taps, places, source, store))
 
 
 def _interpolate(site: Site, machine: Machine) -> None:
     primitive, (x,), (result,) = site.step.primitive, site.step.inputs, site.step.outputs
     assert isinstance(primitive, Interpolate)
-    side, rank = len(primitive.matrix), result.ndim - 2
+    side, rank = primitive.mixing.results, result.ndim - 2
     taps = tuple(map(new_axis, x.shape[:rank]))
     batch, *tiles, channel = rest = (*new_index(x.shape[rank:-1]), new_axis(x.shape[-1]).dim)
     places, pixel = [], []
@@ -110,7 +112,7 @@ def _interpolate(site: Site, machine: Machine) -> None:
         pixel.append((side * tile + places[-1].dim) * gap + phase)
     source = site.at(x, (*(tap.dim for tap in taps), *rest))
     store = site.finish((batch, *pixel, channel), dense(result.shape))
-    site.launch(ir.Winograd(primitive.matrix, axes_in(rest), taps, tuple(places), source, store))
+    site.launch(ir.Winograd(primitive.mixing, axes_in(rest), taps, tuple(places), source, store))
 
 
 def _scatter(site: Site, machine: Machine) -> None:
@@ -164,6 +166,7 @@ _PLANS: dict[type, Callable[..., None]] = {
     FFT: plan_transform,
     Cascade: plan_cascade,
     Reduce: plan_reduction,
+    Reduces: plan_reduction,
     Softmax: _rows,
     Normalize: _rows,
     Scan: _scan,
@@ -184,7 +187,7 @@ def tactics(machine: Machine) -> Tactics:
         {kind: partial(plan, machine=machine) for kind, plan in _PLANS.items()}
         | dict.fromkeys([Assemble, Padding], plan_assembly),
         with_epilogue=(MatMul, NarrowMatMul, Interpolate, Reduce, Softmax, Normalize, Scan, ArgSort),
-        with_epilogues=(FFT,),
+        with_epilogues=(FFT, Reduces),
         from_memory=(External, MatMul, NarrowMatMul),
         in_c_order=(Padding,),
         in_place=(Update,),

@@ -153,7 +153,11 @@ class Var:
         else:
             how = "trunc" if dtype.itemsize < own.itemsize else "bitcast"
         result = self._made(f"{how} {self} to {type_of(dtype, self.lanes)}", dtype)
-        return result._made(f"freeze {result}") if how == "fptosi" else result
+        return result.frozen() if how == "fptosi" else result
+
+    def frozen(self) -> Var:
+        """The same value, of which LLVM may assume nothing."""
+        return self._made(f"freeze {self}")
 
     def bits(self, like: Any) -> Var:
         """The same bits, read as another dtype."""

@@ -33,7 +33,7 @@ class DirectScratch(Scratch):
         if not (self.kernel.reads_directly if inverse else self.kernel.writes_directly):
             return super().mix_halves(source, result, inverse)
         for edge in self.edges():
-            super().mix_halves(*((edge, result) if inverse else (source, edge)), inverse)
+            super().mix_halves(edge if inverse else source, result if inverse else edge, inverse)
         return None
 
     def smooth(self, row: Row, spare: Row) -> Row:

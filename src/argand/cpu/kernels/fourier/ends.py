@@ -210,5 +210,5 @@ class _Abreast(_Ends):
                 columns = [self._place(self.result, parts, part, index).load(self.lanes) for index in indices]
                 for lane, value in enumerate(transposed(columns)):
                     (square + lane * self.lanes).store(value)
-            for lane, line in band.own_lanes(strip):
-                finish(self.kernel, line, [(x + lane * self.lanes).load(strip.lanes) for x in squares])
+            for row, line in band.own_lanes(strip):
+                finish(self.kernel, line, [(x + row * self.lanes).load(strip.lanes) for x in squares])
