@@ -55,3 +55,44 @@ def test_a_streams_own_code_is_made_too(argand_command, model_file, monkeypatch,
     monkeypatch.setattr("argand.session.shell.loading.read_model", None)
     stream = argand.InferenceSession("model.onnx").stream()
     assert [stream(np.ones(8, np.float32)) for _ in range(3)] == [8, 16, 24]
+
+
+PRODUCT = "g (float[n, 64] x, float[64, 48] w) => (y) { s = MatMul(x, w) y = Softmax(s) }"
+
+
+def test_the_tuned_plan_is_the_one_that_later_sessions_run(argand_command, model_file, monkeypatch):
+    def timed(sessions, feeds):
+        """As if every trial halved the time of each kernel."""
+        return [[x._replace(seconds=1 / n) for x in each.router.work()] for n, each in enumerate(sessions, 1)]
+
+    feeds = {"x": np.ones((24, 64), np.float32), "w": np.ones((64, 48), np.float32)}
+
+    def code():
+        session = argand.InferenceSession("model.onnx")
+        np.testing.assert_allclose(session.run(None, feeds)[0], 1 / 48, rtol=1e-6)
+        engine = session.router.main.engine
+        assert engine.compilations == 0
+        return [plan.artifact.code for plan in engine.compiled.plans if plan.artifact]
+
+    argand_command("prepare", model_file(PRODUCT), "--shape", "n=24").succeeded()
+    plain = code()
+    monkeypatch.setattr("argand.cli.tuning.TUNED", ["tile"])
+    monkeypatch.setattr("argand.cli.tuning._profiles", timed)
+    monkeypatch.setattr("argand.cli.tuning.race", lambda calls, _: {x: 1 / (1 + int(x)) for x in calls})
+    said = argand_command("prepare", "model.onnx", "--shape", "n=24", "--tune").succeeded()
+    assert "After 3 trials" in said and "from 1.00 s to 500 ms" in said
+    assert len(tuned := code()) == len(plain) == 1 and tuned != plain
+
+
+def test_tuning_with_no_time_keeps_the_plain_plan(argand_command, model_file):
+    flags = "--shape", "n=24", "--tune", "--seconds", "0"
+    assert (
+        "After 0 trials, nothing beats" in argand_command("prepare", model_file(PRODUCT), *flags).succeeded()
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"), [([], "usual sizes of 'x'"), (["--shape", "n=2", "--deterministic"], "deterministic")]
+)
+def test_what_cannot_be_tuned(argand_command, model_file, flags, cause):
+    assert cause in argand_command("prepare", model_file(PRODUCT), "--tune", *flags).failed()

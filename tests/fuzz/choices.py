@@ -19,7 +19,7 @@ class Chooser:
         """How often each option that was on offer was taken."""
 
     def __call__(self, decision):
-        name, options, taken, _ = decision
+        name, options, taken, *_ = decision
         if self._fixed.get(name) in options:
             taken = self._fixed[name]
         elif self._random.random() < self._share:

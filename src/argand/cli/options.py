@@ -57,9 +57,15 @@ _LIBRARY_SUFFIXES = {".so", ".dylib", ".dll"}
 
 
 def open_session(
-    model: Path, ops: list[str] | None = None, threads: int = 0, deterministic: bool = False
+    model: Path,
+    ops: list[str] | None = None,
+    threads: int = 0,
+    deterministic: bool = False,
+    profiled: bool = False,
 ) -> argand.InferenceSession:
-    options = argand.SessionOptions(intra_op_num_threads=threads, use_deterministic_compute=deterministic)
+    options = argand.SessionOptions(
+        intra_op_num_threads=threads, use_deterministic_compute=deterministic, enable_profiling=profiled
+    )
     for library in filter(_is_library, ops or ()):
         options.register_custom_ops_library(library)
     defined = domains([reference for reference in ops or () if not _is_library(reference)])

@@ -18,6 +18,10 @@ def _nominal(value: float) -> Any:
     return field(default=value, metadata={"source": "what recent x86 cores are said to have; not measured"})
 
 
+def _calibrated(value: float) -> Any:
+    return field(default=value, metadata={"source": "`calibration`; this serves where that cannot be run"})
+
+
 def _estimate(value: float) -> Any:
     return field(default=value, metadata={"source": "an estimate; no measurement of it is kept"})
 
@@ -32,12 +36,13 @@ class Machine(Target):
     issue: int = _nominal(2)  # The multiply-adds that start in a cycle, and the loads.
     latency: int = _nominal(4)  # Of a multiply-add.
     line_bytes: int = _nominal(64)
-    first_cache_bytes: int = _nominal(1 << 15)
+    first_cache_bytes: int = _calibrated(1 << 15)
     last_cache_bytes: int = _estimate(1 << 23)  # What a core can count on of the cache that all share.
-    streamed_bytes: float = _estimate(8)  # From memory, in a cycle.
-    last_cache_rate: float = _estimate(16)  # The same from that cache.
+    streamed_bytes: float = _calibrated(8)  # From memory, in a cycle.
+    last_cache_rate: float = _calibrated(16)  # The same from that cache.
 
-    half_vector: float = _estimate(0.5)  # Work on a vector of half the width, as a share of a whole one's.
+    half_vector: float = _calibrated(1)  # Work on a vector of half the width, as a share of a whole one's.
+    gathers: bool = _calibrated(True)  # Whether the instruction for that beats loading lane by lane.
     costly_function: int = _estimate(10)  # For a vector of `exp` and its like.
     gathered_lane: float = _estimate(1)
     scattered_lane: float = _estimate(1.5)
@@ -105,10 +110,12 @@ class Machine(Target):
 
 @functools.cache
 def machine_of(target: Target) -> Machine:
-    """All processors have the same costs so far, but for WebAssembly.
+    """Unless they are calibrated already, all processors have the same costs, but for WebAssembly.
 
     V8 does all the loads of a turn before its arithmetic, and so spills if there are many. In Node 20 on a
     Zen 4, a GRU denoiser takes 66 ms with x86's choices, and 31 ms with these.
     """
+    if isinstance(target, Machine):
+        return target
     machine = Machine(**vars(target))
     return replace(machine, registers=12, most_steps=1) if target.has("simd128") else machine

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -125,6 +125,16 @@ class Shelf(NamedTuple):
             del listed[plan.stored]
             self.cache.write_note(self.identity, listed)
         return artifact
+
+    def forget(self, signatures: Collection[Signature]) -> None:
+        """Strike the plans for these off the list."""
+        if self.cache and (
+            struck := [x.stored for x in self.plans(_LISTED_PLANS) if x.signature in signatures]
+        ):
+            listed = self._listed()
+            self.cache.write_note(
+                self.identity, {name: listed[name] for name in listed if name not in struck}
+            )
 
     def keep(self, plan: Plan) -> None:
         """List a plan. Two processes that do so at the same instant may lose one, which costs only time."""

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 class CpuBackend:
     """0 threads means one for each core. A `timed` one measures each kernel, and so bypasses the cache.
 
-    A `direct` one takes no fast algorithm whose rounding differs from the plain sum's. For `bfloat16`,
-    see `Target.rounds_products`.
+    A `direct` one takes no fast algorithm whose rounding differs from the plain sum's, and no timing
+    bears on its plans. For `bfloat16`, see `Target.rounds_products`.
     """
 
     rounds_halves = False
@@ -73,12 +73,13 @@ class CpuBackend:
         return artifact
 
     def _compiled(self, program: Program) -> Artifact:
+        from argand.cpu.calibration import calibrated
         from argand.cpu.compiler import compile_schedule
         from argand.cpu.tactics import schedule
 
-        apart = bool(self._guarded)
+        apart, target = bool(self._guarded), self.target if self.direct else calibrated(self.target)
         artifact = compile_schedule(
-            schedule(program, self.target, apart, self.direct), self.target, self.timed, apart=apart
+            schedule(program, target, apart, self.direct), target, self.timed, apart=apart
         )
         return artifact if apart else shared(artifact, stored=bool(self.cache))
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from argand.cpu.cache import shared
 from argand.engine import signatures
 from argand.engine.compiled import RECALLED_PLANS, Compiled, Interface, Plan, Shelf
 from argand.engine.cpu import CpuBackend
@@ -127,6 +128,15 @@ class Engine:
         """Plan for inputs like these, as far as can be done without running."""
         if plan := next(self._plans(signatures.exact(inputs), inputs, {}), None):
             self.latest = self._ready[plan]
+
+    def shelve(self) -> bool:
+        """Put plans that were made under a steering in the cache, in place of others for their shapes."""
+        self._shelf.forget([plan.signature for plan in self.compiled.plans])
+        for plan in self.compiled.plans:
+            plan.artifact = plan.artifact and shared(plan.artifact, stored=True)
+            self._shelf.keep(plan)
+        inner = [engine.shelve() for engine in self._inner.values()]
+        return all(plan.stored for plan in self.compiled.plans) and all(inner)
 
     # Choosing
 

@@ -39,7 +39,12 @@ def _side_by_side(offsets: Var) -> Var:
     return ~(offsets - lane_numbers(offsets.lanes)).differs(offsets.lane(0)).any()
 
 
-def load_scattered(base: Pointer, offsets: Var, mask: Var | None) -> Var:
+def gathered(base: Pointer, offsets: Var, at_once: bool) -> Var:
+    """On some processors, the instruction that gathers is slower than loading lane by lane."""
+    return base.gather(offsets) if at_once else join([base[offsets.lane(at)] for at in range(offsets.lanes)])
+
+
+def load_scattered(base: Pointer, offsets: Var, mask: Var | None, at_once: bool) -> Var:
     """Elements anywhere. They are often neighbours all the same, as in the middle of a padded row."""
     if mask is not None:
         return base.gather(offsets, mask)
@@ -47,7 +52,7 @@ def load_scattered(base: Pointer, offsets: Var, mask: Var | None) -> Var:
     with when(_side_by_side(offsets)):
         result.value = (base + offsets.lane(0)).load(offsets.lanes)
     with otherwise():
-        result.value = base.gather(offsets)
+        result.value = gathered(base, offsets, at_once)
     return result.value
 
 

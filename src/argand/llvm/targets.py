@@ -9,6 +9,7 @@ import sys
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from numpy._core._multiarray_umath import __cpu_features__
 
@@ -117,7 +118,9 @@ def _host_target(isa: str) -> Target:
         widest = "avx512" if features.get("avx512vl") else "avx2" if features.get("avx2") else "sse4"
         features = {name: on and not name.startswith(_ABOVE.get(isa, ())) for name, on in features.items()}
     listed = ",".join(f"{'+' if on else '-'}{name}" for name, on in sorted(features.items()))
-    return _loadable(Target(triple, cpu, listed, *_VECTORS[isa or widest], _cache_bytes()))
+    return _loadable(
+        Target(triple, cpu, listed, *_VECTORS[isa or widest], cache_size(2) or Target.cache_bytes)
+    )
 
 
 def _loadable(target: Target) -> Target:
@@ -154,8 +157,9 @@ def _described() -> list[str]:
     return []
 
 
-def _cache_bytes() -> int:
-    try:
-        return int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip("K\n")) << 10
-    except (OSError, ValueError):
-        return Target.cache_bytes
+def cache_size(level: Literal[1, 2]) -> int:
+    """The bytes of the first core's cache for data, or 0 if the system does not say."""
+    entry = Path(f"/sys/devices/system/cpu/cpu0/cache/index{2 * (level - 1)}/size")
+    with interrupt.tolerating(OSError, ValueError):
+        return int(entry.read_text().strip("K\n")) << 10
+    return 0

@@ -29,6 +29,8 @@ class Decision(NamedTuple):
     options: Sequence[Any]
     taken: Any
     where: str
+    ranked: Sequence[Any] = ()
+    """The options from the cheapest on."""
 
     def __str__(self) -> str:
         return f"{self.where}: {self.name}={spelt(self.taken)} of {' '.join(map(spelt, self.options))}"
@@ -73,7 +75,7 @@ class Steering:
         _current.reset(self._token)
 
     def decide(self, decision: Decision) -> Any:
-        name, options, taken, _ = decision
+        name, options, taken, *_ = decision
         if self.rewrites == self.stop:
             taken = options[0]
         elif callable(self.force):
@@ -160,7 +162,9 @@ def choose(name: str, options: Sequence[T], cost: Callable[[T], Any]) -> T:
     """The first of the cheapest options. Every option must give a right result, and the plainest leads."""
     best = min(options, key=cost)
     steering = steered() if len(options) > 1 and not _is_free.get() else None
-    return steering.decide(Decision(name, options, best, steering.where)) if steering else best
+    if not steering:
+        return best
+    return steering.decide(Decision(name, options, best, steering.where, sorted(options, key=cost)))
 
 
 def prefer(name: str, options: Sequence[T], best: T) -> T:

@@ -27,7 +27,7 @@ def axes_in(index: Index) -> Axes:
     return tuple(axis for at in index for axis in dims.symbols(at))
 
 
-def _substituted(body: Body, values: dict[Symbol, Dim]) -> Body:
+def substituted(body: Body, values: dict[Symbol, Dim]) -> Body:
     return transform(body, lambda dim: dims.substitute(dim, values))
 
 
@@ -57,7 +57,7 @@ def split(axes: Axes, body: Body) -> tuple[Axes, Body]:
             break
         axis, size = point
         outer, inner = new_axis(extent_of(axis) // size), new_axis(size)
-        body = _substituted(body, {axis: outer.dim * size + inner.dim})
+        body = substituted(body, {axis: outer.dim * size + inner.dim})
         place = axes.index(axis)
         axes = (*axes[:place], outer, inner, *axes[place + 1 :])
     return axes, body
@@ -70,7 +70,7 @@ def merge(axes: Axes, body: Body) -> tuple[Axes, Body]:
         strides = [(dims.stride(dim, outer), dims.stride(dim, inner)) for dim in _dims_in(body)]
         if all(a is not None and b is not None and dims.same(a, b * extent_of(inner)) for a, b in strides):
             both = new_axis(extent_of(outer) * extent_of(inner))
-            body = _substituted(body, {outer: 0, inner: both.dim})
+            body = substituted(body, {outer: 0, inner: both.dim})
             axes = (*axes[: place - 1], both, *axes[place + 1 :])
     return axes, body
 

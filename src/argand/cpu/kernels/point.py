@@ -148,7 +148,7 @@ class Point(Evaluator):
         if (loaded := writer().recall(key)) is not None:
             return loaded
         if isinstance(spacing, Var) and spacing.lanes > 1:
-            return access.load_scattered(start, spacing, self.mask)
+            return access.load_scattered(start, spacing, self.mask, self.machine.gathers)
         return writer().remember(key, access.load_strided(start, spacing, self.lanes, self.mask))
 
     def _is_paired(self, load: Load) -> bool:

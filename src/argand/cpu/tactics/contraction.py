@@ -15,6 +15,7 @@ from argand.program.allocation import aligned_zeros
 from argand.program.builder import compact
 from argand.program.graph import Array, Value
 from argand.program.steering import choose, pays, prefer
+from argand.schedule.expressions import scalar
 from argand.schedule.ir import Apply, Branch, Buffer, Launch, Load, Position, Store, extent_of, symbols_in
 from argand.schedule.layout import Index, dense, typical_stride
 from argand.schedule.nests import axes_in, merge, new_axis, new_index, split
@@ -200,12 +201,24 @@ def pack(weights: Array, width: int, group: int) -> Array:
 
 def _pack_when_run(site: Site, b: Value, buffer: Buffer, shape: dims.Shape) -> None:
     *stack, panels, depth, width, group = shape
-    columns = b.shape[-1]
-    whole = columns // width
-    for first, count, ragged in ((0, whole, False), (whole, panels - whole, True)):
-        *batch, panel, inner, lane = index = new_index((*stack, count, depth, width))
-        column = (first + panel) * width + lane
-        column = dims.minimum(column, columns - 1) if ragged else column
-        offset = dense(shape)((*batch, first + panel, inner, lane, 0))
-        members = [site.at(b, (*batch, inner * group + member, column)) for member in range(int(group))]
+    whole, rest = b.shape[-1] // width, b.shape[-1] % width
+    # The first panel and their number, then the first lane and their number. The last are spare lanes.
+    pieces = (
+        (0, whole, 0, width),
+        (whole, panels - whole, 0, rest),
+        (whole, panels - whole, rest, width - rest),
+    )
+    for piece in pieces:
+        first, count, start, lanes = piece
+        *batch, panel, inner, lane = index = new_index((*stack, count, depth, lanes))
+        column, offset = (
+            (first + panel) * width + lane,
+            dense(shape)((*batch, first + panel, inner, start + lane, 0)),
+        )
+        members = [
+            scalar(0, b.dtype)
+            if piece is pieces[-1]
+            else site.at(b, (*batch, inner * group + member, column))
+            for member in range(int(group))
+        ]
         site.storage.loops(index, [Store(buffer, offset + n, x) for n, x in enumerate(members)], site.origins)

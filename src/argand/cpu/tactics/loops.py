@@ -10,7 +10,7 @@ from argand.cpu.machine import Machine
 from argand.program.steering import choose, pays
 from argand.schedule.ir import Apply, Axes, Buffer, Expr, Load, Store, extent_of, parts, symbols_in
 from argand.schedule.layout import typical_stride
-from argand.schedule.nests import along, merge, split
+from argand.schedule.nests import along, merge, split, substituted
 from argand.types import dims, dtypes
 from argand.types.dims import Dim, Symbol
 
@@ -19,8 +19,26 @@ def plan_loops(axes: Axes, stores: tuple[Store, ...], machine: Machine) -> Loops
     lanes = machine.lanes(stores[0].buffer.dtype)
     axes, stores = split(axes, stores)
     axes, stores = merge(along(stores[0].offset, axes), stores)
+    axes, stores = _with_short_axis_written_out(axes, stores, lanes, machine)
     axes = with_best_last(axes, stores, lanes, machine)
     return _by_squares(axes, stores, lanes, machine) or Loops(axes, stores)
+
+
+def _with_short_axis_written_out(
+    axes: Axes, stores: tuple[Store, ...], lanes: int, machine: Machine
+) -> tuple[Axes, tuple[Store, ...]]:
+    """An innermost axis that would fill little of a vector, as in upsampling, becomes interleaved stores."""
+    if (
+        len(axes) < 2
+        or not isinstance(count := axes[-1].extent, int)
+        or count * len(stores) > min(lanes // 2, 4)
+    ):
+        return axes, stores
+    each = tuple(x for at in range(count) for x in substituted(stores, {axes[-1]: at}))
+    is_cheap = machine.cycles(stores) <= machine.cheap_end
+    return (
+        (axes[:-1], each) if interleaved(each, axes[-2]) and pays("interleave", is_cheap) else (axes, stores)
+    )
 
 
 def vector_cost(axis: Symbol, body: Any, lanes: int, machine: Machine) -> float:

@@ -35,8 +35,10 @@ def Pad(
         return xp.pad(
             x, [_within(size, *widths.get(axis, (0, 0))) for axis, size in enumerate(x.shape)], fill
         )
-    for axis, (before, after) in widths.items():
-        x = _extended(x, axis, before, after, mode)
+    padded = [(axis, *ends) for axis, ends in widths.items() if not dims.same_shape(ends, (0, 0))]
+    together = 1 if is_streamed() else 2
+    for first in range(0, len(padded), together):
+        x = _extended(x, padded[first : first + together], mode)
     return x
 
 
@@ -63,18 +65,24 @@ def _within(size: Dim, before: Dim, after: Dim) -> tuple[Dim, Dim]:
     return before + shift, after - shift
 
 
-def _extended(x: Tensor, axis: int, before: Dim, after: Dim, mode: Mode) -> Tensor:
-    """`x` cropped where a width is negative, and then continued where one is positive."""
+def _extended(x: Tensor, widths: list[tuple[int, Dim, Dim]], mode: Mode) -> Tensor:
+    """`x` cropped where a width is negative, and then continued where one is positive.
+
+    Each part along the first axis is extended along the others, so that every element is copied once.
+    """
+    if not widths:
+        return x
+    (axis, before, after), *others = widths
     length = x.shape[axis] + dims.minimum(before, 0) + dims.minimum(after, 0)
     x = xp.narrow(x, axis, dims.maximum(-before, 0), length)
     before, after = dims.maximum(before, 0), dims.maximum(after, 0)
     if dims.same(before + after, 0):
-        return x
+        return _extended(x, others, mode)
     require(length >= dims.minimum(before + after, 1), f"an empty axis cannot be padded in mode '{mode}'")
     if is_streamed():
         return _border(x, axis, -before, before + length + after, mode)
     borders = [_border(x, axis, first, count, mode) for first, count in ((-before, before), (length, after))]
-    return xp.concatenate([borders[0], x, borders[1]], axis)
+    return xp.concatenate([_extended(part, others, mode) for part in (borders[0], x, borders[1])], axis)
 
 
 def _border(x: Tensor, axis: int, first: Dim, count: Dim, mode: Mode) -> Tensor:

@@ -71,6 +71,7 @@ class Route:
     """The outputs, given a value that each port has admitted. They may lie on a device."""
     work: Callable[[], list[Work]]
     """Empty until it has run."""
+    engine: Engine | None = None
 
     def run(self, values: Sequence[Any], stop: Stop) -> list[Any]:
         if stop is None:
@@ -224,6 +225,11 @@ class Router:
 
         return preview(self.main.ports, lambda: self._engine(self.graph.outputs, frozenset()))
 
+    @property
+    def lists_plans(self) -> bool:
+        """Whether the disk cache knows its plans by the model, rather than each by its program."""
+        return bool(self.fingerprint) and self._is_fixed
+
     def has_cached_all(self) -> bool:
         """Whether the disk cache took every plan that was made."""
         cache = self._backend.cache if isinstance(self._backend, CpuBackend) else None
@@ -239,7 +245,7 @@ class Router:
     def _built(
         self, outputs: tuple[str, ...], opened: frozenset[str], donated: Mapping[str, str] = {}
     ) -> Route:
-        graph = _variant(self.graph, outputs, opened)
+        graph, engine = _variant(self.graph, outputs, opened), None
         if self._backend:
             engine = self._engine(outputs, opened, self._identity(outputs, opened, donated), donated)
             compute, work = self._timer.of_engine(engine) if self._timer else engine.run, engine.work
@@ -247,7 +253,7 @@ class Router:
                 compute = functools.partial(as_one_run, compute)
         else:
             compute, work = self._interpreter(graph)
-        return Route(tuple(self._port(graph, name) for name in graph.inputs), outputs, compute, work)
+        return Route(tuple(self._port(graph, name) for name in graph.inputs), outputs, compute, work, engine)
 
     def _engine(
         self,
@@ -292,7 +298,7 @@ class Router:
 
     def _identity(self, outputs: tuple[str, ...], opened: frozenset[str], donated: Mapping[str, str]) -> str:
         """What the disk cache lists a route's plans under."""
-        if not self.fingerprint or not self._is_fixed:
+        if not self.lists_plans:
             return ""
         return hashlib.sha256(
             ascii((self.fingerprint, outputs, sorted(opened), donated)).encode()
