@@ -22,7 +22,16 @@ TUNED = (
     *("winograd", "tile", "half_vectors", "band_size", "attention_rows", "depth_parts", "channels_first"),
     *("merge_siblings", "prefetch", "product_direct_store", "product_unroll", "panel_block", "unpacked"),
     *("halved_weights", "narrow_rows", "reduction_lanes", "reduction_block", "reduction_vectors"),
-    *("fft_abreast", "fft_half_vectors", "fft_direct_read", "fft_direct_write", "vector_axis", "transpose"),
+    *(
+        "fft_abreast",
+        "fft_half_vectors",
+        "fft_fours",
+        "abreast",
+        "fft_direct_read",
+        "fft_direct_write",
+        "vector_axis",
+        "transpose",
+    ),
 )
 """The decisions that rest most on the processor's costs, in the order in which they are tried."""
 

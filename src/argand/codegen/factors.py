@@ -15,10 +15,13 @@ def points_of(length: int, real: bool) -> int:
     return length // 2 if real and length % 2 == 0 else length
 
 
-def radices_of(count: int) -> list[int]:
-    """Small factors of `count`. The last pass has no twiddles, so the largest goes there."""
+def radices_of(count: int, is_cramped: bool = False) -> list[int]:
+    """Small factors of `count`. The last pass has no twiddles, so the largest goes there.
+
+    Where registers are `cramped`, a radix of 8 with its twiddles would spill.
+    """
     twos = (count & -count).bit_length() - 1
-    fours = -twos % 3
+    fours = max(twos // 2 - twos % 2, 0) if is_cramped else -twos % 3
     found = [2] if twos == 1 else [4] * fours + [8] * ((twos - 2 * fours) // 3)
     for prime in _ODD_RADICES:
         while count % prime == 0:

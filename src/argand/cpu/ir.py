@@ -29,6 +29,8 @@ class Loops(Kernel):
 
     axes: Axes
     stores: tuple[Store, ...]
+    vectors: int
+    """How many go through each instruction together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +98,8 @@ class Contraction(Kernel):
     """Whether the epilogue is written out for each vector of the tile, rather than looped over a copy."""
     prefetched: tuple[Buffer, ...]
     """Those of the epilogue that a tile asks for before it begins."""
+    abreast: int
+    """How many vectors go through a looped epilogue together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +142,8 @@ class Rows(Kernel):
     rereads: bool
     """Whether `source` is worked out again, rather than kept."""
     prefetched: tuple[Buffer, ...]
+    vectors: int
+    """How many go together through the passes that sum."""
 
 
 @dataclass(frozen=True, eq=False)

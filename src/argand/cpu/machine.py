@@ -36,6 +36,7 @@ class Machine(Target):
     issue: int = _nominal(2)  # The multiply-adds that start in a cycle, and the loads.
     latency: int = _nominal(4)  # Of a multiply-add.
     line_bytes: int = _nominal(64)
+    cache_way_bytes: int = _nominal(1 << 12)  # Addresses so far apart compete for a set of the first cache.
     first_cache_bytes: int = _calibrated(1 << 15)
     last_cache_bytes: int = _estimate(1 << 23)  # What a core can count on of the cache that all share.
     streamed_bytes: float = _calibrated(8)  # From memory, in a cycle.
@@ -44,7 +45,9 @@ class Machine(Target):
     half_vector: float = _calibrated(1)  # Work on a vector of half the width, as a share of a whole one's.
     gathers: bool = _calibrated(True)  # Whether the instruction for that beats loading lane by lane.
     costly_function: int = _estimate(10)  # For a vector of `exp` and its like.
+    longest_chain: int = _estimate(40)
     gathered_lane: float = _estimate(1)
+    gathered_again: int = _estimate(2)  # How often an image must be read, to be worth laying out anew.
     scattered_lane: float = _estimate(1.5)
     entering_loop: int = _estimate(3)
     folding_lanes: int = _estimate(8)  # From a vector of sums to one number.
@@ -100,6 +103,11 @@ class Machine(Target):
         from_memory = max(1 - self.last_cache_bytes / held, 0)
         missed = min(held / self.cache_bytes - 0.75, 1)
         return 2 * (from_memory / self.streamed_bytes + (missed - from_memory) / self.last_cache_rate)
+
+    def waits_on_itself(self, expressions: Any) -> bool:
+        """Whether they hold a costly function or two, and so little else that the core could do meanwhile."""
+        costly = sum(isinstance(part, Apply) and part.function in _COSTLY for part in parts(expressions))
+        return costly > 0 and self.cycles(expressions) <= self.longest_chain
 
     def cycles(self, expressions: Any) -> int:
         """Roughly what a vector of these takes."""

@@ -108,30 +108,44 @@ def less_doublings(x: Var, count: Var) -> Var:
     return fma(count, -_LN2_LOW, fma(count, -_LN2_HIGH, x))
 
 
+def _rounder(like: Var) -> float:
+    """Adding it leaves a whole number in the low bits, with an exponent's bias added."""
+    _, fraction, bias = _format(like)
+    return 1.5 * 2.0**fraction + bias
+
+
+def _reduced(x: Var, sign: int = 1) -> tuple[Var, Var]:
+    """`r` and a biased `n`, such that `exp(sign * x)` is `exp(sign * r) * 2**n`."""
+    shifted = fma(x, sign / math.log(2), rounder := _rounder(x))
+    count = shifted - rounder if sign > 0 else rounder - shifted
+    return less_doublings(x, count), shifted.bits(_format(x)[0])
+
+
 def _exp_parts(x: Var) -> tuple[Var, Var]:
     """`(p, n)` such that `exp(x)` is `(1 + p) * 2**n`, for an `x` of modest size."""
-    integer, fraction, _ = _format(x)
-    rounder = 1.5 * 2.0**fraction  # Adding it leaves a whole number in the low bits.
-    shifted = fma(x, 1 / math.log(2), rounder)
-    n = shifted - rounder
-    r = less_doublings(x, n)
-    if x.dtype == FLOAT32:
-        series = _approximate(r, _expm1_over_x, -0.35, 0.35, 5)
-    else:
-        series = _polynomial(r, [1 / math.factorial(k) for k in range(1, 14)])
-    return series * r, shifted.bits(integer) - int(x.dtype.type(rounder).view(integer))
+    r, n = _reduced(x)
+    return _polynomial(r, _exp_series(x)) * r, n
+
+
+def _exp_series(like: Var, factor: float = 1) -> list[float]:
+    """Of `expm1(factor * r) / r`, where that product is at most half of `log(2)`."""
+    taylor = [1 / math.factorial(k) for k in range(1, 14)]
+    series = _fit(_expm1_over_x, -0.35, 0.35, 5)[0] if like.dtype == FLOAT32 else taylor
+    return [each * factor**power for power, each in enumerate(series, 1)]
 
 
 def _power_of_two(n: Var, like: Var) -> Var:
-    _, fraction, bias = _format(like)
-    return ((n + bias) << fraction).bits(like.dtype)
+    """Only the low bits of the biased `n` count."""
+    return (n << _format(like)[1]).bits(like.dtype)
 
 
 def exp(x: Var) -> Var:
     reach = 105 if x.dtype == FLOAT32 else 750
     p, n = _exp_parts(minimum(maximum(x, -reach), reach))
+    n += _format(x)[2]
     half = n >> 1  # Two factors reach infinity and the subnormals, which one cannot.
-    return (p + 1) * _power_of_two(half, x) * _power_of_two(n - half, x)
+    first = _power_of_two(half, x)
+    return fma(p, first, first) * _power_of_two(n - half, x)
 
 
 def exp_of_nonpositive(x: Var) -> Var:
@@ -148,10 +162,11 @@ def expm1(x: Var) -> Var:
     return select(abs(x) < 0.7, small, exp(x) - 1)
 
 
-def sigmoid(x: Var, exp: Callable[[Var], Var] = exp_of_nonpositive) -> Var:
-    # Working from -|x| keeps the small values of the negative tail, which a following log would expose.
-    small = exp(-abs(x))
-    return select(x < 0, small, 1) / (small + 1)
+def sigmoid(x: Var) -> Var:
+    """The negative tail keeps its small values, which a following log would expose."""
+    lowest = -89 if x.dtype == FLOAT32 else -710  # Here the power of two is infinite.
+    r, n = _reduced(minimum(maximum(x, lowest), 40), sign=-1)
+    return 1 / fma(_polynomial(r, [1, *_exp_series(x, -1)]), _power_of_two(n, x), 1)
 
 
 def log(x: Var) -> Var:
@@ -175,30 +190,33 @@ def log1p(x: Var) -> Var:
     return select(whole.equals(1) | x.equals(math.inf), x, corrected)
 
 
-def _exp_and_complement(x: Var) -> tuple[Var, Var]:
-    """`exp(x)` and 1 less it, for an `x` from -80 to 0. GELU needs both ends, as it subtracts from 1."""
-    p, n = _exp_parts(x)
-    scale = _power_of_two(n, x)
-    return fma(p, scale, scale), fma(-p, scale, 1 - scale)
+def _expm1_from(r: Var, series: Sequence[float], shifted: Var) -> Var:
+    """`2**n * (1 + r * series(r)) - 1`, with no loss where `n` is 0. `shifted` is `n` plus the rounder."""
+    scale = _power_of_two(shifted.bits(INT32), r)
+    return fma(_polynomial(r, series) * r, scale, scale - 1)
 
 
 @_float32_only("tanh")
 def tanh(x: Var) -> Var:
-    rest, rise = _exp_and_complement(-2 * minimum(abs(x), 10))
-    near_one = rest < 0.25
-    share = select(near_one, rest * -2, rise) / (rest + 1)
-    return intrinsic("copysign", select(near_one, share + 1, share), x)
+    """Near 1, where GELU subtracts it, the errors of `grown` cancel, and adding 2 is exact."""
+    size = minimum(abs(x), 10)
+    shifted = fma(size, 2 / math.log(2), _rounder(x))
+    r = fma(shifted - _rounder(x), -math.log(2) / 2, size)
+    grown = _expm1_from(r, _exp_series(x, 2), shifted)
+    return intrinsic("copysign", grown / (grown + 2), x)
 
 
-def _log_erfc_over_x(x: float) -> float:
-    return math.log(math.erfc(x)) / x
+def _log2_erfc_over_x(x: float) -> float:
+    return math.log2(math.erfc(x)) / x
 
 
 @_float32_only("erf")
 def erf(x: Var) -> Var:
     size = minimum(abs(x), 4)
-    _, rise = _exp_and_complement(size * _approximate(size, _log_erfc_over_x, 0, 4, 9))
-    return intrinsic("copysign", rise, x)
+    rate = _approximate(size, _log2_erfc_over_x, 0, 4, 9)
+    shifted = fma(size, rate, _rounder(x))
+    r = fma(size, rate, _rounder(x) - shifted)
+    return intrinsic("copysign", _expm1_from(r, _exp_series(x, math.log(2)), shifted), x)
 
 
 def _sin_over_x(square: float) -> float:

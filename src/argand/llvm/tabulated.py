@@ -110,10 +110,14 @@ def exp_of_nonpositive(x: Var) -> Var:
     return select(x < math.log(np.finfo(np.float32).smallest_normal), 0, _exp(x))
 
 
+def sigmoid(x: Var) -> Var:
+    return 1 / (_at_any_width(_exp)(-minimum(maximum(x, -105), 105)) + 1)
+
+
 FUNCTIONS: dict[str, Callable[[Var], Var]] = {
     "tanh": tanh,
     "erf": erf,
     "exp": exp,
     "exp_of_nonpositive": exp_of_nonpositive,
-    "sigmoid": functools.partial(maths.sigmoid, exp=exp_of_nonpositive),
+    "sigmoid": sigmoid,
 }

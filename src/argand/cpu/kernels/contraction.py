@@ -15,7 +15,18 @@ from argand.cpu.ir import Contraction
 from argand.cpu.kernels.dots import multiply_add
 from argand.cpu.kernels.nests import fetch_ahead, parallel, serial, strips
 from argand.cpu.kernels.point import Point
-from argand.llvm.language import Pointer, Var, Variable, literal, local_array, loop, minimum, shuffle
+from argand.llvm.language import (
+    Pointer,
+    Var,
+    Variable,
+    literal,
+    local_array,
+    loop,
+    minimum,
+    otherwise,
+    shuffle,
+    when,
+)
 from argand.schedule.ir import extent_of
 from argand.types import dims, dtypes
 from argand.types.dims import Dim, Symbol
@@ -57,11 +68,21 @@ def by_tiles(kernel: Contraction, root: Point, depth: Dim, multiply: Multiply) -
             for _, vector in _vectors(kernel, lines) if kernel.prefetched else ():
                 fetch_ahead(vector, [kernel.store], kernel.prefetched, {kernel.row, kernel.column})
             totals = multiply(kernel, point, lines, tile)
-            if kernel.stores_directly:
-                for place, vector in _vectors(kernel, lines):
-                    vector.store(kernel.store, shuffle(totals[place], totals[place], range(vector.lanes)))
-            else:
+            whole = dims.floor_divide(extent_of(kernel.column), width)
+            if not kernel.stores_directly:
                 _finish(kernel, point, totals, first, top)
+            elif dims.same(whole, panels) or dims.same(panels, 1):
+                _store_directly(kernel, lines, totals)
+            else:
+                with when(panel < point.number(whole)):
+                    _store_directly(kernel, lines, totals)
+                with otherwise():
+                    _finish(kernel, point, totals, first, top)
+
+
+def _store_directly(kernel: Contraction, lines: Sequence[Point], totals: Sequence[Var]) -> None:
+    for place, vector in _vectors(kernel, lines):
+        vector.store(kernel.store, shuffle(totals[place], totals[place], range(vector.lanes)))
 
 
 def _finish(kernel: Contraction, point: Point, totals: Sequence[Var], first: Var, top: Var) -> None:
@@ -74,7 +95,8 @@ def _finish(kernel: Contraction, point: Point, totals: Sequence[Var], first: Var
         # A strip is read at its column in the whole result, which counts `width` for each earlier
         # panel. Taking `panel` from the tile's own row takes that away again.
         finished = results + ((row - first - panel) * width)
-        for strip in strips(point.at(kernel.row, row), kernel.column, lanes, (panel * width, width)):
+        line = point.at(kernel.row, row)
+        for strip in strips(line, kernel.column, lanes * kernel.abreast, (panel * width, width)):
             strip.store(kernel.store, (finished + strip.symbols[kernel.column]).load(strip.lanes))
 
 

@@ -12,8 +12,9 @@ from argand.types.dims import Symbol
 
 def loops(kernel: Loops, root: Point) -> None:
     stores = kernel.stores
-    lanes = root.machine.lanes(stores[0].buffer.dtype)
-    for point in parallel_vectors(root, kernel.axes, lanes, root.machine.cycles(stores) + len(stores)):
+    lanes = root.machine.lanes(stores[0].buffer.dtype) * kernel.vectors
+    cycles = (root.machine.cycles(stores) + len(stores)) * kernel.vectors
+    for point in parallel_vectors(root, kernel.axes, lanes, cycles):
         store_all(point, stores, point.axis)
 
 

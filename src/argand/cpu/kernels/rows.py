@@ -17,7 +17,7 @@ from argand.types import dims, dtypes
 class _Row:
     def __init__(self, kernel: Rows, point: Point, memory: Pointer) -> None:
         self.kernel, self.point, self.memory = kernel, point, memory
-        self.lanes = point.machine.lanes(memory.dtype)
+        self.lanes = point.machine.lanes(memory.dtype) * kernel.vectors
         self._is_kept = not kernel.rereads
 
     def strips(self) -> Iterator[tuple[Point, Pointer]]:
@@ -63,7 +63,7 @@ class _Row:
 def rows(kernel: Rows, root: Point) -> None:
     dtype, length = dtypes.widened(kernel.source.dtype), extent_of(kernel.column)
     lanes = root.machine.lanes(dtype)
-    memory = thread_memory(root, dtype, length + lanes)
+    memory = thread_memory(root, dtype, length + lanes * kernel.vectors)
     each = root.machine.cycles((kernel.source, kernel.store)) + root.machine.row_vector
     cycles = dims.ceil_divide(length, lanes) * each + root.machine.row_ends
     with parallel(root, kernel.axes, cycles) as point:

@@ -7,6 +7,7 @@ from argand.cpu.tactics.attention import attend_by_parts
 from argand.cpu.tactics.bands import take_in_bands
 from argand.cpu.tactics.channels import normalize_by_channel
 from argand.cpu.tactics.expand import expand_products, has_kernel
+from argand.cpu.tactics.gathers import gather_by_rows
 from argand.cpu.tactics.rules import tactics
 from argand.cpu.tactics.siblings import merge_siblings
 from argand.cpu.tactics.updates import update_in_place
@@ -37,6 +38,7 @@ def passes(machine: Machine, apart: bool = False, direct: bool = False) -> list[
         Pass("spectral", partial(spare_copies, lanes=machine.lanes)),
         *[Pass("forgiving", mark_forgiving)] * (not direct),
         Pass("channels", normalize_by_channel),
+        Pass("gathers", partial(gather_by_rows, machine=machine)),
         Pass("attention", partial(attend_by_parts, machine=machine)),
         Pass("decompose", partial(decompose, keep=partial(has_kernel, machine=machine)), optional=False),
         Pass("products", partial(expand_products, machine=machine), optional=False),

@@ -66,14 +66,15 @@ def plan_product(site: Site, machine: Machine) -> None:
         sums, in_flight = height * vectors, machine.issue * machine.latency
         unroll = prefer("product_unroll", (1, 2, 4), min(4 if sums <= 12 else 2, machine.most_steps))
         chains = prefer("product_chains", (1, 2), min(max(in_flight // sums, 1), 4))
-        is_whole = dims.same(b.shape[-1] % width, 0) or (isinstance(b.shape[-1], int) and b.shape[-1] < width)
+        is_fixed = dims.same(b.shape[-1] % width, 0) or isinstance(b.shape[-1], int)
         is_short = dims.hint(depth) // group <= machine.shallow and machine.cycles(store) <= machine.cheap_end
-        directly = is_whole and pays(
+        directly = is_fixed and pays(
             "product_direct_store", is_short and tiles * stack >= machine.shallow // 4
         )
         nests = axes_in(batch), row, column, depths, panel, left, right, store, (height, width), lanes, group
         choices = block, prefetches, unroll, chains, directly, far_buffers(store, machine)
-        return Contraction(*nests, *choices)
+        together = prefer("epilogue_abreast", (1, vectors), vectors if machine.waits_on_itself(store) else 1)
+        return Contraction(*nests, *choices, together)
 
     launch_by_rows(site, rows, height, kernel, is_often_one=dims.actual(rows) == 1)
 
@@ -137,12 +138,12 @@ def _panels(
     site: Site, b: Value, batch: Index, depth: Symbol, panel: Symbol, row: tuple[int, int], machine: Machine
 ) -> Load:
     """The load of a panel's first column, from a copy of `b` as `[*batch, panel, depth, width, group]`."""
-    (*stack, _, columns), (width, group) = b.shape, row
+    (*stack, _, columns), (width, group), rows = b.shape, row, site.step.outputs[0].shape[-2]
     if b.constant is None:
         column = new_axis(columns)
         element = site.at(b, (*batch, depth.dim, column.dim))
         usable = group == 1 and _is_in_panels(element, column, width)
-        if usable and pays("unpacked", dims.hint(columns) <= machine.widest_unpacked):
+        if usable and pays("unpacked", _reads_well_unpacked(b, rows, width, machine)):
             assert isinstance(element, Load)
             return replace(element, offset=dims.substitute(element.offset, {column: panel.dim * width}))
         stack = [size if dims.symbols(at) & symbols_in(element) else 1 for size, at in zip(stack, batch)]
@@ -153,7 +154,7 @@ def _panels(
     if b.constant is None:
         _pack_when_run(site, b, buffer, shape)
     else:
-        weights, rows = b.constant[tuple(slice(size) for size in stack)], site.step.outputs[0].shape[-2]
+        weights = b.constant[tuple(slice(size) for size in stack)]
         # The steps of an unrolled loop share one copy. The weights are kept, lest others take their address.
         key = weights.ctypes.data, weights.shape, weights.strides, b.dtype, row
         if key not in site.storage.made:
@@ -179,6 +180,14 @@ def _halved(weights: Array, rows: Dim, machine: Machine) -> Array:
     with np.errstate(over="ignore"):
         is_exact = machine.widens_halves and all((part.astype(FLOAT16) == part).all() for part in samples)
     return weights.astype(FLOAT16) if is_exact and pays("halved_weights", is_streamed) else weights
+
+
+def _reads_well_unpacked(b: Value, rows: Dim, width: int, machine: Machine) -> bool:
+    """A strip of a wider matrix falls in few of a cache's sets, which tells if it is deep and often read."""
+    depth, columns = map(dims.hint, b.shape[-2:])
+    is_deep = depth * columns * b.dtype.itemsize > machine.cache_bytes // 4
+    is_crowded = columns > width and is_deep and dims.hint(rows) > 2 * _MOST_ROWS
+    return columns <= machine.widest_unpacked and not is_crowded
 
 
 def _is_in_panels(element: object, column: Symbol, width: int) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 from argand import program as p
 from argand.cpu.machine import Machine
@@ -22,7 +22,7 @@ from argand.program.few_bits import NarrowMatMul
 from argand.program.filters import Cascade
 from argand.program.graph import Operand, Program, Step, Value
 from argand.program.layers import Normalize, Softmax
-from argand.program.movement import Assemble, Broadcast, Transpose
+from argand.program.movement import Assemble, Broadcast, Region, Transpose
 from argand.program.products import Conv, IntegerConv, IntegerMatMul, MatMul
 from argand.program.rebuild import rebuild
 from argand.program.steering import pays, prefer
@@ -39,6 +39,11 @@ class Padding(Assemble):
 
     def is_alone(self, place: int) -> bool:
         return True
+
+
+def stored(x: Value) -> Value:
+    """`x`, in memory of its own and in C order."""
+    return emit(Padding((Region((0,) * x.ndim, (1,) * x.ndim, x.shape),)), [x], x.dtype, x.shape)
 
 
 def expand_products(program: Program, machine: Machine) -> Program:
@@ -142,8 +147,8 @@ def product(a: Value, b: Value, machine: Machine) -> Value:
         return p.reduce("add", a[..., None, :] * weights[..., None, :, :], -1)
     if (part := _depth_of_a_part(a, weights, machine)) and a.dtype == dtype:
         runs = [slice(start, start + part) for start in range(0, dims.hint(depth), part)]
-        first, *rest = (emit(MatMul(), [a[..., run], b[..., run, :]], dtype, shape) for run in runs)
-        return sum(rest, first)
+        parts = (emit(MatMul(), [a[..., run], b[..., run, :]], dtype, shape) for run in runs)
+        return reduce(lambda total, each: stored(total) + each, parts)
     return emit(MatMul(), [a, b], dtype, shape)
 
 

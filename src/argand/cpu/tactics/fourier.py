@@ -225,7 +225,9 @@ def _recipe(site: Site, fft: FFT, lanes: int, abreast: bool, machine: Machine) -
     if key in made:
         return made[key]
     if isinstance(fft.length, int) and pays("fft_tables", fft.length <= machine.longest_tabulated):
-        made[key] = recipes.fixed_recipe(fft.length, *settings)
+        points = points_of(fft.length, _is_real(fft)) // (1 if abreast else lanes)
+        is_cramped = pays("fft_fours", machine.registers < 32 and points >= 64)
+        made[key] = recipes.fixed_recipe(fft.length, *settings, is_cramped)
     else:
         made[key] = recipes.open_recipe(fft.length, *settings)
         site.storage.launch(Tabulation(made[key]), [site.step.origin])

@@ -7,7 +7,7 @@ from typing import Any
 
 from argand.cpu.ir import Loops, Transpose, interleaved
 from argand.cpu.machine import Machine
-from argand.program.steering import choose, pays
+from argand.program.steering import choose, pays, prefer
 from argand.schedule.ir import Apply, Axes, Buffer, Expr, Load, Store, extent_of, parts, symbols_in
 from argand.schedule.layout import typical_stride
 from argand.schedule.nests import along, merge, split, substituted
@@ -21,7 +21,16 @@ def plan_loops(axes: Axes, stores: tuple[Store, ...], machine: Machine) -> Loops
     axes, stores = merge(along(stores[0].offset, axes), stores)
     axes, stores = _with_short_axis_written_out(axes, stores, lanes, machine)
     axes = with_best_last(axes, stores, lanes, machine)
-    return _by_squares(axes, stores, lanes, machine) or Loops(axes, stores)
+    if squares := _by_squares(axes, stores, lanes, machine):
+        return squares
+    is_chain = bool(axes) and machine.waits_on_itself(stores)
+    return Loops(axes, stores, abreast(extent_of(axes[-1]), lanes, is_chain) if axes else 1)
+
+
+def abreast(length: Dim, lanes: int, is_chain: bool) -> int:
+    """The vectors that go together. Alone, one leaves the core idle in a long chain of dependent steps."""
+    fitting = (n for n in (4, 2) if dims.same(length % (n * lanes), 0) or dims.hint(length) >= 6 * n * lanes)
+    return prefer("abreast", (1, 2, 4), next(fitting, 1) if is_chain else 1)
 
 
 def _with_short_axis_written_out(
@@ -93,8 +102,19 @@ def _by_squares(axes: Axes, stores: tuple[Store, ...], lanes: int, machine: Mach
         return None
     outer = [axis for axis in axes if axis not in (down, across)]
     side = 1 << side.bit_length() - 1
+    line = machine.line_bytes // 4
+    if side < line <= min(dims.hint(extent_of(axis)) for axis in (down, across)) and side == lanes:
+        is_crowded = _crowds(_loads(turned), across, machine) or _crowds(stores, down, machine)
+        side = line if pays("line_squares", is_crowded and side * 2 == line) else side
+    far = [x for x in far_buffers(turned, machine) if 2 * side * x.dtype.itemsize >= machine.line_bytes]
     unrolled = unrolls_squares((down, across), side, stores, machine)
-    return Transpose((*outer, down, across), stores, turned, side, unrolled, far_buffers(turned, machine))
+    return Transpose((*outer, down, across), stores, turned, side, unrolled, tuple(far))
+
+
+def _crowds(accesses: Iterable[Load | Store], axis: Symbol, machine: Machine) -> bool:
+    """Whether steps along `axis` fall in one set of the cache, so that half a line is lost before its turn."""
+    steps = (typical_stride(x.offset, axis) * x.buffer.dtype.itemsize for x in accesses)
+    return any(step and not step % machine.cache_way_bytes for step in steps)
 
 
 def far_buffers(body: Any, machine: Machine) -> tuple[Buffer, ...]:
@@ -132,7 +152,7 @@ def _steps(offset: Dim, axis: Symbol, strides: tuple[int, ...]) -> bool:
 
 
 def _suits(load: Load, axis: Symbol) -> bool:
-    return load.shift is None and _steps(load.offset, axis, (0, 1, -1, 2))
+    return axis not in symbols_in(load.shift) and _steps(load.offset, axis, (0, 1, -1, 2))
 
 
 def _loads(expressions: Iterable[Expr | Store]) -> list[Load]:

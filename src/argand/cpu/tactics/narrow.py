@@ -103,6 +103,7 @@ def plan_narrow_product(site: Site, machine: Machine) -> None:
             chains=max(machine.latency // (height * across), 1),
             stores_directly=False,
             prefetched=(),
+            abreast=across if machine.waits_on_itself(store) else 1,
             bits=narrow.bits,
             lane=lane,
             zero=zero,

@@ -24,10 +24,12 @@ def size_of(points: int, width: int) -> int:
     return width * min(odd << ((least - 1) // odd).bit_length() for odd in ODD_PARTS)
 
 
-def fixed_recipe(length: int, real: bool, dtype: DType, lanes: int, abreast: bool) -> Recipe:
+def fixed_recipe(
+    length: int, real: bool, dtype: DType, lanes: int, abreast: bool, is_cramped: bool
+) -> Recipe:
     width, points = 1 if abreast else lanes, points_of(length, real)
     size = size_of(points, width)
-    radices, count = radices_of(size // width), size // width
+    radices, count = radices_of(size // width, is_cramped), size // width
 
     def table(numbers: Array, width: int = width) -> Buffer:
         blocks = np.pad(numbers, (0, -len(numbers) % width + width)).reshape(-1, 1, width)

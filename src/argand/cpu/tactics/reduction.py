@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from argand.cpu.ir import Reduction
 from argand.cpu.machine import Machine
-from argand.cpu.tactics.loops import vector_cost, with_best_last
+from argand.cpu.tactics.loops import abreast, vector_cost, with_best_last
 from argand.cpu.tactics.siblings import Reduces
 from argand.program.reductions import Reduce
 from argand.program.steering import choose, prefer
@@ -83,6 +83,9 @@ def _within(
         room //= block[axis]
     extent, lanes = extent_of(inner[-1]), machine.lanes(sources[0].dtype)
     narrow = min(lanes, max(extent, 1)) if isinstance(extent, int) else lanes
+    if machine.waits_on_itself(sources):
+        vectors = abreast(extent, lanes, is_chain=True)
+        return narrow if vectors == 1 else lanes * vectors, tuple(block.values()), 0
     wide = lanes * (1 if max(block.values(), default=1) > 1 else max(machine.latency // len(sources), 1))
     is_long = dims.hint(extent) >= wide * (2 if dims.same(extent % wide, 0) else 8)
     vectors = prefer("reduction_vectors", (1, wide // lanes), wide // lanes if cheap and is_long else 1)

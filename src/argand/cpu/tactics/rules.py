@@ -12,7 +12,7 @@ from argand.cpu.tactics.expand import Padding, row_axes
 from argand.cpu.tactics.external import plan_external
 from argand.cpu.tactics.filters import plan_cascade
 from argand.cpu.tactics.fourier import plan_transform
-from argand.cpu.tactics.loops import far_buffers, plan_loops
+from argand.cpu.tactics.loops import abreast, far_buffers, plan_loops
 from argand.cpu.tactics.narrow import plan_narrow_product
 from argand.cpu.tactics.reduction import plan_reduction
 from argand.cpu.tactics.siblings import Reduces
@@ -30,7 +30,18 @@ from argand.program.products import MatMul
 from argand.program.random import Random
 from argand.program.reductions import ArgSort, Reduce, Scan
 from argand.program.steering import pays
-from argand.schedule.ir import Apply, Assign, Buffer, Expr, Load, Position, Store, parts, symbols_in
+from argand.schedule.ir import (
+    Apply,
+    Assign,
+    Buffer,
+    Expr,
+    Load,
+    Position,
+    Store,
+    extent_of,
+    parts,
+    symbols_in,
+)
 from argand.schedule.layout import Placement, dense, regroup
 from argand.schedule.nests import axes_in, merge, new_axis, new_index, split
 from argand.schedule.plans import line, plan_assembly
@@ -56,7 +67,8 @@ def _rows(site: Site, machine: Machine) -> None:
     loads = [part for part in parts(source) if isinstance(part, Load)]
     is_plain = len(loads) == 1 and machine.cycles(source) <= 3 and _lie_side_by_side(source, column)
     choices = pays("row_rereads", is_plain), far_buffers((source, store), machine)
-    site.launch(ir.Rows(function, axes, column, source, store, epsilon, *choices))  # type: ignore[arg-type]
+    vectors = abreast(extent_of(column), machine.lanes(x.dtype), is_chain=True)
+    site.launch(ir.Rows(function, axes, column, source, store, epsilon, *choices, vectors))  # type: ignore[arg-type]
 
 
 def _scan(site: Site, machine: Machine) -> None:
