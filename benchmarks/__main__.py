@@ -27,6 +27,7 @@ TABLES = [
     "growth",
     "memory",
     "fft",
+    "spellings",
     "filters",
     "workloads",
     "launches",
@@ -39,7 +40,7 @@ TABLES = [
     "plugin",
     "avx2",
 ]
-ON_REQUEST = ["gpu", "published"]
+ON_REQUEST = ["gpu", "inductor", "published"]
 
 
 def main() -> int:
@@ -88,8 +89,11 @@ def _check_names(parser: argparse.ArgumentParser, given: list[str], known: list[
 
 def _machine() -> str:
     cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    described = cpuinfo.read_text() if cpuinfo.exists() else ""
+    named = re.search(r"model name\s*: (.*)", described)
     processor = named[1] if named else platform.processor() or platform.machine()
+    if family := re.search(r"cpu family\s*: (\d+)\s+model\s*: (\d+)", described):
+        processor += f" (family {family[1]}, model {family[2]})"  # A virtual machine often hides the name.
     forced = f", Argand held to {isa}" if (isa := os.environ.get("ARGAND_ISA")) else ""
     versions = [f"{name} {importlib.metadata.version(MODULES[name])}" for name in MODULES if installed(name)]
     return f"{processor}{forced}. Python {platform.python_version()}, {', '.join(versions)}."

@@ -6,8 +6,9 @@ from argand.cli.measure import duration, race
 from benchmarks.agreement import judge
 from benchmarks.families import FAMILIES
 from benchmarks.models import Model
-from benchmarks.report import Report, ratio
+from benchmarks.report import ABSENT, Report, ratio
 from benchmarks.runtimes import open_model
+from benchmarks.tables.models import on_openvino
 
 
 def measure(report: Report) -> None:
@@ -15,7 +16,7 @@ def measure(report: Report) -> None:
         "Other families",
         f"Time per run, threads: {report.threads[0]}. The difference is from ORT's result, as a share of the "
         "largest value, at the timed size and at another.",
-        ["Model", "Argand", "ORT", "vs ORT", "Difference"],
+        ["Model", "Argand", "ORT", "vs ORT", "vs OpenVINO", "Difference"],
     )
     for name in report.chosen(FAMILIES):
         with report.case(name):
@@ -26,11 +27,14 @@ def _compare(report: Report, model: Model) -> None:
     usual, other, threads = model.feeds(), model.feeds(model.length * 3 // 4), report.threads[0]
     runs = {runtime: open_model(runtime, model.path(), threads, usual) for runtime in ("Argand", "ORT")}
     verdict = judge(model, [(feeds, runs["Argand"](feeds), runs["ORT"](feeds)) for feeds in (usual, other)])
+    if openvino := on_openvino(model, threads):
+        runs["OpenVINO"] = openvino
     times = race({runtime: partial(run, usual) for runtime, run in runs.items()}, report.seconds)
     report.row(
         model.name,
         duration(times["Argand"]),
         duration(times["ORT"]),
         ratio(times["ORT"] / times["Argand"]),
+        ratio(times["OpenVINO"] / times["Argand"]) if openvino else ABSENT,
         report.verdict(model.name, *verdict),
     )

@@ -27,7 +27,7 @@ def _compare(report: Report, model: Model, threads: int) -> None:
     feeds = model.feeds()
     runs = {runtime: open_model(runtime, model.path(), threads, feeds) for runtime in ("Argand", "ORT")}
     verdict = judge(model, [(feeds, runs["Argand"](feeds), runs["ORT"](feeds))])
-    if openvino := _openvino(model, threads):
+    if openvino := on_openvino(model, threads):
         runs["OpenVINO"] = openvino
     times = race({runtime: partial(run, feeds) for runtime, run in runs.items()}, report.seconds)
     report.speedups.setdefault(model.name, {runtime: times["ORT"] / times[runtime] for runtime in times})
@@ -43,7 +43,7 @@ def _compare(report: Report, model: Model, threads: int) -> None:
     )
 
 
-def _openvino(model: Model, threads: int) -> Run | None:
+def on_openvino(model: Model, threads: int) -> Run | None:
     """The model on OpenVINO, if that is installed and can run it."""
     if not installed("OpenVINO"):
         return None

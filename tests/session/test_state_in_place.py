@@ -3,6 +3,8 @@
 import tracemalloc
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 
 import argand
@@ -141,3 +143,31 @@ def test_a_session_flushes_denormals_only_if_asked(threads):
         assert not sessions["1"].run(None, feeds)[0].any()
         assert feeds["x"][0] * feeds["gain"] > 0, "the caller's own flags have changed"
         assert sessions["0"].run(None, feeds)[0].all()
+
+
+@pytest.mark.parametrize("starts", [[0], [7, 0]])
+def test_attention_appends_to_its_cache_where_it_lies(starts, monkeypatch):
+    batch, runs, run = len(starts), [], DonatingExecutable.run
+    monkeypatch.setattr(DonatingExecutable, "run", lambda *call: runs.append(1) or run(*call))
+    cache = f"float[{batch}, 2, 256, 16]"
+    made = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        g (float[{batch}, 1, 64] q, float[{batch}, 1, 32] k, float[{batch}, 1, 32] v, {cache} ks, {cache} vs,
+           int32[{batch}] last, int32 total) => (float[{batch}, 1, 64] y, {cache} ks_next, {cache} vs_next) {{
+            y, ks_next, vs_next = com.microsoft.GroupQueryAttention <num_heads = 4, kv_num_heads = 2>
+                (q, k, v, ks, vs, last, total)
+        }}""").SerializeToString()
+    stream = argand.InferenceSession(made).stream({"ks": "ks_next", "vs": "vs_next"})
+    oracle, rng = onnxruntime.InferenceSession(made), np.random.default_rng(0)
+    is_used = np.arange(256)[:, None] < np.reshape(starts, (-1, 1, 1, 1))
+    state = {name: is_used * rng.standard_normal((batch, 2, 256, 16), np.float32) for name in ("ks", "vs")}
+    stream.state = {
+        name: np.where(is_used, x, np.nan) for name, x in state.items()
+    }  # As `np.empty` may give.
+    for step in range(6):
+        feeds = {x: rng.standard_normal((batch, 1, n), np.float32) for x, n in zip("qkv", (64, 32, 32))}
+        feeds |= {"last": np.int32(starts) + step, "total": np.array(max(starts) + step + 1, np.int32)}
+        y, state["ks"], state["vs"] = oracle.run(None, feeds | state)
+        assert_close(stream.run(None, feeds), [y])
+    assert_close([np.nan_to_num(stream.state[name]) for name in state], [*state.values()])
+    assert len(runs) >= 5

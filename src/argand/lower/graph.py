@@ -46,6 +46,7 @@ def lower(
     while True:
         trace = Trace(observed or {}, {inputs[name]: array for name, array in (samples or {}).items()})
         trace.is_frugal, trace.is_streamed, trace.hosting = frugal, streamed, hosting
+        trace.donated = {x for name, x in inputs.items() if name in graph.donated}
         with building(trace) as program:
             program.inputs = tuple(map(_stored, given.values()))
             scope = _Scope(ChainMap(dict(given)), dict(graph.constants))

@@ -12,7 +12,8 @@ from argand.types.specs import dtype_of, shape_of
 LEAST_BYTES = 1 << 14
 """A smaller state is copied sooner than its memory is arranged."""
 
-_WRITERS = frozenset({"Concat", "Scatter", "ScatterElements", "ScatterND", "TensorScatter"})
+_ATTENTION = "GroupQueryAttention"
+_WRITERS = frozenset({"Concat", "Scatter", "ScatterElements", "ScatterND", "TensorScatter", _ATTENTION})
 _MOVERS = frozenset({"Identity", "Slice", "Split", "Transpose"})
 
 
@@ -24,7 +25,9 @@ def donatable(graph: Graph, pairs: Mapping[str, str]) -> dict[str, str]:
     def is_written(state: str, name: str) -> bool:
         passed = set()
         while (node := makers.get(name)) and node.op_type in _WRITERS | _MOVERS and node.inputs:
-            name = node.inputs[0]
+            # Attention's caches come two places later among its inputs than among its outputs.
+            place = node.outputs.index(name) + 2 if node.op_type == _ATTENTION else 0
+            name = node.inputs[place] if place < len(node.inputs) else ""
             passed.add(node.op_type)
         return name == state and not passed <= _MOVERS
 

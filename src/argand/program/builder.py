@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -74,6 +74,8 @@ class Trace:
     is_streamed: bool = False
     """Whether it is for `argand.streaming`, which wants every axis whole and every size a formula."""
     hosting: Hosting | None = None
+    donated: Collection[Value] = ()
+    """The inputs whose memory their outputs may take over."""
 
     def symbol(self, guess: int = _GUESS, low: int = 0, extent: Dim | None = None) -> Symbol:
         """A new symbol whose value is set while the program runs."""
@@ -204,6 +206,11 @@ def is_streamed() -> bool:
     """See `Trace.is_streamed`."""
     builder = is_building()
     return builder is not None and builder.trace.is_streamed
+
+
+def is_donated(x: object) -> bool:
+    """See `Trace.donated`."""
+    return isinstance(x, Value) and x in current().trace.donated
 
 
 def assume(condition: bool | Condition) -> None:

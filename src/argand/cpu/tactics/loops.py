@@ -112,7 +112,7 @@ def _by_squares(axes: Axes, stores: tuple[Store, ...], lanes: int, machine: Mach
 
 
 def _crowds(accesses: Iterable[Load | Store], axis: Symbol, machine: Machine) -> bool:
-    """Whether steps along `axis` fall in one set of the cache, so that half a line is lost before its turn."""
+    """Whether steps along `axis` fall in one set of the cache, which then loses half-read lines."""
     steps = (typical_stride(x.offset, axis) * x.buffer.dtype.itemsize for x in accesses)
     return any(step and not step % machine.cache_way_bytes for step in steps)
 

@@ -14,7 +14,7 @@ from argand.ops.standard import attention
 from argand.ops.standard.attention import join_heads, split_heads
 from argand.ops.standard.helpers import one_size, require_all
 from argand.ops.standard.normalization import RMSNormalization
-from argand.program.builder import is_frugal
+from argand.program.builder import is_donated, is_frugal
 from argand.types import dims
 from argand.types.dims import Dim
 
@@ -130,6 +130,13 @@ def _cached(past: Data, new: Data, starts: Data, counts: Data, used: Dim) -> Dat
     return xp.where(offset < 0, xp.widen(rows), cache)
 
 
+def _appended(past: Data, new: Data, starts: Data) -> Data:
+    """The same for a cache that is written where it lies. As in ORT, rows past the new ones are kept."""
+    past = xp.conform(past, (*new.shape[:2], past.shape[2], new.shape[3]), "the cache does not suit the keys")
+    item, head, row, column = (xp.positions(new.shape, axis) for axis in range(4))
+    return xp.scatter(past, [item, head, row + starts[:, None, None, None], column], xp.cast(new, past.dtype))
+
+
 def _weights(scores: Data, sinks: Data) -> Data:
     """A softmax in which each head's sink, if there are any, takes a share."""
     if sinks is None:
@@ -211,7 +218,15 @@ def GroupQueryAttention(
     k = k if borrowed else placed(k, k_norm_weight, k_norm_epsilon)
     (furthest,) = xp.sizes(xp.reduce("maximum", xp.maximum(ends, kept + counts)))
     used = dims.minimum(dims.maximum(furthest, 0), capacity)  # No query sees the rest of the cache.
-    k, v = (_cached(past, new, kept, counts, used) for past, new in ((past_key, k), (past_value, v)))
+    pairs, is_whole = ((past_key, k), (past_value, v)), query_lengths is None and not borrowed
+    if is_whole and is_donated(past_key) and is_donated(past_value) and dims.same(capacity, stored):
+        caches = [_appended(past, new, kept) for past, new in pairs]
+        k, v = (xp.widen(xp.narrow(x, 2, 0, used)) for x in caches)
+        if not dims.same(batch, 1):  # A weight of 0 would not hide a NaN in the unused rows of a short item.
+            v = xp.where(xp.arange(used)[:, None] < ends[:, None, None, None], v, 0)
+    else:
+        k, v = (_cached(past, new, kept, counts, used) for past, new in pairs)
+        caches = [xp.pad(xp.cast(x, query.dtype), [(0, capacity - used), (0, 0)]) for x in (k, v)]
 
     keys, place = xp.arange(used), places[:, None, :, None]
     visible = keys < ends[:, None, None, None]
@@ -232,5 +247,4 @@ def GroupQueryAttention(
     y = join_heads(xp.reshape(xp.reshape(weights, [*grouped, used]) @ v, q.shape))
     shown = weights if qk_output == 2 else xp.where(visible, scores, 0)
     shown = xp.cast(xp.pad(shown, [(0, total - used)]), query.dtype) if qk_output else None
-    k, v = (xp.pad(xp.cast(x, query.dtype), [(0, capacity - used), (0, 0)]) for x in (k, v))
-    return xp.cast(y, query.dtype), k, v, shown
+    return xp.cast(y, query.dtype), caches[0], caches[1], shown
