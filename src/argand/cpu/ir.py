@@ -143,7 +143,9 @@ class Rows(Kernel):
     """Whether `source` is worked out again, rather than kept."""
     prefetched: tuple[Buffer, ...]
     vectors: int
-    """How many go together through the passes that sum."""
+    """How many go through each instruction together."""
+    together: int
+    """How many rows take each pass in turn."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,8 +157,8 @@ class Scan(Kernel):
     column: Symbol
     source: Expr
     store: Store
-    vectors: bool
-    """Whether neighbours on the last of `axes` share a vector."""
+    vectors: int
+    """How many vectors of neighbours on the last of `axes` go together. With 0, each goes alone."""
 
 
 @dataclass(frozen=True, eq=False)

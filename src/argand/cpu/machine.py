@@ -11,6 +11,7 @@ from argand.schedule.ir import Apply, Load, parts
 
 _COSTLY = frozenset(
     {"exp", "expm1", "log", "log1p", "sigmoid", "tanh", "erf", "sin", "cos", "arctan2", "power", "noise"}
+    | {"tan", "arcsin", "arccos", "arctan"}
 )
 
 
@@ -67,6 +68,7 @@ class Machine(Target):
     most_steps: int = _estimate(4)  # Of a product's depth, in one turn of its loop.
     shallow: int = _estimate(160)  # The most steps of depth beside which a looped epilogue is felt.
     widest_unpacked: int = _estimate(128)  # The columns of a right side that stays in cache as it lies.
+    copied_left: int = _estimate(6)  # With so many panels, a left side that lies crosswise is copied first.
     shared_bytes: int = _estimate(1 << 19)  # Weights from this size are too large to be packed twice.
     halved_rows: int = _estimate(64)  # With more, widening 16-bit weights costs more than it saves.
     attention_bytes: int = _estimate(1 << 21)  # Scores of up to this size are made all at once.
@@ -79,6 +81,7 @@ class Machine(Target):
     winograd_channels: int = _estimate(16)  # With fewer, the products are too shallow to gain.
 
     longest_row: int = _estimate(1 << 14)  # A longer one leaves the cache between a norm's passes.
+    rows_together: int = _estimate(2048)  # The elements of the short rows that take each pass in turn.
     row_vector: int = _estimate(8)
     row_ends: int = _estimate(60)
     comparing: int = _estimate(4)  # For each element that is sorted.

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from argand.llvm import maths
+from argand.llvm import derived, maths
 from argand.llvm.language import Var, intrinsic, literal, maximum, minimum, select, shuffle
 from argand.llvm.language.memory import from_storage, to_storage
 from argand.llvm.language.values import alike
@@ -39,7 +39,7 @@ def _divide(a: Var, b: Var) -> Var:
 
 
 def _fmod(a: Var, b: Var) -> Var:
-    return maths.from_library("fmod", a, b) if a.dtype.kind == "f" else a % _safe_divisor(a, b)
+    return derived.fmod(*alike(a, b)) if a.dtype.kind == "f" else a % _safe_divisor(a, b)
 
 
 def _rounds_up(a: Var, b: Var) -> Var:
@@ -112,11 +112,7 @@ FUNCTIONS: dict[str, Callable[..., Var]] = {
     "hypot": maths.hypot,
     "power": maths.power,
     **{name: partial(intrinsic, name) for name in ("sqrt", "floor", "ceil", "rint", "copysign")},
-    **{name: partial(maths.from_library, name) for name in ("tan", "sinh", "cosh")},
-    **{
-        f"arc{name}": partial(maths.from_library, f"a{name}")
-        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-    },
+    **derived.FUNCTIONS,
 }
 
 

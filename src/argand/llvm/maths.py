@@ -47,7 +47,7 @@ def from_library(name: str, *operands: Var) -> Var:
     return arrays[0].load(lanes)
 
 
-def _float32_only(name: str) -> Callable[[Callable[..., Var]], Callable[..., Var]]:
+def float32_only(name: str) -> Callable[[Callable[..., Var]], Callable[..., Var]]:
     def decorate(function: Callable[..., Var]) -> Callable[..., Var]:
         @functools.wraps(function)
         def either(*operands: Var) -> Var:
@@ -81,7 +81,7 @@ def _polynomial(x: Var, coefficients: Sequence[float]) -> Var:
     return total
 
 
-def _approximate(x: Var, function: Callable[[float], float], low: float, high: float, *degrees: int) -> Var:
+def approximate(x: Var, function: Callable[[float], float], low: float, high: float, *degrees: int) -> Var:
     numerator, denominator = _fit(function, low, high, *degrees)
     return (
         _polynomial(x, numerator) / _polynomial(x, denominator)
@@ -156,9 +156,9 @@ def exp_of_nonpositive(x: Var) -> Var:
     return fma(p, scale, scale)
 
 
-@_float32_only("expm1")
+@float32_only("expm1")
 def expm1(x: Var) -> Var:
-    small = x * _approximate(x, _expm1_over_x, -0.7, 0.7, 7)
+    small = x * approximate(x, _expm1_over_x, -0.7, 0.7, 7)
     return select(abs(x) < 0.7, small, exp(x) - 1)
 
 
@@ -192,14 +192,13 @@ def log1p(x: Var) -> Var:
 
 def _expm1_from(r: Var, series: Sequence[float], shifted: Var) -> Var:
     """`2**n * (1 + r * series(r)) - 1`, with no loss where `n` is 0. `shifted` is `n` plus the rounder."""
-    scale = _power_of_two(shifted.bits(INT32), r)
+    scale = _power_of_two(shifted.bits(_format(r)[0]), r)
     return fma(_polynomial(r, series) * r, scale, scale - 1)
 
 
-@_float32_only("tanh")
 def tanh(x: Var) -> Var:
     """Near 1, where GELU subtracts it, the errors of `grown` cancel, and adding 2 is exact."""
-    size = minimum(abs(x), 10)
+    size = minimum(abs(x), 10 if x.dtype == FLOAT32 else 20)
     shifted = fma(size, 2 / math.log(2), _rounder(x))
     r = fma(shifted - _rounder(x), -math.log(2) / 2, size)
     grown = _expm1_from(r, _exp_series(x, 2), shifted)
@@ -210,10 +209,10 @@ def _log2_erfc_over_x(x: float) -> float:
     return math.log2(math.erfc(x)) / x
 
 
-@_float32_only("erf")
+@float32_only("erf")
 def erf(x: Var) -> Var:
     size = minimum(abs(x), 4)
-    rate = _approximate(size, _log2_erfc_over_x, 0, 4, 9)
+    rate = approximate(size, _log2_erfc_over_x, 0, 4, 9)
     shifted = fma(size, rate, _rounder(x))
     r = fma(size, rate, _rounder(x) - shifted)
     return intrinsic("copysign", _expm1_from(r, _exp_series(x, math.log(2)), shifted), x)
@@ -225,7 +224,7 @@ def _sin_over_x(square: float) -> float:
 
 def near_sine(x: Var) -> Var:
     """For a float32 within a quarter of a turn."""
-    return x * _approximate(x * x, _sin_over_x, 0, 2.5, 4)
+    return x * approximate(x * x, _sin_over_x, 0, 2.5, 4)
 
 
 def _sine(x: Var, name: str, phase: float) -> Var:
@@ -241,12 +240,12 @@ def _sine(x: Var, name: str, phase: float) -> Var:
     return result.value
 
 
-@_float32_only("sin")
+@float32_only("sin")
 def sin(x: Var) -> Var:
     return select(x.equals(0), x, _sine(x, "sin", 0))
 
 
-@_float32_only("cos")
+@float32_only("cos")
 def cos(x: Var) -> Var:
     return _sine(x, "cos", 0.5)
 
@@ -255,17 +254,17 @@ def _atan_over_x(square: float) -> float:
     return math.atan(math.sqrt(square)) / math.sqrt(square)
 
 
-@_float32_only("atan2")
+@float32_only("atan2")
 def arctan2(y: Var, x: Var) -> Var:
     low, high = minimum(abs(x), abs(y)), maximum(abs(x), abs(y))
     ratio = select(high.equals(0), 0, select(low.equals(high), 1, low / high))
-    angle = ratio * _approximate(ratio * ratio, _atan_over_x, 0, 1, 3, 3)
+    angle = ratio * approximate(ratio * ratio, _atan_over_x, 0, 1, 3, 3)
     angle = select(abs(y) > abs(x), math.pi / 2 - angle, angle)
     angle = select(x.bits(INT32) < 0, math.pi - angle, angle)
     return select(x.is_nan() | y.is_nan(), math.nan, intrinsic("copysign", angle, y))
 
 
-@_float32_only("hypot")
+@float32_only("hypot")
 def hypot(x: Var, y: Var) -> Var:
     # A power of two brings the squares into range, and costs no accuracy.
     high = maximum(abs(x), abs(y))
@@ -277,7 +276,7 @@ def hypot(x: Var, y: Var) -> Var:
     return select(abs(x).equals(math.inf) | abs(y).equals(math.inf), math.inf, length)
 
 
-@_float32_only("pow")
+@float32_only("pow")
 def power(base: Var, exponent: Var) -> Var:
     base, exponent = alike(base, exponent)
     result = Variable(exp(exponent.to(FLOAT64) * log(base.to(FLOAT64))).to(FLOAT32))

@@ -17,7 +17,8 @@ from argand.types.dims import Symbol
 def scan(kernel: Scan, root: Point) -> None:
     cycles = extent_of(kernel.column) * (root.machine.cycles(kernel.source) + root.machine.latency - 1)
     if kernel.vectors:
-        for point in parallel_vectors(root, kernel.axes, root.machine.lanes(kernel.source.dtype), cycles):
+        lanes = root.machine.lanes(kernel.source.dtype) * kernel.vectors
+        for point in parallel_vectors(root, kernel.axes, lanes, cycles * kernel.vectors):
             _scan_line(kernel, point)
     else:
         with parallel(root, kernel.axes, cycles) as point:

@@ -43,7 +43,9 @@ def plan_product(site: Site, machine: Machine) -> None:
     def suits(load: Load) -> bool:
         terms = load.offset.terms if isinstance(load.offset, Symbolic) else {}
         separable = not any({row, inner} <= dims.symbols(*(atom.dim for atom in term)) for term in terms)
-        return separable and (group == 1 or dims.same(dims.stride(load.offset, member), 1))
+        if not separable or (group > 1 and not dims.same(dims.stride(load.offset, member), 1)):
+            return False
+        return not pays("copy_left", _reads_badly(load, inner, a, dims.hint(b.shape[-1]) // width, machine))
 
     left = site.load(a, (*batch, row.dim, inner.dim * group + (member.dim if group > 1 else 0)), suits)
     left = replace(left, offset=dims.substitute(left.offset, {member: 0}))
@@ -77,6 +79,18 @@ def plan_product(site: Site, machine: Machine) -> None:
         return Contraction(*nests, *choices, together)
 
     launch_by_rows(site, rows, height, kernel, is_often_one=dims.actual(rows) == 1)
+
+
+def _reads_badly(left: Load, depth: Symbol, a: Value, panels: int, machine: Machine) -> bool:
+    """Whether a left side lies crosswise, so that it takes a line at each step, and enough panels read it."""
+    step, count = typical_stride(left.offset, depth) * a.dtype.itemsize, dims.hint(a.shape[-1])
+    is_crosswise = step >= machine.line_bytes and count * machine.line_bytes >= machine.cache_way_bytes
+    is_crowded = not step % machine.cache_way_bytes
+    is_compact = dims.hint(a.size) <= 2 * dims.hint(
+        left.buffer.size
+    )  # Windows overlap, and a copy would not.
+    is_large = count * step > machine.first_cache_bytes
+    return is_crosswise and is_compact and is_large and panels >= (2 if is_crowded else machine.copied_left)
 
 
 def launch_by_rows(
@@ -185,7 +199,7 @@ def _halved(weights: Array, rows: Dim, machine: Machine) -> Array:
 def _reads_well_unpacked(b: Value, rows: Dim, width: int, machine: Machine) -> bool:
     """A strip of a wider matrix falls in few of a cache's sets, which tells if it is deep and often read."""
     depth, columns = map(dims.hint, b.shape[-2:])
-    is_deep = depth * columns * b.dtype.itemsize > machine.cache_bytes // 4
+    is_deep = depth * columns * b.dtype.itemsize > machine.first_cache_bytes
     is_crowded = columns > width and is_deep and dims.hint(rows) > 2 * _MOST_ROWS
     return columns <= machine.widest_unpacked and not is_crowded
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,8 +24,16 @@ def plan_loops(axes: Axes, stores: tuple[Store, ...], machine: Machine) -> Loops
     axes = with_best_last(axes, stores, lanes, machine)
     if squares := _by_squares(axes, stores, lanes, machine):
         return squares
-    is_chain = bool(axes) and machine.waits_on_itself(stores)
+    # Bytes would fill only a quarter of a vector.
+    is_narrow = all(part.dtype.itemsize == 1 for part in parts(stores) if isinstance(part, Apply | Load))
+    is_chain = machine.waits_on_itself(stores) or (is_narrow and bool(axes) and _are_plain(stores, axes[-1]))
     return Loops(axes, stores, abreast(extent_of(axes[-1]), lanes, is_chain) if axes else 1)
+
+
+def _are_plain(stores: tuple[Store, ...], axis: Symbol) -> bool:
+    return all(
+        _steps(x.offset, axis, (0, 1)) for x in (*stores, *parts(stores)) if isinstance(x, Load | Store)
+    )
 
 
 def abreast(length: Dim, lanes: int, is_chain: bool) -> int:
@@ -104,17 +113,21 @@ def _by_squares(axes: Axes, stores: tuple[Store, ...], lanes: int, machine: Mach
     side = 1 << side.bit_length() - 1
     line = machine.line_bytes // 4
     if side < line <= min(dims.hint(extent_of(axis)) for axis in (down, across)) and side == lanes:
-        is_crowded = _crowds(_loads(turned), across, machine) or _crowds(stores, down, machine)
+        is_crowded = _crowds(_loads(turned), across, machine) or _crowds(
+            stores, down, machine, is_swept=False
+        )
         side = line if pays("line_squares", is_crowded and side * 2 == line) else side
     far = [x for x in far_buffers(turned, machine) if 2 * side * x.dtype.itemsize >= machine.line_bytes]
     unrolled = unrolls_squares((down, across), side, stores, machine)
     return Transpose((*outer, down, across), stores, turned, side, unrolled, tuple(far))
 
 
-def _crowds(accesses: Iterable[Load | Store], axis: Symbol, machine: Machine) -> bool:
-    """Whether steps along `axis` fall in one set of the cache, which then loses half-read lines."""
-    steps = (typical_stride(x.offset, axis) * x.buffer.dtype.itemsize for x in accesses)
-    return any(step and not step % machine.cache_way_bytes for step in steps)
+def _crowds(loads: Iterable[Load | Store], axis: Symbol, machine: Machine, is_swept: bool = True) -> bool:
+    """Whether the lines that one sweep along `axis` has half read are lost from the cache before the next."""
+    steps = (typical_stride(x.offset, axis) * x.buffer.dtype.itemsize for x in loads)
+    spacing = max((math.gcd(step, machine.cache_way_bytes) for step in steps if step), default=0)
+    held = dims.hint(extent_of(axis)) * max(spacing, machine.line_bytes)
+    return spacing == machine.cache_way_bytes or (is_swept and held > machine.cache_bytes)
 
 
 def far_buffers(body: Any, machine: Machine) -> tuple[Buffer, ...]:

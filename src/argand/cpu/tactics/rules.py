@@ -29,7 +29,7 @@ from argand.program.movement import Assemble
 from argand.program.products import MatMul
 from argand.program.random import Random
 from argand.program.reductions import ArgSort, Reduce, Scan
-from argand.program.steering import pays
+from argand.program.steering import pays, prefer
 from argand.schedule.ir import (
     Apply,
     Assign,
@@ -68,7 +68,13 @@ def _rows(site: Site, machine: Machine) -> None:
     is_plain = len(loads) == 1 and machine.cycles(source) <= 3 and _lie_side_by_side(source, column)
     choices = pays("row_rereads", is_plain), far_buffers((source, store), machine)
     vectors = abreast(extent_of(column), machine.lanes(x.dtype), is_chain=True)
-    site.launch(ir.Rows(function, axes, column, source, store, epsilon, *choices, vectors))  # type: ignore[arg-type]
+    fitting = min(machine.rows_together // max(dims.hint(extent_of(column)), 1), 8)
+    together = (
+        prefer("rows_together", (1, 3), max(min(fitting, dims.hint(extent_of(axes[-1])) // 4), 1))
+        if axes
+        else 1
+    )
+    site.launch(ir.Rows(function, axes, column, source, store, epsilon, *choices, vectors, together))  # type: ignore[arg-type]
 
 
 def _scan(site: Site, machine: Machine) -> None:
@@ -76,7 +82,8 @@ def _scan(site: Site, machine: Machine) -> None:
     assert isinstance(primitive, Scan)
     outer, column, source, store = line(site, primitive.axis)
     axes = axes_in(outer)
-    vectors = bool(axes) and pays("scan_vectors", _lie_side_by_side(source, axes[-1]))
+    is_wide = bool(axes) and pays("scan_vectors", _lie_side_by_side(source, axes[-1]))
+    vectors = abreast(extent_of(axes[-1]), machine.lanes(source.dtype), is_chain=True) if is_wide else 0
     site.launch(ir.Scan(primitive.function, axes, column, source, store(column.dim), vectors))
 
 

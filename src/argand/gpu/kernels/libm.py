@@ -1,7 +1,4 @@
-"""The float32 functions that `llvm.maths` leaves to the C library, which a card lacks.
-
-They are rare, so most work in float64, where plain formulas are accurate enough.
-"""
+"""The rare cases of float32 functions that `llvm.maths` leaves to the C library, which a card lacks."""
 
 from __future__ import annotations
 
@@ -18,9 +15,6 @@ from argand.types.dtypes import FLOAT32, FLOAT64, INT32, INT64
 
 _TURNS_PER_RADIAN = (0, 0x28BE60DB, 0x9391054A, 0x7F09D5F4, 0x7D4D3770, 0x36D8A566, 0x4F10E410, 0x7F9458EA)
 """1 / 2π in words of 32 bits, with the binary point after the first."""
-
-_TINY = 2.0**-14
-"""Below this, an odd function that begins as `x` is `x` in float32."""
 
 
 def _far_sine(x: Var, quarters: int) -> Var:
@@ -63,40 +57,9 @@ def _fmod(x: Var, y: Var) -> Var:
     return intrinsic("copysign", rest.value.to(FLOAT32), x)
 
 
-def _odd(function: Callable[[Var], Var], x: Var) -> Var:
-    """Given what it is for a positive float64."""
-    return select(abs(x) < _TINY, x, intrinsic("copysign", function(abs(x).to(FLOAT64)).to(FLOAT32), x))
-
-
-def _hyperbolic(sign: int, x: Var) -> Var:
-    rising = maths.exp(x)
-    return (rising + sign / rising) * 0.5
-
-
-def _area(sign: int, x: Var) -> Var:
-    return maths.log(x + intrinsic("sqrt", x * x + sign))
-
-
-def _other_leg(x: Var) -> Var:
-    return intrinsic("sqrt", (1 - x) * (1 + x))
-
-
-def _tan(x: Var) -> Var:
-    return maths.sin(x) / maths.cos(x)
-
-
 _UNARY: dict[str, Callable[[Var], Var]] = {
     "sinf": partial(_far_sine, quarters=0),
     "cosf": partial(_far_sine, quarters=1),
-    "tanf": _tan,
-    "asinf": lambda x: maths.arctan2(x, _other_leg(x)),
-    "acosf": lambda x: maths.arctan2(_other_leg(x), x),
-    "atanf": lambda x: maths.arctan2(x, literal(1, FLOAT32)),
-    "sinhf": partial(_odd, partial(_hyperbolic, -1)),
-    "coshf": lambda x: _hyperbolic(1, x.to(FLOAT64)).to(FLOAT32),
-    "asinhf": partial(_odd, partial(_area, 1)),
-    "acoshf": lambda x: select(x < 1, math.nan, _area(-1, x.to(FLOAT64)).to(FLOAT32)),
-    "atanhf": partial(_odd, lambda x: maths.log((1 + x) / (1 - x)) * 0.5),
 }
 _BODIES: dict[str, Callable[..., Var]] = {**_UNARY, "powf": _pow, "fmodf": _fmod}
 
