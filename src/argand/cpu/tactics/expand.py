@@ -147,8 +147,8 @@ def product(a: Value, b: Value, machine: Machine) -> Value:
         a, weights = p.cast(a, dtype), p.cast(p.moveaxis(weights, -1, -2), dtype)
         return p.reduce("add", a[..., None, :] * weights[..., None, :, :], -1)
     if (part := _depth_of_a_part(a, weights, machine)) and a.dtype == dtype:
-        runs = [slice(start, start + part) for start in range(0, dims.hint(depth), part)]
-        parts = (emit(MatMul(), [a[..., run], b[..., run, :]], dtype, shape) for run in runs)
+        runs = [(start, min(part, dims.hint(depth) - start)) for start in range(0, dims.hint(depth), part)]
+        parts = (emit(MatMul(), [p.narrow(a, -1, *run), p.narrow(b, -2, *run)], dtype, shape) for run in runs)
         return reduce(lambda total, each: stored(total) + each, parts)
     return emit(MatMul(), [a, b], dtype, shape)
 
