@@ -80,14 +80,14 @@ def test_the_tuned_plan_is_the_one_that_later_sessions_run(argand_command, model
     monkeypatch.setattr("argand.cli.tuning._profiles", timed)
     monkeypatch.setattr("argand.cli.tuning.race", lambda calls, _: {x: 1 / (1 + int(x)) for x in calls})
     said = argand_command("prepare", "model.onnx", "--shape", "n=24", "--tune").succeeded()
-    assert "After 3 trials" in said and "from 1.00 s to 500 ms" in said
+    assert "from 1.00 s to 500 ms. Trials: 3." in said
     assert len(tuned := code()) == len(plain) == 1 and tuned != plain
 
 
 def test_tuning_with_no_time_keeps_the_plain_plan(argand_command, model_file):
     flags = "--shape", "n=24", "--tune", "--seconds", "0"
     assert (
-        "After 0 trials, nothing beats" in argand_command("prepare", model_file(PRODUCT), *flags).succeeded()
+        "Trials: 0. Choices changed: 0." in argand_command("prepare", model_file(PRODUCT), *flags).succeeded()
     )
 
 

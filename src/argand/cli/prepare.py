@@ -55,13 +55,15 @@ def prepare(
         else:
             feeds = _feeds_that_run(session)
             if stream:
-                with contextlib.suppress(
-                    argand.InvalidArgument
-                ):  # Its first state may be the caller's to set.
+                # Its first state may be the caller's to set.
+                with contextlib.suppress(argand.InvalidArgument):
                     stream.run(None, {each.name: feeds[each.name] for each in stream.inputs})
         for output in session.get_outputs():
             output.shape  # noqa: B018  (It is inferred, and kept for the clients that ask.)
-    if not session.router.has_cached_all() or (tune and not _tuned(opened, feeds, seconds)):
+    is_cached = session.router.has_cached_all()
+    if is_cached and tune:
+        is_cached = _tuned(opened, feeds, seconds)
+    if not is_cached:
         raise Fail(
             f"{str(cache)!r} did not take all of the code. Free some space, or raise ARGAND_CACHE_MB, "
             "which must be twice the size of the weights"
@@ -91,8 +93,8 @@ def _tuned(opened: tuning.Opener, feeds: dict[str, Any], seconds: float) -> bool
     with terminal.spinner("Tuning"):
         outcome = tuning.tune(opened, feeds, seconds)
     before, after = duration(outcome.plain_seconds), duration(outcome.seconds)
-    gain = f"{len(outcome.choices)} choices take a run from {before} to {after}"
-    terminal.say(f"After {outcome.trials} trials, {gain if outcome.choices else f'nothing beats {before}'}.")
+    found = f"A run went from {before} to {after}" if outcome.choices else f"Nothing beats {before}"
+    terminal.say(f"{found}. Trials: {outcome.trials}. Choices changed: {len(outcome.choices)}.")
     engine = outcome.session.router.main.engine
     return bool(engine and engine.shelve())
 

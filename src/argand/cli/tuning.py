@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -18,26 +18,18 @@ from argand.cli.measure import race
 from argand.program.backend import Work
 from argand.program.steering import Decision, Steering
 
-TUNED = (
-    *("winograd", "tile", "half_vectors", "band_size", "attention_rows", "depth_parts", "channels_first"),
-    *("merge_siblings", "prefetch", "product_direct_store", "product_unroll", "panel_block", "unpacked"),
-    *("halved_weights", "narrow_rows", "reduction_lanes", "reduction_block", "reduction_vectors"),
-    *(
-        "fft_abreast",
-        "fft_half_vectors",
-        "fft_fours",
-        "abreast",
-        "fft_direct_read",
-        "fft_direct_write",
-        "vector_axis",
-        "transpose",
-    ),
+_OF_PRODUCTS = (
+    "winograd tile half_vectors depth_parts product_direct_store product_unroll panel_block unpacked"
 )
+_OF_MEMORY = "band_size attention_rows prefetch channels_first merge_siblings copy_left halved_weights"
+_OF_VECTORS = "abreast narrow_rows reduction_lanes reduction_block reduction_vectors vector_axis transpose"
+_OF_TRANSFORMS = "fft_abreast fft_half_vectors fft_fours fft_direct_read fft_direct_write"
+TUNED = f"{_OF_PRODUCTS} {_OF_MEMORY} {_OF_VECTORS} {_OF_TRANSFORMS}".split()
 """The decisions that rest most on the processor's costs, in the order in which they are tried."""
 
 _MOST_RANKS = 4
-_LEAST_GAIN = 0.03
-"""Of the time of the kernels concerned. Less than that is noise."""
+_LEAST_GAIN = 0.02
+"""Of the time of the kernels concerned, and in the end of the whole. Less than that is noise."""
 
 Choices: TypeAlias = Mapping[tuple[str, str], int]
 """By a decision's name and node, the rank in cost of the option to take. The planner's own is 0."""
@@ -69,13 +61,13 @@ def tune(opened: Opener, feeds: dict[str, Any], seconds: float) -> Outcome:
         for (name, node), rank in trial.items():
             if saved.get(node, 0) > gains.get((name, node), (0, 0))[0]:
                 gains[name, node] = saved[node], rank
-    candidates = [{}, *_combinations(gains)]
+    candidates = [{}, *(_combinations(gains) if gains else ())]
     sessions = [opened() for _ in candidates]
     for session, choices in zip(sessions, candidates):
         _planned(session, feeds, choices)
     calls = {str(place): partial(session.run, None, feeds) for place, session in enumerate(sessions)}
     times = list(race(calls, min(seconds / 30, 2)).values())
-    best = times.index(min(times)) if min(times) < times[0] * (1 - _LEAST_GAIN / 3) else 0
+    best = times.index(min(times)) if min(times) < times[0] * (1 - _LEAST_GAIN) else 0
     return Outcome(sessions[best], candidates[best], trials, times[0], times[best])
 
 
@@ -105,7 +97,7 @@ def _combinations(gains: Mapping[tuple[str, str], tuple[float, int]]) -> Sequenc
     every = {key: rank for key, (_, rank) in gains.items()}
     best = {node: (name, node) for name, node in sorted(gains, key=gains.__getitem__)}
     fewer = {key: every[key] for key in best.values()}
-    return [every] * bool(every) + [fewer] * (fewer != every)
+    return [every] if fewer == every else [every, fewer]
 
 
 def _profiles(sessions: Sequence[argand.InferenceSession], feeds: dict[str, Any]) -> list[list[Work]]:
@@ -130,8 +122,9 @@ def savings(before: Sequence[Work], after: Sequence[Work]) -> dict[str, float]:
     for work in (*before, *after):
         joined = frozenset(work.nodes).union(*(groups[node] for node in work.nodes))
         groups |= dict.fromkeys(joined, joined)
-    old, new = Counter[frozenset[str]](), Counter[frozenset[str]]()
+    old, new = (defaultdict[frozenset[str], float](float) for _ in range(2))
     for totals, profile in ((old, before), (new, after)):
         for work in profile:
-            totals.update({groups[node]: work.seconds for node in work.nodes[:1]})
+            if work.nodes:
+                totals[groups[work.nodes[0]]] += work.seconds
     return {node: old[x] - new[x] for node, x in groups.items() if new[x] < old[x] * (1 - _LEAST_GAIN)}

@@ -1,7 +1,7 @@
 """Timing this processor for the costs in which processors differ most. It is done once, and kept.
 
-Each figure is a ratio of two loops that take turns, rounded to one of two values. So neither the clock's rate
-nor a busy neighbour changes a plan.
+Each figure is a ratio of two loops that take turns, rounded to one of two values. So the clock's rate has no
+say in a plan, and a busy neighbour seldom has.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def costs_from(seconds: dict[str, float], nominal: Machine) -> dict[str, Any]:
     is_slow = rate < nominal.last_cache_rate * 0.75
     return {
         "half_vector": 0.5 if seconds["half"] < 0.75 * seconds["whole"] else 1,
-        "gathers": seconds["gather"] < seconds["by_lane"],
+        "gathers": seconds["gather"] < 1.1 * seconds["by_lane"],
         "last_cache_rate": nominal.last_cache_rate / (1 + is_slow),
         "streamed_bytes": nominal.streamed_bytes / (1 + is_slow),
     }

@@ -38,7 +38,7 @@ class Machine(Target):
     latency: int = _nominal(4)  # Of a multiply-add.
     line_bytes: int = _nominal(64)
     cache_way_bytes: int = _nominal(1 << 12)  # Addresses so far apart compete for a set of the first cache.
-    first_cache_bytes: int = _calibrated(1 << 15)
+    first_cache_bytes: int = _nominal(1 << 15)  # Calibration reads it from the system.
     last_cache_bytes: int = _estimate(1 << 23)  # What a core can count on of the cache that all share.
     streamed_bytes: float = _calibrated(8)  # From memory, in a cycle.
     last_cache_rate: float = _calibrated(16)  # The same from that cache.
@@ -46,7 +46,7 @@ class Machine(Target):
     half_vector: float = _calibrated(1)  # Work on a vector of half the width, as a share of a whole one's.
     gathers: bool = _calibrated(True)  # Whether the instruction for that beats loading lane by lane.
     costly_function: int = _estimate(10)  # For a vector of `exp` and its like.
-    longest_chain: int = _estimate(40)
+    longest_chain: int = _estimate(40)  # Work that takes longer has enough in it to keep the core busy.
     gathered_lane: float = _estimate(1)
     gathered_again: int = _estimate(2)  # How often an image must be read, to be worth laying out anew.
     scattered_lane: float = _estimate(1.5)
@@ -61,6 +61,8 @@ class Machine(Target):
     enough_tasks: int = _estimate(64)
     starting_kernel: int = _estimate(200)
     band_edge: int = _estimate(256)  # The elements that are lost, in effect, at the start of a run of memory.
+    working_byte: float = _estimate(0.5)  # The price of working memory, beyond `modest_bytes`.
+    modest_bytes: int = _estimate(1 << 21)
     piece: int = _estimate(1024)  # The elements of a long, cheap innermost axis that make one task.
 
     tile_row: float = _estimate(1 / 16)  # What each row of a tile adds to a step, beyond its arithmetic.
@@ -69,6 +71,7 @@ class Machine(Target):
     shallow: int = _estimate(160)  # The most steps of depth beside which a looped epilogue is felt.
     widest_unpacked: int = _estimate(128)  # The columns of a right side that stays in cache as it lies.
     copied_left: int = _estimate(6)  # With so many panels, a left side that lies crosswise is copied first.
+    corpus_rows: int = _estimate(16)  # A crosswise right side with so many columns for each row swaps sides.
     shared_bytes: int = _estimate(1 << 19)  # Weights from this size are too large to be packed twice.
     halved_rows: int = _estimate(64)  # With more, widening 16-bit weights costs more than it saves.
     attention_bytes: int = _estimate(1 << 21)  # Scores of up to this size are made all at once.

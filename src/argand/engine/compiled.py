@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -126,18 +126,11 @@ class Shelf(NamedTuple):
             self.cache.write_note(self.identity, listed)
         return artifact
 
-    def forget(self, signatures: Collection[Signature]) -> None:
-        """Strike the plans for these off the list."""
-        if self.cache and (
-            struck := [x.stored for x in self.plans(_LISTED_PLANS) if x.signature in signatures]
-        ):
-            listed = self._listed()
-            self.cache.write_note(
-                self.identity, {name: listed[name] for name in listed if name not in struck}
-            )
+    def keep(self, plan: Plan, is_preferred: bool = False) -> None:
+        """List a plan. Two processes that do so at the same instant may lose one, which costs only time.
 
-    def keep(self, plan: Plan) -> None:
-        """List a plan. Two processes that do so at the same instant may lose one, which costs only time."""
+        Of the plans with one signature the oldest is tried first, so one that is preferred goes ahead.
+        """
         if not (self.cache and self.identity and all(stamp.holds() for stamp in self.mapped)):
             return
         note = [plan.signature, dataclasses.asdict(plan.cut)]
@@ -146,9 +139,8 @@ class Shelf(NamedTuple):
             ascii((self.identity, note)).encode() + (artifact.code if artifact else b"")
         ).hexdigest()
         is_whole = not artifact or self.cache.write(name, artifact)
-        if is_whole and self.cache.write_note(
-            self.identity, _ends(self._listed() | {name: note}, _LISTED_PLANS)
-        ):
+        listed = ({name: note} if is_preferred else {}) | self._listed() | {name: note}
+        if is_whole and self.cache.write_note(self.identity, _ends(listed, _LISTED_PLANS)):
             plan.stored = name
 
     def _listed(self) -> dict[str, Any]:

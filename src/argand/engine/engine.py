@@ -130,13 +130,13 @@ class Engine:
             self.latest = self._ready[plan]
 
     def shelve(self) -> bool:
-        """Put plans that were made under a steering in the cache, in place of others for their shapes."""
-        self._shelf.forget([plan.signature for plan in self.compiled.plans])
-        for plan in self.compiled.plans:
+        """Put plans that were made under a steering in the cache, ahead of others. Whether it took all."""
+        plans = [plan for plan in self.compiled.plans if plan.artifact]
+        for plan in plans:
             plan.artifact = plan.artifact and shared(plan.artifact, stored=True)
-            self._shelf.keep(plan)
+            self._shelf.keep(plan, is_preferred=True)
         inner = [engine.shelve() for engine in self._inner.values()]
-        return all(plan.stored for plan in self.compiled.plans) and all(inner)
+        return all(plan.stored for plan in plans) and all(inner)
 
     # Choosing
 

@@ -197,7 +197,7 @@ def _expm1_from(r: Var, series: Sequence[float], shifted: Var) -> Var:
 
 
 def tanh(x: Var) -> Var:
-    """Near 1, where GELU subtracts it, the errors of `grown` cancel, and adding 2 is exact."""
+    """Near 1, where GELU subtracts it, the errors of `grown` cancel."""
     size = minimum(abs(x), 10 if x.dtype == FLOAT32 else 20)
     shifted = fma(size, 2 / math.log(2), _rounder(x))
     r = fma(shifted - _rounder(x), -math.log(2) / 2, size)

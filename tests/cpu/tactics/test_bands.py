@@ -1,5 +1,7 @@
 """Chains of layers a band at a time, and siblings in one kernel, forced at small sizes under guard pages."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from onnx import helper
@@ -9,7 +11,7 @@ from argand.program.steering import Steering
 from tests.fuzz.choices import Chooser
 from tests.fuzz.draft import F32, Draft
 from tests.fuzz.random_graphs import compare
-from tests.support import make_model
+from tests.support import assert_close, compiled, interpreted, make_model
 
 both_widths = pytest.mark.parametrize(
     ("isa", "threads", "guard"), [("avx512", 1, "end"), ("avx2", 2, "start")]
@@ -103,3 +105,30 @@ def test_products_of_one_operand_are_one_kernel(d, shared, isa, threads, guard):
     other = (signs(d, 2, 21), weights) if shared == "weights" else (x, signs(d, 21, 7, constant=True))
     d.add("Sub", d.add("MatMul", x, weights), d.add("MatMul", *other))
     assert sum("contraction" in what for what in merged(d, isa, threads, guard)) == 1
+
+
+def test_two_groups_of_siblings_that_need_each_other(d):
+    x = signs(d, 8, 16)
+    down, across = (d.add("ReduceMax", x, d.constant([axis])) for axis in (0, 1))
+    d.add("ReduceSum", d.add("Sub", x, across), d.constant([0]))
+    d.add("ReduceSum", d.add("Sub", x, down), d.constant([1]))
+    compare(d, "avx2")
+
+
+def test_a_long_run_of_elementwise_steps_ends_a_chain():
+    names = [f"t{step}" for step in range(400)]
+    nodes = [
+        helper.make_node(("Add", "Mul")[n % 2], [x, "c"], [y]) for n, (x, y) in enumerate(pairwise(names))
+    ]
+    nodes = [
+        helper.make_node("MatMul", ["x", "a"], ["t0"]),
+        *nodes,
+        helper.make_node("MatMul", ["t399", "b"], ["y"]),
+    ]
+    rng = np.random.default_rng(0)
+    feeds, weights = (
+        {"x": rng.random((8192, 8), F32)},
+        {"a": rng.random((8, 128), F32), "b": rng.random((128, 8), F32)},
+    )
+    model = make_model(nodes, feeds, ["y"], {**weights, "c": np.array(0.99, F32)})
+    assert_close(compiled(model, feeds), interpreted(model, feeds))

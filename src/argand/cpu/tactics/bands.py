@@ -6,6 +6,7 @@ products, and padding with the layer that reads it. Threads take whole bands.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,8 +32,8 @@ from argand.types.dims import Dim, Symbol
 
 _ENDS = MatMul, Reduce, Interpolate, Softmax, Normalize
 _HEAVY = *_ENDS, Evaluate, FFT, Reduces
-_MOST_HEAVY = 5
-"""In one chain."""
+_MOST_HEAVY, _MOST_STEPS = 5, 64
+"""In one chain. Making a band recurses through its steps."""
 
 _Readers = Mapping[Value, Sequence[Step | None]]
 
@@ -48,11 +49,8 @@ def take_in_bands(program: Program, machine: Machine) -> Program:
         program, [program, *(x for step in program.walk() for x in step.primitive.blocks())], machine
     )
     loops = [step.primitive for step in banded.walk() if isinstance(step.primitive, Bands)]
-    return _banded(
-        banded,
-        [x.body for x in loops if dims.same(x.region.shape[0], 1) and not dims.same(x.region.starts[0], 0)],
-        machine,
-    )
+    by_item = [x for x in loops if dims.same(x.region.shape[0], 1) and not dims.same(x.region.starts[0], 0)]
+    return _banded(banded, [x.body for x in by_item], machine)
 
 
 def _banded(program: Program, blocks: Sequence[Block], machine: Machine) -> Program:
@@ -92,7 +90,7 @@ def _chosen(block: Block, machine: Machine) -> Iterator[tuple[_Chain, int]]:
         best = [max((chain.gain(size, machine), size) for size in chain.sizes(machine)) for chain in chains]
         number = prefer("band_chain", range(len(chains)), best.index(max(best, key=itemgetter(0))))
         chain, (gain, size) = chains[number], best[number]
-        if units := prefer("band_size", (0, 1, 2), size // chain.unit * (gain > 0)):
+        if units := prefer("band_size", (0, 1, 2), size // chain.unit if gain > 0 else 0):
             yield chain, units * chain.unit
             for each in chain.spans:
                 del places[each]
@@ -150,7 +148,7 @@ class _Chain:
 
         want(self.last, Span(self.axis, self.start.dim * self.unit, self.length.dim))
         heavy = 0
-        while wanted:
+        while wanted and len(self.spans) < _MOST_STEPS:
             span, *others = wanted.pop(step := max(wanted, key=free.__getitem__))
             is_alone = span and all(other and span.is_like(other) for other in others)
             is_own = is_alone and (step is self.last.step or all(map(is_private, step.outputs)))
@@ -200,8 +198,9 @@ class _Chain:
         aims = {
             max(count * machine.cache_bytes * eighths // 8 // max(held, 1), 1) for eighths in (2, 4, 8, 16)
         }
+        factor = whole if isinstance(whole, int) else math.gcd(*whole.terms.values())
         even = (
-            next((n for n in range(aim, aim * 2 // 3, -1) if dims.same(whole % (n * unit), 0)), aim)
+            next((n for n in range(aim, aim * 2 // 3, -1) if not factor % (n * unit)), aim)
             for aim in {min(aim, -(-count // 2)) for aim in aims}
         )
         return {n * unit for n in even}
@@ -220,7 +219,7 @@ class _Chain:
         return int(sum(sorted(sizes)[-2:]))
 
     def gain(self, size: int, machine: Machine) -> float:
-        """The cycles that bands of this size save."""
+        """The cycles that bands of this size save, with a price on the memory that they spare."""
         whole = dims.hint(self.last.shape[self.axis])
         turns, products = -(-whole // size), [x for x in self.spans if isinstance(x.primitive, MatMul)]
         weights = sum(
@@ -233,7 +232,8 @@ class _Chain:
             held = min(held, machine.cache_bytes // 2)  # The second round will see to that.
         before = moved * machine.fetching(self._held(whole))
         after = (moved + (turns - 1) * weights / 2) * machine.fetching(held + weights)
-        return before - after - sum(self._waste(step, size, turns, machine) for step in self.spans)
+        spared = max(self._held(whole) - max(held, machine.modest_bytes), 0) * machine.working_byte
+        return before - after + spared - sum(self._waste(step, size, turns, machine) for step in self.spans)
 
     def _waste(self, step: Step, size: int, turns: int, machine: Machine) -> float:
         """The cycles that go to overlaps between bands, to starting kernels, and to short runs of memory."""

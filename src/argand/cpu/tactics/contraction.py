@@ -225,23 +225,16 @@ def pack(weights: Array, width: int, group: int) -> Array:
 def _pack_when_run(site: Site, b: Value, buffer: Buffer, shape: dims.Shape) -> None:
     *stack, panels, depth, width, group = shape
     whole, rest = b.shape[-1] // width, b.shape[-1] % width
-    # The first panel and their number, then the first lane and their number. The last are spare lanes.
-    pieces = (
-        (0, whole, 0, width),
-        (whole, panels - whole, 0, rest),
-        (whole, panels - whole, rest, width - rest),
-    )
-    for piece in pieces:
-        first, count, start, lanes = piece
+    # The first panel and their number, the first lane and their number, and whether those lanes are spare.
+    pieces = [(0, whole, 0, width, False), (whole, panels - whole, 0, rest, False)]
+    for first, count, start, lanes, is_spare in [*pieces, (whole, panels - whole, rest, width - rest, True)]:
         *batch, panel, inner, lane = index = new_index((*stack, count, depth, lanes))
         column, offset = (
             (first + panel) * width + lane,
             dense(shape)((*batch, first + panel, inner, start + lane, 0)),
         )
         members = [
-            scalar(0, b.dtype)
-            if piece is pieces[-1]
-            else site.at(b, (*batch, inner * group + member, column))
+            scalar(0, b.dtype) if is_spare else site.at(b, (*batch, inner * group + member, column))
             for member in range(int(group))
         ]
         site.storage.loops(index, [Store(buffer, offset + n, x) for n, x in enumerate(members)], site.origins)

@@ -131,7 +131,7 @@ def product(a: Value, b: Value, machine: Machine) -> Value:
     shape = [*batch, rows, columns]
     weights, b = _unrepeated(b), p.broadcast_to(b, (*batch, *b.shape[-2:]))
     weights_on_left = weights.constant is None and _unrepeated(a).constant is not None
-    is_swapped = weights_on_left or (not batch and _is_long_and_crosswise(weights, rows))
+    is_swapped = weights_on_left or (not batch and _is_long_and_crosswise(weights, rows, machine))
     if is_swapped and a.dtype == dtype and pays("swap_operands", dims.hint(rows) >= lanes):
         # Only the right side is packed, and a constant is packed once.
         return p.moveaxis(product(p.moveaxis(b, -1, -2), p.moveaxis(a, -1, -2), machine), -1, -2)
@@ -162,10 +162,10 @@ def _lies_by_columns(x: Value) -> bool:
     return isinstance(view, Transpose) and view.order[-1] == x.ndim - 2
 
 
-def _is_long_and_crosswise(b: Value, rows: dims.Dim) -> bool:
+def _is_long_and_crosswise(b: Value, rows: dims.Dim, machine: Machine) -> bool:
     """Whether packing it would cost about as much as the product, as where a few queries meet a corpus."""
     depth, columns = map(dims.hint, b.shape[-2:])
-    is_few = 0 < dims.hint(rows) <= min(depth // 8, columns // 16)
+    is_few = 0 < dims.hint(rows) <= min(2 * depth, columns) // machine.corpus_rows
     return b.constant is None and _lies_by_columns(b) and is_few
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from argand import program as p
 from argand.cpu.machine import Machine
 from argand.cpu.tactics.expand import stored
@@ -50,7 +52,7 @@ def _channel_axis(indices: Sequence[Value]) -> int | None:
 
 def _counts(index: Value) -> bool:
     if index.constant is not None:
-        return (flat := compact(index.constant).ravel()).tolist() == list(range(flat.size))
+        return np.array_equal(flat := compact(index.constant).ravel(), np.arange(flat.size))
     if index.step and isinstance(index.step.primitive, Broadcast | Reshape):
         return _counts(index.step.inputs[0])
     return bool(index.step and isinstance(index.step.primitive, Iota))

@@ -24,7 +24,7 @@ def plan_loops(axes: Axes, stores: tuple[Store, ...], machine: Machine) -> Loops
     axes = with_best_last(axes, stores, lanes, machine)
     if squares := _by_squares(axes, stores, lanes, machine):
         return squares
-    # Bytes would fill only a quarter of a vector.
+    # A vector has as many lanes for bytes as for 32 bits, so four of them fill one register.
     is_narrow = all(part.dtype.itemsize == 1 for part in parts(stores) if isinstance(part, Apply | Load))
     is_chain = machine.waits_on_itself(stores) or (is_narrow and bool(axes) and _are_plain(stores, axes[-1]))
     return Loops(axes, stores, abreast(extent_of(axes[-1]), lanes, is_chain) if axes else 1)

@@ -5,8 +5,9 @@ The four real products of a complex one are siblings, and so are the least and t
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -154,39 +155,38 @@ def _merged(program: Program, kind: _Kind) -> Program:
 def _gathered(block: Block, kind: _Kind) -> Iterator[list[Step]]:
     """Each group of siblings. The block's steps are reordered to bring them together."""
     keys = {step: key for step in block.steps if (key := kind.key(step)) is not None}
-    steps, place = block.steps, -1
-    while keys and (place := place + 1) < len(steps):
+    steps, place = block.steps, 0
+    fellows: dict[Step, list[Step]] = {}
+    while keys and place < len(steps):
         if (key := keys.pop(steps[place], None)) is None:
+            place += 1
             continue
-        group, near = [steps[place]], steps[place + 1 : place + _NEAR]
-        near = near[
-            : next(
-                (at for at, x in enumerate(near) if isinstance(x.primitive, Sizing) or x.primitive.blocks()),
-                None,
-            )
-        ]
+        group, near = [steps[place]], list(takewhile(_may_be_passed, steps[place + 1 : place + _NEAR]))
         others = [step for step in near if keys.get(step) == key]
         for step in others * 2:  # One may be related only through another.
             is_new = step not in group and len(group) < _MOST_SIBLINGS and kind.are_related(group, step)
-            if is_new and _after(near, [*group, step]).isdisjoint([*group, step]):
+            if is_new and _after(near, [*group, step], fellows).isdisjoint([*group, step]):
                 group.append(step)
         working_on(group[0].origin)
         if len(group) > 1 and pays("merge_siblings", kind.gains(group)):
             span = [group[0], *near[: max(map(near.index, group[1:])) + 1]]
-            later = _after(span, group)
-            steps[place : place + len(span)] = sorted(
-                span, key=lambda step: 2 * (step in later) + (step in group)
-            )
+            later = _after(span, group, fellows)
+            # First the steps that need none of the group, and the search goes on from the first of those.
+            steps[place : place + len(span)] = sorted(span, key=lambda x: (x in later, x in group))
             for step in group[1:]:
                 del keys[step]
-            place -= 1
+            fellows |= dict.fromkeys(group, group)
             yield group
 
 
-def _after(steps: Sequence[Step], group: Sequence[Step]) -> set[Step]:
-    """Those of the steps that need a result of the group."""
+def _may_be_passed(step: Step) -> bool:
+    return not isinstance(step.primitive, Sizing) and not step.primitive.blocks()
+
+
+def _after(steps: Sequence[Step], group: Sequence[Step], fellows: Mapping[Step, Sequence[Step]]) -> set[Step]:
+    """Those of the steps that need a result of the group. `fellows` have become one step already."""
     found: set[Step] = set()
     for step in steps:
         if any(x.step in found or x.step in group for x in step.inputs):
-            found.add(step)
+            found.update(fellows.get(step, [step]))
     return found
