@@ -187,6 +187,8 @@ LAYERS: dict[str, Callable[[Sheet], str | list[str]]] = {
         s.fed(np.float64(s.w(256, 512))), np.float64(s.w(512, 512))
     ),
     "Gemm 32 x 1024 x 1000": lambda s: s.Gemm(s.x(32, 1024), s.w(1000, 1024), s.w(1000), transB=1),
+    "Gemm 256 x 4096 x 256, left transposed": lambda s: s.Gemm(s.x(4096, 256), s.x(4096, 256), transA=1),
+    "Gemm 8 queries, corpus of 10000": lambda s: s.Gemm(s.x(8, 384), s.x(10_000, 384), transB=1),
     "Einsum bhqd,bhkd": lambda s: s.Einsum(
         s.x(2, 8, 196, 64), s.x(2, 8, 196, 64), equation="bhqd,bhkd->bhqk"
     ),
@@ -201,6 +203,7 @@ LAYERS: dict[str, Callable[[Sheet], str | list[str]]] = {
     "Conv 7x7 depthwise, 192, 28": lambda s: _conv(s, [1, 192, 28, 28], 192, 7, group=192),
     "Conv 3x3x3, 16 to 32, 24": lambda s: _conv(s, [1, 16, 24, 24, 24], 32, 3),
     "Conv 7 dilated, 64 to 64, 8000": lambda s: _conv(s, [1, 64, 8000], 64, 7, dilations=[3]),
+    "Conv 10/5, 1 to 512, 48000": lambda s: s.Conv(s.x(1, 1, 48_000), s.w(512, 1, 10), strides=[5]),
     "Conv 31 depthwise, 256, 500": lambda s: _conv(s, [1, 256, 500], 256, 31, group=256),
     "Conv 4096 taps, 160000": lambda s: s.Conv(s.x(1, 1, 160_000), s.w(1, 1, 4096)),
     "Conv as an STFT of 1024": lambda s: s.Conv(s.x(1, 1, 160_000), fourier_basis(1024), strides=[256]),
@@ -209,6 +212,9 @@ LAYERS: dict[str, Callable[[Sheet], str | list[str]]] = {
     ),
     "ConvTranspose 16/8, 256 to 128, 200": lambda s: _upsampling(s, [1, 256, 200], 128, 16, 8),
     "ConvTranspose 4x4/2, 128 to 64, 32": lambda s: _upsampling(s, [1, 128, 32, 32], 64, 4, 2),
+    "ConvTranspose 4x4/2 depthwise, 64, 64": lambda s: s.ConvTranspose(
+        s.x(1, 64, 64, 64), s.w(64, 1, 4, 4), strides=[2, 2], pads=[1] * 4, group=64
+    ),
     "QLinearConv 3x3, 32 to 32, 56": lambda s: _integer_conv(s, [1, 32, 56, 56], 32, 3),
     "QLinearConv 1x1, 96 to 192, 28": lambda s: _integer_conv(s, [1, 96, 28, 28], 192, 1),
     "QLinearConv 3x3 depthwise, 144, 56": lambda s: _integer_conv(s, [1, 144, 56, 56], 144, 3, 144),
@@ -234,6 +240,7 @@ LAYERS: dict[str, Callable[[Sheet], str | list[str]]] = {
     "LSTM 128, two ways, batch 16": lambda s: _recurrent(s, "LSTM", 4, 16, 128, 2),
     "GRU 256, batch 4": lambda s: _recurrent(s, "GRU", 3, 4, 256, linear_before_reset=1),
     "Softmax 12 x 384 x 384": lambda s: s.Softmax(s.x(12, 384, 384)),
+    "Softmax 12 x 197 x 197": lambda s: s.Softmax(s.x(12, 197, 197)),
     "Softmax over 21 channels": lambda s: s.Softmax(s.x(1, 21, 128, 128), axis=1),
     "LogSoftmax 8 x 50257": lambda s: s.LogSoftmax(s.x(8, 50_257)),
     "LayerNormalization": lambda s: s.LayerNormalization(s.x(*_TOKENS), s.w(768), s.w(768)),
@@ -260,6 +267,9 @@ LAYERS: dict[str, Callable[[Sheet], str | list[str]]] = {
     "Sigmoid": lambda s: s.Sigmoid(s.x(*_TOKENS)),
     "Tanh": lambda s: s.Tanh(s.x(*_TOKENS)),
     "Sin": lambda s: s.Sin(s.x(*_TOKENS)),
+    "Atan": lambda s: s.Atan(s.x(*_TOKENS)),
+    "Mod of floats": lambda s: s.Mod(s.x(*_TOKENS), 0.3, fmod=1),
+    "And": lambda s: s.And(s.fed(s.bytes(*_IMAGE) > 9), s.fed(s.bytes(*_IMAGE) > 99)),
     "Pow 0.3": lambda s: s.Pow(s.Abs(s.x(*_TOKENS)), 0.3),
     "Where": lambda s: s.Where(s.fed(s.bytes(*_TOKENS) > 127), s.x(*_TOKENS), 0.0),
     "Cast to float16": lambda s: s.Cast(s.x(*_TOKENS), to=TensorProto.FLOAT16),

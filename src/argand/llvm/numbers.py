@@ -8,6 +8,7 @@ import numpy as np
 
 from argand.llvm.functions import floor_divide
 from argand.llvm.language import Var, literal, maximum, minimum, select
+from argand.llvm.language.writer import writer
 from argand.types import dims
 from argand.types.dims import Atom, Compound, Dim, Symbol, Symbolic
 from argand.types.dtypes import FLOAT64, INT64
@@ -44,6 +45,14 @@ def _atom(atom: Atom, value_of: Callable[[Symbol], Var]) -> Var:
     if isinstance(atom, Symbol):
         return value_of(atom)
     assert isinstance(atom, Compound)
+    # The offsets of an unrolled tile share long divisions, which would take long to write each time.
+    values = {symbol: value_of(symbol) for symbol in sorted(atom.dim.symbols)}
+    if (known := writer().recall(key := (atom, *(x.text for x in values.values())))) is not None:
+        return known
+    return writer().remember(key, _compound(atom, values.__getitem__))
+
+
+def _compound(atom: Compound, value_of: Callable[[Symbol], Var]) -> Var:
     left, right = evaluate(atom.left, value_of), evaluate(atom.right, value_of)
     if atom.function != "floordiv":
         return minimum(left, right) if atom.function == "min" else maximum(left, right)

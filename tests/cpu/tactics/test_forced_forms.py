@@ -76,3 +76,10 @@ def test_an_image_is_sampled_from_a_copy_with_channels_last(mode):
         actual = compiled(model, feeds)
     assert chooser.counts["gather_rows", "yes"]
     assert_close(actual, onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds))
+
+
+@pytest.mark.parametrize("channels_first", [False, True])
+@pytest.mark.parametrize(("op", "weights"), [("Conv", [38, 1, 3, 2]), ("ConvTranspose", [19, 1, 4, 4])])
+def test_a_depthwise_layer_with_several_filters_for_each_channel(d, agrees, op, weights, channels_first):
+    d.add(op, fed(d, 2, 19, (9, 3, 12), 7), d.operand(weights, F32), group=19, strides=[2, 2], pads=[1] * 4)
+    agrees(d, depthwise=True, channels_first=channels_first)

@@ -18,6 +18,7 @@ from argand.cpu.tactics.integers import integer_operands, integer_product, suits
 from argand.cpu.tactics.narrow import can_decode, for_the_kernel
 from argand.program.builder import compact, emit
 from argand.program.detection import Suppress
+from argand.program.elementwise import Map
 from argand.program.few_bits import NarrowMatMul
 from argand.program.filters import Cascade
 from argand.program.graph import Operand, Program, Step, Value
@@ -28,6 +29,9 @@ from argand.program.rebuild import rebuild
 from argand.program.steering import pays, prefer
 from argand.types import dims, dtypes
 from argand.types.dtypes import DType
+
+_CONVERSIONS = 3
+"""A cast, a zero point and a scale."""
 
 _MOST_PARTS = 16
 """Of a product's depth. Each is a kernel, and is added to the others in the result's dtype."""
@@ -186,25 +190,17 @@ def _convolution(
 ) -> Value:
     """Narrow integers have a `fill` for their padding."""
     conv, weights = _without_idle_taps(conv, x, weights, space) if fill is None else (conv, weights)
-    (batch, channels), (filters, width, *taps) = x.shape[:2], weights.shape
+    batch, (filters, width, *taps) = x.shape[0], weights.shape
     rank, groups = len(taps), conv.groups
     if form := winograd.best_form(conv, weights, batch, space, machine):
         ends = zip(conv.pads, x.shape[2:], form.reach(form.counts(space)))
         image = padded_channels_last(x, [(low, length - size - low) for (low, _), size, length in ends])
         return p.moveaxis(form.apply(image, space, partial(product, machine=machine)), -1, 1)
-    is_depthwise = dims.same(width, 1) and dims.same(filters, groups) and groups > 1 and pays("depthwise")
-    if is_depthwise and pays("channels_first", x.step is None or groups < machine.lanes(x.dtype) // 2):
-        patches = p.windows(p.pad(x, conv.pads), taps, conv.strides, conv.dilations)
-        patches = p.conform(patches, [batch, channels, *space, *taps], "the windows do not fit")
-        return p.reduce("add", patches * p.reshape(weights, [filters, *[1] * rank, *taps]), range(-rank, 0))
+    lanes = machine.lanes(x.dtype)
+    if dims.same(width, 1) and groups > 1 and pays("depthwise", dims.hint(filters) < groups * lanes):
+        return _depthwise(conv, x, weights, space, lanes)
     padded = p.moveaxis(padded_channels_last(x, conv.pads, 0 if fill is None else fill), -1, 1)
-    patches = p.windows(padded, taps, conv.strides, conv.dilations)
-    patches = p.moveaxis(
-        p.conform(patches, [batch, channels, *space, *taps], "the windows do not fit"), 1, -1
-    )
-    if is_depthwise:
-        weights = p.moveaxis(p.reshape(weights, [filters, *taps]), 0, -1)
-        return p.moveaxis(p.reduce("add", patches * weights, range(1 + rank, 1 + 2 * rank)), -1, 1)
+    patches = p.moveaxis(_patches(conv, padded, taps, space), 1, -1)
     rows, depth, columns = batch * dims.product(space), width * dims.product(taps), filters // groups
     patches = p.moveaxis(p.reshape(patches, [*patches.shape[:-1], groups, width]), -2, 0)
     weights = p.reshape(weights, [groups, columns, width, *taps])
@@ -213,6 +209,33 @@ def _convolution(
     y = product(*matrices, machine)
     y = p.transpose(p.reshape(y, [groups, batch, *space, columns]), [1, 0, 2 + rank, *range(2, 2 + rank)])
     return p.reshape(y, [batch, filters, *space])
+
+
+def _patches(conv: Conv, padded: Value, taps: Sequence[dims.Dim], space: dims.Shape) -> Value:
+    patches = p.windows(padded, taps, conv.strides, conv.dilations)
+    return p.conform(patches, [*padded.shape[:2], *space, *taps], "the windows do not fit")
+
+
+def _depthwise(conv: Conv, x: Value, weights: Value, space: dims.Shape, lanes: int) -> Value:
+    """One sum over the taps. A channel may have a few filters, as the phases of an upsampling are."""
+    (filters, _, *taps), rank, groups = weights.shape, len(space), conv.groups
+    weights = p.reshape(weights, [groups, filters // groups, *[1] * rank, *taps])
+    if pays("channels_first", _lies_as_given(x) or groups < lanes // 2):
+        terms = p.expand_dims(_patches(conv, p.pad(x, conv.pads), taps, space), 2) * weights
+        y = p.reduce("add", terms, range(-rank, 0))
+    else:
+        patches = _patches(conv, p.moveaxis(padded_channels_last(x, conv.pads), -1, 1), taps, space)
+        terms = p.moveaxis(p.expand_dims(patches, 2), 1, -1) * p.moveaxis(weights, 0, -1)
+        y = p.moveaxis(p.reduce("add", terms, range(-1 - rank, -1)), -1, 1)
+    return p.reshape(y, [x.shape[0], filters, *space])
+
+
+def _lies_as_given(x: Value) -> bool:
+    """Whether it is an input, or one that has been converted, and so has its channels first."""
+    for _ in range(_CONVERSIONS):
+        if x.step and isinstance(x.step.primitive, Map):
+            x = x.step.inputs[0]
+    return x.step is None and x.constant is None
 
 
 def padded_channels_last(x: Value, pads: Sequence[tuple[dims.Dim, dims.Dim]], fill: Operand = 0) -> Value:
