@@ -1,8 +1,10 @@
 """How soon a speech synthesiser is heard, once `argand.streamable` has cut it at an inner tensor."""
 
+import os
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -35,7 +37,9 @@ def measure(report: Report) -> None:
         ],
     )
     for name in report.chosen(["piper"]):
-        with report.case(name), tempfile.TemporaryDirectory() as folder:
+        # A cached plan for another length sums in another order, and the model magnifies that 300 times.
+        uncached = mock.patch.dict(os.environ, ARGAND_CACHE_DIR="")
+        with report.case(name), tempfile.TemporaryDirectory() as folder, uncached:
             path, feeds = MODELS[name].path(), MODELS[name].feeds(_PHONEMES)
             live = argand.streamable(path, Path(folder, "live.onnx"), _FLOW_INPUT, verify=False)
             whole, stream = open_session("Argand", path, 1), open_session("Argand", live.path, 1).stream()

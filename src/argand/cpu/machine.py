@@ -73,6 +73,7 @@ class Machine(Target):
     copied_left: int = _estimate(6)  # With so many panels, a left side that lies crosswise is copied first.
     corpus_rows: int = _estimate(16)  # A crosswise right side with so many columns for each row swaps sides.
     shared_bytes: int = _estimate(1 << 19)  # Weights from this size are too large to be packed twice.
+    decoder_bytes: int = _estimate(1 << 21)  # Weights from this size get a second kernel, for a lone row.
     halved_rows: int = _estimate(64)  # With more, widening 16-bit weights costs more than it saves.
     attention_bytes: int = _estimate(1 << 21)  # Scores of up to this size are made all at once.
     attention_rows: int = _estimate(128)  # The queries of a block of larger ones.

@@ -78,7 +78,10 @@ def plan_product(site: Site, machine: Machine) -> None:
         together = prefer("epilogue_abreast", (1, vectors), vectors if machine.waits_on_itself(store) else 1)
         return Contraction(*nests, *choices, together)
 
-    launch_by_rows(site, rows, height, kernel, is_often_one=dims.actual(rows) == 1)
+    # A model that makes tokens is planned for its prompt, and then takes a single row each time.
+    is_layer = right.buffer.contents is not None and len(depths) == 1 and not batch
+    is_large = is_layer and dims.hint(right.buffer.size) * b.dtype.itemsize >= machine.decoder_bytes
+    launch_by_rows(site, rows, height, kernel, is_often_one=dims.actual(rows) == 1 or is_large)
 
 
 def _reads_badly(left: Load, depth: Symbol, a: Value, panels: int, machine: Machine) -> bool:
