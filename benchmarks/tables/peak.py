@@ -14,7 +14,7 @@ from benchmarks.models import Model
 from benchmarks.report import Report
 from benchmarks.runtimes import open_model
 
-_LARGE = ("minilm", "resnet50", "mobilenet_v2", "piper")
+_LARGE = ("minilm", "resnet50", "mobilenet_v2", "piper", "kokoro")
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _STEPS = 1_000_000
 

@@ -111,7 +111,7 @@ def exp_of_nonpositive(x: Var) -> Var:
 
 
 def sigmoid(x: Var) -> Var:
-    return 1 / (_at_any_width(_exp)(-minimum(maximum(x, -105), 105)) + 1)
+    return 1 / (_at_any_width(_exp)(-minimum(maximum(x, -105), 40)) + 1)
 
 
 FUNCTIONS: dict[str, Callable[[Var], Var]] = {
