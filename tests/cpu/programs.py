@@ -1,10 +1,15 @@
 """Programs written in primitives, compiled for this CPU."""
 
 import numpy as np
+import pytest
 
 from argand.engine import CpuBackend
 from argand.types.dims import Symbol
 from tests.program.support import built
+
+both_widths = pytest.mark.parametrize(
+    ("isa", "threads", "guard"), [("avx512", 1, "end"), ("avx2", 2, "start")]
+)
 
 
 def native(function, shapes, dtype=np.float32, isa=None, threads=1, valid=True):

@@ -6,7 +6,7 @@ import pytest
 
 from argand.program.steering import Steering, spelt
 from tests.fuzz.choices import Chooser
-from tests.fuzz.draft import F32, Draft
+from tests.fuzz.draft import F32
 from tests.fuzz.random_graphs import compare
 from tests.support import assert_close, compiled, one_node
 
@@ -19,12 +19,6 @@ def agrees(request):
         assert all(chooser.counts[name, spelt(option)] for name, option in options.items())
 
     return check
-
-
-@pytest.fixture
-def d(monkeypatch):
-    monkeypatch.setattr(Draft, "most_elements", 1 << 20)
-    return Draft(0, dynamic=True, special=False)
 
 
 def fed(d, *shape):

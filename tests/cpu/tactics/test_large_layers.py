@@ -6,21 +6,12 @@ from onnx import helper
 
 import argand
 from argand.program.steering import Steering
+from tests.cpu.programs import both_widths
 from tests.fuzz import draft
 from tests.fuzz.choices import Chooser, learnt_convolution
-from tests.fuzz.draft import F32, Draft
+from tests.fuzz.draft import F32
 from tests.fuzz.random_graphs import compare
 from tests.support import assert_close, compiled, interpreted, make_model, one_node
-
-both_widths = pytest.mark.parametrize(
-    ("isa", "threads", "guard"), [("avx512", 1, "end"), ("avx2", 2, "start")]
-)
-
-
-@pytest.fixture
-def d(monkeypatch):
-    monkeypatch.setattr(Draft, "most_elements", 1 << 21)
-    return Draft(0, dynamic=True, special=False)
 
 
 def kinds(work):

@@ -111,15 +111,27 @@ def _by_squares(axes: Axes, stores: tuple[Store, ...], lanes: int, machine: Mach
         return None
     outer = [axis for axis in axes if axis not in (down, across)]
     side = 1 << side.bit_length() - 1
-    line = machine.line_bytes // 4
-    if side < line <= min(dims.hint(extent_of(axis)) for axis in (down, across)) and side == lanes:
-        is_crowded = _crowds(_loads(turned), across, machine) or _crowds(
-            stores, down, machine, is_swept=False
-        )
-        side = line if pays("line_squares", is_crowded and side * 2 == line) else side
+    if side == lanes and _wants_whole_lines(turned, stores, down, across, side, machine):
+        side *= 2
     far = [x for x in far_buffers(turned, machine) if 2 * side * x.dtype.itemsize >= machine.line_bytes]
     unrolled = unrolls_squares((down, across), side, stores, machine)
     return Transpose((*outer, down, across), stores, turned, side, unrolled, tuple(far))
+
+
+def _wants_whole_lines(
+    turned: tuple[Expr, ...],
+    stores: tuple[Store, ...],
+    down: Symbol,
+    across: Symbol,
+    side: int,
+    machine: Machine,
+) -> bool:
+    """Whether a square that covers half a cache line should be twice as wide."""
+    is_half = 2 * side * dtypes.FLOAT32.itemsize == machine.line_bytes
+    if not is_half or any(dims.hint(extent_of(axis)) < 2 * side for axis in (down, across)):
+        return False
+    is_crowded = _crowds(_loads(turned), across, machine) or _crowds(stores, down, machine, is_swept=False)
+    return pays("line_squares", is_crowded)
 
 
 def _crowds(loads: Iterable[Load | Store], axis: Symbol, machine: Machine, is_swept: bool = True) -> bool:
